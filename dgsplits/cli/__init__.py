@@ -1,0 +1,1 @@
+"""The `dgsplits` command. Each verb is a thin call of a public function, imported when it runs."""

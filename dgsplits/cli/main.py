@@ -1,0 +1,57 @@
+"""The entry point: the list of commands, logging, and how errors end."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+import dgsplits
+from dgsplits.cli import make, publish, score
+from dgsplits.cli.options import group
+from dgsplits.errors import DgsplitsError
+
+app = group("IP/OOP and class-wise splits, metrics and baselines for domain generalization.")
+for command in (
+    *(make.demo, make.build, make.resplit, make.cwdg),
+    *(publish.verify, publish.diff, publish.push, publish.push_metric),
+    *(score.evaluate, score.compare),
+):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"dgsplits {dgsplits.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+class _StandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    logger = logging.getLogger("dgsplits")
+    handler, level, propagate = _StandardError(), logger.level, logger.propagate
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False  # some libraries give the root logger a handler, which would repeat each line
+    try:
+        app(arguments, prog_name="dgsplits")
+    except (DgsplitsError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = propagate

@@ -1,0 +1,133 @@
+"""Commands that write a release."""
+
+from typing import Annotated
+
+from typer import Option
+
+import dgsplits
+from dgsplits.cli import options as shared
+
+
+def demo(out: shared.Out = "demo-output") -> None:
+    """Draw a small dataset and take it through every stage."""
+    dgsplits.demo(out)
+
+
+def build(
+    sources: shared.Sources,
+    out: shared.Out,
+    model: Annotated[
+        str, Option(metavar="M", help="open_clip:ARCH/TAG, a Hub id or a folder.")
+    ] = "open_clip:ViT-B-16/laion400m_e32",
+    prompt: Annotated[
+        list[str] | None, Option(metavar="T", help="Default: 'a photo of a {}'. Repeat for an ensemble.")
+    ] = None,
+    wording: Annotated[
+        list[str] | None, Option(metavar="CLASS=TEXT", help="Other words for a class. Repeatable.")
+    ] = None,
+    thresholds: shared.Thresholds = None,
+    filter: shared.Filter = "score",
+    force: shared.Force = False,
+    no_images: shared.NoImages = False,
+    skip_bad: shared.SkipBad = False,
+    version: shared.Version = None,
+    rename: shared.Rename = None,
+    path_column: shared.PathColumn = None,
+    label_column: shared.LabelColumn = None,
+    domain_column: shared.DomainColumn = None,
+    images: shared.ImageRoot = None,
+    mnist_seed: shared.MnistSeed = 0,
+    precision: Annotated[str, Option(metavar="P", help="fp32, bf16, fp16 (CUDA) or int8 (CPU).")] = "fp32",
+    compile: Annotated[bool, Option("--compile", help="Compile the model first; pays on a large GPU build.")] = False,
+    ray: shared.Ray = None,
+) -> None:
+    """Score images and write an IP/OOP release."""
+    release = dgsplits.build(
+        sources,
+        out,
+        model=model,
+        prompt=prompt or [],
+        wording=shared.pairs("--wording", wording),
+        thresholds=thresholds,
+        filter=filter,
+        force=force,
+        store_images=not no_images,
+        skip_bad=skip_bad,
+        version=version,
+        source_options=shared.source_options(
+            rename, images, mnist_seed, path=path_column, label=label_column, domain=domain_column
+        ),
+        precision=precision,
+        compile=compile,
+        ray=ray,
+    )
+    print_release(release)
+
+
+def resplit(
+    release: shared.ReleaseName,
+    out: shared.Out,
+    thresholds: shared.Thresholds = None,
+    filter: shared.Filter = "score",
+    by: Annotated[str, Option(metavar="COLUMN", help="The column that SPLIT cuts.")] = "alignment_score",
+    force: shared.Force = False,
+    no_images: shared.NoImages = False,
+    version: shared.Version = None,
+    images: shared.Images = None,
+    model: shared.MovedModel = None,
+) -> None:
+    """Split a release again, as its next version."""
+    print_release(
+        dgsplits.resplit(
+            release,
+            out,
+            thresholds=thresholds,
+            filter=filter,
+            by=by,
+            force=force,
+            store_images=not no_images,
+            version=version,
+            images=images,
+            model=model,
+        )
+    )
+
+
+def cwdg(
+    sources: shared.Sources,
+    out: shared.Out,
+    seed: Annotated[list[int] | None, Option(metavar="N", help="Draw an assignment. Repeatable; default 0.")] = None,
+    assignment: Annotated[
+        list[str] | None, Option(metavar="paper-1..paper-5|FILE", help="A given assignment. Repeatable.")
+    ] = None,
+    no_images: shared.NoImages = False,
+    skip_bad: shared.SkipBad = False,
+    version: shared.Version = None,
+    rename: shared.Rename = None,
+    path_column: shared.PathColumn = None,
+    label_column: shared.LabelColumn = None,
+    domain_column: shared.DomainColumn = None,
+    images: shared.ImageRoot = None,
+    mnist_seed: shared.MnistSeed = 0,
+) -> None:
+    """Hold out one domain for each class, from sources or a release."""
+    reading = shared.source_options(
+        rename, images, mnist_seed, path=path_column, label=label_column, domain=domain_column
+    )
+    print_release(
+        dgsplits.cwdg(
+            sources,
+            out,
+            seeds=seed or [],
+            assignments=assignment or [],
+            store_images=not no_images,
+            skip_bad=skip_bad,
+            version=version,
+            source_options=reading,
+        )
+    )
+
+
+def print_release(release: "dgsplits.Release") -> None:
+    print(f"{release.summary()}\n\nWrote version {release.version} to {release.name}. Load it with:")
+    print(f"  datasets.load_dataset({release.name!r}, {release.configs[0]!r})")

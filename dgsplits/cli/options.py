@@ -1,0 +1,100 @@
+"""Arguments that several commands share."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+import dgsplits
+from dgsplits.errors import DgsplitsError
+
+ReleaseName = Annotated[str, typer.Argument(metavar="RELEASE", help="A folder, or org/name[@version].")]
+Sources = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="SOURCE...", help="[NAME=]WHERE: a folder, an archive, a manifest, hf:org/name or a known dataset."
+    ),
+]
+Out = Annotated[str, typer.Option("--out", metavar="DIR", help="The folder to write.")]
+Config = Annotated[str | None, typer.Option("--config", metavar="NAME", help="The config, if the release has several.")]
+Version = Annotated[
+    str | None,
+    typer.Option(
+        "--version", metavar="X.Y.Z", help="Default: 1.0.0, or the next minor version of the release revised."
+    ),
+]
+Thresholds = Annotated[
+    str | None, typer.Option("--thresholds", metavar="T", help="LOW,SPLIT,HIGH (none turns a cut off) or quantile.")
+]
+Filter = Annotated[
+    str,
+    typer.Option(
+        "--filter",
+        metavar="score|verified",
+        help="score drops by the two cuts; verified by evidence of a wrong or written label.",
+    ),
+]
+Force = Annotated[bool, typer.Option("--force", help="Accept a rule that drops more than half of a dataset.")]
+NoImages = Annotated[bool, typer.Option("--no-images", help="Leave the pixels out: the safe public form.")]
+SkipBad = Annotated[
+    bool, typer.Option("--skip-bad", help="Go on without unusable files, and list them in release.json.")
+]
+Images = Annotated[
+    str | None,
+    typer.Option("--images", metavar="FOLDER", help="Your copy of the images, for a release without pixels."),
+]
+ImageRoot = Annotated[
+    str | None,
+    typer.Option("--images", metavar="FOLDER", help="Where the images of a manifest or an annotation file are."),
+]
+Rename = Annotated[
+    list[str] | None, typer.Option("--rename", metavar="OLD=NEW", help="Read one class name as another. Repeatable.")
+]
+PathColumn = Annotated[
+    str | None, typer.Option("--path-column", metavar="NAME", help="The image column of a manifest or dataset.")
+]
+LabelColumn = Annotated[str | None, typer.Option("--label-column", metavar="NAME", help="Its class column.")]
+DomainColumn = Annotated[str | None, typer.Option("--domain-column", metavar="NAME", help="Its domain column.")]
+MnistSeed = Annotated[int, typer.Option("--mnist-seed", help="The seed that generates the MNIST datasets.")]
+MovedModel = Annotated[
+    str | None, typer.Option("--model", metavar="M", help="Where the release's model is now, if it has moved.")
+]
+ClassOrder = Annotated[
+    str | None,
+    typer.Option(
+        "--class-order", metavar="O", help="For predictions given as indices: release, or a file of class names."
+    ),
+]
+Partial = Annotated[bool, typer.Option("--partial", help="Allow rows without a prediction, and report the coverage.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Ray = Annotated[str | None, typer.Option("--ray", metavar="ADDRESS", help="Run on this Ray cluster.")]
+Seed = Annotated[int, typer.Option("--seed", help="The random seed.")]
+
+
+def group(help: str) -> typer.Typer:
+    # Plain help, because rich takes longer to import than the rest of --help takes to run.
+    return typer.Typer(
+        help=help, no_args_is_help=True, rich_markup_mode=None, add_completion=False, pretty_exceptions_enable=False
+    )
+
+
+def pairs(flag: str, values: list[str] | None) -> dict[str, str]:
+    parsed: dict[str, str] = {}
+    for value in values or []:
+        key, equals, rest = value.partition("=")
+        if not (key and equals and rest):
+            raise DgsplitsError(f"{flag} {value!r} must have the form NAME=VALUE.")
+        if parsed.setdefault(key, rest) != rest:
+            raise DgsplitsError(f"{flag} gives {key!r} two values.")
+    return parsed
+
+
+def source_options(rename: list[str] | None, images: str | None, mnist_seed: int, **columns: str | None) -> Any:
+    named = {role: name for role, name in columns.items() if name}
+    return dgsplits.SourceOptions(
+        columns=named, rename=pairs("--rename", rename), image_root=images, mnist_seed=mnist_seed
+    )
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))

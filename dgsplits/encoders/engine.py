@@ -1,0 +1,98 @@
+"""The hot path: image files in, embeddings out."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dgsplits.encoders.cpu_linear import Int8Linear, OneDnnLinear
+from dgsplits.encoders.model import Model, default_device
+from dgsplits.encoders.on_device import DevicePreprocessor, Uploader
+from dgsplits.errors import DgsplitsError, check_choice
+from dgsplits.images import DECODER_VERSION, decode
+from dgsplits.workers import map_ahead
+
+PRECISIONS = ("fp32", "bf16", "fp16", "int8")
+_AUTOCAST = {"bf16": torch.bfloat16, "fp16": torch.float16}
+# A CPU is fastest when a batch's activations fit its cache: about four images for a ViT-B.
+_CPU_BATCH_PARAMETERS = 360_000_000
+_CUDA_BATCH = 128
+
+
+def usable_precisions() -> tuple[str, ...]:
+    return tuple(name for name in PRECISIONS if name != "fp16" or torch.cuda.is_available())
+
+
+def check_precision(precision: str) -> None:
+    check_choice("--precision", precision, PRECISIONS)
+    if precision not in usable_precisions():
+        raise DgsplitsError(f"--precision {precision} needs a CUDA device. On a CPU, use bf16 or int8.")
+
+
+class Engine:
+    """In reduced precision on CUDA, JPEG decoding and resizing move to the device as well (`on_device`)."""
+
+    def __init__(
+        self, model: Model, precision: str = "fp32", compile: bool = False, on_device: bool | None = None
+    ) -> None:
+        self.model, self.precision, self.compiled = model, precision, compile
+        self.device = torch.device("cpu") if precision == "int8" else default_device()
+        is_cuda = self.device.type == "cuda"
+        if on_device is None:
+            on_device = is_cuda and precision != "fp32"
+        self.preprocessor = DevicePreprocessor(model, self.device) if on_device and model.geometry else None
+        size = sum(parameter.numel() for parameter in model.tower.parameters())
+        self.batch_size = _CUDA_BATCH if is_cuda else min(128, max(2, _CPU_BATCH_PARAMETERS // max(size, 1)))
+        self._linear = Int8Linear() if precision == "int8" else OneDnnLinear()
+        self._tower: Callable[[Tensor], Tensor] = torch.compile(model.tower) if compile else model.tower
+
+    def identity(self) -> dict[str, Any]:
+        """Everything but the image that an embedding depends on."""
+        where = {"decoded_and_resized_on": self.device.type} if self.preprocessor else {}
+        return {
+            "weights": self.model.weights_digest,
+            "architecture": self.model.architecture,
+            "decoder": DECODER_VERSION,
+            "preprocessing": self.model.preprocessing | where,
+            "precision": self.precision,
+        }
+
+    def encode(self, batches: Iterable[Sequence[str]], read: Callable[[str], bytes]) -> Iterator[np.ndarray]:
+        self.model.tower.to(self.device).eval()
+        upload = Uploader(self.device)
+
+        def prepare(batch: Sequence[str]) -> Any:
+            if self.preprocessor:
+                return self.preprocessor.on_host(read(key) for key in batch)
+            return upload.pin(torch.stack([self.model.preprocess(decode(read(key))) for key in batch]))
+
+        running = None
+        for prepared in map_ahead(prepare, batches):
+            pixels = self.preprocessor.on_device(prepared, upload) if self.preprocessor else upload(prepared)
+            # A GPU works on the last batch while this one is copied; only now is its result waited for.
+            finished = None if running is None else running.cpu().numpy()
+            running = self._forward(pixels)
+            if finished is not None:
+                yield finished
+        if running is not None:
+            yield running.cpu().numpy()
+
+    def _forward(self, pixels: Tensor) -> Tensor:
+        count = len(pixels)
+        if self.compiled and count < self.batch_size:  # another shape would compile again
+            pixels = torch.cat([pixels, pixels.new_zeros(self.batch_size - count, *pixels.shape[1:])])
+        with torch.inference_mode(), self._arithmetic():
+            return self._tower(pixels)[:count].float()
+
+    def _arithmetic(self) -> AbstractContextManager[Any]:
+        stack = ExitStack()
+        if self.precision in _AUTOCAST:
+            stack.enter_context(torch.autocast(self.device.type, _AUTOCAST[self.precision]))
+        elif self.device.type == "cuda":  # cuDNN would otherwise run fp32 convolutions in TF32
+            stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
+        elif self.precision == "int8" or not self.compiled:
+            stack.enter_context(self._linear)
+        return stack

@@ -1,0 +1,77 @@
+"""Models read by open_clip."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import open_clip
+import torch
+from open_clip.transform import PreprocessCfg, image_transform_v2
+
+from dgsplits.encoders.checkpoint import Checkpoint
+from dgsplits.encoders.model import Geometry, Model, TextTower, Tower
+from dgsplits.errors import DgsplitsError, check_choice
+from dgsplits.files import file_digest
+
+
+def load_tag(name: str, pretrained: bool, image_size: int | None) -> Model:
+    architecture, _, tag = name.removeprefix("open_clip:").partition("/")
+    if architecture not in open_clip.list_models():
+        raise DgsplitsError(f"open_clip has no architecture {architecture!r}")
+    check_choice("open_clip tag", tag, open_clip.list_pretrained_tags_by_model(architecture))
+    source = open_clip.get_pretrained_cfg(architecture, tag)
+    # open_clip only warns when the tag's activation differs from the architecture's.
+    quick_gelu = bool(source.get("quick_gelu"))
+    digest = file_digest(open_clip.download_pretrained(source)) if pretrained else None
+    network = open_clip.create_model(
+        architecture,
+        pretrained=tag if pretrained else None,
+        require_pretrained=pretrained,
+        pretrained_text=False,
+        force_quick_gelu=quick_gelu,
+        force_image_size=image_size,
+    )
+    return _wrap(network, architecture, name, None, digest, [architecture, quick_gelu])
+
+
+def load_folder(checkpoint: Checkpoint, image_size: int | None) -> Model:
+    if len(checkpoint.weights) > 1:
+        raise DgsplitsError("it has several weights files; name the right one open_clip_model.safetensors")
+    location = f"local-dir:{checkpoint.folder}"
+    pretrained = bool(checkpoint.weights)
+    network = open_clip.create_model(
+        location,
+        load_weights=pretrained,
+        require_pretrained=pretrained,
+        pretrained_text=False,
+        force_image_size=image_size,
+    )
+    digest = checkpoint.weights_digest()
+    return _wrap(network, location, checkpoint.name, checkpoint.revision, digest, checkpoint.config["model_cfg"])
+
+
+def _wrap(network: Any, location: str, name: str, revision: str | None, digest: str | None, architecture: Any) -> Model:
+    network.eval()
+    settings = open_clip.get_model_preprocess_cfg(network)
+    config = PreprocessCfg(**settings)
+    height, width = config.input_size[1:]
+
+    def encode(texts: Sequence[str]) -> torch.Tensor:
+        return network.encode_text(open_clip.get_tokenizer(location)(list(texts)))
+
+    resizes = {"squash": (height, width), "shortest": height if height == width else None}
+    resize = resizes.get(config.resize_mode)
+    return Model(
+        name=name,
+        revision=revision,
+        weights_digest=digest,
+        architecture=architecture,
+        tower=Tower(network.visual),
+        text=TextTower(encode, network.logit_scale.exp().item()),
+        preprocess=image_transform_v2(config, is_train=False),
+        preprocessing={"library": "open_clip", **json.loads(json.dumps(settings))},
+        image_size=height,
+        mean=config.mean,
+        std=config.std,
+        geometry=Geometry(resize, (height, width), config.interpolation, rounds_crop=True) if resize else None,
+    )

@@ -1,0 +1,62 @@
+"""Turn the value of `--model` or `--backbone` into a model."""
+
+from dgsplits.encoders.checkpoint import find_checkpoint
+from dgsplits.encoders.model import Model
+from dgsplits.errors import DgsplitsError, first_line
+
+DEFAULT_MODEL = "open_clip:ViT-B-16/laion400m_e32"
+SIGLIP = "google/siglip-base-patch16-224"
+
+
+def load_model(
+    name: str,
+    *,
+    option: str = "--model",
+    revision: str | None = None,
+    pretrained: bool = True,
+    image_size: int | None = None,
+) -> Model:
+    """The model in evaluation mode on the CPU. Any failure names `option`; nothing is ever substituted."""
+    try:
+        model = _load(str(name), revision, pretrained, image_size)
+    except Exception as error:  # four libraries and a network, each with its own exceptions
+        raise DgsplitsError(
+            f"Cannot load {option} {name}: {first_line(error).rstrip('.')}. "
+            f"Give {option} a local folder, a Hub id such as {SIGLIP}, or open_clip:ARCH/TAG."
+        ) from error
+    model.tower.eval()
+    return model
+
+
+def load_scorer(name: str, revision: str | None = None) -> Model:
+    model = load_model(name, revision=revision)
+    if model.text is None:
+        raise DgsplitsError(f"--model {name} has no text tower. Scores need an image-text model such as {SIGLIP}.")
+    return model
+
+
+def _load(name: str, revision: str | None, pretrained: bool, image_size: int | None) -> Model:
+    if name == "mnist-cnn":
+        from dgsplits.encoders.mnist_cnn import load_mnist_cnn
+
+        return load_mnist_cnn(pretrained)
+    if name.startswith("torchvision:"):
+        from dgsplits.encoders.from_torchvision import load_torchvision
+
+        return load_torchvision(name, pretrained)
+    if name.startswith("open_clip:"):
+        from dgsplits.encoders.from_open_clip import load_tag
+
+        return load_tag(name, pretrained, image_size)
+    checkpoint = find_checkpoint(name, pretrained, revision)
+    if checkpoint.kind == "open_clip":
+        from dgsplits.encoders.from_open_clip import load_folder
+
+        return load_folder(checkpoint, image_size)
+    if checkpoint.kind == "timm":
+        from dgsplits.encoders.from_timm import load_timm
+
+        return load_timm(checkpoint, image_size)
+    from dgsplits.encoders.from_transformers import load_transformers
+
+    return load_transformers(checkpoint)

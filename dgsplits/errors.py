@@ -1,0 +1,45 @@
+"""The one exception that marks a user's mistake, and helpers that word it."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class DgsplitsError(Exception):
+    """Bad input or a missing resource. The message gives the cause and the fix."""
+
+
+def examples(items: Iterable[object], limit: int = 5) -> str:
+    """The first few items, quoted, and how many more there are."""
+    items = list(items)
+    shown = ", ".join(repr(item) for item in items[:limit])
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def unknown_choice(what: str, given: object, choices: Iterable[str]) -> DgsplitsError:
+    choices = list(choices)
+    close = difflib.get_close_matches(str(given), choices, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return DgsplitsError(f"Unknown {what} {given!r}.{hint} Choose from: {', '.join(choices)}.")
+
+
+def check_choice(what: str, given: object, choices: Iterable[str]) -> None:
+    choices = list(choices)
+    if given not in choices:
+        raise unknown_choice(what, given, choices)
+
+
+def first_line(error: BaseException) -> str:
+    lines = str(error).strip().splitlines()
+    return lines[0] if lines else type(error).__name__
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise DgsplitsError(
+            f"{purpose} needs the '{extra}' extra ({first_line(error)}). "
+            f"In the dgsplits checkout, run: pip install '.[{extra}]'"
+        ) from error

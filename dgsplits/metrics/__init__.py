@@ -1,0 +1,1 @@
+"""Accuracy on the splits. Pure: tables in, numbers out."""

@@ -1,0 +1,1 @@
+"""The release format: writing, reading, checking and publishing."""

@@ -1,0 +1,48 @@
+"""A release as `datasets` objects."""
+
+from typing import Any
+
+import datasets
+
+from dgsplits.errors import check_choice
+from dgsplits.files import PathLike, json_digest
+from dgsplits.images import decode, needs_copy, to_png
+from dgsplits.release.pixels import FilePixels, find_images
+from dgsplits.release.read import ReleaseLike, as_release
+
+
+def load(
+    release: ReleaseLike, config: str | None = None, *, split: str | None = None, images: PathLike | None = None
+) -> Any:
+    """A `DatasetDict`, or the `Dataset` of one split (`all` for every row). The default config is the first.
+
+    Unlike `load_dataset`, `org/name@version` gives that version offline too. `images` is your own copy of
+    the pictures, for a release built without them.
+    """
+    opened = as_release(release)
+    config = opened._config(config or opened.configs[0])
+    files = opened._manifest.configs[config].splits
+    if split is not None:
+        check_choice("split", split, [*files, "all"])
+    table = opened.table(config)
+    pixels = find_images(opened, table, images) if images and not opened._manifest.images else None
+
+    def read(names: list[str]) -> datasets.Dataset:
+        dataset = datasets.Dataset.from_parquet([str(path) for path in opened._paths(names)])
+        return _with_images(dataset, pixels) if pixels else dataset
+
+    if split is None:
+        return datasets.DatasetDict({name: read(names) for name, names in files.items()})
+    return read([name for names in files.values() for name in names] if split == "all" else files[split])
+
+
+def _with_images(dataset: datasets.Dataset, pixels: FilePixels) -> datasets.Dataset:
+    def attach(digest: str) -> dict[str, Any]:
+        data = pixels(digest)
+        return {"image": {"bytes": to_png(decode(data)) if needs_copy(data) else data, "path": None}}
+
+    features = datasets.Features({**dataset.features, "image": datasets.Image(mode="RGB")})
+    fingerprint = json_digest([dataset._fingerprint, "images"])[:32]
+    return dataset.map(
+        attach, input_columns="sha256", features=features, new_fingerprint=fingerprint, writer_batch_size=100
+    )

@@ -1,0 +1,120 @@
+"""The content of `release.json`."""
+
+import hashlib
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import polars as pl
+from pydantic import BaseModel, StringConstraints, ValidationError, model_validator
+
+from dgsplits.errors import DgsplitsError
+from dgsplits.files import read_json
+from dgsplits.names import CONFIG_NAME
+from dgsplits.splits.rule import Rule
+from dgsplits.workers import chunks
+
+FORMAT_VERSION = 1
+MANIFEST_FILE = "release.json"
+CARD_FILE = "README.md"
+VERSION_PATTERN = r"(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)"
+
+# A release may come from anyone, so its paths cannot be allowed to leave its folder.
+DataPath = Annotated[str, StringConstraints(pattern=rf"^data/{CONFIG_NAME}/{CONFIG_NAME}\.parquet$")]
+ConfigName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
+
+
+class ModelInfo(BaseModel):
+    name: str
+    revision: str | None = None
+    weights_digest: str | None = None
+
+
+class DatasetInfo(BaseModel):
+    """One table of images."""
+
+    classes: list[str]
+    domains: list[str]
+    columns: list[str] = []
+    rows_digest: str = ""  # of the images, labels and domains: the same after any re-split
+    known: str | None = None
+    terms: str | None = None
+    citation: str | None = None
+    wording: dict[str, str] = {}
+    source_settings: dict[str, int | str] = {}
+    skipped: list[dict[str, str]] = []
+    duplicates: list[list[str]] = []
+
+
+class ConfigInfo(BaseModel):
+    """One way to split a dataset."""
+
+    dataset: str
+    assignment_name: str | None = None
+    assignment: dict[str, str] | None = None
+    splits: dict[str, list[DataPath]] = {}
+    counts: dict[str, int] = {}
+    digest: str = ""  # of the rows, and of the split and subset of each
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    kind: Literal["ipoop", "cwdg"]
+    version: Annotated[str, StringConstraints(pattern=f"^{VERSION_PATTERN}$")]
+    dgsplits_version: str = ""
+    description: str = ""
+    images: bool
+    decoder_version: int
+    model: ModelInfo | None = None
+    preprocessing: dict[str, Any] | None = None
+    precision: str | None = None
+    prompt: list[str] = []
+    thresholds: Rule | None = None
+    methods: dict[str, dict[str, Any]] = {}  # how each group of optional columns was computed
+    datasets: dict[ConfigName, DatasetInfo]
+    configs: dict[ConfigName, ConfigInfo]  # the first is the default
+    files: dict[DataPath, str] = {}
+
+    @model_validator(mode="after")
+    def _check_references(self) -> Self:
+        if not self.configs or (self.kind == "ipoop" and not (self.thresholds and self.model)):
+            raise ValueError("a release needs a config, and an IP/OOP release a model and thresholds")
+        for name, config in self.configs.items():
+            if config.dataset not in self.datasets or (self.kind == "cwdg") != bool(config.assignment):
+                raise ValueError(f"config {name} lacks its dataset or its assignment")
+            if any(file not in self.files for files in config.splits.values() for file in files):
+                raise ValueError(f"config {name} lists a file that has no digest")
+        return self
+
+
+def read_manifest(path: Path) -> Manifest:
+    content = read_json(path)
+    check_format_version(content, path, FORMAT_VERSION)
+    try:
+        return Manifest.model_validate(content)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise DgsplitsError(f"{path} is damaged at {'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from error
+
+
+def check_format_version(content: Any, path: Path, newest: int) -> None:
+    found = content.get("format_version") if isinstance(content, dict) else None
+    if not isinstance(found, int):
+        raise DgsplitsError(f"{path} was not written by dgsplits: it has no format_version.")
+    if found > newest:
+        raise DgsplitsError(f"{path} has format_version {found}; this dgsplits reads up to {newest}. Upgrade dgsplits.")
+
+
+def rows_digest(table: pl.DataFrame) -> str:
+    return _digest(table, ["id", "sha256", "domain", "label"])
+
+
+def config_digest(table: pl.DataFrame) -> str:
+    return _digest(table, [name for name in ("id", "sha256", "domain", "label", "split", "subset") if name in table])
+
+
+def _digest(table: pl.DataFrame, columns: list[str]) -> str:
+    lines = table.select(pl.concat_str(pl.col(columns).fill_null(""), separator="\t")).to_series().sort()
+    digest = hashlib.sha256()
+    for some in chunks(lines, 50_000):  # type: ignore[arg-type]
+        digest.update("".join(f"{line}\n" for line in some).encode())
+    return digest.hexdigest()

@@ -1,0 +1,159 @@
+"""Open a release, in a folder or on the Hub."""
+
+import re
+from collections.abc import Iterable
+from os import fspath
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dgsplits.errors import DgsplitsError, first_line, unknown_choice
+from dgsplits.files import PathLike
+from dgsplits.release.manifest import MANIFEST_FILE, DatasetInfo, config_digest, read_manifest
+from dgsplits.release.schema import CLASS_COLUMNS
+from dgsplits.release.staging import recover
+from dgsplits.release.summary import count_rows, cwdg_grid
+from dgsplits.text import plain_table
+
+HUB_ID = r"[A-Za-z0-9][\w.-]*/\w[\w.-]*"
+
+
+class Release:
+    """A release in a folder, or `org/name[@version]` on the Hub, whose data files are fetched when needed."""
+
+    def __init__(self, where: PathLike) -> None:
+        self.name = fspath(where)
+        self.folder = Path(self.name).expanduser().resolve()
+        self._repository: str | None = None
+        recover(self.folder)
+        if not self.folder.exists() and is_hub_id(self.name):
+            from dgsplits.release.hub import open_snapshot
+
+            self._repository, _, version = self.name.partition("@")
+            self.folder = open_snapshot(self._repository, version or None)
+        elif not (self.folder / MANIFEST_FILE).is_file():
+            reason = f"it has no {MANIFEST_FILE}" if self.folder.exists() else "there is no such folder"
+            raise DgsplitsError(f"{self.name} is not a release: {reason}. Give a folder or org/name[@version].")
+        self._manifest = read_manifest(self.folder / MANIFEST_FILE)
+        self._tables: dict[str, pl.DataFrame] = {}
+
+    def __repr__(self) -> str:
+        return f"Release({self.name!r}, kind={self.kind!r}, version={self.version!r}, configs={self.configs})"
+
+    @property
+    def kind(self) -> str:
+        return self._manifest.kind
+
+    @property
+    def version(self) -> str:
+        return self._manifest.version
+
+    @property
+    def configs(self) -> list[str]:
+        return list(self._manifest.configs)
+
+    def classes(self, config: str | None = None) -> list[str]:
+        return list(self._dataset(config).classes)
+
+    def table(self, config: str | None = None) -> pl.DataFrame:
+        """Every column but `image`, plus `split`, sorted by id. Classes are given by name."""
+        config = self._config(config)
+        if config not in self._tables:
+            table = self._read(config)
+            if config_digest(table) != self._manifest.configs[config].digest:
+                raise DgsplitsError(
+                    f"The rows of {self.name} ({config}) are not those that {MANIFEST_FILE} records. "
+                    "Run `dgsplits verify` to find the file."
+                )
+            self._tables[config] = table
+        return self._tables[config].clone()
+
+    def summary(self) -> str:
+        """Counts for each config, and the rule that gave them."""
+        parts = []
+        for name, config in self._manifest.configs.items():
+            table = self.table(name)
+            title = f"{name}: " + ", ".join(f"{count:,} {split}" for split, count in config.counts.items())
+            if not config.assignment:
+                parts.append(f"{title}\n{plain_table(*count_rows(table))}")
+            elif len(config.assignment) <= 12:
+                parts.append(f"{title} ({config.assignment_name})\n{plain_table(*cwdg_grid(table, config.assignment))}")
+            else:
+                parts.append(f"{title} ({config.assignment_name}); the card shows the grid")
+        if self.kind == "ipoop" and (rule := self._manifest.thresholds):
+            parts.append(
+                f"Zero-shot accuracy is in percent; the last row is its mean over domains.\nRule: {rule.describe()}."
+            )
+            if rule.filter == "score" and rule.low is None and rule.high is None:
+                parts[-1] += (
+                    "\nThese thresholds drop nothing, because a low score alone does not show a wrong label. "
+                    "--filter verified drops wrong and written labels."
+                )
+        return "\n\n".join(parts)
+
+    def _config(self, config: str | None) -> str:
+        configs = self._manifest.configs
+        if config is None:
+            if len(configs) > 1:
+                raise DgsplitsError(f"{self.name} has several configs. Choose with --config: {', '.join(configs)}.")
+            return next(iter(configs))
+        # The first assignment takes the dataset's bare name, but answers to its full one too.
+        full_names = {
+            f"{info.dataset}-{info.assignment_name}": name for name, info in configs.items() if info.assignment
+        }
+        if config not in configs and config not in full_names:
+            raise unknown_choice("config", config, configs)
+        return config if config in configs else full_names[config]
+
+    def _dataset(self, config: str | None) -> DatasetInfo:
+        return self._manifest.datasets[self._manifest.configs[self._config(config)].dataset]
+
+    def _dataset_tables(self) -> dict[str, pl.DataFrame]:
+        return {name: self.table(name).drop("split") for name in self._manifest.datasets}
+
+    def _data_files(self, config: str | None) -> list[str]:
+        return sorted(file for files in self._manifest.configs[self._config(config)].splits.values() for file in files)
+
+    def _paths(self, files: Iterable[str]) -> list[Path]:
+        files = list(files)
+        if self._repository and (absent := [file for file in files if not (self.folder / file).exists()]):
+            from dgsplits.release.hub import fetch_files
+
+            fetch_files(self._repository, self.folder.name, absent)
+        return [self.folder / file for file in files]
+
+    def _read(self, config: str) -> pl.DataFrame:
+        dataset = self._dataset(config)
+        parts = [
+            read_rows(path, dataset).with_columns(split=pl.lit(split))
+            for split, files in self._manifest.configs[config].splits.items()
+            for path in self._paths(files)
+        ]
+        return pl.concat(parts).sort("id")
+
+
+ReleaseLike = Release | PathLike
+
+
+def as_release(release: ReleaseLike) -> Release:
+    return release if isinstance(release, Release) else Release(release)
+
+
+def is_hub_id(text: str) -> bool:
+    return bool(re.fullmatch(rf"{HUB_ID}(@[\w.-]+)?", text))
+
+
+def read_rows(path: Path, dataset: DatasetInfo) -> pl.DataFrame:
+    try:
+        with pq.ParquetFile(path) as file:
+            table = pl.DataFrame(file.read(columns=[name for name in dataset.columns if name != "image"]))
+        names = dict(enumerate(dataset.classes))
+        return table.with_columns(
+            pl.col(name).replace_strict(names, return_dtype=pl.String)
+            for name in CLASS_COLUMNS
+            if name in dataset.columns
+        )
+    except (OSError, pa.ArrowException, pl.exceptions.PolarsError) as error:
+        raise DgsplitsError(f"Cannot read {path}: {first_line(error)} Run `dgsplits verify`.") from error

@@ -1,0 +1,63 @@
+"""Make a release folder appear whole or not at all."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dgsplits.errors import DgsplitsError, examples
+from dgsplits.files import PathLike, scratch_dir
+from dgsplits.release.manifest import CARD_FILE, MANIFEST_FILE, read_manifest
+
+_DISPOSABLE = (".DS_Store", "Thumbs.db", "desktop.ini")
+
+
+def check_out(out: PathLike) -> Path:
+    """The resolved folder, provided that replacing it would lose nothing but an older release."""
+    folder = Path(out).expanduser().resolve()
+    recover(folder)
+    blocker = next(path for path in (folder, *folder.parents) if path.exists())
+    if not blocker.is_dir():
+        raise DgsplitsError(f"--out {out}: {blocker} is a file. Choose a new or empty folder.")
+    if blocker != folder or all(entry.name in _DISPOSABLE for entry in folder.iterdir()):
+        return folder
+    try:
+        own = {MANIFEST_FILE, CARD_FILE, *read_manifest(folder / MANIFEST_FILE).files}
+    except (DgsplitsError, OSError) as error:
+        raise DgsplitsError(
+            f"--out {out} is not empty and not a release that can be replaced. Choose a new or empty folder."
+        ) from error
+    present = (path for path in folder.rglob("*") if path.name not in _DISPOSABLE and not path.is_dir())
+    if foreign := sorted({path.relative_to(folder).as_posix() for path in present} - own):
+        raise DgsplitsError(
+            f"--out {out} holds files that are not part of its release, and would lose them: {examples(foreign)}. "
+            "Move them, or choose another folder."
+        )
+    return folder
+
+
+def recover(folder: Path) -> None:
+    """Undo a swap that was killed between its two renames."""
+    if folder.name and not folder.exists() and _previous(folder).is_dir():
+        _previous(folder).rename(folder)
+
+
+@contextmanager
+def staged(out: PathLike) -> Iterator[Path]:
+    folder = check_out(out)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with scratch_dir(folder.parent, f".{folder.name}.building-") as staging:
+        yield staging
+        check_out(folder)
+        shutil.rmtree(_previous(folder), ignore_errors=True)
+        try:
+            if folder.exists():
+                folder.rename(_previous(folder))
+            staging.rename(folder)
+        finally:
+            recover(folder)
+        shutil.rmtree(_previous(folder), ignore_errors=True)
+
+
+def _previous(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}.previous-release")

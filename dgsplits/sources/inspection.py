@@ -1,0 +1,79 @@
+"""Open every file before the long work: its digest, whether it decodes, and its id."""
+
+import logging
+import os
+import stat
+from collections.abc import Sequence
+
+import polars as pl
+
+from dgsplits.errors import examples
+from dgsplits.files import bytes_digest
+from dgsplits.images import MAX_FILE_BYTES, BadImageError, needs_copy
+from dgsplits.workers import chunks, map_ahead, progress
+
+logger = logging.getLogger(__name__)
+_FINDINGS = {"sha256": pl.String, "needs_copy": pl.Boolean, "problem": pl.String}
+
+
+def read_image_file(path: str) -> bytes:
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            raise BadImageError("not a plain file")
+        if status.st_size > MAX_FILE_BYTES:
+            raise BadImageError(f"over the limit of {MAX_FILE_BYTES // 2**20} MiB")
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError as error:
+        raise BadImageError("missing" if isinstance(error, FileNotFoundError) else str(error.strerror)) from error
+
+
+def inspect_files(name: str, rows: pl.DataFrame) -> pl.DataFrame:
+    """Adds `sha256`, `needs_copy`, and `problem`, which is null for a good file."""
+    findings = []
+    with progress(f"Checking {name}", len(rows)) as bar:
+        for found in map_ahead(_inspect, chunks(rows["path"].to_list(), 64)):
+            findings.append(pl.DataFrame(found, schema=_FINDINGS, orient="row"))
+            bar.update(len(found))
+    return rows.hstack(pl.concat(findings, rechunk=True))
+
+
+def _inspect(paths: Sequence[str]) -> list[tuple[str | None, bool, str | None]]:
+    found: list[tuple[str | None, bool, str | None]] = []
+    for path in paths:
+        try:
+            data = read_image_file(path)
+            found.append((bytes_digest(data), needs_copy(data), None))
+        except BadImageError as error:
+            found.append((None, False, str(error)))
+    return found
+
+
+def assign_ids(rows: pl.DataFrame) -> pl.DataFrame:
+    """`domain/class/file name`. Namesakes gain the start of their digest, and exact repeats a number."""
+    short = pl.col("sha256").str.head(16)
+    rows = rows.with_columns(id=pl.concat_str("domain", "label", pl.col("file_name").fill_null(short), separator="/"))
+    is_namesake = pl.col("id").is_duplicated() & pl.col("file_name").is_not_null()
+    rows = rows.with_columns(id=pl.when(is_namesake).then(pl.col("id") + "~" + short).otherwise("id"))
+    repeat = pl.int_range(1, pl.len() + 1).over("id")
+    rows = rows.with_columns(id=pl.when(repeat > 1).then(pl.col("id") + "~" + repeat.cast(pl.String)).otherwise("id"))
+    return rows.sort("id")
+
+
+def report_duplicates(name: str, rows: pl.DataFrame) -> list[list[str]]:
+    """The ids of each set of byte-identical files. All stay in the release."""
+    groups = (
+        rows.filter(pl.col("sha256").is_duplicated())
+        .group_by("sha256", maintain_order=True)
+        .agg("id", pl.col("domain", "label").n_unique())
+    )
+    for condition, meaning in (
+        (pl.col("domain") > 1, "in several domains, which can leak a test image into training"),
+        (pl.col("label") > 1, "under several labels"),
+        ((pl.col("domain") == 1) & (pl.col("label") == 1), "more than once in one class of one domain"),
+    ):
+        if found := groups.filter(condition)["id"].to_list():
+            shown = examples((" = ".join(ids[:3]) for ids in found), 2)
+            logger.warning("%s: %s byte-identical file(s) appear %s: %s.", name, f"{len(found):,}", meaning, shown)
+    return groups["id"].to_list()

@@ -1,0 +1,144 @@
+# Domains and classes are spelt as DomainBed's folders. Names, counts, addresses and checksums are those
+# published by each dataset's authors, DomainBed, Dassl and torchvision.
+pacs:
+  title: PACS
+  domains: {art_painting: 2048, cartoon: 2344, photo: 1670, sketch: 3929}
+  domain_aliases: {art: art_painting}
+  classes: [dog, elephant, giraffe, guitar, horse, house, person]
+  terms: No licence was found, so no right to rehost the images is known.
+  citation: Li et al., "Deeper, Broader and Artier Domain Generalization", ICCV 2017.
+  downloads:
+    - {file: PACS.zip, url: "https://drive.usercontent.google.com/download?id=1JFr8f805nMUelQWWmfnJR3y4_SYoN5Pd&export=download&confirm=t"}
+
+vlcs:
+  title: VLCS
+  domains: {Caltech101: 1415, LabelMe: 2656, SUN09: 3282, VOC2007: 3376}
+  domain_aliases: {caltech: Caltech101, pascal: VOC2007, voc: VOC2007, sun: SUN09}
+  classes: [bird, car, chair, dog, person]
+  class_aliases: {"0": bird, "1": car, "2": chair, "3": dog, "4": person}
+  terms: The images come from four datasets. No licence was found, so no right to rehost them is known.
+  citation: >-
+    Fang et al., "Unbiased Metric Learning: On the Utilization of Multiple Datasets and Web Images for Softening
+    Bias", ICCV 2013.
+  downloads:
+    - {file: VLCS.tar.gz, url: "https://drive.usercontent.google.com/download?id=1skwblH1_okBwxWxmRsp9_qi15hyPpxg8&export=download&confirm=t"}
+
+office_home:
+  title: OfficeHome
+  domains: {Art: 2427, Clipart: 4365, Product: 4439, Real World: 4357}
+  classes: [
+    Alarm_Clock, Backpack, Batteries, Bed, Bike, Bottle, Bucket, Calculator, Calendar, Candles, Chair, Clipboards,
+    Computer, Couch, Curtains, Desk_Lamp, Drill, Eraser, Exit_Sign, Fan, File_Cabinet, Flipflops, Flowers, Folder,
+    Fork, Glasses, Hammer, Helmet, Kettle, Keyboard, Knives, Lamp_Shade, Laptop, Marker, Monitor, Mop, Mouse, Mug,
+    Notebook, Oven, Pan, Paper_Clip, Pen, Pencil, Postit_Notes, Printer, Push_Pin, Radio, Refrigerator, Ruler,
+    Scissors, Screwdriver, Shelf, Sink, Sneakers, Soda, Speaker, Spoon, TV, Table, Telephone, ToothBrush, Toys,
+    Trash_Can, Webcam]
+  terms: Fair use for non-commercial research and education. Third parties hold the copyright; rehosting is not granted.
+  citation: Venkateswara et al., "Deep Hashing Network for Unsupervised Domain Adaptation", CVPR 2017.
+  downloads:
+    - {file: office_home.zip, url: "https://drive.usercontent.google.com/download?id=1uY0pj7oFsjMxRwaD3Sxy0jgel0fsYXLC&export=download&confirm=t"}
+
+terra_incognita:
+  title: TerraIncognita
+  domains: {location_100: 4879, location_38: 9767, location_43: 4020, location_46: 6122}
+  domain_aliases: {L100: location_100, L38: location_38, L43: location_43, L46: location_46}
+  classes: [bird, bobcat, cat, coyote, dog, empty, opossum, rabbit, raccoon, squirrel]
+  class_aliases: {landscape: empty}
+  terms: Reported to be under CDLA-Permissive-1.0, which allows rehosting with attribution and the licence.
+  citation: Beery et al., "Recognition in Terra Incognita", ECCV 2018.
+  downloads:
+    - file: eccv_18_all_images_sm.tar.gz
+      url: https://storage.googleapis.com/public-datasets-lila/caltechcameratraps/eccv_18_all_images_sm.tar.gz
+    - file: eccv_18_annotations.tar.gz
+      url: https://storage.googleapis.com/public-datasets-lila/caltechcameratraps/eccv_18_annotations.tar.gz
+
+domain_net:
+  title: DomainNet
+  domains: {clipart: 48129, infograph: 51605, painting: 72266, quickdraw: 172500, real: 172947, sketch: 69128}
+  classes: [
+    The_Eiffel_Tower, The_Great_Wall_of_China, The_Mona_Lisa, aircraft_carrier, airplane, alarm_clock, ambulance,
+    angel, animal_migration, ant, anvil, apple, arm, asparagus, axe, backpack, banana, bandage, barn, baseball,
+    baseball_bat, basket, basketball, bat, bathtub, beach, bear, beard, bed, bee, belt, bench, bicycle, binoculars,
+    bird, birthday_cake, blackberry, blueberry, book, boomerang, bottlecap, bowtie, bracelet, brain, bread, bridge,
+    broccoli, broom, bucket, bulldozer, bus, bush, butterfly, cactus, cake, calculator, calendar, camel, camera,
+    camouflage, campfire, candle, cannon, canoe, car, carrot, castle, cat, ceiling_fan, cell_phone, cello, chair,
+    chandelier, church, circle, clarinet, clock, cloud, coffee_cup, compass, computer, cookie, cooler, couch, cow,
+    crab, crayon, crocodile, crown, cruise_ship, cup, diamond, dishwasher, diving_board, dog, dolphin, donut, door,
+    dragon, dresser, drill, drums, duck, dumbbell, ear, elbow, elephant, envelope, eraser, eye, eyeglasses, face,
+    fan, feather, fence, finger, fire_hydrant, fireplace, firetruck, fish, flamingo, flashlight, flip_flops,
+    floor_lamp, flower, flying_saucer, foot, fork, frog, frying_pan, garden, garden_hose, giraffe, goatee,
+    golf_club, grapes, grass, guitar, hamburger, hammer, hand, harp, hat, headphones, hedgehog, helicopter, helmet,
+    hexagon, hockey_puck, hockey_stick, horse, hospital, hot_air_balloon, hot_dog, hot_tub, hourglass, house,
+    house_plant, hurricane, ice_cream, jacket, jail, kangaroo, key, keyboard, knee, knife, ladder, lantern, laptop,
+    leaf, leg, light_bulb, lighter, lighthouse, lightning, line, lion, lipstick, lobster, lollipop, mailbox, map,
+    marker, matches, megaphone, mermaid, microphone, microwave, monkey, moon, mosquito, motorbike, mountain, mouse,
+    moustache, mouth, mug, mushroom, nail, necklace, nose, ocean, octagon, octopus, onion, oven, owl, paint_can,
+    paintbrush, palm_tree, panda, pants, paper_clip, parachute, parrot, passport, peanut, pear, peas, pencil,
+    penguin, piano, pickup_truck, picture_frame, pig, pillow, pineapple, pizza, pliers, police_car, pond, pool,
+    popsicle, postcard, potato, power_outlet, purse, rabbit, raccoon, radio, rain, rainbow, rake, remote_control,
+    rhinoceros, rifle, river, roller_coaster, rollerskates, sailboat, sandwich, saw, saxophone, school_bus,
+    scissors, scorpion, screwdriver, sea_turtle, see_saw, shark, sheep, shoe, shorts, shovel, sink, skateboard,
+    skull, skyscraper, sleeping_bag, smiley_face, snail, snake, snorkel, snowflake, snowman, soccer_ball, sock,
+    speedboat, spider, spoon, spreadsheet, square, squiggle, squirrel, stairs, star, steak, stereo, stethoscope,
+    stitches, stop_sign, stove, strawberry, streetlight, string_bean, submarine, suitcase, sun, swan, sweater,
+    swing_set, sword, syringe, t-shirt, table, teapot, teddy-bear, telephone, television, tennis_racquet, tent,
+    tiger, toaster, toe, toilet, tooth, toothbrush, toothpaste, tornado, tractor, traffic_light, train, tree,
+    triangle, trombone, truck, trumpet, umbrella, underwear, van, vase, violin, washing_machine, watermelon,
+    waterslide, whale, wheel, windmill, wine_bottle, wine_glass, wristwatch, yoga, zebra, zigzag]
+  terms: Fair use for non-commercial research and education. Third parties hold the copyright; rehosting is not granted.
+  citation: Peng et al., "Moment Matching for Multi-Source Domain Adaptation", ICCV 2019.
+  downloads:
+    - {file: clipart.zip, md5: cd0d8f2d77a4e181449b78ed62bccf1e, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/groundtruth/clipart.zip"}
+    - {file: infograph.zip, md5: 720380b86f9e6ab4805bb38b6bd135f8, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/infograph.zip"}
+    - {file: painting.zip, md5: 1ae32cdb4f98fe7ab5eb0a351768abfd, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/groundtruth/painting.zip"}
+    - {file: quickdraw.zip, md5: bdc1b6f09f277da1a263389efe0c7a66, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/quickdraw.zip"}
+    - {file: real.zip, md5: dcc47055e8935767784b7162e7c7cca6, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/real.zip"}
+    - {file: sketch.zip, md5: 658d8009644040ff7ce30bb2e820850f, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/sketch.zip"}
+    - {file: clipart_train.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/clipart_train.txt"}
+    - {file: clipart_test.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/clipart_test.txt"}
+    - {file: infograph_train.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/infograph_train.txt"}
+    - {file: infograph_test.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/infograph_test.txt"}
+    - {file: painting_train.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/painting_train.txt"}
+    - {file: painting_test.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/painting_test.txt"}
+    - {file: quickdraw_train.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/quickdraw_train.txt"}
+    - {file: quickdraw_test.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/quickdraw_test.txt"}
+    - {file: real_train.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/real_train.txt"}
+    - {file: real_test.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/real_test.txt"}
+    - {file: sketch_train.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/sketch_train.txt"}
+    - {file: sketch_test.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/sketch_test.txt"}
+
+rotated_mnist:
+  title: RotatedMNIST
+  domains: {"0": 11667, "15": 11667, "30": 11667, "45": 11667, "60": 11666, "75": 11666}
+  classes: &digits ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"]
+  terms: &mnist_terms Generated from MNIST (LeCun, Cortes and Burges), whose licence has not been verified.
+  citation: Ghifary et al., "Domain Generalization for Object Recognition with Multi-task Autoencoders", ICCV 2015.
+  downloads: &mnist
+    - file: train-images-idx3-ubyte.gz
+      md5: f68b3c2dcbeaaa9fbdd348bbdeb94873
+      url: https://ossci-datasets.s3.amazonaws.com/mnist/train-images-idx3-ubyte.gz
+    - file: train-labels-idx1-ubyte.gz
+      md5: d53e105ee54ea40749a09fcbcd1e9432
+      url: https://ossci-datasets.s3.amazonaws.com/mnist/train-labels-idx1-ubyte.gz
+    - file: t10k-images-idx3-ubyte.gz
+      md5: 9fb629c4189551a2d022fa330f9573f3
+      url: https://ossci-datasets.s3.amazonaws.com/mnist/t10k-images-idx3-ubyte.gz
+    - file: t10k-labels-idx1-ubyte.gz
+      md5: ec29112dd5afa0611ce80d1b7f02629c
+      url: https://ossci-datasets.s3.amazonaws.com/mnist/t10k-labels-idx1-ubyte.gz
+
+colored_mnist:
+  title: ColoredMNIST
+  domains: {"+90%": 23334, "+80%": 23333, "-90%": 23333}
+  classes: ["0", "1"]
+  terms: *mnist_terms
+  citation: Arjovsky et al., "Invariant Risk Minimization", 2019.
+  downloads: *mnist
+
+shortcut_mnist:
+  title: Shaded and textured MNIST
+  domains: {plain: 23334, shaded: 23333, textured: 23333}
+  classes: *digits
+  terms: *mnist_terms
+  citation: Sivaprasad et al., "Reappraising Domain Generalization in Neural Networks", section 3.
+  downloads: *mnist

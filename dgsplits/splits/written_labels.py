@@ -1,0 +1,54 @@
+"""Whether the text found in an image spells its class name."""
+
+import re
+import unicodedata
+from functools import cache
+
+_IRREGULAR = {
+    "person": "people",
+    "mouse": "mice",
+    "foot": "feet",
+    "tooth": "teeth",
+    "child": "children",
+    "goose": "geese",
+}
+_ENDINGS = [("", "s"), ("", "es"), ("y", "ies"), ("fe", "ves"), ("f", "ves"), ("man", "men"), *_IRREGULAR.items()]
+# Letters that a reader cannot tell apart in most fonts.
+_LOOKALIKES = str.maketrans("01l", "oii")
+_LONGEST_PHRASE = 12
+
+
+def is_legible(class_name: str, text: str) -> bool:
+    """True where whole words spell the name, in any case or number: `cat` is not in `location`."""
+    if not text or not class_name:
+        return False
+    forms, words = _forms(class_name), _words(text)
+    # A reader may split one word or join two, so neighbouring words are tried together.
+    return any(
+        _fold("".join(words[start:end])) in forms
+        for start in range(len(words))
+        for end in range(start + 1, min(start + _LONGEST_PHRASE, len(words)) + 1)
+    )
+
+
+def _words(text: str) -> list[str]:
+    plain = "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
+    return re.findall(r"[^\W_]+", plain.casefold())
+
+
+def _fold(word: str) -> str:
+    return word.translate(_LOOKALIKES) if sum(letter.isalpha() for letter in word) > 1 else word
+
+
+@cache
+def _forms(class_name: str) -> frozenset[str]:
+    words = _words(class_name)
+    name = "".join(words[1:] if words[:1] == ["the"] and words[1:] else words)
+    forms = {name}
+    for singular, plural in _ENDINGS:
+        takes_ending = plural != "es" or name.removesuffix("es").endswith(("s", "x", "z", "ch", "sh", "o"))
+        if takes_ending and name.endswith(singular) and not (plural == "s" and name.endswith("s")):
+            forms.add(name.removesuffix(singular) + plural)
+        if takes_ending and name.endswith(plural) and not name.endswith("ss") and len(name) > 3:
+            forms.add(name.removesuffix(plural) + singular)
+    return frozenset(map(_fold, forms))

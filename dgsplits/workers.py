@@ -1,0 +1,47 @@
+"""Ordered work in threads, and the progress bar that shows it."""
+
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def map_ahead(function: Callable[[T], R], items: Iterable[T], workers: int | None = None) -> Iterator[R]:
+    """`map` in threads, a bounded distance ahead of the caller so that memory stays flat.
+
+    Pillow, hashlib and torch release the GIL. Unlike processes, threads need no main guard in the
+    user's script and no second copy of torch.
+    """
+    workers = workers or min(core_count(), 16)
+    pool = ThreadPoolExecutor(workers)
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def progress(description: str, total: int | None, unit: str = "img", **options: Any) -> tqdm:
+    """A bar on standard error. Quick steps show none, and a log file gets few lines."""
+    interval = 0.2 if sys.stderr.isatty() else 10
+    return tqdm(desc=description, total=total, unit=unit, mininterval=interval, delay=1, smoothing=0.05, **options)
