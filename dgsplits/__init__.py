@@ -9,24 +9,21 @@ from typing import TYPE_CHECKING
 from dgsplits._lazy import lazy_getattr
 
 if TYPE_CHECKING:
+    from dgsplits import analysis, baselines
     from dgsplits.errors import DgsplitsError
-    from dgsplits.release.read import Release
-    from dgsplits.sources.listing import SourceOptions
     from dgsplits.metrics.ipoop.scoring import accuracy
-    from dgsplits import analysis
-    from dgsplits import baselines
     from dgsplits.pipelines.build import build
-    from dgsplits.pipelines.evaluate import compare
     from dgsplits.pipelines.cwdg import cwdg
     from dgsplits.pipelines.demo import demo
+    from dgsplits.pipelines.evaluate import compare, evaluate, make_compute_metrics
+    from dgsplits.pipelines.resplit import resplit
     from dgsplits.release.diff import diff
-    from dgsplits.pipelines.evaluate import evaluate
     from dgsplits.release.load import load
-    from dgsplits.pipelines.evaluate import make_compute_metrics
     from dgsplits.release.push import push
     from dgsplits.release.push_metric import push_metric
-    from dgsplits.pipelines.resplit import resplit
+    from dgsplits.release.read import Release
     from dgsplits.release.verify import verify
+    from dgsplits.sources.listing import SourceOptions
 
 __all__ = [
     "DgsplitsError",

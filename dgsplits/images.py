@@ -14,7 +14,7 @@ MAX_PIXELS = 80_000_000
 # Resizing the short side of a thin strip to 224 would take gigabytes.
 MAX_ASPECT_RATIO = 1000
 MAX_FILE_BYTES = 512 * 2**20
-SUFFIXES = frozenset(".jpg .jpeg .jpe .jfif .png .bmp .gif .tif .tiff .webp .avif .ppm .pgm .pbm".split())
+SUFFIXES = frozenset([".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm", ".pbm"])
 
 # Pillow would otherwise hand an EPS file to Ghostscript, which runs it.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
@@ -40,7 +40,7 @@ def decode(data: bytes) -> Image.Image:
     image = _load(data)
     if turn := _orientation(image):
         image = image.transpose(_TURNS[turn])
-    return _to_rgb(image)
+    return to_rgb(image)
 
 
 def needs_copy(data: bytes) -> bool:
@@ -54,7 +54,7 @@ def needs_copy(data: bytes) -> bool:
     if not (image.has_transparency_data or _is_deep(image)):
         return False
     with warnings.catch_warnings(action="ignore"):
-        return image.convert("RGB").tobytes() != _to_rgb(image).tobytes()
+        return image.convert("RGB").tobytes() != to_rgb(image).tobytes()
 
 
 def to_png(image: Image.Image) -> bytes:
@@ -112,7 +112,7 @@ def _is_deep(image: Image.Image) -> bool:
     return image.mode.startswith("I") or image.mode == "F"
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
+def to_rgb(image: Image.Image) -> Image.Image:
     if _is_deep(image):
         values = np.nan_to_num(np.asarray(image, dtype=np.float32))
         # Pillow's own conversion clips at 255, which turns a 16-bit picture white.

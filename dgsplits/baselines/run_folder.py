@@ -13,6 +13,7 @@ RESULT_FILE = "result.json"  # written last: a folder that has it is finished
 PREDICTIONS_FILE = "predictions.parquet"
 WEIGHTS_FILE = "model.safetensors"
 CHECKPOINTS = "checkpoints"
+PLAN_FILE = "sweep.json"  # in a sweep's folder: the runs that it should hold
 
 
 def is_finished(folder: Path) -> bool:

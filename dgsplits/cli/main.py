@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import dgsplits
-from dgsplits.cli import make, publish, score
+from dgsplits.cli import baselines, make, publish, score
 from dgsplits.cli.options import group
 from dgsplits.errors import DgsplitsError
 
@@ -18,6 +18,7 @@ for command in (
     *(score.evaluate, score.compare),
 ):
     app.command()(command)
+app.add_typer(baselines.app, name="baselines")
 
 
 def _show_version(asked: bool) -> None:

@@ -6,13 +6,13 @@ from typing import Any
 
 import polars as pl
 
-from dgsplits.errors import DgsplitsError, check_choice, examples
-from dgsplits.files import PathLike, scratch_dir
-from dgsplits.images import DECODER_VERSION
 from dgsplits.encoders.embed import Embedder, unit
 from dgsplits.encoders.engine import Engine, check_precision
 from dgsplits.encoders.load import DEFAULT_MODEL, load_scorer
 from dgsplits.encoders.prompts import DEFAULT_PROMPT, check_prompts, class_embeddings
+from dgsplits.errors import DgsplitsError, examples
+from dgsplits.files import PathLike, scratch_dir
+from dgsplits.images import DECODER_VERSION
 from dgsplits.names import match_names
 from dgsplits.pipelines.drafts import describe_source, split_and_write
 from dgsplits.pipelines.evidence import add_evidence, check_filter

@@ -1,0 +1,10 @@
+title: ResNet-18 fine-tuned on PACS, with sketch held out
+release: ./releases/pacs
+methods: [erm, mpa, swad, miro, miro+mpa, miro+swad]
+targets: [sketch]
+settings:
+  backbone: timm/resnet18.a1_in1k
+  image_size: 112
+  steps: 300
+  eval_every: 20
+  precision: bf16

@@ -1,0 +1,1 @@
+"""Weight averaging, as callbacks that work in any Trainer."""

@@ -1,0 +1,116 @@
+"""Commands that train baselines."""
+
+import logging
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import dgsplits
+from dgsplits.cli import options as shared
+from dgsplits.errors import DgsplitsError
+
+logger = logging.getLogger(__name__)
+app = shared.group("Train the baselines of both papers.")
+Plugins = Annotated[list[str] | None, Option("--plugin", metavar="FILE.py", help="Your own methods. Repeatable.")]
+
+
+def _load(plugins: list[str] | None) -> None:
+    from dgsplits.baselines.registry import load_plugin
+
+    for plugin in plugins or []:
+        load_plugin(plugin)
+
+
+@app.command("list")
+def list_methods(json: shared.Json = False, plugin: Plugins = None) -> None:
+    """Show each method with its paper and its settings."""
+    _load(plugin)
+    methods = dgsplits.baselines.list_methods()
+    if json:
+        shared.print_json(methods)
+        return
+    for method in methods:
+        print(f"{method['name']:<10} {method['part']:<11} {method['paper']}")
+        if method["settings"]:
+            print(" " * 23 + " ".join(f"{key}={value}" for key, value in method["settings"].items()))
+
+
+@app.command()
+def train(
+    release: shared.ReleaseName,
+    method: Annotated[str, Option(metavar="M", help="A name from `baselines list`, or several joined by +.")],
+    out: shared.Out,
+    config: shared.Config = None,
+    target: Annotated[str | None, Option(metavar="DOMAIN", help="The domain to hold out.")] = None,
+    backbone: Annotated[str | None, Option(metavar="B", help="Default: the model that scored the release.")] = None,
+    recipe: Annotated[
+        str | None, Option(metavar="ipoop|cwdg|domainbed", help="Default: by the kind of release.")
+    ] = None,
+    steps: Annotated[int | None, Option(help="Default: the recipe's.")] = None,
+    batch_size: Annotated[int | None, Option(help="Per source domain.")] = None,
+    image_size: Annotated[int | None, Option(help="Default: the backbone's.")] = None,
+    eval_every: Annotated[int | None, Option(help="Steps between evaluations and checkpoints.")] = None,
+    seed: Annotated[int | None, Option(help="Default: 0.")] = None,
+    init: Annotated[str | None, Option(metavar="pretrained|random", help="Default: pretrained.")] = None,
+    frozen: Annotated[bool, Option("--frozen", help="Train only a head, on cached embeddings.")] = False,
+    set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Any other setting. Repeatable.")] = None,
+    images: shared.Images = None,
+    plugin: Plugins = None,
+    json: shared.Json = False,
+) -> None:
+    """Train one method, or resume it."""
+    from dgsplits.baselines import processes
+    from dgsplits.metrics.display import format_scores
+
+    _load(plugin)
+    flags = {"target": target, "backbone": backbone, "recipe": recipe, "steps": steps, "batch_size": batch_size}
+    flags |= {"image_size": image_size, "eval_every": eval_every, "seed": seed, "init": init, "frozen": frozen or None}
+    given, settings = {key: value for key, value in flags.items() if value is not None}, shared.pairs("--set", set)
+    if twice := given.keys() & settings.keys():
+        raise DgsplitsError(f"{twice.pop()} is given both by its flag and by --set. Keep one.")
+    result = dgsplits.baselines.train(release, method, out, config=config, images=images, settings=settings | given)
+    if processes.rank() == 0:
+        title = f"{result['method']}: step {result['selected_step']}, selection by {result['selection']}. The run is in {out}."
+        shared.print_json(result) if json else print(f"{title}\n{format_scores(result)}")
+    processes.leave()
+
+
+@app.command()
+def sweep(
+    file: Annotated[str, Argument(metavar="FILE", help="A sweep file.")],
+    out: shared.Out,
+    release: Annotated[str | None, Option("--release", metavar="RELEASE", help="In place of the file's.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the runs, and train nothing.")] = False,
+    jobs: Annotated[int | None, Option(min=1, help="Runs at once. Default: one for each GPU.")] = None,
+    ray: shared.Ray = None,
+    images: shared.Images = None,
+    plugin: Plugins = None,
+) -> None:
+    """Run, or resume, every run of a sweep file."""
+    if dry_run:
+        _load(plugin)
+        runs = dgsplits.baselines.plan(file, release=release)
+        print("\n".join(run.folder for run in runs))
+        logger.info("%d runs.", len(runs))
+        return
+    result = dgsplits.baselines.sweep(
+        file, out, release=release, images=images, plugins=plugin or [], jobs=jobs, ray=ray
+    )
+    print(result)
+    if result.failed:
+        raise typer.Exit(1)
+
+
+@app.command()
+def table(
+    folder: Annotated[str, Argument(metavar="DIR", help="A sweep's folder, or any folder of runs.")],
+    format: Annotated[str, Option(metavar="markdown|latex|csv|json")] = "markdown",
+    by: Annotated[str | None, Option(metavar="domain|dataset", help="Default: dataset, if there are several.")] = None,
+    paper: Annotated[bool, Option("--paper", help="Put the papers' figures beside ours.")] = False,
+) -> None:
+    """Print IP, OOP, all and CWDG tables of finished runs."""
+    tables = dgsplits.baselines.table(folder, by=by, paper=paper)
+    print(tables.render(format))
+    if tables.missing:
+        logger.warning("%d runs are missing: %s", len(tables.missing), ", ".join(tables.missing))
