@@ -58,7 +58,7 @@ def write_results(folder: Path, candidate: Candidate, scorer: Scorer, model: dic
         return
     save_weights(candidate.weights, folder / run_folder.WEIGHTS_FILE)
     with atomic_path(folder / run_folder.PREDICTIONS_FILE) as partial:
-        rows.select("id", "prediction", "confidence", "^bottleneck_.*$").write_parquet(partial)
+        rows.select("id", "domain", "label", "prediction", "confidence", "^bottleneck_.*$").write_parquet(partial)
     result = {
         "format_version": run_folder.FORMAT_VERSION,
         "method": spec.method.name,

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import dgsplits
-from dgsplits.cli import baselines, make, publish, score
+from dgsplits.cli import analyze, audit, baselines, make, publish, score
 from dgsplits.cli.options import group
 from dgsplits.errors import DgsplitsError
 
@@ -16,9 +16,12 @@ for command in (
     *(make.demo, make.build, make.resplit, make.cwdg),
     *(publish.verify, publish.diff, publish.push, publish.push_metric),
     *(score.evaluate, score.compare),
+    *(analyze.similarity, analyze.index, analyze.shift, analyze.report),
 ):
     app.command()(command)
 app.add_typer(baselines.app, name="baselines")
+app.add_typer(analyze.app, name="analyze")
+app.add_typer(audit.app, name="audit")
 
 
 def _show_version(asked: bool) -> None:

@@ -8,9 +8,12 @@ import dgsplits
 from dgsplits.cli import options as shared
 
 
-def demo(out: shared.Out = "demo-output") -> None:
+def demo(
+    out: shared.Out = "demo-output",
+    model: Annotated[str, Option(metavar="M", help="An image-text model.")] = "google/siglip-base-patch16-224",
+) -> None:
     """Draw a small dataset and take it through every stage."""
-    dgsplits.demo(out)
+    dgsplits.demo(out, model=model)
 
 
 def build(

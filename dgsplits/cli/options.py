@@ -16,6 +16,7 @@ Sources = Annotated[
     ),
 ]
 Out = Annotated[str, typer.Option("--out", metavar="DIR", help="The folder to write.")]
+Page = Annotated[str, typer.Option("--out", metavar="FILE.html", help="The page to write.")]
 Config = Annotated[str | None, typer.Option("--config", metavar="NAME", help="The config, if the release has several.")]
 Version = Annotated[
     str | None,

@@ -1,7 +1,7 @@
 """Image bytes by `sha256`, from a release's own files or from the user's copy."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Lock
@@ -107,11 +107,26 @@ def temporary_pixels(release: Release, images: PathLike | None = None) -> Iterat
         yield {name: ReleasePixels(release, name, images, folder) for name in release._manifest.datasets}
 
 
-def stored_images(path: Path) -> Iterator[tuple[str, bytes]]:
+def stored_images(path: Path, only: Collection[str] | None = None) -> Iterator[tuple[str, bytes]]:
     with pq.ParquetFile(path) as file:
         for group in range(file.num_row_groups):
-            for row in file.read_row_group(group, columns=["sha256", "image"]).to_pylist():
-                yield row["sha256"], (row["image"] or {}).get("bytes") or b""
+            if only is None or any(d in only for d in file.read_row_group(group, ["sha256"])[0].to_pylist()):
+                for row in file.read_row_group(group, columns=["sha256", "image"]).to_pylist():
+                    if only is None or row["sha256"] in only:
+                        yield row["sha256"], (row["image"] or {}).get("bytes") or b""
+
+
+def some_images(
+    release: Release, config: str, rows: pl.DataFrame, images: PathLike | None
+) -> Iterator[tuple[str, bytes]]:
+    """The images of a few rows, without unpacking the rest."""
+    digests = set(rows["sha256"])
+    if release._manifest.images:
+        for path in release._paths(release._data_files(config)):
+            yield from stored_images(path, digests)
+    else:
+        read = find_images(release, rows, images)
+        yield from ((digest, read(digest)) for digest in digests)
 
 
 def find_images(release: Release, table: pl.DataFrame, images: PathLike | None) -> FilePixels:
@@ -129,7 +144,7 @@ def find_images(release: Release, table: pl.DataFrame, images: PathLike | None) 
     if len(found) < len(wanted):
         missing = table.filter(~pl.col("sha256").is_in(list(found)))["id"]
         raise DgsplitsError(
-            f"--images {images} lacks {len(missing):,} of the release's {len(table):,} images: {examples(missing)}. "
+            f"--images {images} lacks {len(missing):,} of the {len(table):,} images needed: {examples(missing)}. "
             "They are matched by sha256, so a resized or re-encoded copy does not count."
         )
     return FilePixels(found.items())

@@ -70,6 +70,14 @@ def fit(model, objective, folder, settings=None, schedule=None, callbacks=()):
     batches = [{"inputs": batch.inputs, "labels": batch.labels} for batch in map(toy_batch, range(settings.steps))]
     schedule = schedule or toy_part(Schedule, model)
     MethodTrainer(
-        model, objective, schedule, batches, settings, folder, finish_inputs=lambda x: x, assess=lambda _: {}, callbacks=callbacks
+        model,
+        objective,
+        schedule,
+        batches,
+        settings,
+        folder,
+        finish_inputs=lambda x: x,
+        assess=lambda _: {},
+        callbacks=callbacks,
     ).train()
     return model.cpu()

@@ -39,10 +39,14 @@ class Run:
 
 
 def gather_runs(root: Path) -> list[Run]:
-    """Of the draws of a random search, only the one that its selection rule picks."""
     results = {folder: read_result(folder) for folder in find_runs(root)}
-    results = {folder: result for folder, result in results.items() if not result["labels"].get("scout")}
     _refuse_mixed_data(results)
+    return pick_runs(results)
+
+
+def pick_runs(results: dict[Path, dict[str, Any]]) -> list[Run]:
+    """Name each run. Of the draws of a random search, keep only the one that its selection rule picks."""
+    results = {folder: result for folder, result in results.items() if not result["labels"].get("scout")}
     asked = [result["labels"]["requested"] for result in results.values()]
     varying = {key for one in asked for key in one if len({json.dumps(other.get(key)) for other in asked}) > 1}
     trials: dict[Any, list[Run]] = defaultdict(list)

@@ -61,14 +61,13 @@ class Tables:
             return buffer.getvalue().rstrip("\n")
         is_latex = format == "latex"
         blocks = []
-        for name in dict.fromkeys(cell.table for cell in self.cells):
-            header, rows = self._grid(name)
+        for title, (header, rows) in self.grids().items():
             body = (
                 plain_table(header, rows, "latex_booktabs").replace("±", r"$\pm$")
                 if is_latex
                 else markdown_table(header, rows)
             )
-            blocks.append(f"% {_TITLES[name]}\n{body}" if is_latex else f"**{_TITLES[name]}**\n\n{body}")
+            blocks.append(f"% {title}\n{body}" if is_latex else f"**{title}**\n\n{body}")
         notes = ["Accuracy in percent: the mean over seeds and its standard error."]
         notes += ["A paper's figure, in brackets, is from its own setting."] * any(cell.paper for cell in self.cells)
         notes += [f"Missing run: {folder}" for folder in self.missing]
@@ -78,6 +77,10 @@ class Tables:
 
     def __str__(self) -> str:
         return self.render()
+
+    def grids(self) -> dict[str, tuple[list[str], list[list[str]]]]:
+        """Each table's header and rows as text, by its title."""
+        return {_TITLES[name]: self._grid(name) for name in dict.fromkeys(cell.table for cell in self.cells)}
 
     def _grid(self, name: str) -> tuple[list[str], list[list[str]]]:
         cells = {(cell.method, cell.column): cell for cell in self.cells if cell.table == name}
@@ -107,7 +110,10 @@ def table(folder: PathLike, *, by: str | None = None, paper: bool = False) -> Ta
     if not runs and not missing:
         raise DgsplitsError(f"{folder} holds no runs.")
     order = {path: place for place, path in enumerate(planned_runs(root))}
-    runs.sort(key=lambda run: order.get(run.folder, len(order)))
+    return tabulate_runs(sorted(runs, key=lambda run: order.get(run.folder, len(order))), missing, by, paper)
+
+
+def tabulate_runs(runs: list[Run], missing: list[str], by: str | None = None, paper: bool = False) -> Tables:
     by = by or ("dataset" if len({run.config for run in runs if not run.is_cwdg}) > 1 else "domain")
     check_choice("--by", by, ("domain", "dataset"))
     values: dict[str, dict[str, dict[str, dict[str, BySeed]]]] = defaultdict(

@@ -1,0 +1,160 @@
+"""Measure label noise by score interval, as in section 4.1 of the IP/OOP paper, and act on the verdicts."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from matplotlib.ticker import MaxNLocator
+
+from dgsplits.analysis.finding import Finding, panels, styled
+from dgsplits.analysis.intervals import wilson
+from dgsplits.analysis.web import check_page_name, thumbnails, write_page
+from dgsplits.draws import shuffled
+from dgsplits.errors import DgsplitsError, examples
+from dgsplits.files import PathLike, json_digest
+from dgsplits.pipelines.drafts import split_and_write
+from dgsplits.release.pixels import some_images, temporary_pixels
+from dgsplits.release.read import Release, ReleaseLike, as_release
+from dgsplits.release.staging import check_out
+from dgsplits.release.versions import choose_version
+from dgsplits.splits.rule import SCORE
+from dgsplits.tables import read_table, require_values
+
+MAX_PAGE_IMAGES = 2000
+_VERDICTS = ("right", "wrong", "unsure")
+
+
+def audit_page(
+    release: ReleaseLike,
+    out: PathLike,
+    *,
+    config: str | None = None,
+    per_interval: int = 50,
+    edges: Sequence[float] = (),
+    seed: int = 0,
+    images: PathLike | None = None,
+) -> Path:
+    """Write an offline page for marking the labels of a seeded sample from each score interval."""
+    opened, path = as_release(release), check_page_name(out)
+    config = opened._config(config)
+    table = _with_intervals(_scored_table(opened, config), edges)
+    if not 1 <= per_interval * table["low"].n_unique() <= MAX_PAGE_IMAGES:
+        raise DgsplitsError(f"A page holds 1 to {MAX_PAGE_IMAGES:,} images. Change --per-interval or --edges.")
+    chosen = [row for part in table.partition_by("low") for row in shuffled(part["id"], "audit", seed)[:per_interval]]
+    rows = pl.DataFrame({"id": shuffled(chosen, "audit-order", seed)}).join(table, on="id", maintain_order="left")
+    pictures = thumbnails(some_images(opened, config, rows, images), 400)
+    items = rows.select("id", "label", "low", "high", picture=pl.col("sha256").replace_strict(pictures)).to_dicts()
+    data = {"config": config, "items": items, "key": json_digest(rows.select("id", "sha256").rows())}
+    return write_page("audit.html", path, config=config, data=data)
+
+
+@styled
+def audit_rates(
+    release: ReleaseLike, verdicts: PathLike, *, config: str | None = None, edges: Sequence[float] = ()
+) -> Finding:
+    """The share of wrong labels in each score interval, with Wilson's 95% interval. Unsure verdicts are left out."""
+    opened = as_release(release)
+    config, given = _read_verdicts(opened, Path(verdicts), config)
+    if not edges and {"low", "high"} <= set(given.columns):  # the page's own intervals
+        edges = (
+            pl.concat([given["low"], given["high"]])
+            .cast(pl.Float64, strict=False)
+            .drop_nulls()
+            .unique()
+            .sort()
+            .to_list()
+        )
+    table = _with_intervals(_scored_table(opened, config), edges).select("id", "low", "high")
+    verdict = pl.col("verdict")
+    rates = (
+        table.join(given.select("id", "verdict"), on="id", how="left")
+        .group_by("low", "high")
+        .agg(
+            images=pl.len(),
+            judged=verdict.is_in(["right", "wrong"]).sum(),
+            unsure=(verdict == "unsure").sum(),
+            wrong=(verdict == "wrong").sum(),
+        )
+        .with_columns(rate=pl.when(pl.col("judged") > 0).then(pl.col("wrong") / pl.col("judged")))
+        .with_columns(**wilson(pl.col("rate"), pl.col("judged")))
+        .sort("low")
+    )
+    figure, (panel,) = panels()
+    middle = (rates["low"] + rates["high"]) / 2
+    panel.vlines(middle, 100 * rates["interval_low"].to_numpy(), 100 * rates["interval_high"].to_numpy())
+    panel.plot(middle, 100 * rates["rate"].to_numpy(), "o")
+    panel.set(xlabel=SCORE, ylabel="wrong labels (%)", ylim=(-2, 102))
+    return Finding("audit", rates, figure)
+
+
+def apply_audit(
+    release: ReleaseLike,
+    verdicts: PathLike,
+    out: PathLike,
+    *,
+    config: str | None = None,
+    force: bool = False,
+    version: str | None = None,
+) -> Release:
+    """Write the next version, in which `wrong` rows are mislabeled and `right` rows are not, whatever the filter says."""
+    old = as_release(release)
+    config, given = _read_verdicts(old, Path(verdicts), config)
+    manifest = old._manifest.model_copy(deep=True, update={"version": choose_version(version, old.version)})
+    check_out(out)
+    tables, dataset = old._dataset_tables(), manifest.configs[config].dataset
+    table = (
+        tables[dataset]
+        if "verdict" in tables[dataset]
+        else tables[dataset].with_columns(verdict=pl.lit(None, pl.String))
+    )
+    tables[dataset] = table.update(given.filter(pl.col("verdict") != "unsure").select("id", "verdict"), on="id")
+    manifest.methods[f"audit of {dataset}"] = {
+        name: int((tables[dataset]["verdict"] == name).sum()) for name in _VERDICTS[:2]
+    }
+    assert manifest.thresholds
+    with temporary_pixels(old) as pixels:
+        return split_and_write(out, manifest, tables, manifest.thresholds, pixels if manifest.images else None, force)
+
+
+def _scored_table(release: Release, config: str) -> pl.DataFrame:
+    if release._manifest.model is None:
+        raise DgsplitsError(f"{release.name} has no scores to audit by. Make it with `dgsplits build`.")
+    return release.table(config)
+
+
+def _with_intervals(table: pl.DataFrame, edges: Sequence[float]) -> pl.DataFrame:
+    """The rows that lie within the edges, each with its interval's `low` and `high`."""
+    scores = table[SCORE].to_numpy()
+    if not edges:
+        edges = np.round(
+            MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(scores.min(), scores.max() + 1e-6), 8
+        ).tolist()
+    if len(edges) < 2 or list(edges) != sorted(set(edges)):
+        raise DgsplitsError("--edges must be two or more rising scores, as in 0,0.05,0.1.")
+    places, bounds = np.searchsorted(np.array(edges, np.float32), scores, "right") - 1, np.array(edges, float)
+    inside = (places >= 0) & (places < len(edges) - 1)
+    if not inside.any():
+        raise DgsplitsError(
+            f"No score lies within --edges. The scores run from {scores.min():.3f} to {scores.max():.3f}."
+        )
+    return table.filter(inside).with_columns(low=bounds[places[inside]], high=bounds[places[inside] + 1])
+
+
+def _read_verdicts(release: Release, path: Path, config: str | None) -> tuple[str, pl.DataFrame]:
+    given = read_table(path, ["id", "verdict"], ["config", "low", "high"])
+    require_values(given, path, ["id"])
+    given = given.drop_nulls("verdict").with_columns(pl.col("verdict").str.to_lowercase())
+    named = given["config"].drop_nulls().unique().to_list() if "config" in given else []
+    if len(named) > 1:
+        raise DgsplitsError(f"{path} has verdicts for several configs. Give each its own file.")
+    config = release._config(config or (named[0] if named else None))
+    faults = {
+        "the verdict is not right, wrong or unsure": ~pl.col("verdict").is_in(_VERDICTS),
+        f"the id is not in {config}": ~pl.col("id").is_in(_scored_table(release, config)["id"].implode()),
+        "the image has two different verdicts": pl.col("verdict").n_unique().over("id") > 1,
+    }
+    for fault, condition in faults.items():
+        if len(bad := given.filter(condition)):
+            raise DgsplitsError(f"{path}, line {examples(bad['line'])}: {fault} ({bad['id'][0]}: {bad['verdict'][0]}).")
+    return config, given.unique("id", maintain_order=True)

@@ -1,0 +1,1 @@
+"""Nearest neighbours in a pretraining corpus: images, clip-retrieval folders, or its service."""

@@ -1,0 +1,34 @@
+"""A folder of images as a corpus."""
+
+import logging
+from pathlib import Path
+
+import polars as pl
+
+from dgsplits.analysis.corpus.shards import Shards, write_shard
+from dgsplits.encoders.embed import Embedder
+from dgsplits.errors import DgsplitsError, examples
+from dgsplits.release.pixels import FilePixels
+from dgsplits.sources.inspection import inspect_files
+from dgsplits.sources.walk import is_image, walk
+
+logger = logging.getLogger(__name__)
+
+
+def embed_folder(root: Path, embedder: Embedder, out: Path) -> Shards:
+    """Write the images' embeddings to `out` in clip-retrieval's layout. Scraped data has bad files; they are named."""
+    names = [file for file in walk(root) if is_image(root, file)]
+    if not names:
+        raise DgsplitsError(f"The corpus {root} holds no images, no img_emb folder and no image.index.")
+    files = inspect_files("the corpus", pl.DataFrame({"name": names, "path": [f"{root}/{name}" for name in names]}))
+    good = files.filter(pl.col("problem").is_null())
+    if len(good) < len(files):
+        bad = files.filter(pl.col("problem").is_not_null())["name"]
+        logger.warning("Left %d unreadable file(s) out of the corpus: %s.", len(bad), examples(bad))
+    start = 0
+    for number, vectors in enumerate(
+        embedder.stream(good["sha256"].to_list(), FilePixels.of_source(good), "Encoding the corpus")
+    ):
+        write_shard(out, number, vectors, good["name"].slice(start, len(vectors)).to_list())
+        start += len(vectors)
+    return Shards(out)

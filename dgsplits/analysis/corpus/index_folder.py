@@ -1,0 +1,73 @@
+"""clip-retrieval's index folder: a faiss index, usually approximate, and `metadata/`."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dgsplits.analysis.corpus.search import Neighbors, check_width, exact_search, load_faiss
+from dgsplits.analysis.corpus.shards import Shards, row_names
+from dgsplits.analysis.distances import thin
+from dgsplits.errors import DgsplitsError, first_line
+from dgsplits.files import read_json
+
+logger = logging.getLogger(__name__)
+NOTES_FILE = "dgsplits_index.json"
+_RECALL_QUERIES = 500
+
+
+def read_notes(folder: Path) -> dict[str, Any]:
+    """What `dgsplits index` recorded; nothing for another tool's index."""
+    return read_json(folder / NOTES_FILE) if (folder / NOTES_FILE).is_file() else {}
+
+
+class IndexFolder:
+    def __init__(self, folder: Path) -> None:
+        faiss, path = load_faiss(), folder / "image.index"
+        try:
+            if path.is_dir():  # the lists stay on disk
+                self.index = faiss.read_index(str(path / "populated.index"), faiss.IO_FLAG_ONDISK_SAME_DIR)
+            else:
+                self.index = faiss.read_index(str(path), faiss.IO_FLAG_MMAP | faiss.IO_FLAG_READ_ONLY)
+        except RuntimeError as error:
+            raise DgsplitsError(f"{path} is not a faiss index: {first_line(error)[-200:]}") from error
+        if self.index.metric_type != faiss.METRIC_INNER_PRODUCT:
+            raise DgsplitsError(f"{path} does not rank by inner product, so its scores are not cosines.")
+        if lists := faiss.try_extract_index_ivf(self.index):
+            on_disk = faiss.downcast_InvertedLists(lists.invlists)
+            if hasattr(on_disk, "prefetch_nthread"):
+                on_disk.prefetch_nthread = 0  # its threads would read each probed list once more
+        self.folder, self.width, self.is_exact = folder, self.index.d, isinstance(self.index, faiss.IndexFlat)
+        self.shards = self._find_embeddings()
+
+    def search(self, queries: np.ndarray) -> Neighbors:
+        check_width(self.width, queries.shape[1])
+        cosines, rows = (values[:, 0] for values in self.index.search(queries, 1))
+        if (rows < 0).any():
+            raise DgsplitsError(
+                f"The index in {self.folder} found no neighbour for some images. It probes too few lists."
+            )
+        settings: dict[str, Any] = {
+            "search": "exact" if self.is_exact else "approximate",
+            "corpus_rows": self.index.ntotal,
+        }
+        vectors = (
+            self.shards.take(rows) if self.shards else self.index.reconstruct_batch(rows) if self.is_exact else None
+        )
+        if vectors is not None:
+            cosines = (queries * vectors).sum(1)  # free of the index's compression
+        if self.shards and not self.is_exact:
+            sample = thin(np.arange(len(queries)), _RECALL_QUERIES)
+            truth = exact_search(queries[sample], self.shards.blocks())[0][:, 0]
+            settings["recall"] = float(np.mean(cosines[sample] >= truth - 1e-5))
+            logger.info("Top-1 recall against exact search: %.3f, on %d images.", settings["recall"], len(sample))
+        elif not self.is_exact:
+            logger.warning("The index is approximate, and without its img_emb folder its recall cannot be measured.")
+        return Neighbors(cosines, row_names(self.folder, rows, self.index.ntotal), vectors, settings)
+
+    def _find_embeddings(self) -> Shards | None:
+        for folder in (self.folder, Path(read_notes(self.folder).get("embeddings") or self.folder)):
+            if (folder / "img_emb").is_dir() and (shards := Shards(folder)).size == self.index.ntotal:
+                return shards
+        return None

@@ -1,0 +1,47 @@
+"""Distances between two sets of feature vectors."""
+
+import numpy as np
+from scipy.spatial.distance import pdist
+from sklearn.metrics.pairwise import rbf_kernel
+
+from dgsplits.errors import DgsplitsError
+
+# MMD is quadratic in the rows, so larger sets are thinned to this many.
+MMD_ROWS = 2000
+
+
+def frechet_distance(first: np.ndarray, second: np.ndarray) -> float:
+    """Between Gaussians fitted to the rows. This is the square-rooted form; the usual FID is its square."""
+    a, b = (_checked(rows) for rows in (first, second))
+    # With C = R'R, the trace of (C1 C2)^(1/2) is the sum of the singular values of R1 R2'. That needs no matrix
+    # square root, so it stays exact with fewer rows than dimensions.
+    root_a, root_b = (np.linalg.qr((rows - rows.mean(0)) / np.sqrt(len(rows) - 1), mode="r") for rows in (a, b))
+    shared = np.linalg.svd(root_a @ root_b.T, compute_uv=False).sum()
+    squared = np.square(a.mean(0) - b.mean(0)).sum() + np.square(root_a).sum() + np.square(root_b).sum() - 2 * shared
+    return float(np.sqrt(max(squared, 0)))
+
+
+def mmd(first: np.ndarray, second: np.ndarray, bandwidth: float | None = None) -> float:
+    """The unbiased estimate of squared MMD under a Gaussian kernel, which can fall just below 0.
+
+    The default bandwidth is the median distance between rows. Give one to compare several pairs.
+    """
+    a, b = (_checked(thin(rows)) for rows in (first, second))
+    gamma = 1 / (2 * (bandwidth or median_distance(np.concatenate([a, b]))) ** 2)
+    within = [(rbf_kernel(rows, gamma=gamma).sum() - len(rows)) / (len(rows) * (len(rows) - 1)) for rows in (a, b)]
+    return float(sum(within) - 2 * rbf_kernel(a, b, gamma=gamma).mean())
+
+
+def median_distance(rows: np.ndarray) -> float:
+    return float(np.median(pdist(thin(rows, 1000)))) or 1.0
+
+
+def thin(rows: np.ndarray, most: int = MMD_ROWS) -> np.ndarray:
+    return rows if len(rows) <= most else rows[np.random.default_rng(0).choice(len(rows), most, replace=False)]
+
+
+def _checked(rows: np.ndarray) -> np.ndarray:
+    rows = np.asarray(rows, np.float64)
+    if rows.ndim != 2 or len(rows) < 2:
+        raise DgsplitsError("A distance needs at least two feature vectors on each side.")
+    return rows

@@ -1,0 +1,202 @@
+"""Commands that analyse a release and its runs."""
+
+import logging
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import dgsplits
+from dgsplits.cli import options as shared
+
+if TYPE_CHECKING:
+    from dgsplits.analysis import Finding
+
+logger = logging.getLogger(__name__)
+app = shared.group("Test the papers' hypotheses. Each command gives a table and a figure.")
+Figures = Annotated[
+    str | None, Option("--figures", metavar="DIR", help="Write each figure (PNG, PDF) and table (CSV) here.")
+]
+Scores = Annotated[list[str] | None, Option("--score", metavar="COLUMN", help="Repeatable. Default: every score.")]
+Predictions = Annotated[
+    list[str] | None, Argument(metavar="[PREDICTIONS]...", help="Tables, runs or folders of runs. Default: zero-shot.")
+]
+
+
+def present(finding: "Finding", figures: str | None) -> None:
+    print(finding)
+    if figures:
+        logger.info("Wrote %s.", ", ".join(map(str, finding.save(figures))))
+
+
+@app.command()
+def curves(
+    release: shared.ReleaseName,
+    predictions: Predictions = None,
+    config: shared.Config = None,
+    score: Scores = None,
+    bins: Annotated[int, Option(help="Equal-width bins.")] = 10,
+    equal_datasets: Annotated[bool, Option("--equal-datasets", help="Give each dataset the same weight.")] = False,
+    class_order: shared.ClassOrder = None,
+    partial: shared.Partial = False,
+    figures: Figures = None,
+) -> None:
+    """Accuracy in bins of each score."""
+    finding = dgsplits.analysis.accuracy_by_score(
+        release,
+        predictions or [],
+        config=config,
+        scores=score or [],
+        bins=bins,
+        equal_datasets=equal_datasets,
+        class_order=class_order,
+        partial=partial,
+    )
+    present(finding, figures)
+
+
+@app.command()
+def auroc(
+    release: shared.ReleaseName,
+    predictions: Predictions = None,
+    config: shared.Config = None,
+    score: Scores = None,
+    class_order: shared.ClassOrder = None,
+    partial: shared.Partial = False,
+    figures: Figures = None,
+) -> None:
+    """How well each score predicts a correct answer."""
+    present(
+        dgsplits.analysis.score_auroc(
+            release, predictions or [], config=config, scores=score or [], class_order=class_order, partial=partial
+        ),
+        figures,
+    )
+
+
+@app.command()
+def gap(
+    release: shared.ReleaseName,
+    predictions: Predictions = None,
+    config: shared.Config = None,
+    class_order: shared.ClassOrder = None,
+    partial: shared.Partial = False,
+    figures: Figures = None,
+) -> None:
+    """The IP-OOP gap as the threshold moves."""
+    present(
+        dgsplits.analysis.gap_by_threshold(
+            release, predictions or [], config=config, class_order=class_order, partial=partial
+        ),
+        figures,
+    )
+
+
+@app.command()
+def agreement(
+    release: shared.ReleaseName,
+    other: Annotated[str, Argument(metavar="OTHER", help="The same images under another backbone.")],
+    config: shared.Config = None,
+    figures: Figures = None,
+) -> None:
+    """How far two backbones' splits agree."""
+    present(dgsplits.analysis.split_agreement(release, other, config=config), figures)
+
+
+@app.command()
+def duplicates(
+    release: shared.ReleaseName,
+    config: shared.Config = None,
+    threshold: Annotated[float, Option(help="The least cosine.")] = 0.95,
+    figures: Figures = None,
+) -> None:
+    """Images with a near-duplicate in the pretraining corpus."""
+    present(dgsplits.analysis.near_duplicates(release, config=config, threshold=threshold), figures)
+
+
+@app.command()
+def experiment(
+    folder: Annotated[str, Argument(metavar="DIR", help="An experiment's sweep.")], figures: Figures = None
+) -> None:
+    """The result of one of the CWDG paper's four experiments."""
+    present(dgsplits.analysis.experiment(folder), figures)
+
+
+def similarity(
+    release: shared.ReleaseName,
+    out: shared.Out,
+    corpus: Annotated[
+        str | None, Option(metavar="FOLDER|URL", help="Images, or clip-retrieval's embeddings, index or service.")
+    ] = None,
+    sources: Annotated[bool, Option("--sources", help="Add the similarity to the other domains.")] = False,
+    model: Annotated[str | None, Option(metavar="M", help="The corpus's model. Default: the release's.")] = None,
+    index_name: Annotated[str | None, Option(metavar="NAME", help="Which of a service's indices.")] = None,
+    timeout: Annotated[float, Option(min=0.01, help="Seconds to wait for a service's answer.")] = 30.0,
+    images: shared.Images = None,
+    version: shared.Version = None,
+    figures: Figures = None,
+) -> None:
+    """Add each image's nearest neighbour, as a new version."""
+    result = dgsplits.analysis.similarity(
+        release,
+        out,
+        corpus=corpus,
+        sources=sources,
+        model=model,
+        index_name=index_name,
+        timeout=timeout,
+        images=images,
+        version=version,
+    )
+    present(result.finding, figures)
+    print(f"Wrote version {result.release.version} to {out}.")
+
+
+def index(
+    corpus: Annotated[str, Argument(metavar="CORPUS", help="A folder of images, or clip-retrieval's embeddings.")],
+    out: shared.Out,
+    model: Annotated[str | None, Option(metavar="M", help="The model that embeds, or embedded, the corpus.")] = None,
+    recall: Annotated[float, Option(help="The top-1 recall to reach.")] = 0.97,
+) -> None:
+    """Build an approximate index of a corpus, for `similarity`."""
+    shared.print_json(dgsplits.analysis.index_corpus(corpus, out, model=model, recall=recall))
+
+
+def shift(
+    release: shared.ReleaseName,
+    config: shared.Config = None,
+    backbone: Annotated[str | None, Option(metavar="B", help="Default: the model that scored the release.")] = None,
+    between: Annotated[
+        str, Option(metavar="domains|splits", help="splits: a CWDG release's train and test.")
+    ] = "domains",
+    target: Annotated[str | None, Option(metavar="DOMAIN", help="Measure from the sources together to this.")] = None,
+    source: Annotated[list[str] | None, Option(metavar="DOMAIN", help="Repeatable. Default: all the others.")] = None,
+    images: shared.Images = None,
+    figures: Figures = None,
+) -> None:
+    """Frechet distance and MMD between domains or splits."""
+    present(
+        dgsplits.analysis.shift(
+            release,
+            config=config,
+            backbone=backbone,
+            between=between,
+            target=target,
+            sources=source or [],
+            images=images,
+        ),
+        figures,
+    )
+
+
+def report(
+    release: shared.ReleaseName,
+    out: shared.Page,
+    runs: Annotated[list[str] | None, Option(metavar="DIR", help="A run, or a folder of runs. Repeatable.")] = None,
+    config: shared.Config = None,
+    images: shared.Images = None,
+    figures: Figures = None,
+) -> None:
+    """Write one offline HTML page about a release and its runs."""
+    print(
+        f"Wrote {dgsplits.analysis.report(release, out, runs=runs or [], config=config, images=images, figures=figures)}."
+    )

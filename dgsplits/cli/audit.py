@@ -1,0 +1,64 @@
+"""Commands that check labels by eye."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import dgsplits
+from dgsplits.cli import options as shared
+from dgsplits.cli.analyze import Figures, present
+from dgsplits.cli.make import print_release
+from dgsplits.errors import DgsplitsError
+
+app = shared.group("Check labels by eye, score interval by score interval.")
+Edges = Annotated[str | None, Option("--edges", metavar="A,B,...", help="The intervals' edges. Default: round steps.")]
+Verdicts = Annotated[str, Argument(metavar="VERDICTS", help="The page's file, or any table with id and verdict.")]
+
+
+def _numbers(edges: str | None) -> list[float]:
+    try:
+        return [float(edge) for edge in edges.split(",")] if edges else []
+    except ValueError as error:
+        raise DgsplitsError(f"--edges {edges} must be numbers, as in 0,0.05,0.1.") from error
+
+
+@app.command()
+def sample(
+    release: shared.ReleaseName,
+    out: shared.Page,
+    config: shared.Config = None,
+    per_interval: Annotated[int, Option(help="Images drawn from each interval.")] = 50,
+    edges: Edges = None,
+    seed: shared.Seed = 0,
+    images: shared.Images = None,
+) -> None:
+    """Write the page on which labels are marked right or wrong."""
+    page = dgsplits.analysis.audit_page(
+        release, out, config=config, per_interval=per_interval, edges=_numbers(edges), seed=seed, images=images
+    )
+    print(f"Open {page} in a browser, save its verdicts, then run: dgsplits audit rates {release} verdicts.jsonl")
+
+
+@app.command()
+def rates(
+    release: shared.ReleaseName,
+    verdicts: Verdicts,
+    config: shared.Config = None,
+    edges: Edges = None,
+    figures: Figures = None,
+) -> None:
+    """Print the share of wrong labels in each interval."""
+    present(dgsplits.analysis.audit_rates(release, verdicts, config=config, edges=_numbers(edges)), figures)
+
+
+@app.command()
+def apply(
+    release: shared.ReleaseName,
+    verdicts: Verdicts,
+    out: shared.Out,
+    config: shared.Config = None,
+    force: shared.Force = False,
+    version: shared.Version = None,
+) -> None:
+    """Write a new version in which the verdicts override the filter."""
+    print_release(dgsplits.analysis.apply_audit(release, verdicts, out, config=config, force=force, version=version))
