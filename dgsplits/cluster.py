@@ -13,7 +13,7 @@ from dgsplits.errors import DgsplitsError, first_line, import_extra
 @dataclass(frozen=True)
 class Cluster:
     ray: Any
-    worker_resources: dict[str, float]  # what one worker asks for: a GPU where there are any, or else a node's cores
+    worker_resources: dict[str, Any]  # what one worker asks for: a GPU where there are any, or else a node's cores
     worker_count: int
 
 

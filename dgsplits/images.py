@@ -14,24 +14,7 @@ MAX_PIXELS = 80_000_000
 # Resizing the short side of a thin strip to 224 would take gigabytes.
 MAX_ASPECT_RATIO = 1000
 MAX_FILE_BYTES = 512 * 2**20
-SUFFIXES = frozenset(
-    [
-        ".jpg",
-        ".jpeg",
-        ".jpe",
-        ".jfif",
-        ".png",
-        ".bmp",
-        ".gif",
-        ".tif",
-        ".tiff",
-        ".webp",
-        ".avif",
-        ".ppm",
-        ".pgm",
-        ".pbm",
-    ]
-)
+SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm"}
 
 # Pillow would otherwise hand an EPS file to Ghostscript, which runs it.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
@@ -131,7 +114,7 @@ def _is_deep(image: Image.Image) -> bool:
 
 def to_rgb(image: Image.Image) -> Image.Image:
     if _is_deep(image):
-        values = np.nan_to_num(np.asarray(image, dtype=np.float32))
+        values: np.ndarray = np.nan_to_num(np.asarray(image, dtype=np.float32))
         # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
         if image.mode.startswith("I;16") or values.max() > 255:
             values = values / 257

@@ -10,7 +10,7 @@ from dgsplits.release.read import ReleaseLike, as_release
 
 @styled
 def split_agreement(first: ReleaseLike, second: ReleaseLike, *, config: str | None = None) -> Finding:
-    """For each dataset in both releases: subset agreement, Cohen's kappa, OOP overlap and the scores' rank correlation."""
+    """For each shared dataset: subset agreement, Cohen's kappa, OOP overlap and the scores' rank correlation."""
     a, b = as_release(first), as_release(second)
     if not (a._manifest.model and b._manifest.model):
         raise DgsplitsError("Both releases need scores. Make them with `dgsplits build`.")
@@ -34,7 +34,7 @@ def split_agreement(first: ReleaseLike, second: ReleaseLike, *, config: str | No
                 "shared_rows": len(both),
                 "same_subset": (both["subset"] == both["subset_b"]).mean(),
                 "kappa": cohen_kappa_score(both["subset"], both["subset_b"]) if varies else None,
-                "oop_jaccard": (in_a & in_b).sum() / either if (either := (in_a | in_b).sum()) else None,
+                "oop_jaccard": (in_a & in_b).filter(in_a | in_b).mean(),
                 "spearman": both.select(pl.corr("alignment_score", "alignment_score_b", method="spearman")).item(),
             }
         )

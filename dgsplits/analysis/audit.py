@@ -97,7 +97,7 @@ def apply_audit(
     force: bool = False,
     version: str | None = None,
 ) -> Release:
-    """Write the next version, in which `wrong` rows are mislabeled and `right` rows are not, whatever the filter says."""
+    """Write the next version, in which `wrong` rows are mislabeled and `right` rows are not, whatever the filter."""
     old = as_release(release)
     config, given = _read_verdicts(old, Path(verdicts), config)
     manifest = old._manifest.model_copy(deep=True, update={"version": choose_version(version, old.version)})

@@ -88,9 +88,14 @@ def binned(answers: pl.DataFrame, scores: Sequence[str] = (), bins: int = 10, eq
         )
         places = table["bin"].to_numpy()
         table = table.select(
-            pl.lit(score).alias("score"), "method", pl.Series("from", edges[places]), pl.Series("to", edges[places + 1]),
-            "rows", "accuracy", **wilson(pl.col("accuracy"), pl.col("size")),
-        )  # fmt: skip
+            pl.lit(score).alias("score"),
+            "method",
+            pl.Series("from", edges[places]),
+            pl.Series("to", edges[places + 1]),
+            "rows",
+            "accuracy",
+            **wilson(pl.col("accuracy"), pl.col("size")),
+        )
         counts = panel.twinx()
         counts.hist(answers.unique(["config", "id"])[score], edges, color="0.5", alpha=0.15)
         counts.set_ylabel("images", color="0.45")

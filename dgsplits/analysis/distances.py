@@ -15,7 +15,7 @@ def frechet_distance(first: np.ndarray, second: np.ndarray) -> float:
     a, b = (_checked(rows) for rows in (first, second))
     # With C = R'R, the trace of (C1 C2)^(1/2) is the sum of the singular values of R1 R2'. That needs no matrix
     # square root, so it stays exact with fewer rows than dimensions.
-    root_a, root_b = (np.linalg.qr((rows - rows.mean(0)) / np.sqrt(len(rows) - 1), mode="r") for rows in (a, b))
+    root_a, root_b = (np.asarray(np.linalg.qr(r - r.mean(0), mode="r")) / np.sqrt(len(r) - 1) for r in (a, b))
     shared = np.linalg.svd(root_a @ root_b.T, compute_uv=False).sum()
     squared = np.square(a.mean(0) - b.mean(0)).sum() + np.square(root_a).sum() + np.square(root_b).sum() - 2 * shared
     return float(np.sqrt(max(squared, 0)))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import combinations
 from os import fspath
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -50,7 +51,7 @@ def shift(
     names, model = list(features), embedder.engine.model.name
     bandwidth = median_distance(np.concatenate(list(features.values())))
     squared = "fid" if "inception_v3" in model.lower() else "frechet_squared"
-    rows = []
+    rows: list[dict[str, Any]] = []
     for a, b in combinations(names, 2):
         distance = frechet_distance(features[a], features[b])
         sizes = {"rows_a": len(features[a]), "rows_b": len(features[b])}

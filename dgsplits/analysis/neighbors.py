@@ -115,7 +115,7 @@ def near_duplicates(release: ReleaseLike, *, config: str | None = None, threshol
     panel.hist(table["perceptual_similarity"], 50, log=True)
     panel.axvline(threshold, color="C3")
     panel.set(xlabel="perceptual_similarity", ylabel="images")
-    note = f"{len(close):,} of {len(table):,} images are at {threshold} or above. What counts as a duplicate depends on the model."
+    note = f"{len(close):,} of {len(table):,} images reach {threshold}. The right threshold depends on the model."
     return Finding("near_duplicates", close.select("id", "neighbor_id", "perceptual_similarity"), figure, [note])
 
 

@@ -83,7 +83,7 @@ def build_classifier(model: Model, settings: Settings, width: int, classes: int)
     # Frozen embeddings get entries of about 1 whatever the model, so that one learning rate suits them all.
     feature_norm = 1.0 if settings.head == "text" else math.sqrt(width) if settings.frozen else None
     return Classifier(
-        Tower(nn.Identity()) if settings.frozen else model.tower.to(memory_format=torch.channels_last),  # type: ignore[call-overload]
+        Tower(nn.Identity()) if settings.frozen else model.tower.to(memory_format=torch.channels_last),
         width,
         classes,
         bottleneck=settings.bottleneck,

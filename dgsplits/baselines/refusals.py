@@ -58,10 +58,16 @@ def _training_faults(method: Method, settings: Settings, options: Mapping[str, A
         if settings.batch_size < part.min_batch * count:
             yield f"{part.name} needs a --batch-size of at least {part.min_batch} in each process."
         if (wait := part.starts_after(options[part.name])) >= settings.steps:
-            yield f"{part.name} would never start: it waits {wait} steps, and the run has {settings.steps}. Raise --steps."
+            yield (
+                f"{part.name} would never start: it waits {wait} steps, and the run has {settings.steps}. "
+                "Raise --steps."
+            )
     evaluations = len({1, settings.steps, *range(settings.eval_every, settings.steps, settings.eval_every)})
     if method.averager is Swad and evaluations < (patience := options["swad"].start_patience):
-        yield f"swad would never start: it needs {patience} evaluations, and the run has {evaluations}. Lower --eval-every."
+        yield (
+            f"swad would never start: it needs {patience} evaluations, and the run has {evaluations}. "
+            "Lower --eval-every."
+        )
 
 
 def _selection_faults(method: Method, settings: Settings, rows: Partition) -> Iterator[str]:

@@ -198,5 +198,6 @@ def report(
 ) -> None:
     """Write one offline HTML page about a release and its runs."""
     print(
-        f"Wrote {dgsplits.analysis.report(release, out, runs=runs or [], config=config, images=images, figures=figures)}."
+        "Wrote "
+        f"{dgsplits.analysis.report(release, out, runs=runs or [], config=config, images=images, figures=figures)}."
     )

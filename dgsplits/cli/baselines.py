@@ -71,7 +71,7 @@ def train(
         raise DgsplitsError(f"{twice.pop()} is given both by its flag and by --set. Keep one.")
     result = dgsplits.baselines.train(release, method, out, config=config, images=images, settings=settings | given)
     if processes.rank() == 0:
-        title = f"{result['method']}: step {result['selected_step']}, selection by {result['selection']}. The run is in {out}."
+        title = f"{result['method']}: step {result['selected_step']}, selection by {result['selection']}, in {out}"
         shared.print_json(result) if json else print(f"{title}\n{format_scores(result)}")
     processes.leave()
 
@@ -81,6 +81,7 @@ def sweep(
     file: Annotated[str, Argument(metavar="FILE", help="A sweep file.")],
     out: shared.Out,
     release: Annotated[str | None, Option("--release", metavar="RELEASE", help="In place of the file's.")] = None,
+    set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="In place of the file's. Repeatable.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="List the runs, and train nothing.")] = False,
     jobs: Annotated[int | None, Option(min=1, help="Runs at once. Default: one for each GPU.")] = None,
     ray: shared.Ray = None,
@@ -88,14 +89,15 @@ def sweep(
     plugin: Plugins = None,
 ) -> None:
     """Run, or resume, every run of a sweep file."""
+    settings = shared.pairs("--set", set)
     if dry_run:
         _load(plugin)
-        runs = dgsplits.baselines.plan(file, release=release)
+        runs = dgsplits.baselines.plan(file, release=release, settings=settings)
         print("\n".join(run.folder for run in runs))
         logger.info("%d runs.", len(runs))
         return
     result = dgsplits.baselines.sweep(
-        file, out, release=release, images=images, plugins=plugin or [], jobs=jobs, ray=ray
+        file, out, release=release, settings=settings, images=images, plugins=plugin or [], jobs=jobs, ray=ray
     )
     print(result)
     if result.failed:

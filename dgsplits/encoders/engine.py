@@ -10,7 +10,7 @@ from torch import Tensor
 
 from dgsplits.encoders.cpu_linear import Int8Linear, OneDnnLinear
 from dgsplits.encoders.model import Model, default_device
-from dgsplits.encoders.on_device import DevicePreprocessor, Uploader
+from dgsplits.encoders.on_device import CAN_DECODE, DevicePreprocessor, Uploader
 from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.images import DECODER_VERSION, decode
 from dgsplits.workers import map_ahead
@@ -42,7 +42,7 @@ class Engine:
         self.device = torch.device("cpu") if precision == "int8" else default_device()
         is_cuda = self.device.type == "cuda"
         if on_device is None:
-            on_device = is_cuda and precision != "fp32"
+            on_device = is_cuda and precision != "fp32" and CAN_DECODE
         self.preprocessor = DevicePreprocessor(model, self.device) if on_device and model.geometry else None
         size = sum(parameter.numel() for parameter in model.tower.parameters())
         self.batch_size = _CUDA_BATCH if is_cuda else min(128, max(2, _CPU_BATCH_PARAMETERS // max(size, 1)))

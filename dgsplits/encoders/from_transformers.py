@@ -67,7 +67,7 @@ def load_transformers(checkpoint: Checkpoint) -> Model:
 def _load_network(checkpoint: Checkpoint) -> Any:
     config = AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=False)
     # A ViT classifier's checkpoint has no pooler, and transformers would draw a random one.
-    options = {"add_pooling_layer": False} if config.model_type in ("vit", "deit") else {}
+    options: dict[str, Any] = {"add_pooling_layer": False} if config.model_type in ("vit", "deit") else {}
     if not checkpoint.weights:
         return AutoModel.from_config(config, dtype=torch.float32, trust_remote_code=False, **options).eval()
     network, loading = AutoModel.from_pretrained(
@@ -80,10 +80,14 @@ def _load_network(checkpoint: Checkpoint) -> Any:
 
 def _text_tower(network: Any, checkpoint: Checkpoint) -> TextTower:
     def encode(texts: Sequence[str]) -> Tensor:
-        with _quiet():
-            tokenizer = AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=False)
-        if len(tokenizer) <= len(tokenizer.all_special_ids):  # what transformers builds from no files
-            raise DgsplitsError(f"--model {checkpoint.name} has no tokenizer files. Save the tokenizer beside it.")
+        unusable = DgsplitsError(f"--model {checkpoint.name} has no usable tokenizer. Save one beside its weights.")
+        try:
+            with _quiet():
+                tokenizer = AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=False)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            raise unusable from error
+        if len(tokenizer) <= len(tokenizer.all_special_ids):  # what transformers builds for CLIP from no files
+            raise unusable
         # SigLIP pools the last position, so anything but full-length padding changes its embeddings.
         length = network.config.text_config.max_position_embeddings
         tokens = tokenizer(list(texts), padding="max_length", max_length=length, truncation=True, return_tensors="pt")

@@ -7,13 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
-from torchvision.io import ImageReadMode, decode_jpeg
+from torchvision import io
 
 from dgsplits.encoders.model import Model
 from dgsplits.images import decode, plain_jpeg_pixels
 
 # A batch of larger JPEGs, decoded at once, could fill the device.
 _MAX_DEVICE_PIXELS = 4_000_000
+# torchvision has announced that its decoders will go; without them, decoding stays on the CPU.
+CAN_DECODE = hasattr(io, "decode_jpeg")
 
 
 class Uploader:
@@ -69,9 +71,9 @@ class DevicePreprocessor:
 
     def _decode(self, files: list[Tensor]) -> list[Tensor]:
         try:
-            return decode_jpeg(files, ImageReadMode.RGB, self.device) if files else []
+            return io.decode_jpeg(files, io.ImageReadMode.RGB, self.device) if files else []
         except RuntimeError:  # nvJPEG refuses some rare but valid encodings
-            return [decode_jpeg(file, ImageReadMode.RGB).to(self.device) for file in files]
+            return [io.decode_jpeg(file, io.ImageReadMode.RGB).to(self.device) for file in files]
 
     def _resize(self, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]

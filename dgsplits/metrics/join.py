@@ -26,7 +26,8 @@ def name_predictions(predictions: pl.Series, classes: Sequence[str], class_order
             if is_index.all():
                 raise DgsplitsError(
                     f"The predictions are numbers ({examples(unknown, 3)}), and code bases number classes differently. "
-                    "Add --class-order release for sorted order, or --class-order FILE with your class names, one a line."
+                    "Add --class-order release for sorted order, or --class-order FILE with your class "
+                    "names, one a line."
                 )
             raise DgsplitsError(
                 f"Unknown class {examples(unknown)} in the predictions. Classes: {examples(classes, 12)}."

@@ -66,7 +66,14 @@ def cwdg(
             _plan({source.name: source.listing.rows for source in listed}, named, seeds)  # fail before the long work
             checked = check_sources(listed, skip_bad)
             datasets = {source.name: describe_source(source) for source in checked}
-            manifest = Manifest.model_construct(images=True, decoder_version=DECODER_VERSION, datasets=datasets)
+            manifest = Manifest.model_construct(
+                kind="cwdg",
+                version=version,
+                configs={},
+                images=True,
+                decoder_version=DECODER_VERSION,
+                datasets=datasets,
+            )
             tables = {source.name: source.rows for source in checked}
             readers = {source.name: FilePixels.of_source(source.rows).for_release for source in checked}
         changes = {
@@ -91,7 +98,7 @@ def _as_parent(sources: Any) -> Release | None:
 
 def _read_assignments(given: Sequence[PathLike]) -> dict[str, Assignment]:
     named: dict[str, Assignment] = {}
-    for entry in dict.fromkeys(map(fspath, given)):
+    for entry in dict.fromkeys(fspath(entry) for entry in given):
         if entry not in PAPER_ASSIGNMENTS and not Path(entry).is_file():
             raise DgsplitsError(f"--assignment {entry} is neither one of {', '.join(PAPER_ASSIGNMENTS)} nor a file.")
         name = slug(Path(entry).stem, "custom")

@@ -48,7 +48,7 @@ def resplit(
         if needs_evidence:
             from dgsplits.pipelines.features import release_embedder
 
-            tables = add_evidence(manifest, tables, release_embedder(old, model and fspath(model)), pixels)
+            tables = add_evidence(manifest, tables, release_embedder(old, fspath(model) if model else None), pixels)
         rule = choose_rule(
             tables, thresholds, model=manifest.model.model_dump(), prompts=manifest.prompt, filter=filter, column=by
         )

@@ -18,7 +18,8 @@ UNKNOWN_TERMS = "The images belong to their owners; dgsplits knows nothing of th
 
 
 def card_header(manifest: Manifest) -> dict[str, Any]:
-    configs, infos = [], []
+    configs: list[dict[str, Any]] = []
+    infos = []
     for name, config in manifest.configs.items():
         dataset = manifest.datasets[config.dataset]
         content = {split: [manifest.files[file] for file in files] for split, files in config.splits.items()}
@@ -42,13 +43,14 @@ def card_header(manifest: Manifest) -> dict[str, Any]:
 
 def render_card(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> str:
     default = next(iter(manifest.configs))
-    split = list(manifest.configs[default].splits)[0]
+    split = next(iter(manifest.configs[default].splits))
     title = "IP/OOP splits" if manifest.kind == "ipoop" else "Class-wise domain generalization splits"
     sections = [
         f"---\n{yaml.safe_dump(card_header(manifest), sort_keys=False)}---",
         manifest.description.strip() or f"# {title}",
         f"Version {manifest.version}, built with dgsplits {markdown_text(manifest.dgsplits_version)}.",
-        f'```python\nfrom datasets import load_dataset\n\nload_dataset(folder_or_repo, "{default}", split="{split}")\n```',
+        "```python\nfrom datasets import load_dataset",
+        f'load_dataset(folder_or_repo, "{default}", split="{split}")\n```',
         'Splits are disjoint, so `split="all"` is the whole dataset. An empty split is left out.',
         "## Method",
         *_method(manifest),

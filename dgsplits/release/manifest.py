@@ -11,7 +11,6 @@ from dgsplits.errors import DgsplitsError
 from dgsplits.files import read_json
 from dgsplits.names import CONFIG_NAME
 from dgsplits.splits.rule import Rule
-from dgsplits.workers import chunks
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "release.json"
@@ -115,6 +114,6 @@ def config_digest(table: pl.DataFrame) -> str:
 def _digest(table: pl.DataFrame, columns: list[str]) -> str:
     lines = table.select(pl.concat_str(pl.col(columns).fill_null(""), separator="\t")).to_series().sort()
     digest = hashlib.sha256()
-    for some in chunks(lines, 50_000):  # type: ignore[arg-type]
-        digest.update("".join(f"{line}\n" for line in some).encode())
+    for some in lines.to_frame().iter_slices(50_000):
+        digest.update("".join(f"{line}\n" for line in some.to_series()).encode())
     return digest.hexdigest()

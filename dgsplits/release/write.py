@@ -70,18 +70,20 @@ def _write_dataset(
         config.digest = config_digest(placed)
     places = table.select(pl.concat_str(map(split_of, configs), separator=",")).to_series()
     (folder / "data" / name).mkdir(parents=True)
-    written = []
+    written, schema = [], features(dataset.columns, dataset.classes).arrow_schema
     with progress(f"Writing {name}", len(table)) as bar:
         for number, place in enumerate(places.unique().sort()):
             stem = f"data/{name}/{place if len(configs) == 1 else f'group{number:03d}'}"
-            paths = _write_shards(folder, stem, _row_groups(table.filter(places == place), dataset, read, bar))
+            paths = _write_shards(
+                folder, stem, schema, _row_groups(table.filter(places == place), dataset, schema, read, bar)
+            )
             for config, split in zip(configs, place.split(","), strict=True):
                 config.splits[split] += paths
             written += paths
     return written
 
 
-def _write_shards(folder: Path, stem: str, row_groups: Iterator[pa.Table]) -> list[str]:
+def _write_shards(folder: Path, stem: str, schema: pa.Schema, row_groups: Iterator[pa.Table]) -> list[str]:
     def numbered() -> Iterator[tuple[int, pa.Table]]:
         shard = size = 0
         for group in row_groups:
@@ -90,21 +92,19 @@ def _write_shards(folder: Path, stem: str, row_groups: Iterator[pa.Table]) -> li
             size += group.nbytes
             yield shard, group
 
-    paths = []
+    paths, scalars = [], [name for name in schema.names if name != "image"]
+    options = {"use_dictionary": scalars, "write_statistics": scalars, "write_page_index": True}
     for shard, groups in groupby(numbered(), key=lambda pair: pair[0]):
         paths.append(f"{stem}-{shard:05d}.parquet")
-        _, first = next(groups)
-        scalars = [name for name in first.column_names if name != "image"]
-        options = {"use_dictionary": scalars, "write_statistics": scalars, "write_page_index": True}
-        with pq.ParquetWriter(folder / paths[-1], first.schema, **options) as writer:
-            writer.write_table(first)
+        with pq.ParquetWriter(folder / paths[-1], schema, **options) as writer:
             for _, group in groups:
                 writer.write_table(group)
     return paths
 
 
-def _row_groups(rows: pl.DataFrame, dataset: DatasetInfo, read: Reader | None, bar: tqdm) -> Iterator[pa.Table]:
-    schema = features(dataset.columns, dataset.classes).arrow_schema
+def _row_groups(
+    rows: pl.DataFrame, dataset: DatasetInfo, schema: pa.Schema, read: Reader | None, bar: tqdm
+) -> Iterator[pa.Table]:
     rows = rows.with_columns(
         pl.Series(name, class_indices(rows[name], dataset.classes)) for name in CLASS_COLUMNS if name in rows
     )

@@ -42,9 +42,11 @@ def read_annotated_folder(root: Path, annotations: list[Path], images: list[str]
 
 
 def _listing(frames: set[Frame], root: Path, by_name: Mapping[str, str]) -> Listing:
-    return Listing.of(
+    listing = Listing.of(
         (f"{root}/{by_name.get(name, name)}", domain, label, name) for domain, label, name in sorted(frames)
     )
+    listing.known = "terra_incognita"
+    return listing
 
 
 def _frames(path: Path) -> set[Frame]:

@@ -1,9 +1,9 @@
 """A folder of `<domain>/<class>/<image>`, and the variations on it that DomainBed and Dassl ship."""
 
 import logging
-import os
+import posixpath
 from collections import Counter
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.sources.listing import Listing
@@ -44,7 +44,7 @@ def _find_layout(root: Path, images: list[str]) -> tuple[str, int | None]:
     depth = Counter(image.count("/") for image in images).most_common(1)[0][0]
     folders = [path.split("/") for path in {image.rpartition("/")[0] for image in images if image.count("/") == depth}]
     if depth >= 2:
-        wrapper = list(os.path.commonprefix([parts[: depth - 2] for parts in folders]))
+        wrapper = PurePosixPath(posixpath.commonpath(["/".join(parts[: depth - 2]) for parts in folders])).parts
         prefix, levels = "".join(f"{name}/" for name in wrapper), depth - len(wrapper)
         if levels == 2:
             return prefix, None

@@ -21,6 +21,7 @@ class Listing:
     rows: pl.DataFrame
     problems: list[tuple[str, str]] = field(default_factory=list)  # a file that cannot be a row, and why
     settings: dict[str, int | str] = field(default_factory=dict)  # what else is needed to make these rows again
+    known: str | None = None  # set by a reader that can tell which dataset this is
 
     @classmethod
     def of(cls, rows: Iterable[tuple[str, str, str, str | None]]) -> "Listing":

@@ -67,7 +67,7 @@ def list_source(name: str | None, where: Any, options: SourceOptions, scratch: P
         return stem, _list_tree(name or stem, unpacked, options, work)
     if camera_traps.is_annotation_file(path):
         image_root = Path(options.image_root) if options.image_root else None
-        return "terra_incognita", camera_traps.read_annotation_file(path, image_root)
+        return stem, camera_traps.read_annotation_file(path, image_root)
     if not path.name.lower().removesuffix(".gz").endswith(TABLE_SUFFIXES):
         raise DgsplitsError(f"{path} is neither a zip or tar file nor a CSV, TSV, JSON Lines or Parquet manifest.")
     return stem, read_manifest(path, options)

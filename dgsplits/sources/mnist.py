@@ -74,6 +74,7 @@ def _colored(pixels: np.ndarray, digit: int, domain: str, coin: Coin) -> tuple[I
 def _shortcut(pixels: np.ndarray, digit: int, domain: str, coin: Coin) -> tuple[Image.Image, int]:
     """The background gives the digit away: by its shade, or by the direction and width of its stripes."""
     rows, columns = np.indices(pixels.shape)
+    background: np.ndarray
     if domain == "textured":
         across = (rows, columns, rows + columns, rows - columns, rows + 2 * columns)[digit % 5]
         background = 120 * (across // (2 + 2 * (digit // 5)) % 2)

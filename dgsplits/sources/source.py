@@ -45,7 +45,9 @@ def list_sources(sources: Any, options: SourceOptions, scratch: Path) -> list[Li
             raise DgsplitsError(f"The source {given_name or fallback} has no images.")
         unused_renames -= set(match_names(listing.rows["label"].unique(), options.rename).values())
         rows = tidy_names(listing.rows, options.rename)
-        known = recognise(given_name or fallback, rows["domain"].unique().to_list(), rows["label"].unique().to_list())
+        known = recognise(
+            listing.known or given_name or fallback, rows["domain"].unique().to_list(), rows["label"].unique().to_list()
+        )
         name = given_name or (known.name if known else fallback)
         if name.casefold() in [source.name.casefold() for source in listed]:
             raise DgsplitsError(f"Two sources are called {name!r}. Give each its own name, as in NAME=PATH.")

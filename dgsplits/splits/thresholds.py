@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 Cuts = tuple[float | None, float | None, float | None]
 Thresholds = str | Sequence[float | None] | None
 OOP_SHARE = 0.15
-WRONG_LABEL_CUT = 0.5
+WRONG_LABEL_CUT = 0.4
 PRESET_PROMPT = "a photo of a {}"
 
 
@@ -47,7 +47,7 @@ def parse_thresholds(thresholds: Thresholds, column: str = SCORE) -> Cuts | Lite
         low, split, high = (None if str(part).strip().lower() == "none" else float(str(part)) for part in parts)
     except (ValueError, TypeError) as error:
         raise DgsplitsError(
-            f"--thresholds {thresholds} is neither 'quantile' nor LOW,SPLIT,HIGH, as in 0.15,0.21,0.4 or none,0.05,none."
+            f"--thresholds {thresholds} must be 'quantile' or LOW,SPLIT,HIGH, as in 0.15,0.21,0.4 or none,0.05,none."
         ) from error
     if not all(-1 <= cut <= 1 for cut in (low, split, high) if cut is not None):
         raise DgsplitsError(f"--thresholds {thresholds}: scores are cosines, so each must lie between -1 and 1.")
@@ -90,7 +90,7 @@ def balanced_quantile(scores: Sequence[pl.Series], share: float = OOP_SHARE) -> 
     values = np.concatenate([series.to_numpy() for series in scores])
     weights = np.concatenate([np.full(len(series), 1 / len(series) / len(scores)) for series in scores])
     order = np.argsort(values, kind="stable")
-    place = np.searchsorted(np.cumsum(weights[order]), share + 1e-9, side="right")
+    place = int(np.searchsorted(np.cumsum(weights[order]), share + 1e-9, side="right"))
     # The shortest decimal that gives this float32 back.
     return float(str(np.float32(values[order[min(place, len(values) - 1)]])))
 

@@ -15,7 +15,9 @@ from scipy.special import log_softmax, softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-SETTINGS = {"folds": 5, "probe_c": 30.0, "neighbors": 10, "max_reference_rows": 100_000}
+SETTINGS = {"folds": 5, "probe_c": 30.0, "neighbors": 10, "max_reference_rows": 100_000, "even_noise_rows": 300}
+_ROUNDS = 6
+_FIRST_TRUST, _TRUST_BOUNDS = (2.0, 0.5, 2.0), ((0, 4), (0, 2), (0, 8))  # probe, zero-shot, neighbours
 _MAX_FIT_VALUES = 5_000_000
 _CHUNK_ROWS = 512
 
@@ -34,9 +36,9 @@ def weigh_evidence(
         return np.stack([np.log(probe[rows]), log_softmax(images[rows] @ scaled_texts.T, axis=1), votes[rows]], axis=-1)
 
     fitted = reference[: _MAX_FIT_VALUES // len(classes)]
-    trust, noise = _fit_trust(witnesses(fitted), labels[fitted])
+    trust, confusion = _fit_noise(witnesses(fitted), labels[fitted])
     verdicts = [
-        _judge(witnesses(rows), labels[rows], trust, noise)
+        _judge(witnesses(rows), labels[rows], trust, confusion)
         for rows in np.array_split(np.arange(len(labels)), -(-len(labels) // _CHUNK_ROWS))
     ]
     wrong, suggested = (np.concatenate(parts) for parts in zip(*verdicts, strict=True))
@@ -83,30 +85,41 @@ def _neighbor_votes(
     return votes
 
 
-def _fit_trust(witnesses: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
-    """The witnesses' weights and the rate of wrong labels that best explain the labels given."""
-    rows, others = np.arange(len(labels)), witnesses.shape[1] - 1
+def _fit_noise(witnesses: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """By expectation-maximisation: the witnesses' weights, and how often each true class (row) gets each label.
 
-    def cost(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        trust, noise = parameters[:-1], parameters[-1]
-        belief = softmax(witnesses @ trust, axis=1)
-        own = belief[rows, labels]
-        chance = (1 - noise) * own + noise * (1 - own) / others
-        own_slope = own[:, None] * (witnesses[rows, labels] - np.einsum("rc,rcw->rw", belief, witnesses))
-        slopes = np.column_stack([(1 - noise - noise / others) * own_slope, (1 - own) / others - own])
-        return -np.log(chance).mean(), -(slopes / chance[:, None]).mean(0)
+    One rate for all classes would mistake a systematic error for a doubtful classifier, and find nothing.
+    """
+    count, trust = witnesses.shape[1], np.array(_FIRST_TRUST)
 
-    fit = minimize(cost, [1.0, 0.2, 1.0, 0.05], jac=True, bounds=[(0, 4), (0, 2), (0, 8), (1e-4, 0.3)])
-    return fit.x[:-1], float(fit.x[-1])
+    def even(noise: float) -> np.ndarray:
+        return np.where(np.eye(count), 1 - noise, noise / (count - 1))
+
+    def cost(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        belief = softmax(witnesses @ weights, axis=1)
+        joint = belief * confusion.T[labels]
+        chance = joint.sum(1, keepdims=True)
+        return -np.log(chance).mean(), np.einsum("rc,rcw->w", belief - joint / chance, witnesses) / len(labels)
+
+    confusion = even(0.05)
+    for is_first in [True] + [False] * (_ROUNDS - 1):
+        trust = trust if is_first else minimize(cost, trust, jac=True, bounds=_TRUST_BOUNDS).x
+        counts = _posterior(witnesses, labels, trust, confusion).T @ np.eye(count)[labels]
+        confusion = counts + SETTINGS["even_noise_rows"] * even(np.clip(1 - counts.trace() / len(labels), 1e-4, 0.3))
+        confusion /= confusion.sum(1, keepdims=True)
+    return trust, confusion
 
 
-def _judge(witnesses: np.ndarray, labels: np.ndarray, trust: np.ndarray, noise: float) -> tuple[np.ndarray, np.ndarray]:
-    """The chance that each label is wrong, and the likeliest class."""
-    rows, others = np.arange(len(labels)), witnesses.shape[1] - 1
-    belief = softmax(witnesses @ trust, axis=1)
-    own, flipped = belief[rows, labels], noise * (1 - belief[rows, labels]) / others
-    wrong = flipped / (flipped + (1 - noise) * own)
+def _posterior(witnesses: np.ndarray, labels: np.ndarray, trust: np.ndarray, confusion: np.ndarray) -> np.ndarray:
+    return softmax(witnesses @ trust + np.log(confusion.T[labels]), axis=1)
+
+
+def _judge(
+    witnesses: np.ndarray, labels: np.ndarray, trust: np.ndarray, confusion: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The chance that each label is wrong, and the class that the witnesses favour."""
+    rows, suggested = np.arange(len(labels)), (witnesses @ trust).argmax(1)
+    wrong = 1 - _posterior(witnesses, labels, trust, confusion)[rows, labels]
     # No witness convicts alone: two must prefer the very class that is suggested.
-    suggested = belief.argmax(1)
     agreeing = (witnesses[rows, suggested] > witnesses[rows, labels]).sum(1)
     return np.where(agreeing >= 2, wrong, 0), suggested

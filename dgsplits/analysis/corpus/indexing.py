@@ -80,7 +80,8 @@ def _fill(faiss: Any, shards: Shards, folder: Path) -> None:
     )
     index.train(shards.take(np.sort(sample)))
     folder.mkdir()
-    parts, start = [], 0
+    parts: list[Path] = []
+    start = 0
     with progress("Indexing", shards.size, "row") as bar:
         for block in shards.blocks():
             index.add_with_ids(block, np.arange(start, start + len(block)))

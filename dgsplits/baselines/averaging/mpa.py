@@ -17,7 +17,10 @@ class Mpa(Averager):
     """The mean of the weights after updates `burn_in - 1` onwards."""
 
     name = "mpa"
-    paper = "Arpit et al., Ensemble of Averages: Improving Model Selection and Boosting Performance in Domain Generalization"
+    paper = (
+        "Arpit et al., Ensemble of Averages: Improving Model Selection and Boosting Performance in Domain "
+        "Generalization"
+    )
     options_type = MpaOptions
 
     @classmethod

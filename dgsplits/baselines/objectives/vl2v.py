@@ -17,7 +17,10 @@ class Vl2vOptions(Options):
 
 class Vl2vSd(Objective):
     name = "vl2v-sd"
-    paper = "Addepalli et al., Leveraging Vision-Language Models for Improving Domain Generalization in Image Classification"
+    paper = (
+        "Addepalli et al., Leveraging Vision-Language Models for Improving Domain Generalization in "
+        "Image Classification"
+    )
     options_type = Vl2vOptions
     needs = ("text", "backbone", "pretrained", "fixed head")
 

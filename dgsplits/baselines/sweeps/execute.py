@@ -2,11 +2,12 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import fspath
 from pathlib import Path
 from statistics import mean
+from typing import Any
 
 from dgsplits.baselines import processes
 from dgsplits.baselines.registry import load_plugin
@@ -43,6 +44,7 @@ def sweep(
     out: PathLike,
     *,
     release: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
     images: PathLike | None = None,
     plugins: Sequence[PathLike] = (),
     jobs: int | None = None,
@@ -50,13 +52,14 @@ def sweep(
 ) -> SweepResult:
     """Run every run of a sweep file that `out` does not yet hold.
 
+    `release` and `settings` take the place of the file's.
     `jobs` runs train at once: by default one for each GPU. `plugins` are Python files that register methods.
     """
     if processes.world_size() > 1:
         raise DgsplitsError("A sweep gives each GPU its own runs. Start it without torchrun.")
     for plugin in plugins:
         load_plugin(plugin)
-    description = read_sweep_file(Path(file))
+    description = read_sweep_file(Path(file), settings)
     opened = Release(release_of(description, release))
     runs, root = plan_runs(description, opened), Path(out).expanduser().resolve()
     write_json(
@@ -66,7 +69,7 @@ def sweep(
     template = Job(
         release=opened.name if opened._repository else str(opened.folder),
         root=str(root),
-        images=images and str(Path(images).expanduser().resolve()),
+        images=str(Path(images).expanduser().resolve()) if images else None,
         plugins=tuple(str(Path(fspath(plugin)).resolve()) for plugin in plugins),
     )
     result = SweepResult()

@@ -1,7 +1,7 @@
 """From a sweep file to the list of its runs."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from os import fspath
@@ -31,9 +31,11 @@ class PlannedRun:
     scouts: tuple["PlannedRun", ...] = ()
 
 
-def plan(file: PathLike, *, release: PathLike | None = None) -> list[PlannedRun]:
+def plan(
+    file: PathLike, *, release: PathLike | None = None, settings: Mapping[str, Any] | None = None
+) -> list[PlannedRun]:
     """Every run of a sweep, in order. A release that is not built yet is stood in for by the known datasets."""
-    sweep = read_sweep_file(Path(file))
+    sweep = read_sweep_file(Path(file), settings)
     where = release_of(sweep, release)
     is_unbuilt = not Path(where).expanduser().exists() and where.startswith((".", "/", "~"))
     if is_unbuilt and sweep.configs and all(config.partition("-")[0] in known_datasets() for config in sweep.configs):
@@ -55,13 +57,15 @@ def plan_runs(sweep: SweepFile, release: Release | None) -> list[PlannedRun]:
     keys = dict.fromkeys(key for method in methods for key in setting_keys(method))
     for settings in (sweep.settings, *sweep.variants.values()):
         for key in settings:
-            check_choice("setting for these methods", key, keys)
-    runs = []
+            check_choice("setting for these methods", key, [*keys, *["methods"] * (settings is not sweep.settings)])
+    members = {name: _variant_methods(own, methods) for name, own in (sweep.variants or {"": {}}).items()}
+    runs: list[PlannedRun] = []
     for config in sweep.configs or (release.configs if release else []):
         domains = (
             release._dataset(config).domains if release else list(known_datasets()[config.partition("-")[0]].domains)
         )
-        for (variant, own), method in product((sweep.variants or {"": {}}).items(), methods):
+        for variant, method in [(name, member) for name, own_methods in members.items() for member in own_methods]:
+            own = sweep.variants.get(variant, {})
             settings = {key: value for key, value in (sweep.settings | own).items() if key in setting_keys(method)}
             check_values(method, settings)
             settings.setdefault("protocol", "cwdg" if release and release.kind == "cwdg" else "leave-one-domain-out")
@@ -73,6 +77,14 @@ def plan_runs(sweep: SweepFile, release: Release | None) -> list[PlannedRun]:
             "Two runs of the sweep would share a folder. Give configs, targets and variants distinct names."
         )
     return runs
+
+
+def _variant_methods(variant: dict[str, Any], methods: list[Method]) -> list[Method]:
+    named = variant.get("methods", [method.name for method in methods])
+    chosen = [parse_method(str(name)) for name in (named if isinstance(named, list) else [named])]
+    for method in chosen:
+        check_choice("method in a variant", method.name, [known.name for known in methods])
+    return chosen
 
 
 def _runs_of(sweep: SweepFile, base: PlannedRun, method: Method, domains: list[str]) -> Iterator[PlannedRun]:

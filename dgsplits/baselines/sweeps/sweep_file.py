@@ -1,5 +1,6 @@
 """The YAML file that describes a sweep."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -24,7 +25,8 @@ class SweepFile(BaseModel, extra="forbid", coerce_numbers_to_str=True):
     experiment: Literal["transfer", "added-domains", "class-prior", "shortcut"] | None = None
 
 
-def read_sweep_file(path: Path) -> SweepFile:
+def read_sweep_file(path: Path, overrides: Mapping[str, Any] | None = None) -> SweepFile:
+    """`overrides` take the place of the file's settings, those of its variants too."""
     try:
         content = yaml.safe_load(read_text(path))
     except yaml.YAMLError as error:
@@ -36,6 +38,10 @@ def read_sweep_file(path: Path) -> SweepFile:
         if fault["type"] == "extra_forbidden":
             raise unknown_choice(f"key in {path}", fault["loc"][0], SweepFile.model_fields) from error
         raise DgsplitsError(f"{path}, {'.'.join(map(str, fault['loc'])) or 'top level'}: {fault['msg']}.") from error
+    for key, value in (overrides or {}).items():
+        sweep.settings[key] = value
+        for variant in sweep.variants.values():
+            variant.pop(key, None)
     for settings in (sweep.settings, *sweep.variants.values()):
         if own := sorted({"seed", "draw", "selection", "select_step"} & set(settings)):
             raise DgsplitsError(f"{path}: {own[0]} is set by the top-level keys seeds, draws and selection.")

@@ -56,8 +56,8 @@ class Tables:
             return json.dumps(asdict(self), indent=2)
         if format == "csv":
             buffer = io.StringIO()
-            rows = [Cell.__annotations__, *(map(spreadsheet_text, asdict(cell).values()) for cell in self.cells)]
-            csv.writer(buffer, lineterminator="\n").writerows(rows)
+            lines = [Cell.__annotations__, *(map(spreadsheet_text, asdict(cell).values()) for cell in self.cells)]
+            csv.writer(buffer, lineterminator="\n").writerows(lines)
             return buffer.getvalue().rstrip("\n")
         is_latex = format == "latex"
         blocks = []

@@ -1,0 +1,73 @@
+import polars as pl
+import pytest
+
+import dgsplits
+from dgsplits import analysis
+from dgsplits.analysis.curves import aurocs, binned
+from dgsplits.analysis.intervals import wilson
+
+
+@pytest.fixture
+def above_median(release, tmp_path):
+    """Predictions that are right exactly where the score is high."""
+    is_high = pl.col("alignment_score") > pl.col("alignment_score").median()
+    wrong = pl.col("label").replace({"red": "blue", "blue": "green", "green": "red"})
+    release.table().select("id", prediction=pl.when(is_high).then("label").otherwise(wrong)).write_csv(
+        tmp_path / "=mine.csv"
+    )
+    return tmp_path / "=mine.csv"
+
+
+def answers(**columns):
+    return pl.DataFrame(columns).with_columns(id=pl.int_range(pl.len()), method=pl.lit("m"))
+
+
+def test_a_score_that_decides_the_answer(release, above_median, tmp_path, cli):
+    curve = analysis.accuracy_by_score(release, above_median, scores=["alignment_score"], bins=4).table
+    assert (curve["rows"].sum(), curve["accuracy"][0], curve["accuracy"][-1]) == (90, 0, 1)
+    assert analysis.score_auroc(release, above_median).table.row(0)[:3] == ("=mine", "alignment_score", 1)
+    for command, name in (("curves", "accuracy_by_score"), ("auroc", "score_auroc"), ("gap", "gap_by_threshold")):
+        assert "=mine" in cli("analyze", command, release, above_median, "--figures", tmp_path).out
+        assert "'=mine" in (tmp_path / f"{name}.csv").read_text() and (tmp_path / f"{name}.pdf").exists()
+
+
+def test_the_moving_threshold_agrees_with_the_metric(release, above_median):
+    rule = release._manifest.thresholds
+    for row in analysis.gap_by_threshold(release, above_median).table.gather_every(4).iter_rows(named=True):
+        cuts = (rule.low, max(rule.low, min(rule.high, row["threshold"])), rule.high)
+        expected = dgsplits.evaluate(release, above_median, thresholds=cuts)
+        assert all(
+            row[key] == pytest.approx(expected[key]) for key in ("ip_accuracy", "oop_accuracy", "gap", "oop_rows")
+        )
+
+
+def test_within_classes_the_auroc_can_reverse():
+    rows = answers(
+        config="d",
+        label=list("aaaabbbb"),
+        alignment_score=[1.0, 2, 3, 4, 5, 6, 7, 8],
+        correct=[1.0, 0, 0, 0, 1, 1, 1, 0],
+    )
+    assert aurocs(rows).table.select("auroc", "within_class").row(0) == (pytest.approx(9 / 16), 0)
+
+
+def test_datasets_can_weigh_the_same():
+    rows = answers(config=["big"] * 9 + ["small"], alignment_score=0.1, correct=[1.0] * 9 + [0])
+    assert [
+        binned(rows, bins=1, equal_datasets=equal).table["accuracy"][0] for equal in (False, True)
+    ] == pytest.approx([0.9, 0.5])
+
+
+def test_wilson_matches_scipy():
+    from scipy.stats import binomtest
+
+    for wrong in (0, 7, 20):
+        found = pl.select(**wilson(pl.lit(wrong / 20), pl.lit(20))).row(0)
+        assert found == pytest.approx(tuple(binomtest(wrong, 20).proportion_ci(method="wilson")), abs=1e-6)
+
+
+def test_agreement_between_backbones(release, tree, tiny_open_clip, tmp_path, cli):
+    assert analysis.split_agreement(release, release).table.row(0) == ("toys", 90, 1, 1, 1, pytest.approx(1))
+    other = dgsplits.build(tree, tmp_path / "other", model=tiny_open_clip)
+    same = (release.table()["subset"] == other.table()["subset"]).mean()
+    assert same < 1 and f"{same:.4g}" in cli("analyze", "agreement", release, other).out

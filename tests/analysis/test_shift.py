@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from scipy.linalg import sqrtm
+
+from dgsplits.analysis import frechet_distance, mmd, shift
+
+
+def gaussian(mean, covariance, count=50):
+    """Rows whose sample mean and covariance are exactly those given."""
+    rows = np.random.default_rng(count).normal(size=(count, len(mean)))
+    white = (rows - rows.mean(0)) @ np.linalg.inv(np.linalg.cholesky(np.cov(rows.T))).T
+    return mean + white @ np.linalg.cholesky(covariance).T
+
+
+def test_frechet_matches_the_closed_form():
+    assert frechet_distance(gaussian([0, 0], np.eye(2)), gaussian([3, 0], np.diag([1, 25]), 70)) == pytest.approx(5)
+    first, second = np.array([[2, 1], [1, 3]]), np.array([[1, -0.5], [-0.5, 4]])
+    expected = 2 + np.trace(first + second - 2 * sqrtm(first @ second))
+    assert frechet_distance(gaussian([0, 0], first), gaussian([1, 1], second, 70)) ** 2 == pytest.approx(expected)
+
+
+def test_frechet_is_stable_with_fewer_rows_than_dimensions():
+    rows = np.random.default_rng(0).normal(size=(5, 2048)).astype(np.float32)
+    assert frechet_distance(rows, rows) < 1e-4
+    assert frechet_distance(rows, rows + 0.5) == pytest.approx(0.5 * 2048**0.5)
+
+
+def test_mmd_matches_the_closed_form():
+    first, second = np.random.default_rng(0).normal(size=(2, 1500, 1))
+    assert abs(mmd(first, second)) < 0.002
+    assert mmd(first, second + 2, bandwidth=1) == pytest.approx(2 / 3**0.5 * (1 - np.exp(-4 / 6)), rel=0.1)
+
+
+def test_shift_between_domains_splits_and_groups(release, cwdg_release, tiny_resnet, cli):
+    found = shift(release)
+    assert found.table.select("a", "b").rows() == [("art", "photo"), ("art", "toon"), ("photo", "toon")]
+    assert found.table["frechet_squared"].to_list() == pytest.approx((found.table["frechet"] ** 2).to_list())
+    assert "square-rooted" in str(found) and "fid" not in str(found).lower()
+    assert shift(cwdg_release, between="splits", backbone=tiny_resnet).table.row(0)[:4] == ("test", "train", 30, 60)
+    assert "photo+toon" in cli("shift", release, "--target", "art").out

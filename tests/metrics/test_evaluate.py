@@ -1,0 +1,109 @@
+import json
+import shutil
+
+import polars as pl
+import pytest
+import torch
+from transformers import Trainer, TrainingArguments
+
+import dgsplits
+from dgsplits import DgsplitsError
+from tests.support.data import CLASSES, make_tree, put
+
+
+@pytest.fixture
+def guesses(release):
+    """Right everywhere but on art's red."""
+    is_missed = (pl.col("domain") == "art") & (pl.col("label") == "red")
+    return release.table().with_columns(prediction=pl.when(is_missed).then(pl.lit("blue")).otherwise("label"))
+
+
+def test_any_order_either_key_and_some_domains(release, guesses, tmp_path, cli):
+    for key in ("id", "sha256"):
+        guesses.select(key, "prediction").reverse().write_csv(tmp_path / "p.csv")
+        assert json.loads(cli("evaluate", release, tmp_path / "p.csv", "--json").out)["all_accuracy"] == pytest.approx(
+            8 / 9
+        )
+    assert "66.7 (30)" in cli("evaluate", release, tmp_path / "p.csv").out
+    result = dgsplits.evaluate(release, guesses.filter(domain="art"), thresholds="none,1,none")
+    assert (result["oop_accuracy"], result["ip_accuracy"], result["coverage"]) == (2 / 3, None, 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda rows: rows[1:], "1 of the 90 .* missing a prediction: 'art/blue/0.png'"),
+        (lambda rows: pl.concat([rows, rows[:1]]), "repeated id: 'art/blue/0.png'"),
+        (lambda rows: rows.with_columns(pl.col("id").str.replace("toon/red/3", "x")), "unknown id: 'x.png'"),
+        (lambda rows: rows.with_columns(pl.col("prediction").replace("green", "teal")), "Unknown class 'teal'"),
+        (lambda rows: rows.with_columns(prediction=0), "--class-order"),
+    ],
+)
+def test_the_denominator_never_shrinks_quietly(release, guesses, change, cause):
+    with pytest.raises(DgsplitsError, match=cause):
+        dgsplits.evaluate(release, change(guesses))
+
+
+def test_partial_reports_its_coverage(release, guesses):
+    assert dgsplits.evaluate(release, guesses.filter(domain="toon")[6:], partial=True)["coverage"] == 0.8
+
+
+def test_indices_follow_the_given_class_order(release, guesses, tmp_path):
+    order = ["red", "blue", "green"]
+    numbered = guesses.with_columns(pl.col("prediction").replace_strict(order, [0.0, 1.0, 2.0]))
+    names = put(tmp_path / "order.txt", b"Red\r\nblue\r\ngreen\r\n")
+    assert dgsplits.evaluate(release, numbered, class_order=names) == dgsplits.evaluate(release, guesses)
+    assert dgsplits.evaluate(release, numbered, class_order="release")["all_accuracy"] == 0
+    for rows, wrong, cause in (
+        (numbered, order[:2], "each of the 3"),
+        (numbered.with_columns(prediction=3), order, "from 0 to 2"),
+    ):
+        with pytest.raises(DgsplitsError, match=cause):
+            dgsplits.evaluate(release, rows, class_order=wrong)
+
+
+def test_a_digest_serves_every_row_that_has_it(tmp_path, tiny_siglip):
+    root = make_tree(tmp_path / "data")
+    for copy in ("art/red/copy.png", "toon/red/copy.png"):
+        shutil.copy(root / "art/red/0.png", root / copy)
+    release = dgsplits.build(root, tmp_path / "out", model=tiny_siglip)
+    rows = release.table().filter(domain="art").select("sha256", prediction="label")
+    for given in (rows, rows.unique()):
+        result = dgsplits.evaluate(release, given)
+        assert (list(result["domains"]), result["all_rows"]) == (["art"], 7)
+
+
+def test_cwdg_scores_its_test_rows_pooled(cwdg_release):
+    rows = cwdg_release.table().with_columns(prediction=pl.lit("red"))
+    result = dgsplits.evaluate(cwdg_release, rows)
+    assert result == dgsplits.evaluate(cwdg_release, rows.filter(split="test"))
+    assert (result["cwdg_accuracy"], result["classes"]["red"]) == (pytest.approx(1 / 3), {"accuracy": 1, "rows": 10})
+    assert result["cwdg_oop_accuracy"] == (rows.filter(split="test", subset="oop")["label"] == "red").mean()
+    with pytest.raises(DgsplitsError, match="test rows are missing"):
+        dgsplits.evaluate(cwdg_release, rows.filter(domain="art"))
+
+
+def test_compare_is_paired(release, guesses, tmp_path, cli):
+    assert dgsplits.compare(release, guesses, guesses)["all"]["interval"] == [0, 0]
+    perfect = guesses.with_columns(prediction="label")
+    found = dgsplits.compare(release, perfect, guesses)["all"]
+    assert found["difference"] == pytest.approx(1 / 9) and 0 < found["interval"][0] < 1 / 9 < found["interval"][1]
+    perfect.write_parquet(tmp_path / "a.parquet")
+    guesses.filter(domain="art").write_ndjson(tmp_path / "b.jsonl")
+    files = (release, tmp_path / "a.parquet", tmp_path / "b.jsonl")
+    assert "same rows" in cli("compare", *files, fails=True).err
+    assert "33.3" in cli("compare", *files, "--partial").out
+
+
+def test_compute_metrics_in_a_users_trainer(release, tmp_path):
+    class AlwaysRed(torch.nn.Linear):
+        def forward(self, labels):
+            return {"loss": self.bias.sum(), "logits": torch.eye(3)[CLASSES.index("red")].repeat(len(labels), 1)}
+
+    rows = dgsplits.load(release, split="all").remove_columns("image")
+    trainer = Trainer(
+        AlwaysRed(1, 1), TrainingArguments(tmp_path, use_cpu=True), compute_metrics=dgsplits.make_compute_metrics(rows)
+    )
+    assert trainer.evaluate(rows)["eval_all_accuracy"] == pytest.approx(1 / 3)
+    with pytest.raises(DgsplitsError, match="another order"):
+        trainer.evaluate(rows.shuffle(0))

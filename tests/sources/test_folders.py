@@ -1,0 +1,112 @@
+import io
+import shutil
+import tarfile
+import zipfile
+
+import pytest
+
+from dgsplits import DgsplitsError
+from dgsplits.names import name_key
+from tests.support.data import make_tree, put, read_source, rows_of
+
+
+@pytest.fixture
+def clean(tmp_path):
+    return make_tree(tmp_path / "clean", classes=("Alarm_Clock", "café au lait", "train"))
+
+
+def test_litter_wrappers_and_links_change_nothing(clean, tmp_path):
+    messy = shutil.copytree(clean, tmp_path / "outer" / "download" / "data")
+    for litter in (".DS_Store", "art/Thumbs.db", "art/train/._0.png", "art/notes.txt", "art/train/README", "Thumbs.db"):
+        put(messy / litter, b"junk")
+    put(messy / "art" / ".ipynb_checkpoints" / "0.png")
+    put(tmp_path / "outer" / "__MACOSX" / "art" / "train" / "0.png")
+    (messy / "photo").rename(tmp_path / "elsewhere")
+    (messy / "photo").symlink_to(tmp_path / "elsewhere")
+    (messy / "art" / "circle").symlink_to(messy)
+    (messy / "toon" / "Alarm_Clock").rename(messy / "toon" / "alarm-clock")
+    (messy / "art" / "café au lait").rename(messy / "art" / "cafe\u0301 au lait")
+    assert rows_of(tmp_path / "outer") == rows_of(clean)
+
+
+def test_images_are_found_whatever_their_extension(clean):
+    for name in ("A.PNG", "b.dat", "c"):
+        put(clean / "art" / "train" / name)
+    assert {"art/train/A.PNG", "art/train/b.dat", "art/train/c"} <= set(read_source(clean).rows["id"])
+
+
+def test_a_missing_class_warns_and_shifts_no_label(clean, caplog):
+    before = rows_of(clean)
+    shutil.rmtree(clean / "art" / "Alarm_Clock")
+    assert rows_of(clean) == [row for row in before if not row[0].startswith("art/Alarm")]
+    assert "art lacks 'Alarm_Clock'" in caplog.text
+
+
+def test_domains_that_share_no_class_need_a_mapping(tmp_path):
+    make_tree(make_tree(tmp_path, ["en"], ["cat", "dog"]), ["de"], ["Katze", "Hund"])
+    with pytest.raises(DgsplitsError, match=r"shares no class.*--rename"):
+        read_source(tmp_path)
+    assert set(read_source(tmp_path, rename={"Katze": "cat", "hund": "dog"}).rows["label"]) == {"cat", "dog"}
+    with pytest.raises(DgsplitsError, match="no source has: 'Maus'"):
+        read_source(tmp_path, rename={"Katze": "cat", "Maus": "mouse"})
+
+
+def test_numbers_that_differ_by_a_sign_or_a_dash_stay_apart():
+    assert len({name_key(name) for name in ("15", "-15", "1-5", "+15")}) == 4
+    assert len({name_key(name) for name in ("Real World", "real_world", "RealWorld")}) == 1
+
+
+def test_every_bad_file_is_named_or_listed(clean):
+    expected = rows_of(clean)
+    put(clean / "art" / "train" / "empty.png", b"")
+    put(clean / "photo" / "train" / "cut.png", (clean / "art" / "train" / "0.png").read_bytes()[:90])
+    put(clean / "toon" / "train" / "phone.heic", b"ftypheic")
+    put(clean / "art" / "stray.png")
+    (clean / "art" / "train" / "gone.png").symlink_to("nowhere")
+    with pytest.raises(DgsplitsError, match="5 file") as refusal:
+        read_source(clean)
+    skipped = read_source(clean, skip_bad=True).skipped
+    for name in ("empty.png", "cut.png", "phone.heic", "stray.png", "gone.png"):
+        assert name in str(refusal.value) and name in str(skipped)
+    assert rows_of(clean, skip_bad=True) == expected
+
+
+def test_identical_files_are_kept_and_reported(clean, caplog):
+    for copy in ("photo/train/copy.png", "art/Alarm_Clock/copy.png"):
+        shutil.copy(clean / "art" / "train" / "0.png", clean / copy)
+    assert read_source(clean).duplicates == [["art/Alarm_Clock/copy.png", "art/train/0.png", "photo/train/copy.png"]]
+    assert "several domains" in caplog.text and "several labels" in caplog.text
+
+
+def test_wrong_depths_are_refused(clean, tmp_path):
+    shutil.copytree(clean, tmp_path / "second")
+    for folder in (clean / "art", tmp_path):
+        with pytest.raises(DgsplitsError, match="<domain>/<class>/<image>"):
+            read_source(folder)
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "gztar"])
+def test_archives_equal_their_folder(clean, tmp_path, kind):
+    archive = shutil.make_archive(tmp_path / "bundle", kind, tmp_path, "clean")
+    assert rows_of(archive) == rows_of(clean)
+
+
+def test_a_tar_cut_between_two_files_is_refused(clean, tmp_path):
+    archive = tmp_path / shutil.make_archive(tmp_path / "bundle", "tar", clean)
+    with tarfile.open(archive) as bundle:
+        end = bundle.getmembers()[-1].offset
+    archive.write_bytes(archive.read_bytes()[:end])
+    with pytest.raises(DgsplitsError, match="ends early"):
+        read_source(archive)
+
+
+def test_archives_cannot_reach_outside_their_folder(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as bundle:
+        bundle.writestr("../escaped.png", b"x")
+    with tarfile.open(tmp_path / "b.tar", "w") as bundle:
+        link = tarfile.TarInfo("art/red/link.png")
+        link.type, link.linkname = tarfile.SYMTYPE, str(put(tmp_path / "private.png"))
+        bundle.addfile(link, io.BytesIO())
+    for name in ("a.zip", "b.tar"):
+        with pytest.raises(DgsplitsError, match="outside its folder"):
+            read_source(tmp_path / name)

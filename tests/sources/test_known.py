@@ -1,0 +1,114 @@
+import json
+import shutil
+
+import pytest
+
+from dgsplits import DgsplitsError
+from dgsplits.sources.known import known_datasets
+from tests.support.data import SHARED, make_tree, needs_shared, put, read_source
+
+KNOWN = known_datasets()
+LISTS = SHARED / "data" / "lists"
+
+
+def test_published_totals():
+    totals = {name: (sum(known.domains.values()), len(known.classes)) for name, known in KNOWN.items()}
+    assert totals == {
+        "pacs": (9991, 7),
+        "vlcs": (10729, 5),
+        "office_home": (15588, 65),
+        "terra_incognita": (24788, 10),
+        "domain_net": (586575, 345),
+        "rotated_mnist": (70000, 10),
+        "colored_mnist": (70000, 2),
+        "shortcut_mnist": (70000, 10),
+    }
+
+
+def test_pacs_in_a_kfold_folder_warns_by_how_much_it_differs(tmp_path, caplog):
+    make_tree(tmp_path / "kfold", KNOWN["pacs"].domains, KNOWN["pacs"].classes, 1)
+    assert read_source(tmp_path).name == "pacs"
+    assert "28 images where 9,991 are published (-9,963)" in caplog.text
+
+
+def test_own_data_with_a_few_known_names_is_not_taken_for_pacs(tmp_path):
+    assert read_source(make_tree(tmp_path / "mine", ["photo", "sketch"], ["dog", "horse"])).known is None
+
+
+def test_dassl_vlcs_counts_each_image_once(tmp_path):
+    for domain in ("CALTECH", "LABELME", "PASCAL", "SUN"):
+        for split, names in {"train": "a", "crossval": "b", "full": "ab", "test": "c"}.items():
+            for label in range(5):
+                for name in names:
+                    put(tmp_path / "VLCS" / domain / split / str(label) / f"{domain}{name}.jpg")
+    source = read_source(tmp_path)
+    assert (source.name, len(source.rows)) == ("vlcs", 4 * 5 * 3)
+    assert "VOC2007/chair/PASCALb.jpg" in source.rows["id"]
+
+
+def test_dassl_office_home_is_spelt_as_domainbed_spells_it(tmp_path):
+    for domain in ("art", "clipart", "product", "real_world"):
+        for split in ("train", "val"):
+            for label in ("000_Alarm_Clock", "toothbrush"):
+                put(tmp_path / domain / split / label / f"{domain}{split}.jpg")
+    assert "Real World/ToothBrush/real_worldval.jpg" in read_source(tmp_path).rows["id"]
+    assert set(read_source(tmp_path).rows["label"]) == {"Alarm_Clock", "ToothBrush"}
+
+
+def listed_paths(folder):
+    return {
+        line.rsplit(" ", 1)[0].removeprefix("./")
+        for file in folder.glob("*.txt")
+        for line in file.read_text().splitlines()
+        if "/" in line
+    }
+
+
+@needs_shared
+@pytest.mark.parametrize(("lists", "name"), [("officehome", "office_home"), ("terra_24788", "terra_incognita")])
+def test_real_file_lists_are_recognised(tmp_path, lists, name):
+    paths = listed_paths(LISTS / lists)
+    for path in paths:
+        put(tmp_path / path)
+    source = read_source(tmp_path)
+    assert (source.name, len(source.rows)) == (name, len(paths))
+    assert set(source.rows["label"]) <= set(KNOWN[name].classes) and set(source.rows["domain"]) == set(
+        KNOWN[name].domains
+    )
+
+
+@needs_shared
+def test_domain_net_follows_its_cleaned_lists(tmp_path):
+    root, paths = (
+        shutil.copytree(LISTS / "domainnet", tmp_path / "DomainNet" / "splits").parent,
+        listed_paths(LISTS / "domainnet"),
+    )
+    for path in [*paths, "clipart/ant/duplicate.jpg"]:
+        put(root / path)
+    assert set(read_source(root).rows["id"]) == paths
+    (root / min(paths)).unlink()
+    with pytest.raises(DgsplitsError, match="in a cleaned list, but missing"):
+        read_source(root)
+
+
+def test_camera_trap_annotations(tmp_path):
+    frames = {"a": (38, [1, 1]), "b": ("38", [1, 8]), "c": (46, [8]), "d": (7, [1]), "e": (46, [34])}
+    content = {
+        "categories": [{"id": 1, "name": "opossum"}, {"id": 8, "name": "dog"}, {"id": 34, "name": "deer"}],
+        "images": [{"id": name, "file_name": f"{name}.jpg", "location": place} for name, (place, _) in frames.items()],
+        "annotations": [
+            {"image_id": name, "category_id": kind} for name, (_, kinds) in frames.items() for kind in kinds
+        ],
+    }
+    annotations = put(tmp_path / "annotations" / "train.json", json.dumps(content).encode())
+    for name in frames:
+        put(tmp_path / "all_images" / f"{name}.jpg")
+    expected = [
+        "location_38/dog/b.jpg",
+        "location_38/opossum/a.jpg",
+        "location_38/opossum/b.jpg",
+        "location_46/dog/c.jpg",
+    ]
+    for where in (annotations, tmp_path):
+        source = read_source(where)
+        assert (source.name, source.rows["id"].to_list()) == ("terra_incognita", expected)

@@ -1,0 +1,64 @@
+import datasets
+import pytest
+
+from dgsplits import DgsplitsError
+from tests.support.data import CLASSES, make_tree, put, read_source, rows_of
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return make_tree(tmp_path / "images")
+
+
+def test_a_windows_manifest_with_its_own_column_names_equals_the_folder(folder):
+    lines = [
+        f"{label};images\\{name.replace('/', chr(92))};{domain}" for name, _, label, domain in reversed(rows_of(folder))
+    ]
+    manifest = put(folder.parent / "list.csv", "\r\n".join(["Kind;File;Domain", *lines]).encode("utf-8-sig"))
+    with pytest.raises(DgsplitsError, match="--path-column"):
+        read_source(manifest)
+    assert rows_of(manifest, columns={"path": "file", "label": "kind"}) == rows_of(folder)
+
+
+@pytest.mark.parametrize(
+    ("extra", "cause"),
+    [
+        ("art/red/1.png,,art", "'label' is empty on line 4"),
+        ("art/red/0.png,red,art", "line 4 repeats"),
+        ("x.png,red,art", "missing"),
+    ],
+)
+def test_faulty_rows_are_named(folder, extra, cause):
+    manifest = put(
+        folder / "list.csv", f"path,label,domain\nart/red/0.png,red,art\nart/blue/0.png,blue,art\n{extra}".encode()
+    )
+    with pytest.raises(DgsplitsError, match=cause):
+        read_source(manifest)
+
+
+def test_files_of_one_name_get_distinct_ids(folder):
+    manifest = put(
+        folder / "list.tsv",
+        b"path\tlabel\tdomain\nart/red/0.png\tred\tx\ntoon/red/0.png\tred\tx\nart/blue/0.png\tblue\tx",
+    )
+    ids = read_source(manifest).rows["id"]
+    assert ids.n_unique() == 3 and ids[0] == "x/blue/0.png" and ids[1].startswith("x/red/0.png~")
+
+
+def test_a_dataset_keeps_its_bytes_class_names_and_repeats(folder):
+    rows = rows_of(folder)
+    rows = [*rows, rows[0]]
+    dataset = datasets.Dataset.from_dict(
+        {
+            "image": [{"bytes": (folder / row[0]).read_bytes(), "path": None} for row in rows],
+            "label": [CLASSES[::-1].index(row[2]) for row in rows],
+            "domain": [row[3] for row in rows],
+        },
+        datasets.Features(
+            image=datasets.Image(), label=datasets.ClassLabel(names=CLASSES[::-1]), domain=datasets.Value("string")
+        ),
+    )
+    found = rows_of({"mine": dataset.train_test_split(0.3, seed=0)})
+    assert sorted(row[1:] for row in found) == sorted(row[1:] for row in rows)
+    assert len({row[0] for row in found}) == len(rows)
+    assert all(name.startswith(f"{domain}/{label}/{digest[:16]}") for name, digest, label, domain in found)

@@ -1,0 +1,68 @@
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dgsplits import DgsplitsError
+from dgsplits.encoders.load import DEFAULT_MODEL
+from dgsplits.splits.rule import Rule
+from dgsplits.splits.thresholds import balanced_quantile, choose_rule, parse_thresholds
+
+COSINE = st.floats(-1, 1, width=32)
+
+
+def scored(values):
+    return pl.DataFrame({"alignment_score": pl.Series(values, dtype=pl.Float32)})
+
+
+def test_a_score_equal_to_a_threshold_in_float32_is_kept_and_ip():
+    table = scored([0.1499, 0.15, 0.2099, 0.21, 0.4, 0.4001])
+    subsets = Rule(low=0.15, split=0.21, high=0.4).apply(table)["subset"].to_list()
+    assert subsets == ["mislabeled", "oop", "oop", "ip", "ip", "ocr"]
+
+
+@given(st.lists(COSINE, min_size=1), st.lists(COSINE, min_size=3, max_size=3).map(sorted))
+def test_subsets_follow_the_order_of_the_scores(scores, cuts):
+    subsets = Rule(low=cuts[0], split=cuts[1], high=cuts[2]).apply(scored(sorted(scores)))["subset"]
+    assert subsets.replace_strict({"mislabeled": 0, "oop": 1, "ip": 2, "ocr": 3}).is_sorted()
+
+
+@given(st.lists(COSINE, min_size=1, max_size=200, unique=True))
+def test_the_quantile_puts_fifteen_percent_in_oop(scores):
+    table = scored(scores)
+    rule = Rule(split=balanced_quantile([table["alignment_score"]]))
+    assert (rule.apply(table)["subset"] == "oop").sum() == len(scores) * 15 // 100
+
+
+def test_the_quantile_weighs_datasets_equally():
+    small, large = pl.Series(np.linspace(0, 0.1, 100)), pl.Series(np.linspace(0.5, 0.6, 10_000))
+    assert balanced_quantile([small, large]) == pytest.approx(0.03, abs=0.001)
+
+
+def test_presets_belong_to_a_backbone_and_a_prompt(caplog):
+    tables, paper = {"x": scored([0.1, 0.2])}, {"name": DEFAULT_MODEL, "weights_digest": "0"}
+    assert choose_rule(tables, None, model=paper, prompts=["a photo of a {}"]) == Rule(
+        low=0.15, split=0.21, high=0.4, origin="preset"
+    )
+    assert not caplog.text
+    choose_rule(tables, None, model=paper, prompts=["a sketch of a {}"])
+    assert "prompt" in caplog.text
+    other = choose_rule(tables, None, model=paper | {"name": "other"}, prompts=[])
+    assert (other.origin, other.low, other.high) == ("quantile", None, None)
+
+
+def test_verdicts_override_the_filter_but_not_written_labels():
+    table = scored([0.0, 0.3, 0.0, 0.9]).with_columns(verdict=pl.Series(["right", "wrong", None, "right"]))
+    assert Rule(low=0.1, split=0.2, high=0.4).apply(table)["subset"].to_list() == [
+        "oop",
+        "mislabeled",
+        "mislabeled",
+        "ocr",
+    ]
+
+
+@pytest.mark.parametrize("text", ["0.2", "0.3,0.2,0.4", "a,b,c", "15,21,40", "nan,0.2,none", "0,15,0,21,0,4"])
+def test_bad_thresholds_are_refused(text):
+    with pytest.raises(DgsplitsError, match="--thresholds"):
+        parse_thresholds(text)

@@ -1,0 +1,70 @@
+import csv
+import gzip
+import io
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dgsplits import DgsplitsError
+from dgsplits.tables import read_table
+
+CLEAN = "id,prediction\na/é.png,007\nb.png,NA\n"
+FORMS = {
+    "clean": CLEAN.encode(),
+    "bom and crlf": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "old mac": CLEAN.replace("\n", "\r").encode(),
+    "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
+    "windows": ("sep=;\n" + CLEAN.replace(",", ";")).encode("cp1252"),
+    "title and blanks": 'My results,\n\n ID , Prediction ,\n"a/e\u0301.png", 007,\n,,\nb.png ,NA,\n'.encode(),
+    "pandas index": ",id,prediction\n0,a/é.png,007\n1,b.png,NA\n".encode(),
+    "joined with cat": "id,prediction\na/é.png,007\nid,prediction\nb.png,NA".encode(),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "json lines": '{"id": "a/é.png", "prediction": "007"}\n\n{"prediction": "NA", "id": "b.png"}'.encode("utf-8-sig"),
+    "json array": '[{"id": "a/é.png", "prediction": "007"},\n{"id": "b.png", "prediction": "NA"}]'.encode(),
+}
+
+
+def read(tmp_path, content):
+    (tmp_path / "table").write_bytes(content)
+    return read_table(tmp_path / "table", ["id", "prediction"]).drop("line").rows()
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_rows(tmp_path, form):
+    assert read(tmp_path, FORMS[form]) == [("a/é.png", "007"), ("b.png", "NA")]
+
+
+def test_parquet_values_become_text(tmp_path):
+    pl.DataFrame({"x": [[1]], "Prediction": [3], "id": ["a"]}).write_parquet(buffer := io.BytesIO())
+    assert read(tmp_path, buffer.getvalue()) == [("a", "3")]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "needs a header"),
+        (b"id,prediction\n", "no rows"),
+        (b"name,guess\na,b\n", "Found: 'name', 'guess'"),
+        (b"id,prediction,Prediction\na,b,c\n", "2 columns named"),
+        (b"id,prediction\na,b\nc,d,e\n", "line 3: 3 values"),
+        (b'id,prediction\n"a,b\nc,d\n', "quotes"),
+        (b'{"id": "a", "prediction": [0.1, 0.9]}', "one value"),
+        (b'{"id": "a", "prediction": 1}\n{"id": ', "not valid JSON"),
+        (b"PK\x03\x04workbook", "Save the sheet as CSV"),
+        (b"PAR1 cut short", "Parquet"),
+    ],
+)
+def test_ambiguous_or_broken_tables_name_the_cause(tmp_path, content, cause):
+    with pytest.raises(DgsplitsError, match=cause):
+        read(tmp_path, content)
+
+
+CELL = st.text("ab1,;|\t\"' é", min_size=1, max_size=6).map(lambda text: f"x{text}y")
+
+
+@given(st.lists(st.tuples(CELL, CELL), min_size=1, max_size=5), st.sampled_from(",;\t"))
+def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, delimiter):
+    csv.writer(buffer := io.StringIO(), delimiter=delimiter).writerows([("id", "prediction"), *rows])
+    assert read(tmp_path_factory.getbasetemp(), buffer.getvalue().encode()) == rows
