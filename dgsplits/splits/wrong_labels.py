@@ -15,7 +15,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-SETTINGS = {"folds": 5, "probe_c": 30.0, "neighbors": 10, "max_reference_rows": 100_000, "even_noise_rows": 300}
+SETTINGS = {"folds": 5, "probe_c": 30.0, "neighbors": 10, "max_reference_rows": 100_000, "even_noise_rows": 300, "least_odds": 10}
 _ROUNDS = 6
 _FIRST_TRUST, _TRUST_BOUNDS = (2.0, 0.5, 2.0), ((0, 4), (0, 2), (0, 8))  # probe, zero-shot, neighbours
 _MAX_FIT_VALUES = 5_000_000
@@ -122,4 +122,6 @@ def _judge(
     wrong = 1 - _posterior(witnesses, labels, trust, confusion)[rows, labels]
     # No witness convicts alone: two must prefer the very class that is suggested.
     agreeing = (witnesses[rows, suggested] > witnesses[rows, labels]).sum(1)
-    return np.where(agreeing >= 2, wrong, 0), suggested
+    # Where they cannot tell the classes apart, any rate of wrong labels fits, so they must also be sure.
+    is_sure = (witnesses[rows, suggested] - witnesses[rows, labels]) @ trust > np.log(SETTINGS["least_odds"])
+    return np.where((agreeing >= 2) & is_sure, wrong, 0), suggested

@@ -23,7 +23,7 @@ def answers(**columns):
 
 
 def test_a_score_that_decides_the_answer(release, above_median, tmp_path, cli):
-    curve = analysis.accuracy_by_score(release, above_median, scores=["alignment_score"], bins=4).table
+    curve = analysis.accuracy_by_score(release, above_median, scores=["alignment_score"], bins=10).table
     assert (curve["rows"].sum(), curve["accuracy"][0], curve["accuracy"][-1]) == (90, 0, 1)
     assert analysis.score_auroc(release, above_median).table.row(0)[:3] == ("=mine", "alignment_score", 1)
     for command, name in (("curves", "accuracy_by_score"), ("auroc", "score_auroc"), ("gap", "gap_by_threshold")):

@@ -53,7 +53,7 @@ class Dann(Objective):
 
     @classmethod
     def starts_after(cls, options: Any) -> int:
-        return options.discriminator_steps + 1
+        return options.discriminator_steps
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return [{"params": list(self.parameters()), "lr": self.options.lr or self.context.lr}]

@@ -12,6 +12,7 @@ from dgsplits.baselines.parts import Batch, Objective, Options, Space, log_unifo
 class IrmOptions(Options):
     weight: NonNegativeFloat = 100.0
     switch_step: NonNegativeInt = 500  # the weight is 1 for this many updates
+    rescale: bool = False  # divide the loss by the weight: Adam hardly cares, but SGD diverges without it
     scaled = ("switch_step",)
     search: ClassVar[Space] = {"weight": log_uniform(-1, 5), "switch_step": log_uniform(0, 3.69, kind=int)}
 
@@ -24,6 +25,10 @@ class SwitchedPenalty(Objective):
     min_domains = 2
 
     @classmethod
+    def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
+        return {f"{cls.name}.rescale": recipe == "cwdg"}
+
+    @classmethod
     def starts_after(cls, options: Any) -> int:
         return options.switch_step
 
@@ -33,7 +38,8 @@ class SwitchedPenalty(Objective):
     def loss(self, model: Classifier, batch: Batch) -> Tensor:
         logits = model(batch.inputs)
         weight = self.options.weight if batch.step >= self.options.switch_step else 1.0
-        return batch.domain_losses(logits).mean() + weight * self.penalty(logits, batch)
+        loss = batch.domain_losses(logits).mean() + weight * self.penalty(logits, batch)
+        return loss / max(weight, 1) if self.options.rescale else loss
 
     def resets_optimizer(self, step: int) -> bool:
         return step == self.options.switch_step  # Adam's moments do not survive the jump in gradient size

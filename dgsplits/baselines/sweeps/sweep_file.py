@@ -39,7 +39,7 @@ def read_sweep_file(path: Path, overrides: Mapping[str, Any] | None = None) -> S
             raise unknown_choice(f"key in {path}", fault["loc"][0], SweepFile.model_fields) from error
         raise DgsplitsError(f"{path}, {'.'.join(map(str, fault['loc'])) or 'top level'}: {fault['msg']}.") from error
     for key, value in (overrides or {}).items():
-        sweep.settings[key] = value
+        sweep.settings[key] = str(value) if isinstance(value, Path) else value
         for variant in sweep.variants.values():
             variant.pop(key, None)
     for settings in (sweep.settings, *sweep.variants.values()):
