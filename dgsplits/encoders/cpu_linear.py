@@ -8,6 +8,10 @@ from torch import Tensor
 from torch.nn.functional import linear
 from torch.overrides import TorchFunctionMode
 
+_ZERO = 128
+# Without VNNI instructions, pairs of products are summed in 16 bits, which larger weights would overflow.
+_WEIGHT_LEVELS = 63
+
 
 class OneDnnLinear(TorchFunctionMode):
     """fp32 through oneDNN. torch's default, MKL, runs at under half that speed on recent AMD CPUs."""
@@ -33,19 +37,36 @@ class Int8Linear(OneDnnLinear):
 
     def __init__(self) -> None:
         super().__init__()
-        self.weights: dict[int, tuple[Tensor, Tensor]] = {}
+        self.weights: dict[int, _PackedWeight] = {}
+        self.last: tuple[Tensor, Tensor, Tensor] | None = None  # query, key and value read the same tokens
 
     def linear(self, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         if not isinstance(weight, torch.nn.Parameter) or inputs.dim() < 3 or inputs.shape[1] == 1:
             return super().linear(inputs, weight, bias)  # a pooled output costs little and matters most
         if id(weight) not in self.weights:
-            self.weights[id(weight)] = _quantize(weight)
-        quantized, weight_scale = self.weights[id(weight)]
-        tokens, token_scale = _quantize(inputs.flatten(0, -2))
-        outputs = torch._int_mm(tokens, quantized.T).float().mul_(token_scale).mul_(weight_scale.T)
-        return (outputs if bias is None else outputs.add_(bias)).unflatten(0, inputs.shape[:-1])
+            self.weights[id(weight)] = _PackedWeight(weight, bias)
+        if self.last is None or self.last[0] is not inputs:
+            self.last = (inputs, *_quantize_tokens(inputs.flatten(0, -2)))
+        return self.weights[id(weight)].multiply(*self.last[1:]).unflatten(0, inputs.shape[:-1])
 
 
-def _quantize(rows: Tensor) -> tuple[Tensor, Tensor]:
-    scale = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_min(1e-12) / 127
-    return (rows / scale).round_().to(torch.int8), scale
+class _PackedWeight:
+    """For oneDNN's integer product. `torch._int_mm` is 30 times slower than fp32 on a CPU without AVX-512."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        self.scales = weight.abs().amax(1).clamp_min(1e-12) / _WEIGHT_LEVELS
+        self.packed = torch.ops.onednn.qlinear_prepack((weight / self.scales[:, None]).round().to(torch.int8), None)
+        self.zero_points = torch.zeros(len(weight), dtype=torch.long)
+        self.bias = weight.new_zeros(len(weight)) if bias is None else bias
+
+    def multiply(self, tokens: Tensor, token_scales: Tensor) -> Tensor:
+        outputs = torch.ops.onednn.qlinear_pointwise(
+            tokens, 1.0, _ZERO, self.packed, self.scales, self.zero_points, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return torch.addcmul(self.bias, outputs, token_scales, out=outputs)
+
+
+def _quantize_tokens(rows: Tensor) -> tuple[Tensor, Tensor]:
+    scales = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_min(1e-12) / 127
+    # The half makes the cast, which truncates, round.
+    return torch.addcmul(torch.tensor(_ZERO + 0.5), rows, 1 / scales).to(torch.uint8), scales
