@@ -18,6 +18,7 @@ from dgsplits.baselines.sweeps.gather import missing_runs
 from dgsplits.baselines.sweeps.tabulate import tabulate_runs
 from dgsplits.errors import DgsplitsError
 from dgsplits.files import PathLike
+from dgsplits.metrics.display import FROZEN_NOTE
 from dgsplits.release.pixels import some_images
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.release.summary import count_rows, cwdg_grid
@@ -63,6 +64,7 @@ def report(
         sections=sections,
         results=tables.grids(),
         missing=tables.missing,
+        frozen_note=FROZEN_NOTE if any(run.result["frozen"] for run in found) else None,
         resplit_runs=len(found) - len(current),
     )
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from dgsplits.baselines.adapter import Adapter
 from dgsplits.baselines.classifier import Classifier
 from dgsplits.baselines.inputs import FeatureInputs, Inputs, PixelInputs
 from dgsplits.baselines.settings import Settings
@@ -82,8 +83,12 @@ def assemble(spec: RunSpec, images: PathLike | None, device: torch.device, memo:
 def build_classifier(model: Model, settings: Settings, width: int, classes: int) -> Classifier:
     # Frozen embeddings get entries of about 1 whatever the model, so that one learning rate suits them all.
     feature_norm = 1.0 if settings.head == "text" else math.sqrt(width) if settings.frozen else None
+    if settings.frozen:
+        backbone = Adapter(width, settings.adapter) if settings.adapter else Tower(nn.Identity())
+    else:
+        backbone = model.tower.to(memory_format=torch.channels_last)
     return Classifier(
-        Tower(nn.Identity()) if settings.frozen else model.tower.to(memory_format=torch.channels_last),
+        backbone,
         width,
         classes,
         bottleneck=settings.bottleneck,

@@ -78,8 +78,8 @@ class Part:
     options_type: ClassVar[type[Options]] = Options
     min_domains: ClassVar[int] = 1
     min_batch: ClassVar[int] = 1
-    # Any of: text (a text tower and its head), backbone (one that trains), features (a backbone or a
-    # bottleneck that trains), pretrained, "fixed head", "trained head".
+    # Any of: text (a text tower and its head), backbone (one that trains, or an adapter), features (those, or a
+    # bottleneck), "own layers" (never an adapter), pretrained, "fixed head", "trained head".
     needs: ClassVar[tuple[str, ...]] = ()
 
     @classmethod

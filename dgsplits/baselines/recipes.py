@@ -8,6 +8,8 @@ from dgsplits.encoders.load import DEFAULT_MODEL
 
 RECIPES = ("ipoop", "cwdg", "domainbed")
 CWDG_EPOCHS = 30
+# For Adam and AdamW. A fine-tuning rate would leave an adapter and a head far from trained.
+FROZEN_LR = 1e-3
 _BACKBONES = {"ipoop": DEFAULT_MODEL, "cwdg": "timm/inception_resnet_v2.tf_in1k", "domainbed": "torchvision:resnet50"}
 
 
@@ -31,8 +33,8 @@ def recipe_defaults(recipe: str, dataset: str | None, backbone: str, frozen: boo
         values |= {"eval_every": 1000 if dataset == "domain_net" else 300}
     elif dataset == "domain_net":
         values |= {"steps": 15_000, "eval_every": 1000}
-    if frozen and recipe != "cwdg":
-        values["lr"] = 1e-3  # a fine-tuning rate leaves a lone head far from trained
+    if frozen:
+        values["adapter"] = 32
     if backbone == "mnist-cnn":
         values["init"] = "random"
     return values

@@ -22,10 +22,13 @@ def refuse_impossible(method: Method, settings: Settings, options: Mapping[str, 
 
 
 def _model_faults(method: Method, settings: Settings) -> Iterator[str]:
-    if settings.frozen and (part := method.needs("backbone")):
-        yield f"{part} works on the backbone, which --frozen keeps fixed."
-    if settings.frozen and not settings.bottleneck and (part := method.needs("features")):
-        yield f"{part} shapes the features, which --frozen keeps fixed. Leave it out, or add --set bottleneck=N."
+    if settings.adapter and not settings.frozen:
+        yield "An adapter is used only with --frozen."
+    if settings.frozen and (part := method.needs("own layers")):
+        yield f"{part} trains the backbone's own layers, which --frozen keeps fixed."
+    part = method.needs("backbone") or (None if settings.bottleneck else method.needs("features"))
+    if part and settings.frozen and not settings.adapter:
+        yield f"{part} shapes the features, and --frozen without an adapter keeps them fixed."
     if settings.init == "random" and (settings.frozen or settings.head == "text" or method.needs("pretrained")):
         yield f"{method.needs('pretrained') or '--frozen or head=text'} needs pretrained weights, not --init random."
     if settings.head != "text" and (part := method.needs("text")):

@@ -41,7 +41,7 @@ class ZeroShot(Part):
 
     @classmethod
     def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
-        return {"frozen": True}
+        return {"frozen": True, "adapter": None}
 
 
 class Oracle(Part):

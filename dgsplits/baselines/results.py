@@ -11,6 +11,7 @@ import torch
 from dgsplits import __version__
 from dgsplits.baselines import processes, run_folder
 from dgsplits.baselines.classifier import save_weights
+from dgsplits.baselines.registry import ZeroShot
 from dgsplits.baselines.selection import Candidate, Scorer
 from dgsplits.baselines.settings import TEST_SELECTIONS
 from dgsplits.baselines.spec import RunSpec
@@ -65,6 +66,7 @@ def write_results(folder: Path, candidate: Candidate, scorer: Scorer, model: dic
         **score_rows(rows, settings.protocol == "cwdg"),
         "selection": settings.selection,
         "selected_on_test": settings.selection in TEST_SELECTIONS,
+        "frozen": settings.frozen and spec.method.protocol is not ZeroShot,  # and so not the papers' setting
         "selected_step": candidate.best["step"],
         "selection_score": score,
         "history": candidate.history,

@@ -36,6 +36,7 @@ class Settings(Options, coerce_numbers_to_str=True):
     backbone: str
     init: Literal["pretrained", "random"] = "pretrained"
     frozen: bool = False
+    adapter: PositiveInt | None = None  # the hidden units of what a frozen run trains in place of the backbone
     head: Literal["random", "text"] = "random"
     prompt: Prompts | None = None
     bottleneck: PositiveInt | None = None

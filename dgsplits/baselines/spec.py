@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from dgsplits.baselines import processes
 from dgsplits.baselines.parts import Options
 from dgsplits.baselines.protocol import Partition, partition, spell
-from dgsplits.baselines.recipes import CWDG_EPOCHS, RECIPES, recipe_backbone, recipe_defaults, search_space
+from dgsplits.baselines.recipes import CWDG_EPOCHS, FROZEN_LR, RECIPES, recipe_backbone, recipe_defaults, search_space
 from dgsplits.baselines.refusals import refuse_impossible
 from dgsplits.baselines.registry import Method, Oracle, parse_method
 from dgsplits.baselines.settings import EXECUTION_KEYS, Settings
@@ -95,6 +95,8 @@ def resolve(
     asked = _validate(Settings, "", base | own | user)
     backbone = asked.backbone or (scorer.name if scorer else recipe_backbone(recipe, dataset))
     values = base | recipe_defaults(recipe, dataset, backbone, asked.frozen) | own
+    if asked.frozen and (values | user).get("optimizer") != "sgd":
+        values["lr"] = FROZEN_LR
     values |= {"precision": "bf16" if torch.cuda.is_available() and not asked.frozen else "fp32"}
     if method.needs("text") or asked.head == "text":
         values = {"head": "text", "prompt": release._manifest.prompt or [DEFAULT_PROMPT]} | values

@@ -53,7 +53,7 @@ def train(
     eval_every: Annotated[int | None, Option(help="Steps between evaluations and checkpoints.")] = None,
     seed: Annotated[int | None, Option(help="Default: 0.")] = None,
     init: Annotated[str | None, Option(metavar="pretrained|random", help="Default: pretrained.")] = None,
-    frozen: Annotated[bool, Option("--frozen", help="Train only a head, on cached embeddings.")] = False,
+    frozen: Annotated[bool, Option("--frozen", help="Train only an adapter and a head, on cached embeddings.")] = False,
     set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Any other setting. Repeatable.")] = None,
     images: shared.Images = None,
     plugin: Plugins = None,

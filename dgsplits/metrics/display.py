@@ -5,6 +5,8 @@ from typing import Any
 from dgsplits.metrics.ipoop.scoring import PARTS, SMALL_CELL
 from dgsplits.text import percent, plain_table
 
+FROZEN_NOTE = "A frozen run trains on cached embeddings, which is not the papers' setting."
+
 
 def format_scores(result: dict[str, Any]) -> str:
     parts = [part for part in PARTS if result[f"{part}_rows"]]
@@ -50,7 +52,7 @@ def _caveats(result: dict[str, Any]) -> list[str]:
         lines.append(f"Coverage: {percent(result['coverage'])}% of the rows that were due a prediction.")
     if result.get("selected_on_test"):
         lines.append("SELECTED ON THE TEST DOMAIN: not comparable with selection on source validation.")
-    return lines
+    return lines + [FROZEN_NOTE] * result.get("frozen", False)
 
 
 def _span(bounds: list[float] | None) -> str:

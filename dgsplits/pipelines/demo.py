@@ -48,7 +48,7 @@ def demo(out: PathLike = "demo-output", *, model: PathLike = SIGLIP) -> Path:
     run = root / "runs" / f"erm-{_TARGET}"
     shutil.rmtree(run, ignore_errors=True)
     train(release, "erm", run, target=_TARGET, frozen=True, steps=100, eval_every=20)
-    print(f"4. Trained a linear head without {_TARGET}, in {run}.\n\n{format_scores(evaluate(release, run))}\n")
+    print(f"4. Trained an adapter and a head without {_TARGET}, in {run}.\n\n{format_scores(evaluate(release, run))}\n")
 
     page = report(release, root / "report.html", runs=run)
     print(f"5. Open {page} in a browser. Load the release, with or without dgsplits installed:\n")

@@ -32,9 +32,10 @@ class Joined:
     coverage: float
     run: dict[str, Any] | None
 
-    @property
-    def selected_on_test(self) -> bool:
-        return bool(self.run and self.run["selected_on_test"])
+
+def _caveats(*sides: Joined) -> dict[str, bool]:
+    """What must be said wherever a run's number appears."""
+    return {key: any(side.run and side.run[key] for side in sides) for key in ("selected_on_test", "frozen")}
 
 
 def evaluate(
@@ -56,7 +57,7 @@ def evaluate(
     joined = join(opened, predictions, config, class_order, partial)
     rows = _resplit(opened, joined.rows, thresholds)
     result = score_rows(rows, opened.kind == "cwdg", seed)
-    return result | {"config": joined.config, "coverage": joined.coverage, "selected_on_test": joined.selected_on_test}
+    return result | {"config": joined.config, "coverage": joined.coverage} | _caveats(joined)
 
 
 def compare(
@@ -82,11 +83,7 @@ def compare(
         )
     result = paired_difference(_resplit(opened, rows, thresholds), cwdg=opened.kind == "cwdg", seed=seed)
     coverage = min(len(rows) * side.coverage / len(side.rows) for side in (a, b))
-    return result | {
-        "config": a.config,
-        "coverage": coverage,
-        "selected_on_test": a.selected_on_test or b.selected_on_test,
-    }
+    return result | {"config": a.config, "coverage": coverage} | _caveats(a, b)
 
 
 def make_compute_metrics(dataset: Any, *, cwdg: bool = False) -> Callable[[Any], dict[str, float]]:

@@ -15,7 +15,14 @@ from scipy.special import log_softmax, softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-SETTINGS = {"folds": 5, "probe_c": 30.0, "neighbors": 10, "max_reference_rows": 100_000, "even_noise_rows": 300, "least_odds": 10}
+SETTINGS = {
+    "folds": 5,
+    "probe_c": 30.0,
+    "neighbors": 10,
+    "max_reference_rows": 100_000,
+    "even_noise_rows": 300,
+    "least_odds": 10,
+}
 _ROUNDS = 6
 _FIRST_TRUST, _TRUST_BOUNDS = (2.0, 0.5, 2.0), ((0, 4), (0, 2), (0, 8))  # probe, zero-shot, neighbours
 _MAX_FIT_VALUES = 5_000_000

@@ -49,7 +49,11 @@ def test_the_slider_starts_at_the_release_and_moves_counts_and_accuracies(page, 
         "art",
         *(str(len(table.filter(domain="art", subset=s))) for s in ("ip", "oop")),
     ]
-    assert cells(page, ".accuracies")[1][:3] == ["erm", f"{100 * means['ip']:.1f}", f"{100 * means['oop']:.1f}"]
+    assert cells(page, ".accuracies")[1][:3] == [
+        "erm (frozen)",
+        f"{100 * means['ip']:.1f}",
+        f"{100 * means['oop']:.1f}",
+    ]
     page.locator("input[type=range]").press("Home")
     assert [row[2] for row in cells(page, ".counts")] == ["0"] * 3 and cells(page, ".accuracies")[1][2] == "-"
     assert page.locator("figcaption", has_text="score below").count() >= len(table.filter(subset="mislabeled")) > 0

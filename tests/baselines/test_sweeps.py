@@ -68,7 +68,7 @@ dgsplits.baselines.sweep({str(file)!r}, {str(tmp_path / "cut")!r})
     partial = table(tmp_path / "cut")
     assert "toys/photo/erm/seed-0" in partial.missing and "Missing run" in str(partial)
     assert [
-        cell.mean for cell in partial.cells if (cell.table, cell.method, cell.column) == ("all", "erm", "toys")
+        cell.mean for cell in partial.cells if (cell.table, cell.method, cell.column) == ("all", "erm (frozen)", "toys")
     ] == [None]
     again = cli("baselines", "sweep", file, "--out", tmp_path / "cut")
     assert "Resuming" in again.err and "10 runs finished, 10 were already finished" in again.out
@@ -80,9 +80,16 @@ dgsplits.baselines.sweep({str(file)!r}, {str(tmp_path / "cut")!r})
         mean(read_result(run)["all_accuracy"] for run in (tmp_path / "whole").glob(f"toys/*/erm/seed-{seed}"))
         for seed in (0, 1)
     ]
-    (cell,) = [cell for cell in whole.cells if (cell.table, cell.method, cell.column) == ("all", "erm", "toys")]
+    (cell,) = [
+        cell for cell in whole.cells if (cell.table, cell.method, cell.column) == ("all", "erm (frozen)", "toys")
+    ]
     assert (cell.mean, cell.standard_error) == pytest.approx((mean(by_seed), stdev(by_seed) / 2**0.5))
-    formats = {"markdown": "| zero-shot", "latex": r"$\pm$", "csv": "all,erm,toys,", "json": '"standard_error"'}
+    formats = {
+        "markdown": "not the papers' setting",
+        "latex": r"$\pm$",
+        "csv": "all,erm (frozen),toys,",
+        "json": '"standard_error"',
+    }
     assert all(
         mark in cli("baselines", "table", tmp_path / "whole", "--format", name).out for name, mark in formats.items()
     )
@@ -90,7 +97,7 @@ dgsplits.baselines.sweep({str(file)!r}, {str(tmp_path / "cut")!r})
 
 def test_a_failed_run_does_not_stop_the_others_in_parallel_processes(release, tmp_path, cli):
     file = sweep_file(
-        tmp_path, release, methods=["coral", "irm", "erm"], targets=["art"], settings=QUICK | {"irm.weight": 1e300}
+        tmp_path, release, methods=["attn-tune", "irm", "erm"], targets=["art"], settings=QUICK | {"irm.weight": 1e300}
     )
     printed = cli("baselines", "sweep", file, "--out", tmp_path / "out", "--jobs", 2, fails=True).out
     assert "1 runs finished" in printed and "not finite" in printed and "--frozen" in printed
@@ -132,7 +139,7 @@ def test_leave_one_domain_out_selection_never_sees_the_target(release, tmp_path)
 def test_a_table_keeps_other_settings_apart_and_refuses_other_data(release, tmp_path):
     for lr in (0.1, 0.2):
         train(release, "erm", tmp_path / "runs" / str(lr), target="art", lr=lr, **QUICK)
-    assert {cell.method for cell in table(tmp_path / "runs").cells} == {"erm (lr=0.1)", "erm (lr=0.2)"}
+    assert {cell.method for cell in table(tmp_path / "runs").cells} == {"erm (lr=0.1, frozen)", "erm (lr=0.2, frozen)"}
     shutil.copytree(tmp_path / "runs" / "0.1", tmp_path / "runs" / "copy")
     with pytest.raises(DgsplitsError, match="same run twice"):
         table(tmp_path / "runs")

@@ -48,6 +48,15 @@ def test_every_method_trains_to_weights_of_its_own(protocol, request, tmp_path, 
     assert list(found.values()) == [*METHODS, "miro+swad", "miro+mpa"]
 
 
+def test_frozen_methods_train_an_adapter_to_weights_of_their_own(release, tmp_path):
+    methods = [method for method in METHODS if method not in ("zero-shot", "attn-tune")]
+    for method in methods:
+        train(release, method, tmp_path / method, **SHORT, frozen=True, selection="last")
+        assert load_file(tmp_path / method / "model.safetensors")["backbone.network.2.weight"].any(), method
+    # With a falling loss SWAD finds no valley and gives its last segment, which is still no other method's.
+    assert len({weights(tmp_path / method) for method in methods}) == len(methods)
+
+
 def test_the_target_has_no_say_in_the_weights(tree, tiny_siglip, release, tmp_path):
     changed = shutil.copytree(tree, tmp_path / "data", ignore=shutil.ignore_patterns("art"))
     make_tree(tmp_path / "new", ["elsewhere"], ["red", "blue"], 7).joinpath("elsewhere").rename(changed / "art")

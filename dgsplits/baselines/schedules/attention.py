@@ -9,7 +9,7 @@ from dgsplits.errors import DgsplitsError
 class AttentionTuning(Schedule):
     name = "attn-tune"
     paper = "Touvron et al., Three Things Everyone Should Know About Vision Transformers"
-    needs = ("backbone",)
+    needs = ("own layers",)
 
     def __init__(self, options: Any, context: Context) -> None:
         super().__init__(options, context)

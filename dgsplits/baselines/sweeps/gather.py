@@ -80,7 +80,9 @@ def missing_runs(root: Path) -> list[Path]:
 def _row_name(result: dict[str, Any], varying: set[str]) -> str:
     labels = result["labels"]
     notes = [labels["variant"]] if labels["variant"] else []
-    notes += [f"{key}={value}" for key, value in labels["requested"].items() if key in varying and key != "selection"]
+    shown = varying - {"selection", "frozen"}  # these two have notes of their own
+    notes += [f"{key}={value}" for key, value in labels["requested"].items() if key in shown]
+    notes += ["frozen"] * result["frozen"]
     notes += [_SELECTION_NOTES[result["selection"]]] if result["selection"] in _SELECTION_NOTES else []
     return f"{result['method']} ({', '.join(notes)})" if notes else result["method"]
 

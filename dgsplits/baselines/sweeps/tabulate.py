@@ -15,6 +15,7 @@ import yaml
 from dgsplits.baselines.sweeps.gather import Run, gather_runs, missing_runs, planned_runs
 from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.files import PathLike
+from dgsplits.metrics.display import FROZEN_NOTE
 from dgsplits.text import markdown_table, markdown_text, percent, plain_table, spreadsheet_text
 
 FORMATS = ("markdown", "latex", "csv", "json")
@@ -70,6 +71,7 @@ class Tables:
             blocks.append(f"% {title}\n{body}" if is_latex else f"**{title}**\n\n{body}")
         notes = ["Accuracy in percent: the mean over seeds and its standard error."]
         notes += ["A paper's figure, in brackets, is from its own setting."] * any(cell.paper for cell in self.cells)
+        notes += [FROZEN_NOTE] * any("frozen" in cell.method for cell in self.cells)
         notes += [f"Missing run: {folder}" for folder in self.missing]
         return "\n\n".join(
             [*blocks, "\n".join(f"% {note}" if is_latex else f"- {markdown_text(note)}" for note in notes)]
