@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -25,78 +24,30 @@ pytestmark = pytest.mark.xdist_group("ray")
 @pytest.fixture(scope="module")
 def cluster():
     """A head and two one-core worker nodes, all on loopback."""
-    with (
-        tempfile.TemporaryDirectory(prefix="ray") as home,
-        pytest.MonkeyPatch.context() as patch,
-        socket.socket() as probe,
-    ):
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-        probe.close()
-        # Without this file Ray asks the cloud metadata addresses where it runs, even with usage statistics off.
-        with open(f"{home}/ray_bootstrap_config.yaml", "w") as file:
-            file.write("max_workers: 0\n")
-        # The second variable is what keeps Ray on loopback, on Linux too.
-        private = {
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-            "RAY_AUTH_MODE": "disabled",
-        }
-        for name, value in private.items():
-            patch.setenv(name, value)
-        start = [
-            sys.executable,
-            "-m",
-            "ray.scripts.scripts",
-            "start",
-            "--block",
-            "--node-ip-address=127.0.0.1",
-            "--num-gpus=0",
-        ]
-        start += [
-            "--object-store-memory=100000000",
-            "--disable-usage-stats",
-            "--min-worker-port=0",
-            "--max-worker-port=0",
-            "--dashboard-agent-listen-port=0",
-        ]
-        head = ["--head", f"--port={port}", "--num-cpus=0", "--include-dashboard=false", f"--temp-dir={home}"]
+    with tempfile.TemporaryDirectory(prefix="ray") as home, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_USAGE_STATS_REPORT_URL", "none")  # or Ray reports that its statistics are off
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps Ray on loopback, on Linux too
+        patch.setenv("RAY_AUTH_MODE", "disabled")
+        patch.setenv("RAY_TMPDIR", home)
         environment = os.environ | {"HOME": home, "PYTHONPATH": str(ROOT), "CUDA_VISIBLE_DEVICES": ""}
-        nodes = [subprocess.Popen(start + head, env=environment)]
-        try:
-            wait_until(lambda: is_listening(port))
-            nodes += [
-                subprocess.Popen([*start, f"--address=127.0.0.1:{port}", "--num-cpus=1"], env=environment)
-                for _ in range(2)
-            ]
-            import ray
-
-            ray.init(f"127.0.0.1:{port}", log_to_driver=False)
-            wait_until(lambda: ray.cluster_resources().get("CPU") == 2)
-            ray.shutdown()
-            yield f"127.0.0.1:{port}", nodes
-        finally:
-            for process in [*descendants(nodes), *nodes]:
-                with suppress(psutil.Error):
-                    process.kill()
-            for node in nodes:
-                node.wait()
-
-
-def is_listening(port):
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
+        command = [sys.executable, "-m", "tests.support.ray_nodes"]
+        with psutil.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as nodes:
+            try:
+                address = nodes.stdout.readline().strip()
+                assert address.startswith("127.0.0.1:")
+                yield address, nodes
+            finally:
+                for process in [*nodes.children(recursive=True), nodes]:
+                    with suppress(psutil.Error):
+                        process.kill()
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 240
+    deadline = time.monotonic() + 180
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
-
-
-def descendants(nodes):
-    return [child for node in nodes for child in psutil.Process(node.pid).children(recursive=True)]
 
 
 @contextmanager
@@ -105,13 +56,13 @@ def a_worker_killed(nodes, title, when):
 
     def kill():
         wait_until(when)
-        for process in descendants(nodes):
+        for process in nodes.children(recursive=True):
             with suppress(psutil.Error):
                 if not killed and " ".join(process.cmdline()).startswith(title):
                     process.send_signal(signal.SIGKILL)
                     killed.append(process)
 
-    killer = threading.Thread(target=kill)
+    killer = threading.Thread(target=kill, daemon=True)
     killer.start()
     yield
     killer.join()
@@ -131,10 +82,8 @@ def test_build(cluster, tiny_siglip, tmp_path, monkeypatch, encoded_images):
 
 
 def test_sweep(cluster, release, tmp_path):
-    (address, nodes), file = (
-        cluster,
-        sweep_file(tmp_path, release, methods=["erm", "swad"], settings=QUICK | {"steps": 200, "eval_every": 10}),
-    )
+    address, nodes = cluster
+    file = sweep_file(tmp_path, release, methods=["erm", "swad"], settings=QUICK | {"steps": 200, "eval_every": 10})
     with a_worker_killed(
         nodes, "ray::_attempt_on_ray", lambda: any((tmp_path / "a").glob(".checkpoints/*/checkpoint-*/whole"))
     ):
@@ -145,7 +94,7 @@ def test_sweep(cluster, release, tmp_path):
 
 def test_the_cluster_listens_on_loopback_only(cluster):
     listening = set()
-    for process in descendants(cluster[1]):
+    for process in cluster[1].children(recursive=True):
         with suppress(psutil.Error):
             listening |= {link.laddr.ip for link in process.net_connections() if link.status == psutil.CONN_LISTEN}
     assert listening and listening <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}

@@ -91,7 +91,7 @@ def _as_parent(sources: Any) -> Release | None:
     only = sources[0] if isinstance(sources, list | tuple) and len(sources) == 1 else sources
     if isinstance(only, str | OsPathLike):
         path = Path(only).expanduser()
-        is_remote = not path.exists() and is_hub_id(fspath(only)) and not path.parent.exists()
+        is_remote = not path.exists() and is_hub_id(fspath(only))
         return Release(only) if is_remote or (path / MANIFEST_FILE).is_file() else None
     return only if isinstance(only, Release) else None
 

@@ -58,9 +58,7 @@ def _explain(error: BaseException, repository: str, version: str | None) -> str 
     if status == 403 or isinstance(refusal, errors.GatedRepoError):
         return f"No permission for {repository}: your token lacks the right, or the Hub refuses this request."
     if isinstance(refusal, errors.RepositoryNotFoundError):
-        return (
-            f"{repository} is neither a folder here nor a repository that you can see on the Hub. If private: {_LOGIN}"
-        )
+        return f"{repository} is not a repository that you can see on the Hub. If it is private: {_LOGIN}"
     if status == 401:
         return f"The Hub does not accept your token. {_LOGIN}"
     if isinstance(refusal, errors.EntryNotFoundError):
@@ -71,7 +69,7 @@ def _explain(error: BaseException, repository: str, version: str | None) -> str 
         return f"The Hub failed on {repository} (HTTP {status}). Run the same command again."
     if isinstance(error, errors.LocalEntryNotFoundError):
         wanted = f"{repository}@{version}" if version else repository
-        return f"{wanted} is neither a folder here nor in the cache, and the Hub cannot be reached."
+        return f"{wanted} is not in the cache, and the Hub cannot be reached."
     is_network = any(type(cause).__module__.startswith(("httpx", "httpcore")) for cause in causes)
     if is_network or isinstance(error, errors.OfflineModeIsEnabled):
         return f"The Hub cannot be reached ({first_line(error)}). Run the same command again when it can."

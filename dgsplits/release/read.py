@@ -32,7 +32,13 @@ class Release:
             from dgsplits.release.hub import open_snapshot
 
             self._repository, _, version = self.name.partition("@")
-            self.folder = open_snapshot(self._repository, version or None)
+            try:
+                self.folder = open_snapshot(self._repository, version or None)
+            except DgsplitsError as error:
+                if version:
+                    raise
+                # A mistyped folder such as releases/pacs looks just like a repository.
+                raise DgsplitsError(f"There is no folder {self.name}, so the Hub was asked. {error}") from None
         elif not (self.folder / MANIFEST_FILE).is_file():
             reason = f"it has no {MANIFEST_FILE}" if self.folder.exists() else "there is no such folder"
             raise DgsplitsError(f"{self.name} is not a release: {reason}. Give a folder or org/name[@version].")

@@ -39,7 +39,10 @@ class Coral(Alignment):
 
     @staticmethod
     def distance(first: Tensor, second: Tensor) -> Tensor:
-        return (first.mean(0) - second.mean(0)).square().mean() + (first.T.cov() - second.T.cov()).square().mean()
+        # The covariances' squared difference from products of rows, of which a batch has far fewer than features.
+        a, b = ((rows - rows.mean(0)).double() / (len(rows) - 1) ** 0.5 for rows in (first, second))
+        spread = (a @ a.T).square().sum() + (b @ b.T).square().sum() - 2 * (a @ b.T).square().sum()
+        return (first.mean(0) - second.mean(0)).square().mean() + spread.to(first) / first.shape[1] ** 2
 
 
 class Mmd(Alignment):
@@ -52,7 +55,8 @@ class Mmd(Alignment):
 
 
 def _mean_kernel(first: Tensor, second: Tensor) -> Tensor:
-    # Differences, not the expanded square, whose rounding the sharpest kernel would magnify a thousandfold.
-    squared = (first[:, None] - second[None]).square().sum(-1)
+    # In float64, since the sharpest kernel magnifies the expanded square's rounding a thousandfold.
+    a, b = first.double(), second.double()
+    squared = (a.square().sum(1)[:, None] + b.square().sum(1) - 2 * a @ b.T).to(first)
     sharpness = torch.logspace(-3, 3, 7, device=first.device)
     return torch.exp(-squared[..., None] * sharpness).sum(-1).mean()
