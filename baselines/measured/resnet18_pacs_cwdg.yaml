@@ -5,5 +5,6 @@ settings:
   backbone: timm/resnet18.a1_in1k
   image_size: 112
   steps: 300
-  eval_every: 20
-  precision: bf16
+  batch_size: 8
+  eval_every: 50
+  precision: bf16  # slow on a CPU without bf16 instructions; there, add --set precision=fp32
