@@ -37,7 +37,7 @@ def stamp(path, word, generator):
         word,
         colour,
         font,
-        stroke_width=generator.choice([0, 1]),
+        stroke_width=generator.choice([0, 1, 2]),
         stroke_fill="black" if is_dark else "white",
     )
     return image

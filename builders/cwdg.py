@@ -30,6 +30,8 @@ def main(arguments: list[str] | None = None) -> None:
     sources = {name: data / folder for name, folder in FOLDERS.items() if (data / folder).is_dir()}
     if not sources:
         parser.error(f"{data} holds none of {', '.join(dict.fromkeys(FOLDERS.values()))}")
+    if absent := sorted({folder for name, folder in FOLDERS.items() if name not in sources}):
+        logging.warning("Left out, since %s has no such folder: %s.", data, ", ".join(absent))
     assignments = [f"paper-{number}" for number in range(1, 6)] if "pacs" in sources else []
     seeds = {name: [0, 1, 2] for name in sources if name != "pacs"}
     try:

@@ -30,6 +30,8 @@ def main(arguments: list[str] | None = None) -> None:
     sources = {name: data / folder for name, (folder, *_) in DATASETS.items() if (data / folder).is_dir()}
     if not sources:
         parser.error(f"{data} holds none of {', '.join(folder for folder, *_ in DATASETS.values())}")
+    if absent := [folder for name, (folder, *_) in DATASETS.items() if name not in sources]:
+        logging.warning("Left out, since %s has no such folder: %s.", data, ", ".join(absent))
     try:
         release = dgsplits.build(sources, description=CARD.read_text(encoding="utf-8"), **options)
     except dgsplits.DgsplitsError as error:

@@ -129,7 +129,7 @@ def _from_parquet(path: Path, data: bytes, choices: list[tuple[str, ...]], wante
     try:
         header = list(pl.read_parquet_schema(io.BytesIO(data)))
         places = _locate(path, header, choices, wanted)
-        table = pl.read_parquet(io.BytesIO(data), columns=list(places.values()))
+        table = pl.read_parquet(io.BytesIO(data), columns=list(places.values())).fill_nan(None)
         columns = {name: table[header[place]].cast(pl.String) for name, place in places.items()}
     except pl.exceptions.PolarsError as error:
         raise DgsplitsError(f"Cannot read {path} as Parquet with one value per cell: {first_line(error)}") from error
@@ -158,7 +158,7 @@ def _from_json(path: Path, text: str, choices: list[tuple[str, ...]], wanted: li
 
 def _json_records(path: Path, text: str) -> Iterable[tuple[int, Any]]:
     """Objects one after another, however they are laid out, or in one array."""
-    decoder, gap = json.JSONDecoder(), re.compile(r"[\s,\ufeff]*")
+    decoder, gap = json.JSONDecoder(parse_constant=lambda _: None), re.compile(r"[\s,\ufeff]*")
     position, line = 0, 1
     while (start := gap.match(text, position).end()) < len(text):  # type: ignore[union-attr]
         line += text.count("\n", position, start)
@@ -177,7 +177,15 @@ def _from_delimited(path: Path, text: str, choices: list[tuple[str, ...]], wante
     reader = _reader(text, delimiter)
     rows, lines = [], []
     try:
-        for row in islice(reader, skipped + 1, None):
+        next(islice(reader, skipped, None))
+        last = reader.line_num
+        for row in reader:
+            if reader.line_num > last + 1 and any("\n" in cell and cell.count(delimiter) >= width - 1 for cell in row):
+                raise DgsplitsError(
+                    f"{path}, line {last + 1}: a quote opens a value that swallows the rows up to line "
+                    f"{reader.line_num}. Check the quotes; if it is one value, remove its line breaks."
+                )
+            last = reader.line_num
             if len(row) != width:
                 if any(cell.strip() for cell in row[width:]):
                     raise DgsplitsError(

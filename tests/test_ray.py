@@ -1,6 +1,7 @@
 """A real local Ray cluster, with a worker killed while it works."""
 
 import os
+import secrets
 import signal
 import subprocess
 import sys
@@ -28,7 +29,8 @@ def cluster():
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.setenv("RAY_USAGE_STATS_REPORT_URL", "none")  # or Ray reports that its statistics are off
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps Ray on loopback, on Linux too
-        patch.setenv("RAY_AUTH_MODE", "disabled")
+        patch.setenv("RAY_AUTH_MODE", "token")
+        patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
         patch.setenv("RAY_TMPDIR", home)
         environment = os.environ | {"HOME": home, "PYTHONPATH": str(ROOT), "CUDA_VISIBLE_DEVICES": ""}
         command = [sys.executable, "-m", "tests.support.ray_nodes"]

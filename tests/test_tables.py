@@ -50,6 +50,8 @@ def test_parquet_values_become_text(tmp_path):
         (b"id,prediction,Prediction\na,b,c\n", "2 columns named"),
         (b"id,prediction\na,b\nc,d,e\n", "line 3: 3 values"),
         (b'id,prediction\n"a,b\nc,d\n', "quotes"),
+        (b'id\tprediction\tnote\na\tb\t"Best\nc\td\tok\n', "line 2: a quote opens"),
+        (b'id,note,prediction\na,",b\nc,",d\n', "swallows the rows up to line 3"),
         (b'{"id": "a", "prediction": [0.1, 0.9]}', "one value"),
         (b'{"id": "a", "prediction": 1}\n{"id": ', "not valid JSON"),
         (b"PK\x03\x04workbook", "Save the sheet as CSV"),
@@ -68,3 +70,8 @@ CELL = st.text("ab1,;|\t\"' é", min_size=1, max_size=6).map(lambda text: f"x{te
 def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, delimiter):
     csv.writer(buffer := io.StringIO(), delimiter=delimiter).writerows([("id", "prediction"), *rows])
     assert read(tmp_path_factory.getbasetemp(), buffer.getvalue().encode()) == rows
+
+
+def test_nan_is_blank_and_a_note_may_span_lines(tmp_path):
+    assert read(tmp_path, b'{"id": "a", "prediction": NaN}') == [("a", None)]
+    assert read(tmp_path, b'id,prediction,note\na,b,"one,\ntwo"\nc,d,\n') == [("a", "b"), ("c", "d")]

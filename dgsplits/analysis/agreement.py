@@ -35,7 +35,9 @@ def split_agreement(first: ReleaseLike, second: ReleaseLike, *, config: str | No
                 "same_subset": (both["subset"] == both["subset_b"]).mean(),
                 "kappa": cohen_kappa_score(both["subset"], both["subset_b"]) if varies else None,
                 "oop_jaccard": (in_a & in_b).filter(in_a | in_b).mean(),
-                "spearman": both.select(pl.corr("alignment_score", "alignment_score_b", method="spearman")).item(),
+                "alignment_spearman": both.select(
+                    pl.corr("alignment_score", "alignment_score_b", method="spearman")
+                ).item(),
             }
         )
         panel.hexbin(

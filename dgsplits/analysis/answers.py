@@ -41,12 +41,16 @@ def collect_answers(
     """
     if release._manifest.model is None:
         raise DgsplitsError(f"{release.name} has no scores to analyse. Make it from the output of `dgsplits build`.")
-    configs = [release._config(config)] if config else release.configs
+    # Datasets can be pooled, but two assignments of one would count its images twice.
+    can_pool = config is None and len(release.configs) == len(release._manifest.datasets)
+    configs = release.configs if can_pool else [release._config(config)]
     found: dict[tuple[str, str], list[pl.DataFrame]] = defaultdict(list)
     named = _named(predictions)
     for name, path in named:
         if not path.is_dir():
             joined = join(release, path, config, class_order, partial)
+            if joined.coverage < 1:
+                logger.warning("%s covers %.1f%% of the rows that were due a prediction.", path, 100 * joined.coverage)
             found[name or path.stem, joined.config].append(joined.rows.select("id", "prediction"))
     # Unnamed folders are read together, so that runs whose settings differ get different names.
     groups = [(name, [path]) for name, path in named if name and path.is_dir()]

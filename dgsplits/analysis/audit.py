@@ -1,5 +1,6 @@
 """Measure label noise by score interval, as in section 4.1 of the IP/OOP paper, and act on the verdicts."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from dgsplits.release.versions import choose_version
 from dgsplits.splits.rule import SCORE
 from dgsplits.tables import read_table, require_values
 
+logger = logging.getLogger(__name__)
 MAX_PAGE_IMAGES = 2000
 _VERDICTS = ("right", "wrong", "unsure")
 
@@ -56,28 +58,28 @@ def audit_rates(
     """The share of wrong labels in each score interval, with Wilson's 95% interval. Unsure verdicts are left out."""
     opened = as_release(release)
     config, given = _read_verdicts(opened, Path(verdicts), config)
-    if not edges and {"low", "high"} <= set(given.columns):  # the page's own intervals
-        edges = (
-            pl.concat([given["low"], given["high"]])
-            .cast(pl.Float64, strict=False)
-            .drop_nulls()
-            .unique()
-            .sort()
-            .to_list()
-        )
-    table = _with_intervals(_scored_table(opened, config), edges).select("id", "low", "high")
-    verdict = pl.col("verdict")
+    bounds = [given[name].cast(pl.Float64, strict=False).drop_nulls() for name in ("low", "high") if name in given]
+    drawn_by = sorted({edge for column in bounds for edge in column})  # the page's own intervals
+    table = _with_intervals(_scored_table(opened, config), edges or drawn_by)
+    verdict, weight = pl.col("verdict"), pl.col("weight")
+    is_judged = verdict.is_in(["right", "wrong"]).fill_null(False)
+    # The page draws equally from unequal intervals, so a verdict stands for its share of its own interval's images.
+    stratum = np.searchsorted(np.array(drawn_by, np.float32), table[SCORE].to_numpy(), "right")
     rates = (
-        table.join(given.select("id", "verdict"), on="id", how="left")
+        table.select("id", "low", "high", stratum=stratum)
+        .join(given.select("id", "verdict"), on="id", how="left")
+        .with_columns(weight=pl.when(is_judged).then((pl.len() / is_judged.sum()).over("low", "stratum")))
         .group_by("low", "high")
         .agg(
             images=pl.len(),
-            judged=verdict.is_in(["right", "wrong"]).sum(),
+            judged=is_judged.sum(),
             unsure=(verdict == "unsure").sum(),
             wrong=(verdict == "wrong").sum(),
+            rate=(weight.filter(verdict == "wrong").sum() / weight.sum()).fill_nan(None),
+            size=weight.sum() ** 2 / (weight**2).sum(),
         )
-        .with_columns(rate=pl.when(pl.col("judged") > 0).then(pl.col("wrong") / pl.col("judged")))
-        .with_columns(**wilson(pl.col("rate"), pl.col("judged")))
+        .with_columns(**wilson(pl.col("rate"), pl.col("size")))
+        .drop("size")
         .sort("low")
     )
     figure, (panel,) = panels()
@@ -108,10 +110,12 @@ def apply_audit(
         if "verdict" in tables[dataset]
         else tables[dataset].with_columns(verdict=pl.lit(None, pl.String))
     )
-    tables[dataset] = table.update(given.filter(pl.col("verdict") != "unsure").select("id", "verdict"), on="id")
+    withdrawn = pl.col("verdict").replace("unsure", None)
+    tables[dataset] = table.update(given.select("id", withdrawn), on="id", include_nulls=True)
     manifest.methods[f"audit of {dataset}"] = {
         name: int((tables[dataset]["verdict"] == name).sum()) for name in _VERDICTS[:2]
     }
+    logger.info("%s now has these verdicts: %s.", dataset, manifest.methods[f"audit of {dataset}"])
     assert manifest.thresholds
     with temporary_pixels(old) as pixels:
         return split_and_write(out, manifest, tables, manifest.thresholds, pixels if manifest.images else None, force)
@@ -145,6 +149,8 @@ def _read_verdicts(release: Release, path: Path, config: str | None) -> tuple[st
     given = read_table(path, ["id", "verdict"], ["config", "low", "high"])
     require_values(given, path, ["id"])
     given = given.drop_nulls("verdict").with_columns(pl.col("verdict").str.to_lowercase())
+    if given.is_empty():
+        raise DgsplitsError(f"{path} has no verdict. Mark some rows right, wrong or unsure.")
     named = given["config"].drop_nulls().unique().to_list() if "config" in given else []
     if len(named) > 1:
         raise DgsplitsError(f"{path} has verdicts for several configs. Give each its own file.")

@@ -131,13 +131,14 @@ def aurocs(answers: pl.DataFrame, scores: Sequence[str] = ()) -> Finding:
             ]
             usable = [(size, value) for size, value in classes if value is not None]
             within = sum(size * value for size, value in usable) / sum(size for size, _ in usable) if usable else None
-            rows.append((own["method"][0], score, _auroc(own, score), within, len(usable)))
+            rows.append((own["method"][0], score, _auroc(own, score), within, len(usable), len(own)))
     schema = {
         "method": pl.String,
         "score": pl.String,
         "auroc": pl.Float64,
         "within_class": pl.Float64,
         "classes": pl.Int64,
+        "rows": pl.Int64,
     }
     table = pl.DataFrame(rows, schema, orient="row")
     methods, handles = table["method"].unique(maintain_order=True).to_list(), {}

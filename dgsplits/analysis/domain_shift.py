@@ -82,6 +82,8 @@ def shift(
 
 def _groups(table: pl.DataFrame, between: str, target: str | None, sources: Sequence[str]) -> dict[str, list[str]]:
     check_choice("--between", between, ("domains", "splits"))
+    if target and between == "splits":
+        raise DgsplitsError("--target compares domains, so it cannot go with --between splits.")
     if sources and not target:
         raise DgsplitsError("--source needs --target.")
     if target:

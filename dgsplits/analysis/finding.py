@@ -11,6 +11,7 @@ import matplotlib
 import polars as pl
 from matplotlib.figure import Figure
 
+from dgsplits.errors import DgsplitsError
 from dgsplits.files import PathLike
 from dgsplits.text import plain_table, spreadsheet_text
 
@@ -43,6 +44,8 @@ class Finding:
     @styled
     def save(self, folder: PathLike) -> list[Path]:
         """Write the table as CSV, and the figure as PNG and PDF."""
+        if Path(folder).is_file():
+            raise DgsplitsError(f"--figures {folder} is a file. Choose a folder.")
         Path(folder).mkdir(parents=True, exist_ok=True)
         paths = [Path(folder, f"{self.name}.{suffix}") for suffix in ("csv", "png", "pdf")]
         with open(paths[0], "w", newline="", encoding="utf-8") as file:

@@ -28,6 +28,7 @@ from dgsplits.release.versions import choose_version
 from dgsplits.release.write import write_release
 
 logger = logging.getLogger(__name__)
+_LARGEST_COMPRESSED_COSINE = 1.25
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,12 @@ def similarity(
             queries = unit(embedder.all(digests, pixels[name], f"Encoding {name}"))
             if searcher and corpus:
                 found = searcher.search(queries)
+                if not (largest := np.abs(found.similarities).max()) <= _LARGEST_COMPRESSED_COSINE:
+                    raise DgsplitsError(
+                        f"The corpus gives a similarity of {largest:.3g}, which is no cosine. "
+                        "Index vectors of unit length."
+                    )
+                claimed = None if isinstance(searcher, Service) else read_notes(searcher.folder).get("model")
                 table = table.with_columns(
                     perceptual_similarity=pl.Series(found.similarities.clip(-1, 1), dtype=pl.Float32),
                     neighbor_id=pl.Series(found.ids),
@@ -86,7 +93,8 @@ def similarity(
                 where = searcher.host if isinstance(searcher, Service) else Path(corpus).resolve().name
                 manifest.methods[f"perceptual_similarity of {name}"] = {
                     "corpus": where,
-                    "said_to_be_embedded_by": made_by["name"],
+                    "said_to_be_embedded_by": claimed or made_by["name"],
+                    "queries_embedded_by": made_by["name"],
                     **found.settings,
                 }
             if sources:
@@ -108,7 +116,10 @@ def near_duplicates(release: ReleaseLike, *, config: str | None = None, threshol
     table = opened.table(config)
     if "perceptual_similarity" not in table:
         raise DgsplitsError(f"{opened.name} has no perceptual_similarity. Add it with `dgsplits similarity --corpus`.")
-    close = table.filter(pl.col("perceptual_similarity") >= threshold).sort(
+    if not -1 <= threshold <= 1:
+        raise DgsplitsError(f"--threshold {threshold} is a cosine, so it must lie between -1 and 1.")
+    least = min(threshold, 1 - 1e-5)  # an exact copy's cosine can round to just under 1
+    close = table.filter(pl.col("perceptual_similarity") >= least).sort(
         "perceptual_similarity", "id", descending=[True, False]
     )
     figure, (panel,) = panels()
@@ -124,6 +135,8 @@ def _open_corpus(
 ) -> Service | IndexFolder | Shards:
     if where.startswith(("http://", "https://")):
         return Service(where, index_name, timeout)
+    if index_name:
+        raise DgsplitsError("--index-name chooses among a service's indices, and --corpus is not a URL.")
     load_faiss()
     folder = Path(where).expanduser()
     if not folder.is_dir():
@@ -187,5 +200,5 @@ def _finding(rows: list[dict]) -> Finding:
         "similarity",
         table,
         figure,
-        ["mmd_to_neighbors needs the corpus's own embeddings, which a service does not give."],
+        ["mmd_to_neighbors needs the corpus's own embeddings."] * table["mmd_to_neighbors"].is_null().all(),
     )

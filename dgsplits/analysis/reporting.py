@@ -37,15 +37,16 @@ def report(
     images: PathLike | None = None,
     figures: PathLike | None = None,
 ) -> Path:
-    """Write the page to `out`. `runs` are folders of runs; `figures` is a folder for each figure's PNG, PDF and CSV."""
+    """Write the page to `out`. `runs` are folders of runs, or tables of predictions; `figures` is as `Finding.save`."""
     opened, path = as_release(release), check_page_name(out)
     folders = [Path(folder) for folder in ([runs] if isinstance(runs, str | OsPathLike) else runs)]
+    files, folders = [path for path in folders if path.is_file()], [path for path in folders if not path.is_file()]
     found = runs_on(opened, folders)
     if folders and not found:
         raise DgsplitsError(f"None of the runs was made on {opened.name}.")
     sections = []
-    for name in [opened._config(config)] if config else opened.configs:
-        section, findings = _section(opened, name, [run.folder for run in found if run.config == name], images)
+    for name in [opened._config(config)] if config or files else opened.configs:
+        section, findings = _section(opened, name, files + [run.folder for run in found if run.config == name], images)
         for finding in findings.values() if figures else []:
             replace(finding, name=f"{name}-{finding.name}").save(figures or "")
         sections.append(section | {"figures": {key: _png(finding) for key, finding in findings.items()}})
@@ -99,7 +100,7 @@ def _section(
         section |= {
             "counts": _capped(*count_rows(table)),
             "auroc": _grid(findings["auroc"].table),
-            "slider": _slider(table, answers, rule),
+            "slider": _slider(table.filter(pl.col("split") != "train"), answers, rule),
         }
         section |= _galleries(release, name, table, rule, images)
     return section, findings
@@ -114,6 +115,12 @@ def _slider(table: pl.DataFrame, answers: pl.DataFrame, rule: Rule) -> dict[str,
         table.filter(pl.col("subset").is_in(["ip", "oop"])).sort("domain").partition_by("domain")[: _TABLE_CELLS // 100]
     )
     methods = curves.accuracies_at(answers, rule.column, stops).partition_by("method")
+    covered = dict(answers.group_by("method").agg(pl.col("domain").n_unique()).rows())
+    count = table["domain"].n_unique()
+
+    def title(method: str) -> str:
+        return method if covered[method] == count else f"{method}, on {covered[method]} of {count} domains"
+
     return {
         "column": rule.column,
         "stops": stops.astype(float).round(6).tolist(),
@@ -128,7 +135,7 @@ def _slider(table: pl.DataFrame, answers: pl.DataFrame, rule: Rule) -> dict[str,
         ],
         "methods": [
             {
-                "name": part["method"][0],
+                "name": title(part["method"][0]),
                 "values": part.select(pl.col("ip_accuracy", "oop_accuracy", "gap").round(6)).rows(),
             }
             for part in methods

@@ -1,6 +1,7 @@
 """A finished run, loaded back to predict on new images."""
 
 from collections.abc import Iterable
+from os import PathLike as OsPathLike
 from os import fspath
 from pathlib import Path
 
@@ -54,17 +55,19 @@ class Predictor:
         self._inputs = PixelInputs(read_image_file, recorded["image_size"], recorded["mean"], recorded["std"])
 
     @torch.no_grad()
-    def probabilities(self, images: Iterable[Picture]) -> np.ndarray:
+    def probabilities(self, images: Picture | Iterable[Picture]) -> np.ndarray:
         """A row for each image (a path, bytes or a Pillow image), and a column for each class."""
         rows = [np.zeros((0, len(self.classes)), np.float32)]
-        for some in chunks(list(images), 32):
+        for some in chunks(
+            [images] if isinstance(images, str | OsPathLike | bytes | Image.Image) else list(images), 32
+        ):
             prepare = self._model.preprocess if self._settings.frozen else self._inputs.resized
             pixels = torch.stack([prepare(_open(image)) for image in some]).to(self._device)
             inputs = self._model.tower(pixels) if self._settings.frozen else self._inputs.finish(pixels)
             rows.append(self._classifier(inputs).softmax(1).cpu().numpy())
         return np.concatenate(rows)
 
-    def predict(self, images: Iterable[Picture]) -> list[str]:
+    def predict(self, images: Picture | Iterable[Picture]) -> list[str]:
         """A class name for each image."""
         return [self.classes[index] for index in self.probabilities(images).argmax(1)]
 

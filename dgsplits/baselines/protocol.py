@@ -48,6 +48,10 @@ def partition(table: pl.DataFrame, settings: Settings, is_oracle: bool = False) 
     train = pool.filter(~held)
     if settings.max_train_rows:
         train = train.filter(pl.col("id").is_in(shuffled(train["id"], "cap", settings.seed)[: settings.max_train_rows]))
+        if lost := sorted(set(pool["domain"]) - set(train["domain"])):
+            raise DgsplitsError(
+                f"max_train_rows={settings.max_train_rows} leaves no row of {', '.join(lost)}. Raise it."
+            )
     if train.is_empty() or test.is_empty():
         raise DgsplitsError(f"These settings leave {len(train)} rows to train on and {len(test)} to test.")
     selects = _holdout(test, 0.2 * (settings.selection == "oracle"), "selection", settings.seed)

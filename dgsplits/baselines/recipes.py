@@ -40,13 +40,15 @@ def recipe_defaults(recipe: str, dataset: str | None, backbone: str, frozen: boo
     return values
 
 
-def search_space(dataset: str | None, frozen: bool) -> Space:
-    """DomainBed's ranges."""
-    if is_mnist(dataset):
-        return {"lr": log_uniform(-4.5, -2.5), "batch_size": log_uniform(3, 9, base=2, kind=int)}
+def search_space(dataset: str | None, frozen: bool, optimizer: str | None) -> Space:
+    """DomainBed's ranges. Its rates are for fine-tuning with Adam, so the other cases get our own."""
     space = dict(Settings.search)
+    if is_mnist(dataset):
+        space = {"lr": log_uniform(-4.5, -2.5), "batch_size": log_uniform(3, 9, base=2, kind=int)}
     if dataset == "domain_net":
         space["batch_size"] = log_uniform(3, 5, base=2, kind=int)
     if frozen:
         space["lr"] = log_uniform(-4, -2)
+    if optimizer == "sgd":
+        space["lr"] = log_uniform(-3.5, -1.5)
     return space

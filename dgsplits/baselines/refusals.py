@@ -30,7 +30,8 @@ def _model_faults(method: Method, settings: Settings) -> Iterator[str]:
     if part and settings.frozen and not settings.adapter:
         yield f"{part} shapes the features, and --frozen without an adapter keeps them fixed."
     if settings.init == "random" and (settings.frozen or settings.head == "text" or method.needs("pretrained")):
-        yield f"{method.needs('pretrained') or '--frozen or head=text'} needs pretrained weights, not --init random."
+        needing = method.needs("pretrained") or "--frozen or head=text"
+        yield f"{needing} needs pretrained weights, and {settings.backbone} starts from --init random."
     if settings.head != "text" and (part := method.needs("text")):
         yield f"{part} needs head=text."
     if settings.head == "text" and settings.bottleneck:
@@ -79,6 +80,6 @@ def _selection_faults(method: Method, settings: Settings, rows: Partition) -> It
     if settings.selection == "oracle" and rows.selection.is_empty():
         yield "The target is too small for selection=oracle."
     if (settings.selection == "leave-one-domain-out") != bool(settings.select_step):
-        yield "selection=leave-one-domain-out and select_step go together; a sweep finds the step from other runs."
+        yield "selection=leave-one-domain-out is for a sweep, which finds its select_step from other runs."
     if (step := settings.select_step) and step not in (settings.steps, *range(0, settings.steps, settings.eval_every)):
         yield f"The run does not evaluate at select_step={step}."

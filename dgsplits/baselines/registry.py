@@ -96,7 +96,7 @@ def load_plugin(file: PathLike) -> None:
     """Run a Python file of the user's own, which registers its methods."""
     path = Path(file)
     if not (path.is_file() and path.suffix == ".py"):
-        raise DgsplitsError(f"--plugin {file} is not a Python file.")
+        raise DgsplitsError(f"--plugin {file} does not exist, or is not a .py file.")
     name = f"dgsplits_plugin_{file_digest(path)[:12]}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader

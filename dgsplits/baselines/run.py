@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
-from transformers.integrations import INTEGRATION_TO_CALLBACK
+from transformers.integrations import INTEGRATION_TO_CALLBACK, get_available_reporting_integrations
 
 from dgsplits.baselines import processes
 from dgsplits.baselines.assembly import Assembly, Memo, assemble
@@ -66,6 +66,8 @@ def train_together(runs: Mapping[Path, RunSpec], checkpoints: Path, images: Path
     spec = next(iter(runs.values()))
     for name in spec.settings.report_to:
         check_choice("logger in report_to", name, INTEGRATION_TO_CALLBACK)
+        if name not in get_available_reporting_integrations():
+            raise DgsplitsError(f"report_to={name} needs that logger's package. Run: pip install {name}")
     if repeated := spec.rows.repeated_test_rows:
         logger.warning("%d test image(s) are byte-identical to a training image.", repeated)
     built = assemble(spec, images, processes.join(), memo)
@@ -112,7 +114,7 @@ def _make_candidate(spec: RunSpec, built: Assembly, is_alone: bool) -> Candidate
     kind = spec.method.averager
     averager = kind(built.classifier, **dict(spec.options[kind.name])) if kind else None
     if isinstance(averager, Swad):
-        averager.stops_training = is_alone
+        averager.stops_training, averager._is_paced = is_alone, True
     return Candidate(spec, averager)
 
 

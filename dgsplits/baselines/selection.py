@@ -33,7 +33,7 @@ class Scorer:
         own = [self.model.features(self.inputs.finish(batch.to(device))).cpu() for batch in batches]
         features = torch.cat([batch for gathered in processes.gather(own) for batch in gathered]).to(device)
         if not features.isfinite().all() or not self.model.head.weight.isfinite().all():
-            raise DgsplitsError("The model's outputs are not finite. Try a lower learning rate, with --set lr=VALUE.")
+            raise DgsplitsError("The model's outputs are not finite. Try a lower --set lr=VALUE, in a new folder.")
         return features
 
     @torch.no_grad()

@@ -100,7 +100,7 @@ def resolve(
     values |= {"precision": "bf16" if torch.cuda.is_available() and not asked.frozen else "fp32"}
     if method.needs("text") or asked.head == "text":
         values = {"head": "text", "prompt": release._manifest.prompt or [DEFAULT_PROMPT]} | values
-    values |= _drawn(method, asked, dataset)
+    values |= _drawn(method, asked, dataset, (values | user).get("optimizer"))
     user["backbone"] = str(Path(backbone).expanduser().resolve()) if Path(backbone).expanduser().is_dir() else backbone
     table = release.table(config)
     if asked.protocol == "cwdg" and release.kind != "cwdg":
@@ -140,9 +140,9 @@ def _validate(kind: type[O], prefix: str, values: Mapping[str, Any]) -> O:
         raise DgsplitsError(f"Bad setting {prefix}{fault['loc'][0]}={fault['input']}: {fault['msg']}.") from error
 
 
-def _drawn(method: Method, asked: Settings, dataset: str | None) -> dict[str, Any]:
+def _drawn(method: Method, asked: Settings, dataset: str | None, optimizer: str | None) -> dict[str, Any]:
     """A draw depends on the seed and the setting's name, not on the method, so methods meet the same draws."""
-    space = search_space(dataset, asked.frozen)
+    space = search_space(dataset, asked.frozen, optimizer)
     space |= {f"{part.name}.{key}": value for part in method.parts for key, value in part.options_type.search.items()}
     return (
         {key: pick(uniform("search", asked.seed, asked.draw, key)) for key, pick in space.items()} if asked.draw else {}

@@ -191,7 +191,9 @@ def shift(
 def report(
     release: shared.ReleaseName,
     out: shared.Page,
-    runs: Annotated[list[str] | None, Option(metavar="DIR", help="A run, or a folder of runs. Repeatable.")] = None,
+    runs: Annotated[
+        list[str] | None, Option(metavar="DIR", help="Runs, or a table of predictions. Repeatable.")
+    ] = None,
     config: shared.Config = None,
     images: shared.Images = None,
     figures: Figures = None,

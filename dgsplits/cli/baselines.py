@@ -34,6 +34,7 @@ def list_methods(json: shared.Json = False, plugin: Plugins = None) -> None:
         print(f"{method['name']:<10} {method['part']:<11} {method['paper']}")
         if method["settings"]:
             print(" " * 23 + " ".join(f"{key}={value}" for key, value in method["settings"].items()))
+    logger.info("Recipe, dataset and --steps change some of these defaults; a run's result.json has those it used.")
 
 
 @app.command()

@@ -99,7 +99,9 @@ def resplit(
 def cwdg(
     sources: shared.Sources,
     out: shared.Out,
-    seed: Annotated[list[int] | None, Option(metavar="N", help="Draw an assignment. Repeatable; default 0.")] = None,
+    seed: Annotated[
+        list[int] | None, Option(metavar="N", min=0, help="Draw an assignment. Repeatable; default 0.")
+    ] = None,
     assignment: Annotated[
         list[str] | None, Option(metavar="paper-1..paper-5|FILE", help="A given assignment. Repeatable.")
     ] = None,

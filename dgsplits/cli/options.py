@@ -63,13 +63,15 @@ MovedModel = Annotated[
 ClassOrder = Annotated[
     str | None,
     typer.Option(
-        "--class-order", metavar="O", help="For predictions given as indices: release, or a file of class names."
+        "--class-order",
+        metavar="O",
+        help="For predictions given as indices: release, or a file of class names. names: they are not indices.",
     ),
 ]
 Partial = Annotated[bool, typer.Option("--partial", help="Allow rows without a prediction, and report the coverage.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Ray = Annotated[str | None, typer.Option("--ray", metavar="ADDRESS", help="Run on this Ray cluster.")]
-Seed = Annotated[int, typer.Option("--seed", help="The random seed.")]
+Seed = Annotated[int, typer.Option("--seed", min=0, help="The random seed.")]
 
 
 def group(help: str) -> typer.Typer:

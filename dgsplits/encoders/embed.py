@@ -31,7 +31,8 @@ class Embedder:
     def stream(self, digests: Sequence[str], read: Reader, label: str = "Encoding") -> Iterator[np.ndarray]:
         """Raw embeddings in order, a few thousand rows at a time. `read` is called for cache misses only."""
         total = len(self.missing(digests))
-        logger.info("%s: %s images to encode, %s cached.", label, f"{total:,}", f"{len(set(digests)) - total:,}")
+        if len(digests) > 1:
+            logger.info("%s: %s images to encode, %s cached.", label, f"{total:,}", f"{len(set(digests)) - total:,}")
         with progress(label, total) as bar:
             for some in chunks(digests, _CHUNK_ROWS):
                 found = self.cache.get(some)

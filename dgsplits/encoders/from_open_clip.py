@@ -1,6 +1,7 @@
 """Models read by open_clip."""
 
 import json
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,7 +24,7 @@ def load_tag(name: str, pretrained: bool, image_size: int | None) -> Model:
     # open_clip only warns when the tag's activation differs from the architecture's.
     quick_gelu = bool(source.get("quick_gelu"))
     digest = file_digest(open_clip.download_pretrained(source)) if pretrained else None
-    network = open_clip.create_model(
+    network = _create_model(
         architecture,
         pretrained=tag if pretrained else None,
         require_pretrained=pretrained,
@@ -39,7 +40,7 @@ def load_folder(checkpoint: Checkpoint, image_size: int | None) -> Model:
         raise DgsplitsError("it has several weights files; name the right one open_clip_model.safetensors")
     location = f"local-dir:{checkpoint.folder}"
     pretrained = bool(checkpoint.weights)
-    network = open_clip.create_model(
+    network = _create_model(
         location,
         load_weights=pretrained,
         require_pretrained=pretrained,
@@ -48,6 +49,16 @@ def load_folder(checkpoint: Checkpoint, image_size: int | None) -> Model:
     )
     digest = checkpoint.weights_digest()
     return _wrap(network, location, checkpoint.name, checkpoint.revision, digest, checkpoint.config["model_cfg"])
+
+
+def _create_model(name: str, **options: Any) -> Any:
+    """open_clip warns of random weights even where they were asked for, as when a run brings its own."""
+    silenced = logging.root.manager.disable
+    logging.disable(silenced if options["require_pretrained"] else logging.WARNING)
+    try:
+        return open_clip.create_model(name, **options)
+    finally:
+        logging.disable(silenced)
 
 
 def _wrap(network: Any, location: str, name: str, revision: str | None, digest: str | None, architecture: Any) -> Model:

@@ -16,7 +16,7 @@ DEFAULT_PROMPT = "a photo of a {}"
 def check_prompts(prompts: Sequence[str]) -> None:
     for prompt in prompts:
         if "{}" not in prompt:
-            raise DgsplitsError(f"--prompt {prompt!r} has no {{}} for the class name, as in {DEFAULT_PROMPT!r}.")
+            raise DgsplitsError(f"The prompt {prompt!r} has no {{}} for the class name, as in {DEFAULT_PROMPT!r}.")
 
 
 def class_embeddings(

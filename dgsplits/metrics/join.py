@@ -1,5 +1,6 @@
 """Match predictions to a release's rows. A row is never left out quietly."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import polars as pl
@@ -7,21 +8,19 @@ import polars as pl
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.names import match_names
 
-_INDEX = r"^\d{1,9}(?:[.,]0+)?$"  # spreadsheets and pandas write 3 as 3.0
 
-
-def name_predictions(predictions: pl.Series, classes: Sequence[str], class_order: Sequence[str] | None) -> pl.Series:
-    """Each prediction as one of `classes`."""
-    is_index = predictions.str.contains(_INDEX)
-    whole = predictions.str.replace(r"^(\d+)[.,]0+$", "${1}")
+def name_predictions(
+    predictions: pl.Series, classes: Sequence[str], class_order: Sequence[str] | None, are_names: bool = False
+) -> pl.Series:
+    """Each prediction as one of `classes`. `are_names` settles it where numerals could also be indices."""
+    # Spreadsheets, pandas and NumPy write 3 as 3,0 or 3.0 or 3.000e+00.
+    numbers = predictions.str.replace(",", ".").cast(pl.Float64, strict=False)
+    is_index = (numbers.is_between(0, 1e9) & (numbers == numbers.floor())).fill_null(False)
+    indices = numbers.set(~is_index, None).cast(pl.Int64)
     if class_order is None:
         names = match_names(predictions.unique(), classes)
-        numerals = (
-            {given: name for given, name in zip(predictions, whole, strict=True) if name in classes}
-            if is_index.any()
-            else {}
-        )
-        names = numerals | names
+        numerals = dict(zip(predictions.filter(is_index), indices.drop_nulls().cast(pl.String), strict=True))
+        names = {given: name for given, name in numerals.items() if name in classes} | names
         if unknown := sorted(set(predictions.unique()) - set(names)):
             if is_index.all():
                 raise DgsplitsError(
@@ -32,17 +31,22 @@ def name_predictions(predictions: pl.Series, classes: Sequence[str], class_order
             raise DgsplitsError(
                 f"Unknown class {examples(unknown)} in the predictions. Classes: {examples(classes, 12)}."
             )
-        return predictions.replace_strict(names)
+        named = predictions.replace_strict(names)
+        could_be_indices = not are_names and is_index.all() and (indices < len(classes)).all()
+        if could_be_indices and (named != pl.Series(list(classes)).gather(indices)).any():
+            raise DgsplitsError(
+                f"The predictions could be class names or indices, which differ here: {examples(classes)}. "
+                "Add --class-order names, --class-order release, or --class-order FILE."
+            )
+        return named
     order = match_names(class_order, classes)
     if unknown := [name for name in class_order if name not in order]:
         raise DgsplitsError(
             f"--class-order names the unknown class {examples(unknown)}. Classes: {examples(classes, 12)}."
         )
-    if sorted(order[name] for name in class_order) != sorted(classes):
-        raise DgsplitsError(
-            f"--class-order must name each of the {len(classes)} classes once; it has {len(class_order)} names."
-        )
-    indices = whole.cast(pl.Int64, strict=False)
+    uses = Counter(order[name] for name in class_order)
+    if uneven := [f"{name} {uses[name]} times" for name in classes if uses[name] != 1]:
+        raise DgsplitsError(f"--class-order must name each of the {len(classes)} classes once: {examples(uneven)}.")
     if len(odd := predictions.filter(~is_index | (indices >= len(classes))).unique().sort()):
         raise DgsplitsError(
             f"With --class-order, predictions are indices from 0 to {len(classes) - 1}, not {examples(odd)}."

@@ -1,5 +1,6 @@
 """Score images and write an IP/OOP release."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from os import fspath
 from typing import Any
@@ -25,6 +26,8 @@ from dgsplits.sources.listing import SourceOptions
 from dgsplits.sources.source import ListedSource, check_sources, list_sources
 from dgsplits.splits.scores import class_indices, score_columns
 from dgsplits.splits.thresholds import Thresholds, choose_rule, parse_thresholds
+
+logger = logging.getLogger(__name__)
 
 
 def build(
@@ -61,6 +64,7 @@ def build(
     with scratch_dir() as scratch:
         listed = list_sources(sources, source_options or SourceOptions(), scratch)
         wordings = _match_wording(listed, wording or {})
+        _warn_about_numerals(listed, wordings)
         embedder = Embedder(Engine(load_scorer(fspath(model)), precision, compile))
         scorer = embedder.engine.model
         checked = check_sources(listed, skip_bad)
@@ -104,6 +108,18 @@ def _match_wording(listed: list[ListedSource], wording: Mapping[str, str]) -> di
     return {
         name: {label: wording[given] for given, label in sorted(matched.items())} for name, matched in matches.items()
     }
+
+
+def _warn_about_numerals(listed: list[ListedSource], wordings: Mapping[str, Mapping[str, str]]) -> None:
+    for source in listed:
+        labels = set(source.listing.rows["label"].unique()) - set(wordings[source.name])
+        if not source.known and (numerals := sorted(label for label in labels if label.isdecimal())):
+            logger.warning(
+                "%s: the classes %s are numbers, which tell the model nothing unless the images are of digits. "
+                "Give them words with --wording or --rename.",
+                source.name,
+                examples(numerals),
+            )
 
 
 def _score(

@@ -1,5 +1,6 @@
 """Write a release that holds out a different domain for each class."""
 
+import json
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from os import PathLike as OsPathLike
@@ -58,7 +59,9 @@ def cwdg(
     with ExitStack() as stack:
         if parent := _as_parent(sources):
             if source_options and source_options != SourceOptions():
-                raise DgsplitsError("Options that read sources, such as --rename, do not apply to a release.")
+                raise DgsplitsError(
+                    "Options that read sources, such as --rename and --images, do not apply to a release."
+                )
             manifest, tables = parent._manifest, parent._dataset_tables()
             readers = stack.enter_context(temporary_pixels(parent))
         else:
@@ -110,9 +113,12 @@ def _read_assignments(given: Sequence[PathLike]) -> dict[str, Assignment]:
 
 def read_assignment(path: Path) -> Assignment:
     """A table with `class` (or `label`) and `domain`, or a JSON object from class to domain."""
-    if path.suffix.lower() == ".json" and isinstance(content := read_json(path), dict):
-        return {label: str(domain) for label, domain in content.items()}
-    table = read_table(path, [("class", "label"), "domain"])
+    if path.suffix.lower() == ".json" and isinstance(read_json(path), dict):
+        pairs = json.loads(path.read_bytes(), object_pairs_hook=list)  # a dict would hide a repeated class
+        table = pl.DataFrame([(label, str(domain)) for label, domain in pairs], ["class", "domain"], orient="row")
+        table = table.with_row_index("line", 1)
+    else:
+        table = read_table(path, [("class", "label"), "domain"])
     column = "class" if "class" in table else "label"
     require_values(table, path, [column, "domain"])
     if len(twice := table.filter(pl.col(column).is_duplicated())[column].unique().sort()):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from dgsplits.errors import DgsplitsError
 from dgsplits.files import PathLike
 from dgsplits.release.manifest import DatasetInfo, Manifest
 from dgsplits.release.read import Release
@@ -12,7 +13,7 @@ from dgsplits.release.summary import dominant_dropped_class
 from dgsplits.release.write import Reader, write_release
 from dgsplits.sources.source import Source
 from dgsplits.splits.rule import Rule
-from dgsplits.splits.thresholds import refuse_heavy_drops
+from dgsplits.splits.thresholds import heavy_drops
 
 logger = logging.getLogger(__name__)
 
@@ -42,10 +43,15 @@ def split_and_write(
 ) -> Release:
     assert manifest.model
     tables = {name: rule.apply(table) for name, table in tables.items()}
-    if not force:
-        refuse_heavy_drops(tables, rule, manifest.model.name)
+    if not force and (heavy := heavy_drops(tables, rule, manifest.model.name)):
+        raise DgsplitsError(f"{heavy} To insist, add --force.")
     release = write_release(out, manifest.model_copy(update={"thresholds": rule}), tables, readers)
     for name, table in tables.items():
+        if rule.split is not None and (empty := sorted({"ip", "oop"} - set(table["subset"].unique()))):
+            low, high = table[rule.column].min(), table[rule.column].max()
+            logger.warning(
+                "%s has no %s row: its %s runs from %.3f to %.3f.", name, " or ".join(empty), rule.column, low, high
+            )
         if dominant := dominant_dropped_class(table):
             logger.warning(
                 "%s: the class %r makes up %d of the %d dropped rows. Its prompt may fit badly (see --wording), or "

@@ -17,7 +17,7 @@ from dgsplits.metrics.ipoop.scoring import accuracy, as_list
 from dgsplits.metrics.join import join_predictions, name_predictions
 from dgsplits.metrics.paired import paired_difference
 from dgsplits.release.read import Release, ReleaseLike, as_release
-from dgsplits.splits.thresholds import Thresholds, choose_rule
+from dgsplits.splits.thresholds import Thresholds, choose_rule, heavy_drops
 from dgsplits.tables import read_table, read_text, require_values
 
 logger = logging.getLogger(__name__)
@@ -51,6 +51,7 @@ def evaluate(
     """Score a run's folder, or a table with `id` (or `sha256`) and `prediction`.
 
     Predictions are class names, or indices into `class_order`: "release", a file of names, or a list.
+    Where class names are numerals too, `class_order="names"` says that they are meant.
     `partial` allows rows without a prediction, and `thresholds` splits the release again first.
     """
     opened = as_release(release)
@@ -120,7 +121,7 @@ def join(
     else:
         path = Path(predictions).expanduser()
         if path.is_dir():
-            run, path, class_order = read_result(path), path / PREDICTIONS_FILE, None
+            run, path, class_order = read_result(path), path / PREDICTIONS_FILE, "names"
             config = config or (run["data"]["config"] if run["data"]["config"] in release.configs else None)
         table = read_table(path, [("id", "sha256"), "prediction"])
         require_values(table, path, ["id" if "id" in table else "sha256", "prediction"])
@@ -130,9 +131,8 @@ def join(
     elif run:  # its protocol may hold out part of a domain only
         partial = partial or (run["data"]["kind"] == release.kind == "ipoop" and len(table) == run["all_rows"])
     classes = release.classes(config)
-    table = table.with_columns(
-        prediction=name_predictions(table["prediction"], classes, _read_order(class_order, classes))
-    )
+    order = _read_order(class_order, classes)
+    table = table.with_columns(prediction=name_predictions(table["prediction"], classes, order, class_order == "names"))
     rows, due = join_predictions(release.table(config), table, cwdg=release.kind == "cwdg", partial=partial)
     return Joined(config, rows, len(rows) / due, run)
 
@@ -147,11 +147,13 @@ def _from_frame(frame: pl.DataFrame) -> pl.DataFrame:
 def _read_order(class_order: ClassOrder, classes: list[str]) -> Sequence[str] | None:
     if not isinstance(class_order, str | OsPathLike):
         return class_order
-    if class_order == "release":
-        return classes
+    if class_order in ("release", "names"):
+        return classes if class_order == "release" else None
     path = Path(class_order)
     if not path.is_file():
-        raise DgsplitsError(f"--class-order {class_order} is neither 'release' nor a file of class names, one a line.")
+        raise DgsplitsError(
+            f"--class-order {class_order} is neither 'release', 'names' nor a file of class names, one a line."
+        )
     if path.suffix == ".json":
         if not isinstance(names := read_json(path), list):
             raise DgsplitsError(f"--class-order {path} must hold a JSON list of class names.")
@@ -173,4 +175,8 @@ def _resplit(release: Release, rows: pl.DataFrame, thresholds: Thresholds) -> pl
         filter=manifest.thresholds.filter,
         column=manifest.thresholds.column,
     )
+    if heavy := heavy_drops(
+        {name: rule.apply(t) for name, t in release._dataset_tables().items()}, rule, manifest.model.name
+    ):
+        raise DgsplitsError(f"{heavy} To insist, write the split with `dgsplits resplit --force`.")
     return rule.apply(rows)

@@ -1,5 +1,6 @@
 """Split a release again, by other thresholds or another filter."""
 
+import logging
 from os import fspath
 
 from dgsplits.errors import DgsplitsError, check_choice
@@ -10,9 +11,10 @@ from dgsplits.release.pixels import temporary_pixels
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.release.staging import check_out
 from dgsplits.release.versions import choose_version
-from dgsplits.splits.rule import SCORE
+from dgsplits.splits.rule import SCORE, Rule
 from dgsplits.splits.thresholds import Thresholds, choose_rule, parse_thresholds
 
+logger = logging.getLogger(__name__)
 SPLIT_COLUMNS = (SCORE, "calibrated_score", "perceptual_similarity", "source_similarity")
 
 
@@ -52,4 +54,17 @@ def resplit(
         rule = choose_rule(
             tables, thresholds, model=manifest.model.model_dump(), prompts=manifest.prompt, filter=filter, column=by
         )
+        _warn_if_reset(manifest.thresholds, rule)
         return split_and_write(out, manifest, tables, rule, pixels if manifest.images and store_images else None, force)
+
+
+def _warn_if_reset(old: Rule | None, new: Rule) -> None:
+    """Options that are left out take their defaults, not the old release's values."""
+    if old is None:
+        return
+    is_reset = old.origin == "given" != new.origin and old.column == new.column
+    if is_reset or (old.filter, new.filter) == ("verified", "score"):
+        cuts = ",".join(str(cut).lower() for cut in (old.low, old.split, old.high))
+        logger.warning(
+            "The old rule is not kept. It was --filter %s --by %s --thresholds=%s.", old.filter, old.column, cuts
+        )

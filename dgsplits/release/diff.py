@@ -30,7 +30,8 @@ class Diff:
 def diff(old: ReleaseLike, new: ReleaseLike) -> Diff:
     """The settings that changed, and each row that was added, removed, relabelled, moved, replaced or rescored."""
     before, after = as_release(old), as_release(new)
-    first, second = _settings(before), _settings(after)
+    shared = set(before.configs) & set(after.configs)
+    first, second = _settings(before, shared), _settings(after, shared)
     settings = {key: (first.get(key), second.get(key)) for key in first | second if first.get(key) != second.get(key)}
     changes = [pl.DataFrame(schema=_CHANGE_COLUMNS)]
     for config in dict.fromkeys(before.configs + after.configs):
@@ -41,7 +42,7 @@ def diff(old: ReleaseLike, new: ReleaseLike) -> Diff:
     return Diff(settings, pl.concat(changes))
 
 
-def _settings(release: Release) -> dict[str, Any]:
+def _settings(release: Release, shared: set[str]) -> dict[str, Any]:
     content = release._manifest.model_dump(
         exclude={
             "files": True,
@@ -50,6 +51,8 @@ def _settings(release: Release) -> dict[str, Any]:
             "configs": {"__all__": {"splits", "counts", "digest", "dataset"}},
         }
     )
+    for part in ("datasets", "configs"):  # one that came or went is told by its rows
+        content[part] = {name: entry for name, entry in content[part].items() if name in shared}
     return _flatten(content, "")
 
 

@@ -92,7 +92,9 @@ class Release:
             parts.append(
                 f"Zero-shot accuracy is in percent; the last row is its mean over domains.\nRule: {rule.describe()}."
             )
-            if rule.filter == "score" and rule.low is None and rule.high is None:
+            if any("verdict" in dataset.columns for dataset in self._manifest.datasets.values()):
+                parts[-1] += "\nAn audit's verdicts override it."
+            elif rule.filter == "score" and rule.low is None and rule.high is None:
                 parts[-1] += (
                     "\nThese thresholds drop nothing, because a low score alone does not show a wrong label. "
                     "--filter verified drops wrong and written labels."

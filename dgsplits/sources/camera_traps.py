@@ -6,6 +6,8 @@ from pathlib import Path
 
 from dgsplits.errors import DgsplitsError
 from dgsplits.files import read_json
+from dgsplits.images import SUFFIXES
+from dgsplits.names import name_key
 from dgsplits.sources.known import known_datasets
 from dgsplits.sources.listing import Listing
 from dgsplits.sources.walk import walk
@@ -38,6 +40,8 @@ def read_annotated_folder(root: Path, annotations: list[Path], images: list[str]
             frames |= listed
         elif listed:
             logger.warning("Ignored %s: none of its images is under %s.", path, root)
+    if any(name_key(Path(by_name.get(name, name)).parent.name) == label for _, label, name in frames):
+        return None  # already sorted into class folders, perhaps by someone who wants other sites and species
     return _listing(frames, root, by_name) if frames else None
 
 
@@ -46,6 +50,13 @@ def _listing(frames: set[Frame], root: Path, by_name: Mapping[str, str]) -> List
         (f"{root}/{by_name.get(name, name)}", domain, label, name) for domain, label, name in sorted(frames)
     )
     listing.known = "terra_incognita"
+    if others := sum(Path(name).suffix.lower() in SUFFIXES for name in set(by_name) - {name for *_, name in frames}):
+        listing.settings["outside_terra_incognita"] = others
+        logger.warning(
+            "Read as TerraIncognita: left out %s images that are not annotated with one of its ten classes and four "
+            "locations. To keep them, write a manifest.",
+            f"{others:,}",
+        )
     return listing
 
 

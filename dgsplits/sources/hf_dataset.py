@@ -54,9 +54,13 @@ def _rows(dataset: datasets.Dataset, options: SourceOptions) -> Iterator[tuple[A
         )
     name_domain, name_label = _namer(dataset.features[domain]), _namer(dataset.features[label])
     # Arrow batches hold the images undecoded, so their original bytes are kept.
-    for batch in dataset.select_columns([image, domain, label]).with_format("arrow").iter(256):
+    columns = list(dict.fromkeys([image, domain, label, *{"id"} & set(dataset.column_names)]))
+    for batch in dataset.select_columns(columns).with_format("arrow").iter(256):
         for row in batch.to_pylist():
-            yield _image_cell(row[image], image), name_domain(row[domain]), name_label(row[label])
+            cell, names = _image_cell(row[image], image), (name_domain(row[domain]), name_label(row[label]))
+            if cell and not cell["path"] and str(row.get("id")).startswith("{}/{}/".format(*names)):
+                cell["path"] = row["id"]  # a release keeps its file names in its ids
+            yield cell, *names
 
 
 def _image_cell(value: Any, column: str) -> Any:
@@ -72,4 +76,4 @@ def _image_cell(value: Any, column: str) -> Any:
 def _namer(feature: Any) -> Callable[[Any], str | None]:
     if isinstance(feature, datasets.ClassLabel):
         return dict(enumerate(feature.names)).get  # -1 marks an unlabelled row
-    return lambda value: None if value is None else str(value)
+    return lambda value: None if value is None or value != value else str(value)  # NaN is pandas' blank

@@ -1,5 +1,6 @@
 """Tell what a SOURCE is, and send it to its reader."""
 
+import logging
 import re
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -7,7 +8,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from dgsplits.errors import DgsplitsError
+from dgsplits.errors import DgsplitsError, examples
 from dgsplits.names import CONFIG_NAME, check_config_name, slug
 from dgsplits.sources import camera_traps, mnist
 from dgsplits.sources.archive import is_archive, unpack
@@ -19,6 +20,8 @@ from dgsplits.sources.listing import Listing, SourceOptions
 from dgsplits.sources.manifest import read_manifest
 from dgsplits.sources.walk import is_image, walk
 from dgsplits.tables import TABLE_SUFFIXES
+
+logger = logging.getLogger(__name__)
 
 
 def parse_sources(sources: Any) -> list[tuple[str | None, Any]]:
@@ -89,4 +92,7 @@ def _list_tree(name: str, root: Path, options: SourceOptions, work: Path) -> Lis
         return listing
     listing = read_folder(root, images)
     keep_listed(listing, root, others)
+    read = {part for image in images for part in image.split("/")[:-1]}
+    if packed := [file for file in others if is_archive(Path(file)) and Path(file).name.split(".")[0] not in read]:
+        logger.warning("Archives inside a folder are not read: %s. Unpack any that holds a domain.", examples(packed))
     return listing

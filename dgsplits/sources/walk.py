@@ -12,6 +12,7 @@ logger = logging.getLogger(__name__)
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir", "$recycle.bin"}
 # Counted as images so that they are reported, not passed over.
 _UNREADABLE_SUFFIXES = {".heic", ".heif", ".jxl", ".jp2", ".svg", ".psd", ".eps", ".dcm", ".dng", ".cr2", ".nef"}
+_UNREADABLE_SUFFIXES |= {".tga", ".pcx", ".exr", ".hdr", ".dds", ".arw"}
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG\r\n", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
 
 

@@ -38,7 +38,7 @@ def seeded_assignment(table: pl.DataFrame, seed: int) -> Assignment:
     cells = domains_of_classes(table)
     if lonely := [label for label, domains in cells.items() if len(domains) < 2]:
         raise DgsplitsError(
-            f"Class {examples(lonely)} is in one domain only, so holding that out would leave it no training data. "
+            f"A class that is in one domain only would have no training data: {examples(lonely)}. "
             "Remove the class, or join it to another with --rename OLD=NEW."
         )
     options = {label: shuffled(domains, "cwdg-domain", seed, label) for label, domains in cells.items()}

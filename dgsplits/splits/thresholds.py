@@ -95,16 +95,18 @@ def balanced_quantile(scores: Sequence[pl.Series], share: float = OOP_SHARE) -> 
     return float(str(np.float32(values[order[min(place, len(values) - 1)]])))
 
 
-def refuse_heavy_drops(tables: Mapping[str, pl.DataFrame], rule: Rule, model_name: str) -> None:
+def heavy_drops(tables: Mapping[str, pl.DataFrame], rule: Rule, model_name: str) -> str | None:
+    """What to say of a rule that drops more than half of a dataset."""
     for name, table in tables.items():
         dropped = int(table["subset"].is_in(["mislabeled", "ocr"]).sum())
         if 2 * dropped > len(table):
             scores = table[SCORE].to_numpy()
-            raise DgsplitsError(
+            return (
                 f"The rule would drop {dropped:,} of the {len(table):,} images of {name}, more than half: "
                 f"{rule.describe()}. Under {model_name} its scores run from {scores.min():.3f} to {scores.max():.3f}. "
-                "Thresholds belong to a backbone. Leave --thresholds out, use --thresholds quantile, or add --force."
+                "Thresholds belong to a backbone. Leave --thresholds out, or use --thresholds quantile."
             )
+    return None
 
 
 def _preset_of(model: Mapping[str, Any]) -> Preset | None:

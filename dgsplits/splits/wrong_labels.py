@@ -12,7 +12,6 @@ import numpy as np
 import polars as pl
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 SETTINGS = {
@@ -69,7 +68,7 @@ def _probe(images: np.ndarray, labels: np.ndarray, folds: np.ndarray, reference:
         if len(np.unique(labels[train])) < 2:
             probabilities[held] = 1 / count
             continue
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # slow convergence, or few rows
             probe = LogisticRegression(C=SETTINGS["probe_c"], max_iter=200).fit(images[train], labels[train])
         probabilities[np.ix_(held, probe.classes_)] = probe.predict_proba(images[held]).clip(1e-6)
     return probabilities

@@ -124,3 +124,11 @@ def test_verdicts_bring_a_row_back_survive_a_resplit_and_are_checked(release, tm
     ):
         with pytest.raises(DgsplitsError, match=cause):
             analysis.audit_rates(release, put(tmp_path / "v.csv", f"id,verdict\n{line}".encode()))
+
+
+def test_wider_intervals_weigh_each_verdict_by_its_own_interval(release, tmp_path):
+    rows = release.table().sort("alignment_score")
+    cut = rows["alignment_score"][9]
+    lines = f"id,verdict,low,high\n{rows['id'][0]},wrong,-1,{cut}\n{rows['id'][-1]},right,{cut},1"
+    rates = analysis.audit_rates(release, put(tmp_path / "v.csv", lines.encode()), edges=[-1, 1]).table
+    assert rates.select("judged", "rate").row(0) == (2, pytest.approx(9 / 90))

@@ -141,3 +141,13 @@ def test_service_calls_time_out_retry_and_resume(world, release, tmp_path, monke
         is_down, before = False, len(calls)
         analysis.similarity(release, tmp_path / "out", corpus=url)
     assert before > 40 and 90 - 40 <= len(calls) - before <= 90 - 35
+
+
+@pytest.mark.parametrize("fault", ["long vectors", "other embeddings"])
+def test_an_index_whose_scores_are_not_its_cosines_is_refused(fault, world, release, tmp_path):
+    _, names, vectors, _ = world
+    corpus = write_embeddings(tmp_path / "corpus", names, -vectors if fault == "other embeddings" else vectors)
+    (index := faiss.IndexFlatIP(vectors.shape[1])).add(vectors * (3 if fault == "long vectors" else 1))
+    faiss.write_index(index, str(corpus / "image.index"))
+    with pytest.raises(DgsplitsError, match="not the cosines"):
+        analysis.similarity(release, tmp_path / "out", corpus=corpus)

@@ -14,6 +14,7 @@ from dgsplits.baselines.trainer import MethodTrainer
 from dgsplits.files import file_digest
 from dgsplits.sources.known import known_datasets
 from tests.support.data import make_tree
+from tests.support.models import save_transformers
 from tests.support.processes import ROOT, run_python
 from tests.support.sweeps import QUICK, sweep_file
 
@@ -197,3 +198,11 @@ def test_each_experiment_runs_tiny(name, rows, tiny_official, tiny_siglip, tmp_p
     ] == b"%PDF"
     assert len((tmp_path / f"{name}.csv").read_text().splitlines()) == rows + 1
     assert json.loads((out / "sweep.json").read_text())["format_version"] == 1
+
+
+def test_a_table_never_averages_over_other_backbone_weights(release, tmp_path):
+    for seed in (0, 1):
+        model = save_transformers(tmp_path / "model", "siglip", seed)
+        train(release, "erm", tmp_path / "runs" / str(seed), target="art", backbone=model, seed=seed, **QUICK)
+    with pytest.raises(DgsplitsError, match="backbone weights"):
+        table(tmp_path / "runs")

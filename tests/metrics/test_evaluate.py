@@ -107,3 +107,19 @@ def test_compute_metrics_in_a_users_trainer(release, tmp_path):
     assert trainer.evaluate(rows)["eval_all_accuracy"] == pytest.approx(1 / 3)
     with pytest.raises(DgsplitsError, match="another order"):
         trainer.evaluate(rows.shuffle(0))
+
+
+def test_numerals_that_could_be_names_or_indices_are_not_guessed(tmp_path):
+    names = [str(number) for number in range(12)]
+    made = dgsplits.cwdg(make_tree(tmp_path / "data", classes=names, count=1), tmp_path / "release")
+    by_name = made.table().select("id", prediction="label")
+    by_index = by_name.with_columns(pl.col("prediction").replace(sorted(names), [f"{n:e}" for n in range(12)]))
+    with pytest.raises(DgsplitsError, match="names or indices"):
+        dgsplits.evaluate(made, by_index)
+    for rows, order in ((by_name, "names"), (by_index, "release")):
+        assert dgsplits.evaluate(made, rows, class_order=order)["cwdg_accuracy"] == 1
+
+
+def test_thresholds_of_another_backbone_are_refused(release, guesses):
+    with pytest.raises(DgsplitsError, match="more than half"):
+        dgsplits.evaluate(release, guesses, thresholds="0.98,0.99,1")

@@ -1,5 +1,6 @@
 import json
 import shutil
+from itertools import product
 
 import pytest
 
@@ -112,3 +113,17 @@ def test_camera_trap_annotations(tmp_path):
     for where in (annotations, tmp_path):
         source = read_source(where)
         assert (source.name, source.rows["id"].to_list()) == ("terra_incognita", expected)
+
+
+def test_a_known_datasets_rules_never_thin_someone_elses_folder(tmp_path):
+    for split in ("full", "train", "test"):
+        for domain, label in product(("north", "south"), ("bird", "deer")):
+            put(tmp_path / domain / split / label / f"{domain}-{label}-{split}.png")
+    annotations = {
+        "images": [{"id": 0, "location": 38, "file_name": "north-bird-full.png"}],
+        "annotations": [{"image_id": 0, "category_id": 0}],
+        "categories": [{"id": 0, "name": "bird"}],
+    }
+    put(tmp_path / "meta.json", json.dumps(annotations).encode())
+    source = read_source(tmp_path)
+    assert (source.known, len(source.rows)) == (None, 12)

@@ -46,7 +46,7 @@ def test_paper_1_holds_out_2444_of_pacs():
 
 
 def test_no_class_is_left_without_training_data():
-    with pytest.raises(DgsplitsError, match="'b' is in one domain only"):
+    with pytest.raises(DgsplitsError, match="one domain only would have no training data: 'b'"):
         seeded_assignment(cells({"a": "xy", "b": "x"}), 0)
 
 

@@ -13,7 +13,7 @@ if __name__ == "__main__":
     with open(Path.home() / "ray_bootstrap_config.yaml", "x") as file:
         file.write("max_workers: 0\n")
     shared = {"node_ip_address": "127.0.0.1", "dashboard_agent_listen_port": 0}
-    cluster = Cluster(enable_token_auth=False)
+    cluster = Cluster(enable_token_auth=True)
     cluster.add_node(num_cpus=0, include_dashboard=False, **shared)
     for _ in range(2):
         cluster.add_node(num_cpus=1, **shared)

@@ -9,12 +9,14 @@ import numpy as np
 from dgsplits.analysis.corpus.search import Neighbors, check_width, exact_search, load_faiss
 from dgsplits.analysis.corpus.shards import Shards, row_names
 from dgsplits.analysis.distances import thin
+from dgsplits.encoders.embed import unit
 from dgsplits.errors import DgsplitsError, first_line
 from dgsplits.files import read_json
 
 logger = logging.getLogger(__name__)
 NOTES_FILE = "dgsplits_index.json"
 _RECALL_QUERIES = 500
+_HALF_PRECISION_ERROR = 0.005
 
 
 def read_notes(folder: Path) -> dict[str, Any]:
@@ -39,6 +41,7 @@ class IndexFolder:
             if hasattr(on_disk, "prefetch_nthread"):
                 on_disk.prefetch_nthread = 0  # its threads would read each probed list once more
         self.folder, self.width, self.is_exact = folder, self.index.d, isinstance(self.index, faiss.IndexFlat)
+        self.is_lossless = isinstance(self.index, faiss.IndexFlat | faiss.IndexIVFFlat | faiss.IndexHNSWFlat)
         self.shards = self._find_embeddings()
 
     def search(self, queries: np.ndarray) -> Neighbors:
@@ -56,12 +59,19 @@ class IndexFolder:
             self.shards.take(rows) if self.shards else self.index.reconstruct_batch(rows) if self.is_exact else None
         )
         if vectors is not None:
-            cosines = (queries * vectors).sum(1)  # free of the index's compression
+            exact = (queries * unit(vectors)).sum(1)  # free of the index's compression
+            if self.is_lossless and np.abs(exact - cosines).max() > _HALF_PRECISION_ERROR:
+                raise DgsplitsError(
+                    f"The scores of the index in {self.folder} are not the cosines of its embeddings. Either its "
+                    "vectors are not of unit length, or img_emb has changed since. Build the index again."
+                )
+            cosines = exact
         if self.shards and not self.is_exact:
             sample = thin(np.arange(len(queries)), _RECALL_QUERIES)
             truth = exact_search(queries[sample], self.shards.blocks())[0][:, 0]
             settings["recall"] = float(np.mean(cosines[sample] >= truth - 1e-5))
-            logger.info("Top-1 recall against exact search: %.3f, on %d images.", settings["recall"], len(sample))
+            level = logging.WARNING if settings["recall"] < 0.9 else logging.INFO
+            logger.log(level, "Top-1 recall against exact search: %.3f, on %d images.", settings["recall"], len(sample))
         elif not self.is_exact:
             logger.warning("The index is approximate, and without its img_emb folder its recall cannot be measured.")
         return Neighbors(cosines, row_names(self.folder, rows, self.index.ntotal), vectors, settings)

@@ -1,6 +1,7 @@
 """A running clip-retrieval service."""
 
 import json
+import logging
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,6 +17,7 @@ from dgsplits.errors import DgsplitsError, check_choice, first_line
 from dgsplits.files import bytes_digest
 from dgsplits.workers import map_ahead, progress
 
+logger = logging.getLogger(__name__)
 _RETRY = Retry(total=4, backoff_factor=0.25, status_forcelist=(429, 500, 502, 503, 504), allowed_methods=None)
 
 
@@ -37,6 +39,10 @@ class Service:
         keys = [bytes_digest(query.tobytes()) for query in queries]
         answers = self.cache.get(keys)
         absent = {key: query for key, query in zip(keys, queries, strict=True) if key not in answers}
+        if answers:
+            logger.warning(
+                "Reused %d earlier answers. If the index has changed, delete %s.", len(answers), self.cache.path
+            )
 
         def ask(key: str) -> tuple[str, bytes]:
             answer = json.dumps(self._nearest(absent[key].tolist())).encode()
@@ -79,7 +85,9 @@ class Service:
                 if body
                 else ""
             )
-            reason = first_line(error).replace(urlsplit(self.url).netloc, self.host)[-160:]
+            reason = first_line(error).replace(urlsplit(self.url).netloc, self.host).rpartition("Caused by ")[2][:160]
+            if "timed out" in str(error):
+                reason, hint = f"no answer in {self.timeout:g} seconds", " Raise --timeout."
             raise DgsplitsError(
                 f"The service at {self.host} failed ({reason}).{hint} Run the command again to go on."
             ) from None

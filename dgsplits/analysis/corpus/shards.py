@@ -31,16 +31,13 @@ class Shards:
     def blocks(self) -> Iterator[np.ndarray]:
         for path in self.paths:
             for start in range(0, len(self._open(path)), _BLOCK_ROWS):
-                block = unit(self._open(path)[start : start + _BLOCK_ROWS])
-                if not np.isfinite(block).all():
-                    raise DgsplitsError(f"{path} holds values that are not finite.")
-                yield block
+                yield self._read(path, slice(start, start + _BLOCK_ROWS))
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         vectors, owners = np.empty((len(rows), self.width), np.float32), np.searchsorted(self.starts, rows, "right") - 1
         for owner in np.unique(owners):
-            vectors[owners == owner] = self._open(self.paths[owner])[rows[owners == owner] - self.starts[owner]]
-        return unit(vectors)
+            vectors[owners == owner] = self._read(self.paths[owner], rows[owners == owner] - self.starts[owner])
+        return vectors
 
     def search(self, queries: np.ndarray) -> Neighbors:
         row_names(self.folder, np.zeros(0, int), self.size)  # checks the metadata before the long work
@@ -51,6 +48,12 @@ class Shards:
             self.take(rows),
             {"search": "exact", "corpus_rows": self.size},
         )
+
+    def _read(self, path: Path, rows: slice | np.ndarray) -> np.ndarray:
+        vectors = unit(self._open(path)[rows])
+        if not np.isfinite(vectors).all():
+            raise DgsplitsError(f"{path} holds values that are not finite.")
+        return vectors
 
     @staticmethod
     def _open(path: Path) -> np.ndarray:

@@ -12,7 +12,7 @@ from transformers import TrainerCallback
 
 from dgsplits.baselines.classifier import Weights, save_weights
 from dgsplits.baselines.parts import Part
-from dgsplits.errors import DgsplitsError
+from dgsplits.errors import DgsplitsError, check_choice
 
 
 class Averager(Part, TrainerCallback):
@@ -25,6 +25,8 @@ class Averager(Part, TrainerCallback):
     averages_batch_norm: ClassVar[bool] = True
 
     def __init__(self, module: nn.Module | None = None, **options: Any) -> None:
+        for key in options:
+            check_choice(f"option of {self.name}", key, self.options_type.model_fields)
         self.options: Any = self.options_type(**options)
         self.module = module
         self.live: Weights = {}
@@ -57,6 +59,8 @@ class Averager(Part, TrainerCallback):
         torch._foreach_lerp_(list(mine.values()), [weights[name].to(tensor) for name, tensor in mine.items()], share)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if self.starts_after(self.options) >= state.max_steps:
+            raise DgsplitsError(f"{self.name} would never start in {state.max_steps} steps, with {self.options}.")
         self.module = self.module or kwargs["model"]
         self.live = {name: tensor for name, tensor in self.module.state_dict().items() if tensor.is_floating_point()}
         if not state.global_step:

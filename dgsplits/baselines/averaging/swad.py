@@ -9,6 +9,7 @@ from torch import nn
 from dgsplits.baselines.averaging.base import Averager
 from dgsplits.baselines.classifier import Weights
 from dgsplits.baselines.parts import Options
+from dgsplits.errors import DgsplitsError
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +35,7 @@ class Swad(Averager):
     def __init__(self, module: nn.Module | None = None, stops_training: bool = True, **options: Any) -> None:
         super().__init__(module, **options)
         self.stops_training = stops_training
+        self._is_paced = False  # by a callback that calls for the evaluations
 
     @classmethod
     def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
@@ -48,6 +50,11 @@ class Swad(Averager):
             self.notes["length"] += 1
             self.blend("open", self.live, 1 / self.notes["length"])
 
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if args.eval_strategy == "no" and not self._is_paced:
+            raise DgsplitsError('Swad follows the validation loss. Give the Trainer eval_strategy="steps".')
+        super().on_train_begin(args, state, control, **kwargs)
+
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         super().on_step_end(args, state, control)
         control.should_evaluate |= state.global_step == 1
@@ -55,6 +62,8 @@ class Swad(Averager):
     def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if not self.notes:  # an evaluation before training
             return
+        if "eval_loss" not in kwargs["metrics"]:
+            raise DgsplitsError("Swad reads eval_loss, so the Trainer needs one eval_dataset, with labels.")
         self.observe(kwargs["metrics"]["eval_loss"], state.global_step)
         control.should_training_stop |= self.stops_training and self.notes["stopped_at"] is not None
 

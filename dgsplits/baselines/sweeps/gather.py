@@ -53,6 +53,7 @@ def pick_runs(results: dict[Path, dict[str, Any]]) -> list[Run]:
     for folder, result in results.items():
         run = Run(folder, result, _row_name(result, varying))
         trials[run.row, run.config, run.is_cwdg, result["settings"]["target"], run.seed].append(run)
+    _refuse_unlike_runs([run for rivals in trials.values() for run in rivals])
     for rivals in trials.values():
         if len({run.result["settings"]["draw"] for run in rivals}) < len(rivals):
             raise DgsplitsError(f"{rivals[0].folder} and {rivals[-1].folder} are the same run twice. Move one away.")
@@ -93,11 +94,27 @@ def _refuse_mixed_data(results: dict[Path, dict[str, Any]]) -> None:
         data = result["data"]
         contents = {
             ("images or labels", data["dataset"]): data["rows_digest"],
-            ("splits", data["config"], data["kind"]): data["split_digest"],
+            ("splits", data["config"], result["settings"]["protocol"]): data["split_digest"],
         }
         for key, digest in contents.items():
             if seen.setdefault(key, (digest, folder))[0] != digest:
                 raise DgsplitsError(
                     f"{seen[key][1]} and {folder} ran on data that differ in content: other {key[0]} of {key[1]}. "
                     "They cannot share a table; keep each release's runs in a folder of its own."
+                )
+
+
+def _refuse_unlike_runs(runs: list[Run]) -> None:
+    """Differences that no setting shows, so that they would pass for another seed."""
+    first: dict[tuple[str, str], Run] = {}
+    for run in runs:
+        other = first.setdefault((run.row, run.config), run)
+        for part, key, what in (
+            ("model", "weights_digest", "backbone weights"),
+            ("code", "processes", "process count"),
+        ):
+            if run.result[part][key] != other.result[part][key]:
+                raise DgsplitsError(
+                    f"{other.folder} and {run.folder} differ in their {what}, so they cannot be averaged as {run.row}. "
+                    "Keep them in separate folders."
                 )

@@ -69,7 +69,8 @@ def plan_runs(sweep: SweepFile, release: Release | None) -> list[PlannedRun]:
             settings = {key: value for key, value in (sweep.settings | own).items() if key in setting_keys(method)}
             check_values(method, settings)
             settings.setdefault("protocol", "cwdg" if release and release.kind == "cwdg" else "leave-one-domain-out")
-            shared = {key: value for key, value in sweep.settings.items() if key not in ("target", "protocol")}
+            shown = set(setting_keys(method)) - {"target", "protocol"}
+            shared = {key: value for key, value in sweep.settings.items() if key in shown}
             labels = {"variant": variant or None, "requested": shared, "experiment": sweep.experiment}
             runs += _runs_of(sweep, PlannedRun("", config, method.name, settings, labels), method, domains)
     if len({run.folder for run in runs}) < len(runs):

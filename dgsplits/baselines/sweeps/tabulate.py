@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -18,6 +19,7 @@ from dgsplits.files import PathLike
 from dgsplits.metrics.display import FROZEN_NOTE
 from dgsplits.text import markdown_table, markdown_text, percent, plain_table, spreadsheet_text
 
+logger = logging.getLogger(__name__)
 FORMATS = ("markdown", "latex", "csv", "json")
 AVERAGE = "average"
 _TITLES = {
@@ -71,6 +73,8 @@ class Tables:
             blocks.append(f"% {title}\n{body}" if is_latex else f"**{title}**\n\n{body}")
         notes = ["Accuracy in percent: the mean over seeds and its standard error."]
         notes += ["A paper's figure, in brackets, is from its own setting."] * any(cell.paper for cell in self.cells)
+        if any(cell.mean is None for cell in self.cells):
+            notes.append("A dash is a cell with no rows, or a mean for which no seed has a run on every domain.")
         notes += [FROZEN_NOTE] * any("frozen" in cell.method for cell in self.cells)
         notes += [f"Missing run: {folder}" for folder in self.missing]
         return "\n\n".join(
@@ -129,6 +133,8 @@ def tabulate_runs(runs: list[Run], missing: list[str], by: str | None = None, pa
             seeds[run.seed] = value
     figures = yaml.safe_load(files(__package__).joinpath("paper_figures.yaml").read_text()) if paper else {}
     cells = [cell for name in _TITLES for cell in _cells(name, values[name], runs, by, figures.get(name, {}))]
+    if paper and not any(cell.paper for cell in cells):
+        logger.warning("No paper's figure applies: they are means over all domains of a known dataset.")
     return Tables(cells, missing)
 
 

@@ -32,6 +32,7 @@ def accuracy(
     if len({len(column) for column in columns}) > 1 or not columns[0]:
         raise ValueError(f"The inputs must have the same length, above 0; they have {[len(c) for c in columns]}.")
     check_classes(columns[0], columns[1])
+    _check_spelling(set(columns[0]), set(columns[1]))
     correct = np.fromiter(map(lambda guess, truth: guess == truth, columns[0], columns[1]), bool)
     classes, class_of = factorize(columns[1])
     domain_names, domain_of = factorize([str(domain) for domain in columns[2]])
@@ -101,6 +102,18 @@ def check_classes(predictions: list[Any], references: list[Any]) -> None:
         raise ValueError("Predictions and references must be all class names or all indices, with none missing.")
     if odd := [value for value in values if not (isinstance(value, Real) and float(value).is_integer())]:
         raise ValueError(f"A class is a name or a whole number, not {odd[0]!r}.")
+
+
+def _check_spelling(predictions: set[Any], references: set[Any]) -> None:
+    def plain(name: Any) -> str:
+        return str(name).strip().casefold().replace("_", " ")
+
+    spellings = {plain(name): name for name in references}
+    for name in predictions - references:
+        if plain(name) in spellings:
+            raise ValueError(
+                f"The prediction {name!r} and the reference {spellings[plain(name)]!r} must be spelt alike."
+            )
 
 
 def factorize(values: list[Any]) -> tuple[list[Any], np.ndarray]:
