@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
-from transformers.integrations import INTEGRATION_TO_CALLBACK, get_available_reporting_integrations
+from transformers.integrations import INTEGRATION_TO_CALLBACK
 
 from dgsplits.baselines import processes
 from dgsplits.baselines.assembly import Assembly, Memo, assemble
@@ -25,7 +25,7 @@ from dgsplits.baselines.selection import Candidate, Scorer
 from dgsplits.baselines.spec import RunSpec, resolve
 from dgsplits.baselines.trainer import MethodTrainer, make_optimizer
 from dgsplits.draws import draw
-from dgsplits.errors import DgsplitsError, check_choice
+from dgsplits.errors import DgsplitsError, check_choice, first_line
 from dgsplits.files import PathLike
 from dgsplits.release.read import ReleaseLike, as_release
 from dgsplits.splits.scores import class_indices
@@ -66,8 +66,10 @@ def train_together(runs: Mapping[Path, RunSpec], checkpoints: Path, images: Path
     spec = next(iter(runs.values()))
     for name in spec.settings.report_to:
         check_choice("logger in report_to", name, INTEGRATION_TO_CALLBACK)
-        if name not in get_available_reporting_integrations():
-            raise DgsplitsError(f"report_to={name} needs that logger's package. Run: pip install {name}")
+        try:
+            INTEGRATION_TO_CALLBACK[name]()
+        except (RuntimeError, ImportError) as error:  # its package is not installed
+            raise DgsplitsError(f"report_to={name}: {first_line(error)}") from error
     if repeated := spec.rows.repeated_test_rows:
         logger.warning("%d test image(s) are byte-identical to a training image.", repeated)
     built = assemble(spec, images, processes.join(), memo)

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from dgsplits.cache import Cache
 from dgsplits.errors import import_extra
@@ -13,10 +13,17 @@ from dgsplits.files import bytes_digest
 from dgsplits.images import DECODER_VERSION, decode
 from dgsplits.workers import chunks, map_ahead, progress
 
-# Small images are enlarged and large ones shrunk, to this range of their long side.
-_LONG_SIDE = (384, 960)
-# Text that touches the border is often missed.
-_MARGIN = 16
+_SETTINGS = {
+    # Small images are enlarged and large ones shrunk, to this range of their long side.
+    "least_side": 384,
+    "most_side": 960,
+    # Text that touches the border is often missed. A frame of one colour hides text too, so edges are repeated.
+    "margin": 16,
+    # The detector takes a word across a drawing for part of the drawing, but finds it in a narrow strip.
+    "strips": 7,
+    "strip_side": 320,
+}
+_DETECTION_THRESHOLD = 0.2
 
 
 def require_ocr() -> Any:
@@ -26,24 +33,34 @@ def require_ocr() -> Any:
 
 class TextReader:
     def __init__(self) -> None:
-        self.settings = {"reader": f"rapidocr {version('rapidocr')}", "long_side": list(_LONG_SIDE), "margin": _MARGIN}
+        self.settings = {"reader": f"rapidocr {version('rapidocr')}", "threshold": _DETECTION_THRESHOLD, **_SETTINGS}
         self.cache = Cache("text", self.settings | {"decoder": DECODER_VERSION})
         self.engine = require_ocr().RapidOCR(
             params={
                 "Global.log_level": "error",
                 "Det.limit_type": "max",
-                "Det.limit_side_len": _LONG_SIDE[1] + 2 * _MARGIN,
+                "Det.limit_side_len": _SETTINGS["most_side"] + 2 * _SETTINGS["margin"],
+                "Det.thresh": _DETECTION_THRESHOLD,
+                "Det.box_thresh": _DETECTION_THRESHOLD,
+                "Global.use_cls": False,  # it turns dog into bop more often than it rights a word
                 "EngineConfig.onnxruntime.intra_op_num_threads": 1,  # one image to each thread scales better
             }
         )
 
     def read(self, image: Image.Image) -> str:
         """One line for each piece of text."""
-        side = min(max(_LONG_SIDE[0], *image.size), _LONG_SIDE[1])
-        size = [max(1, round(length * side / max(image.size))) for length in image.size]
-        framed = ImageOps.expand(image.resize((size[0], size[1]), Image.Resampling.BICUBIC), _MARGIN, "gray")
-        found = self.engine(np.ascontiguousarray(np.asarray(framed)[..., ::-1]))
-        return "\n".join(getattr(found, "txts", None) or ())
+        lines = self._lines(image, min(max(_SETTINGS["least_side"], *image.size), _SETTINGS["most_side"]))
+        step = image.height / (_SETTINGS["strips"] + 1)
+        for number in range(_SETTINGS["strips"] if step >= 1 else 0):
+            strip = image.crop((0, round(number * step), image.width, round((number + 2) * step)))
+            lines += [line for line in self._lines(strip, _SETTINGS["strip_side"]) if len(line) > 1]
+        return "\n".join(dict.fromkeys(lines))
+
+    def _lines(self, image: Image.Image, long_side: int) -> list[str]:
+        width, height = (max(1, round(length * long_side / max(image.size))) for length in image.size)
+        pixels, margin = np.asarray(image.resize((width, height), Image.Resampling.BICUBIC)), _SETTINGS["margin"]
+        framed = np.pad(pixels[..., ::-1], ((margin, margin), (margin, margin), (0, 0)), mode="edge")
+        return list(getattr(self.engine(framed), "txts", None) or ())
 
     def read_all(self, digests: Sequence[str], read: Callable[[str], bytes], label: str = "Reading text") -> list[str]:
         texts = {digest: text.decode() for digest, text in self.cache.get(digests).items()}

@@ -33,7 +33,7 @@ def is_legible(class_name: str, text: str) -> bool:
 
 def _words(text: str) -> list[str]:
     plain = "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
-    return re.findall(r"[^\W_]+", plain.casefold())
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])\$(?=[a-z])", "s", plain.casefold()))
 
 
 def _fold(word: str) -> str:

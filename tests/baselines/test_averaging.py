@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import Trainer, TrainingArguments
 
+from dgsplits import DgsplitsError
 from dgsplits.baselines import BetaAverage, Mpa, Swad, WiseFt
 
 
@@ -58,11 +59,19 @@ def test_swad_online_equals_the_rule_applied_afterwards(losses, patience):
     assert found == pytest.approx(sum(accepted) / len(accepted), abs=1e-4)
 
 
-def test_the_callbacks_work_and_resume_in_a_plain_trainer(tmp_path):
-    class Line(torch.nn.Linear):
-        def forward(self, x, labels):
-            return {"loss": (super().forward(x)[:, 0] - labels).square().mean()}
+class Line(torch.nn.Linear):
+    def forward(self, x, labels):
+        return {"loss": (super().forward(x)[:, 0] - labels).square().mean()}
 
+
+@pytest.mark.parametrize(("kind", "cause"), [(Mpa, "never start"), (Swad, "eval_strategy")])
+def test_a_callback_that_could_not_average_stops_a_plain_trainer(kind, cause, tmp_path):
+    rows, arguments = [{"x": torch.ones(1), "labels": 1.0}], TrainingArguments(tmp_path, max_steps=5, use_cpu=True)
+    with pytest.raises(DgsplitsError, match=cause):
+        Trainer(Line(1, 1), arguments, train_dataset=rows, eval_dataset=rows, callbacks=[kind()]).train()
+
+
+def test_the_callbacks_work_and_resume_in_a_plain_trainer(tmp_path):
     def run(checkpoint=None):
         torch.manual_seed(0)
         rows, callbacks = (
