@@ -5,7 +5,7 @@ targets: [sketch]
 settings:
   backbone: timm/resnet18.a1_in1k
   image_size: 112
-  steps: 300
+  steps: 200
   batch_size: 12
-  eval_every: 30
+  eval_every: 25
   precision: bf16  # slow on a CPU without bf16 instructions; there, add --set precision=fp32

@@ -4,7 +4,7 @@ methods: [erm, grl, idfm]
 settings:
   backbone: timm/resnet18.a1_in1k
   image_size: 112
-  steps: 300
+  steps: 200
   batch_size: 8
   eval_every: 50
   precision: bf16  # slow on a CPU without bf16 instructions; there, add --set precision=fp32

@@ -1,9 +1,12 @@
 """Faster linear layers for inference on a CPU. Each is a context manager; the model is left as it is."""
 
+import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
+from scipy.linalg import hadamard
 from torch import Tensor
 from torch.nn.functional import linear
 from torch.overrides import TorchFunctionMode
@@ -11,10 +14,11 @@ from torch.overrides import TorchFunctionMode
 _ZERO = 128
 # Without VNNI instructions, pairs of products are summed in 16 bits, which larger weights would overflow.
 _WEIGHT_LEVELS = 63
+_ROTATED_CHANNELS = 32
 
 
 class OneDnnLinear(TorchFunctionMode):
-    """fp32 through oneDNN. torch's default, MKL, runs at under half that speed on recent AMD CPUs."""
+    """fp32 through oneDNN. torch's default, MKL, runs at down to half that speed on AMD CPUs."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -30,6 +34,9 @@ class OneDnnLinear(TorchFunctionMode):
         if self.operator is None:
             return linear(inputs, weight, bias)
         return self.operator(inputs.contiguous(), weight.contiguous(), bias, "none", [], "")
+
+
+_fp32 = OneDnnLinear()
 
 
 class Int8Linear(OneDnnLinear):
@@ -54,6 +61,7 @@ class _PackedWeight:
     """For oneDNN's integer product. `torch._int_mm` is 30 times slower than fp32 on a CPU without AVX-512."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        weight = _rotate(weight)
         self.scales = weight.abs().amax(1).clamp_min(1e-12) / _WEIGHT_LEVELS
         self.packed = torch.ops.onednn.qlinear_prepack((weight / self.scales[:, None]).round().to(torch.int8), None)
         self.zero_points = torch.zeros(len(weight), dtype=torch.long)
@@ -66,7 +74,22 @@ class _PackedWeight:
         return torch.addcmul(self.bias, outputs, token_scales, out=outputs)
 
 
+@cache
+def _hadamard(size: int) -> Tensor:
+    return torch.tensor(hadamard(size) / size**0.5, dtype=torch.float32)
+
+
+def _rotate(rows: Tensor) -> Tensor:
+    """Spread a transformer's few huge channels over their neighbours, so that they do not set the scale alone.
+
+    Tokens and weights turn alike, which leaves their product as it was.
+    """
+    size = math.gcd(rows.shape[1], _ROTATED_CHANNELS)
+    return _fp32.linear(rows.reshape(-1, size), _hadamard(size)).view(rows.shape)
+
+
 def _quantize_tokens(rows: Tensor) -> tuple[Tensor, Tensor]:
+    rows = _rotate(rows)
     scales = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_min(1e-12) / 127
     # The half makes the cast, which truncates, round.
     return torch.addcmul(torch.tensor(_ZERO + 0.5), rows, 1 / scales).to(torch.uint8), scales

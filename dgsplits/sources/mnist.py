@@ -74,12 +74,10 @@ def _colored(pixels: np.ndarray, digit: int, domain: str, coin: Coin) -> tuple[I
 def _shortcut(pixels: np.ndarray, digit: int, domain: str, coin: Coin) -> tuple[Image.Image, int]:
     """The background gives the digit away: by its shade, or by the direction and width of its stripes."""
     rows, columns = np.indices(pixels.shape)
-    background: np.ndarray
+    background = np.full(pixels.shape, 16 * (digit + 1) if domain == "shaded" else 0)
     if domain == "textured":
         across = (rows, columns, rows + columns, rows - columns, rows + 2 * columns)[digit % 5]
-        background = 120 * (across // (2 + 2 * (digit // 5)) % 2)
-    else:
-        background = np.full(pixels.shape, 16 * (digit + 1) if domain == "shaded" else 0)
+        background += 120 * (across // (2 + 2 * (digit // 5)) % 2)
     return Image.fromarray(np.maximum(pixels, background).astype(np.uint8)), digit
 
 
