@@ -5,6 +5,7 @@ import pytest
 import torch
 from PIL import Image
 
+from dgsplits.encoders.cpu_linear import Int8Linear
 from dgsplits.encoders.embed import unit
 from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.load import load_model
@@ -51,7 +52,8 @@ def test_preprocessing_on_the_device(kind, tmp_path, tiny_open_clip):
 @pytest.mark.parametrize("options", [{"precision": "bf16"}, {"precision": "int8"}, {"on_device": True}], ids=str)
 def test_a_fast_path_is_close_and_has_its_own_cache_key(options, tiny_siglip):
     exact, fast = Engine(load_model(tiny_siglip)), Engine(load_model(tiny_siglip), **options)
-    assert 0 < np.abs(embed(exact) - embed(fast)).max() < 0.03
+    bound = 0.06 if fast.precision == "int8" else 0.03  # its weights have seven bits
+    assert 0 < np.abs(embed(exact) - embed(fast)).max() < bound
     assert exact.identity() != fast.identity()
 
 
@@ -66,3 +68,14 @@ def test_a_compiled_model_gets_whole_batches_and_gives_the_same(tiny_siglip, mon
     engine = Engine(load_model(tiny_siglip), compile=True)
     np.testing.assert_allclose(embed(engine), embed(Engine(load_model(tiny_siglip))), atol=1e-5)
     assert sizes == [engine.batch_size]
+
+
+def test_int8_keeps_small_channels_beside_a_huge_one():
+    torch.manual_seed(0)
+    layer, tokens = torch.nn.Linear(256, 64), torch.randn(2, 5, 256)
+    tokens[..., 7], layer.weight.data[:, 7] = 60, 0
+    with torch.inference_mode():
+        exact = layer(tokens)
+        with Int8Linear():
+            error = (layer(tokens) - exact).norm() / exact.norm()
+    assert 0 < error < 0.08  # without the rotation, 0.12
