@@ -15,6 +15,7 @@ from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.load import load_model
 from dgsplits.images import decode
 from tests.support.data import encoded, picture, put
+from tests.support.processes import run_python
 from tests.support.server import serve
 
 
@@ -151,3 +152,8 @@ def test_an_index_whose_scores_are_not_its_cosines_is_refused(fault, world, rele
     faiss.write_index(index, str(corpus / "image.index"))
     with pytest.raises(DgsplitsError, match="not the cosines"):
         analysis.similarity(release, tmp_path / "out", corpus=corpus)
+
+
+def test_index_prints_json_alone(world, tmp_path):
+    corpus = write_embeddings(tmp_path / "corpus", *world[1:3])
+    assert json.loads(run_python("-m", "dgsplits", "index", corpus, "--out", tmp_path / "index").stdout)["rows"] == 122

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dgsplits.analysis.corpus.search import Neighbors, check_width, exact_search, load_faiss
+from dgsplits.analysis.corpus.search import Neighbors, check_width, exact_search, load_faiss, without_chatter
 from dgsplits.analysis.corpus.shards import Shards, row_names
 from dgsplits.analysis.distances import thin
 from dgsplits.encoders.embed import unit
@@ -29,7 +29,8 @@ class IndexFolder:
         faiss, path = load_faiss(), folder / "image.index"
         try:
             if path.is_dir():  # the lists stay on disk
-                self.index = faiss.read_index(str(path / "populated.index"), faiss.IO_FLAG_ONDISK_SAME_DIR)
+                with without_chatter():
+                    self.index = faiss.read_index(str(path / "populated.index"), faiss.IO_FLAG_ONDISK_SAME_DIR)
             else:
                 self.index = faiss.read_index(str(path), faiss.IO_FLAG_MMAP | faiss.IO_FLAG_READ_ONLY)
         except RuntimeError as error:

@@ -9,7 +9,7 @@ import numpy as np
 
 from dgsplits.analysis.corpus.image_folder import embed_folder
 from dgsplits.analysis.corpus.index_folder import NOTES_FILE, IndexFolder
-from dgsplits.analysis.corpus.search import exact_search, load_faiss
+from dgsplits.analysis.corpus.search import exact_search, load_faiss, without_chatter
 from dgsplits.analysis.corpus.shards import Shards, metadata_files, row_names
 from dgsplits.errors import DgsplitsError
 from dgsplits.files import PathLike, scratch_dir, write_json
@@ -90,7 +90,8 @@ def _fill(faiss: Any, shards: Shards, folder: Path) -> None:
             index.reset()
             start += len(block)
             bar.update(len(block))
-    merge_ondisk(index, [str(part) for part in parts], str(folder / "merged_index.ivfdata"))
+    with without_chatter():
+        merge_ondisk(index, [str(part) for part in parts], str(folder / "merged_index.ivfdata"))
     faiss.write_index(index, str(folder / "populated.index"))
     for part in parts:
         part.unlink()

@@ -1,6 +1,10 @@
 """Exact search, one block at a time, so that the corpus need not fit in memory."""
 
-from collections.abc import Iterable
+import ctypes
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +23,24 @@ class Neighbors:
 
 def load_faiss() -> Any:
     return import_extra("faiss", "faiss-cpu", "Nearest-neighbour search")
+
+
+@contextmanager
+def without_chatter() -> Iterator[None]:
+    """faiss prints notes on its on-disk lists from C to standard output, which is for results."""
+    if os.name != "posix":
+        yield
+        return
+    sys.stdout.flush()
+    saved = os.dup(1)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 1)
+        yield
+    finally:
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
 def check_width(corpus: int, queries: int) -> None:
