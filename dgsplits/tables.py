@@ -175,7 +175,8 @@ def _from_delimited(path: Path, text: str, choices: list[tuple[str, ...]], wante
     places = _locate(path, header, choices, wanted)
     width = max(place + 1 for place, name in enumerate(header) if name.strip())
     reader = _reader(text, delimiter)
-    rows, lines = [], []
+    header = header[:width]
+    cells, lines = [], []  # flat, since a list for each row keeps the garbage collector busy
     try:
         next(islice(reader, skipped, None))
         last = reader.line_num
@@ -195,12 +196,12 @@ def _from_delimited(path: Path, text: str, choices: list[tuple[str, ...]], wante
                 if len(row) == 1 and row[0].startswith("#"):
                     continue
                 row = (row + [""] * width)[:width]
-            if row != header[:width]:  # files joined with cat repeat their header
-                rows.append(row)
+            if row != header:  # files joined with cat repeat their header
+                cells += row
                 lines.append(reader.line_num)
     except csv.Error as error:
         raise DgsplitsError(f"{path}, line {reader.line_num}: {error}. Check the quotes.") from error
-    table = _frame({name: [row[place] for row in rows] for name, place in places.items()}, lines)
+    table = _frame({name: cells[place::width] for name, place in places.items()}, lines)
     broken = table.filter(pl.any_horizontal(pl.col(name).str.strip_chars().str.contains("\n") for name in places))
     if not broken.is_empty():
         raise DgsplitsError(f"{path}, line {broken['line'][0]}: a value runs over several lines. Check the quotes.")

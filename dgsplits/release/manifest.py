@@ -115,5 +115,5 @@ def _digest(table: pl.DataFrame, columns: list[str]) -> str:
     lines = table.select(pl.concat_str(pl.col(columns).fill_null(""), separator="\t")).to_series().sort()
     digest = hashlib.sha256()
     for some in lines.to_frame().iter_slices(50_000):
-        digest.update("".join(f"{line}\n" for line in some.to_series()).encode())
+        digest.update(some.to_series().str.join("\n").item().encode() + b"\n")
     return digest.hexdigest()
