@@ -8,3 +8,4 @@ settings:
   batch_size: 8
   eval_every: 50
   precision: bf16  # slow on a CPU without bf16 instructions; there, add --set precision=fp32
+  grl.weight: 0.1  # at its default of 1, grl diverges in this short run
