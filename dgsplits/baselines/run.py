@@ -72,6 +72,12 @@ def train_together(runs: Mapping[Path, RunSpec], checkpoints: Path, images: Path
             raise DgsplitsError(f"report_to={name}: {first_line(error)}") from error
     if repeated := spec.rows.repeated_test_rows:
         logger.warning("%d test image(s) are byte-identical to a training image.", repeated)
+    shapes_features = spec.method.needs("features") or spec.method.needs("backbone")
+    if shapes_features and spec.settings.frozen and spec.settings.optimizer == "sgd":
+        logger.warning(
+            "Under SGD the adapter hardly moves, so %s may score just as erm does. Consider --set optimizer=adam.",
+            shapes_features,
+        )
     built = assemble(spec, images, processes.join(), memo)
     objective, schedule = _make_parts(spec, built)
     for folder, member in runs.items():
