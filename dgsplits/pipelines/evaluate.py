@@ -167,16 +167,15 @@ def _resplit(release: Release, rows: pl.DataFrame, thresholds: Thresholds) -> pl
     manifest = release._manifest
     if not (manifest.model and manifest.thresholds):
         raise DgsplitsError(f"{release.name} has no scores, so --thresholds does not apply.")
+    tables = release._dataset_tables()
     rule = choose_rule(
-        release._dataset_tables() if isinstance(thresholds, str) and "quantile" in thresholds.lower() else {},
+        tables,
         thresholds,
         model=manifest.model.model_dump(),
         prompts=manifest.prompt,
         filter=manifest.thresholds.filter,
         column=manifest.thresholds.column,
     )
-    if heavy := heavy_drops(
-        {name: rule.apply(t) for name, t in release._dataset_tables().items()}, rule, manifest.model.name
-    ):
+    if heavy := heavy_drops({name: rule.apply(table) for name, table in tables.items()}, rule, manifest.model.name):
         raise DgsplitsError(f"{heavy} To insist, write the split with `dgsplits resplit --force`.")
     return rule.apply(rows)
