@@ -13,9 +13,9 @@ from transformers import AutoModel, AutoProcessor
 
 import dgsplits
 from benchmarks.common import empty_cache, hardware, timed
-from dgsplits.draws import shuffled
+from dgsplits._utils.seeding import shuffled
+from dgsplits._utils.workers import chunks
 from dgsplits.encoders.load import SIGLIP
-from dgsplits.workers import chunks
 
 
 @torch.inference_mode()

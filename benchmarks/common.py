@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dgsplits.workers import core_count
+from dgsplits._utils.workers import core_count
 
 
 def hardware() -> str:
@@ -41,8 +41,8 @@ def empty_cache():
 def embeddings_of(name):
     """A release's table, its unit image embeddings (from the cache) and its model."""
     import dgsplits
+    from dgsplits.building.features import release_embedder
     from dgsplits.encoders.embed import unit
-    from dgsplits.pipelines.features import release_embedder
     from dgsplits.release.pixels import ReleasePixels
 
     release = dgsplits.Release(name)

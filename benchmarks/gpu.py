@@ -13,11 +13,11 @@ import torch
 from PIL import Image
 
 from benchmarks.common import empty_cache, hardware, timed
+from dgsplits._utils.workers import chunks, core_count
 from dgsplits.encoders.embed import unit
 from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.load import DEFAULT_MODEL, load_model
 from dgsplits.encoders.model import default_device
-from dgsplits.workers import chunks, core_count
 
 
 class Files(torch.utils.data.Dataset):

@@ -19,7 +19,7 @@ import dgsplits
 from benchmarks.build_speed import copy_sample
 from benchmarks.common import empty_cache, hardware, timed
 from dgsplits.baselines import sweep, train
-from dgsplits.baselines.trainer import MethodTrainer
+from dgsplits.baselines.training.trainer import MethodTrainer
 from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD, default_device
 
 BACKBONE, STEPS = "timm/resnet18.a1_in1k", 8

@@ -11,10 +11,10 @@ import matplotlib
 from PIL import ImageDraw, ImageFont
 
 from benchmarks.common import hardware, timed
+from dgsplits._utils.workers import map_ahead
 from dgsplits.encoders.ocr import TextReader
 from dgsplits.images import decode
 from dgsplits.splits.written_labels import is_legible
-from dgsplits.workers import map_ahead
 
 FONTS = Path(matplotlib.get_data_path(), "fonts", "ttf")
 FACES = "DejaVuSans DejaVuSans-Bold DejaVuSansMono DejaVuSerif DejaVuSerif-Italic STIXGeneral STIXGeneralBolIta cmr10"

@@ -11,11 +11,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from benchmarks.common import embeddings_of
+from dgsplits._utils.text import markdown_table
 from dgsplits.encoders.prompts import DEFAULT_PROMPT, class_embeddings
 from dgsplits.splits.scores import class_indices
 from dgsplits.splits.thresholds import WRONG_LABEL_CUT
 from dgsplits.splits.wrong_labels import weigh_evidence
-from dgsplits.text import markdown_table
 
 PAPER_DROP_RATE = 0.0305
 

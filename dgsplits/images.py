@@ -1,6 +1,8 @@
 """The one image decoder, shared by scoring, training and reports."""
 
 import io
+import os
+import stat
 import warnings
 
 import numpy as np
@@ -33,6 +35,19 @@ warnings.filterwarnings("ignore", message="(Possibly c|C)orrupt EXIF|Truncated F
 
 class BadImageError(DgsplitsError):
     """The bytes are not a whole image within the limits."""
+
+
+def read_image_file(path: str) -> bytes:
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            raise BadImageError("not a plain file")
+        if status.st_size > MAX_FILE_BYTES:
+            raise BadImageError(f"over the limit of {MAX_FILE_BYTES // 2**20} MiB")
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError as error:
+        raise BadImageError("missing" if isinstance(error, FileNotFoundError) else str(error.strerror)) from error
 
 
 def decode(data: bytes) -> Image.Image:

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dgsplits import DgsplitsError
-from dgsplits.tables import read_table
+from dgsplits._utils.tables import read_table
 
 CLEAN = "id,prediction\na/é.png,007\nb.png,NA\n"
 FORMS = {

@@ -12,9 +12,9 @@ from dgsplits.release.read import ReleaseLike, as_release
 def split_agreement(first: ReleaseLike, second: ReleaseLike, *, config: str | None = None) -> Finding:
     """For each shared dataset: subset agreement, Cohen's kappa, OOP overlap and the scores' rank correlation."""
     a, b = as_release(first), as_release(second)
-    if not (a._manifest.model and b._manifest.model):
+    if not (a.manifest.model and b.manifest.model):
         raise DgsplitsError("Both releases need scores. Make them with `dgsplits build`.")
-    configs = [config] if config else [name for name in a._manifest.datasets if name in b._manifest.datasets]
+    configs = [config] if config else [name for name in a.manifest.datasets if name in b.manifest.datasets]
     if not configs:
         raise DgsplitsError(
             f"The releases share no config: {a.configs} and {b.configs}. Build both with one NAME=SOURCE."
@@ -43,8 +43,8 @@ def split_agreement(first: ReleaseLike, second: ReleaseLike, *, config: str | No
         panel.hexbin(
             both["alignment_score"], both["alignment_score_b"], gridsize=40, cmap="Blues", mincnt=1, bins="log"
         )
-        for draw_line, rule in ((panel.axvline, a._manifest.thresholds), (panel.axhline, b._manifest.thresholds)):
+        for draw_line, rule in ((panel.axvline, a.manifest.thresholds), (panel.axhline, b.manifest.thresholds)):
             if rule and rule.split is not None and rule.column == "alignment_score":
                 draw_line(rule.split, color="C3", linewidth=1)
-        panel.set(title=name, xlabel=a._manifest.model.name[-45:], ylabel=b._manifest.model.name[-45:])
+        panel.set(title=name, xlabel=a.manifest.model.name[-45:], ylabel=b.manifest.model.name[-45:])
     return Finding("split_agreement", pl.DataFrame(rows), figure)

@@ -8,19 +8,17 @@ import numpy as np
 import polars as pl
 from matplotlib.ticker import MaxNLocator
 
+from dgsplits._utils.files import PathLike, json_digest
+from dgsplits._utils.seeding import shuffled
+from dgsplits._utils.tables import read_table, require_values
 from dgsplits.analysis.finding import Finding, panels, styled
 from dgsplits.analysis.intervals import wilson
 from dgsplits.analysis.web import check_page_name, thumbnails, write_page
-from dgsplits.draws import shuffled
+from dgsplits.building.revision import next_version
 from dgsplits.errors import DgsplitsError, examples
-from dgsplits.files import PathLike, json_digest
-from dgsplits.pipelines.drafts import split_and_write
-from dgsplits.release.pixels import some_images, temporary_pixels
+from dgsplits.release.pixels import some_images
 from dgsplits.release.read import Release, ReleaseLike, as_release
-from dgsplits.release.staging import check_out
-from dgsplits.release.versions import choose_version
 from dgsplits.splits.rule import SCORE
-from dgsplits.tables import read_table, require_values
 
 logger = logging.getLogger(__name__)
 MAX_PAGE_IMAGES = 2000
@@ -39,7 +37,7 @@ def audit_page(
 ) -> Path:
     """Write an offline page for marking the labels of a seeded sample from each score interval."""
     opened, path = as_release(release), check_page_name(out)
-    config = opened._config(config)
+    config = opened.config_name(config)
     table = _with_intervals(_scored_table(opened, config), edges)
     if not 1 <= per_interval * table["low"].n_unique() <= MAX_PAGE_IMAGES:
         raise DgsplitsError(f"A page holds 1 to {MAX_PAGE_IMAGES:,} images. Change --per-interval or --edges.")
@@ -102,27 +100,22 @@ def apply_audit(
     """Write the next version, in which `wrong` rows are mislabeled and `right` rows are not, whatever the filter."""
     old = as_release(release)
     config, given = _read_verdicts(old, Path(verdicts), config)
-    manifest = old._manifest.model_copy(deep=True, update={"version": choose_version(version, old.version)})
-    check_out(out)
-    tables, dataset = old._dataset_tables(), manifest.configs[config].dataset
-    table = (
-        tables[dataset]
-        if "verdict" in tables[dataset]
-        else tables[dataset].with_columns(verdict=pl.lit(None, pl.String))
-    )
-    withdrawn = pl.col("verdict").replace("unsure", None)
-    tables[dataset] = table.update(given.select("id", withdrawn), on="id", include_nulls=True)
-    manifest.methods[f"audit of {dataset}"] = {
-        name: int((tables[dataset]["verdict"] == name).sum()) for name in _VERDICTS[:2]
-    }
-    logger.info("%s now has these verdicts: %s.", dataset, manifest.methods[f"audit of {dataset}"])
-    assert manifest.thresholds
-    with temporary_pixels(old) as pixels:
-        return split_and_write(out, manifest, tables, manifest.thresholds, pixels if manifest.images else None, force)
+    dataset = old.manifest.configs[config].dataset
+    with next_version(old, out, version) as revision:
+        table = revision.tables[dataset]
+        if "verdict" not in table:
+            table = table.with_columns(verdict=pl.lit(None, pl.String))
+        withdrawn = pl.col("verdict").replace("unsure", None)
+        table = table.update(given.select("id", withdrawn), on="id", include_nulls=True)
+        counts = {name: int((table["verdict"] == name).sum()) for name in ("right", "wrong")}
+        logger.info("%s now has these verdicts: %s.", dataset, counts)
+        revision.tables[dataset] = table
+        revision.manifest.methods[f"audit of {dataset}"] = counts
+        return revision.write(old.manifest.thresholds, force=force)
 
 
 def _scored_table(release: Release, config: str) -> pl.DataFrame:
-    if release._manifest.model is None:
+    if release.manifest.model is None:
         raise DgsplitsError(f"{release.name} has no scores to audit by. Make it with `dgsplits build`.")
     return release.table(config)
 
@@ -154,7 +147,7 @@ def _read_verdicts(release: Release, path: Path, config: str | None) -> tuple[st
     named = given["config"].drop_nulls().unique().to_list() if "config" in given else []
     if len(named) > 1:
         raise DgsplitsError(f"{path} has verdicts for several configs. Give each its own file.")
-    config = release._config(config or (named[0] if named else None))
+    config = release.config_name(config or (named[0] if named else None))
     faults = {
         "the verdict is not right, wrong or unsure": ~pl.col("verdict").is_in(_VERDICTS),
         f"the id is not in {config}": ~pl.col("id").is_in(_scored_table(release, config)["id"].implode()),

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import roc_auc_score
 
-from dgsplits.analysis.answers import SCORES, PredictionSets, collect_answers
+from dgsplits.analysis.correctness import SCORES, PredictionSets, collect_correctness
 from dgsplits.analysis.finding import Finding, add_legend, line_style, panels, styled
 from dgsplits.analysis.intervals import wilson
 from dgsplits.errors import DgsplitsError, check_choice
-from dgsplits.pipelines.evaluate import ClassOrder
+from dgsplits.evaluation.scoring import ClassOrder
 from dgsplits.release.read import ReleaseLike, as_release
 from dgsplits.splits.rule import SCORE
 
@@ -35,7 +35,10 @@ def accuracy_by_score(
     if not 1 <= bins <= _MAX_BINS:
         raise DgsplitsError(f"--bins must be between 1 and {_MAX_BINS}.")
     return binned(
-        collect_answers(as_release(release), predictions, config, class_order, partial), scores, bins, equal_datasets
+        collect_correctness(as_release(release), predictions, config, class_order, partial),
+        scores,
+        bins,
+        equal_datasets,
     )
 
 
@@ -49,7 +52,7 @@ def score_auroc(
     partial: bool = False,
 ) -> Finding:
     """How well each score predicts a correct answer: over all rows, and among rows of the same class."""
-    return aurocs(collect_answers(as_release(release), predictions, config, class_order, partial), scores)
+    return aurocs(collect_correctness(as_release(release), predictions, config, class_order, partial), scores)
 
 
 def gap_by_threshold(
@@ -62,7 +65,7 @@ def gap_by_threshold(
 ) -> Finding:
     """IP accuracy, OOP accuracy and their gap as the split moves. Dropped rows stay dropped."""
     opened = as_release(release)
-    answers, rule = collect_answers(opened, predictions, config, class_order, partial), opened._manifest.thresholds
+    answers, rule = collect_correctness(opened, predictions, config, class_order, partial), opened.manifest.thresholds
     assert rule
     return gaps(answers, rule.column, rule.split)
 

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from dgsplits._utils.files import PathLike
+from dgsplits._utils.names import spell
 from dgsplits.analysis.distances import frechet_distance, median_distance, mmd
 from dgsplits.analysis.finding import Finding, heatmap, panels, styled
-from dgsplits.baselines.protocol import spell
+from dgsplits.building.features import release_embedder
 from dgsplits.encoders.embed import Embedder
 from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.load import load_model
 from dgsplits.errors import DgsplitsError, check_choice
-from dgsplits.files import PathLike
-from dgsplits.pipelines.features import release_embedder
 from dgsplits.release.pixels import temporary_pixels
 from dgsplits.release.read import ReleaseLike, as_release
 
@@ -40,13 +40,13 @@ def shift(
     opened = as_release(release)
     table = opened.table(config)
     groups = _groups(table, between, target, sources)
-    if backbone is None and opened._manifest.model is None:
+    if backbone is None and opened.manifest.model is None:
         raise DgsplitsError(f"{opened.name} was not scored by a model. Choose the features with --backbone.")
     embedder = (
         Embedder(Engine(load_model(fspath(backbone), option="--backbone"))) if backbone else release_embedder(opened)
     )
     with temporary_pixels(opened, images) as pixels:
-        read = pixels[opened._manifest.configs[opened._config(config)].dataset]
+        read = pixels[opened.manifest.configs[opened.config_name(config)].dataset]
         features = {name: embedder.all(digests, read, f"Encoding {name}") for name, digests in groups.items()}
     names, model = list(features), embedder.engine.model.name
     bandwidth = median_distance(np.concatenate(list(features.values())))
@@ -87,8 +87,10 @@ def _groups(table: pl.DataFrame, between: str, target: str | None, sources: Sequ
     if sources and not target:
         raise DgsplitsError("--source needs --target.")
     if target:
-        target = spell("--target", target, table)
-        chosen = [spell("--source", name, table) for name in sources] or sorted(set(table["domain"]) - {target})
+        target = spell("--target", target, table["domain"].unique())
+        chosen = [spell("--source", name, table["domain"].unique()) for name in sources] or sorted(
+            set(table["domain"]) - {target}
+        )
         parts = {"+".join(chosen): table.filter(pl.col("domain").is_in(chosen)), target: table.filter(domain=target)}
     else:
         column = between.removesuffix("s")

@@ -6,11 +6,11 @@ from pathlib import Path
 import matplotlib
 import polars as pl
 
+from dgsplits._utils.files import PathLike
 from dgsplits.analysis.finding import Finding, add_legend, line_style, panels, styled
-from dgsplits.baselines.run_folder import PREDICTIONS_FILE
-from dgsplits.baselines.sweeps.gather import Run, gather_runs, missing_runs
 from dgsplits.errors import DgsplitsError
-from dgsplits.files import PathLike
+from dgsplits.runs.folder import PREDICTIONS_FILE
+from dgsplits.runs.gather import Run, gather_runs, missing_runs
 
 # Section 5, by the number of classes taken from sketch; section 3, by the training domains.
 _PAPER_CLASS_PRIOR = dict(enumerate([0.6167, 0.133, 0.557, 0.7388, 0.758, 0.9602, 0.965]))

@@ -11,9 +11,9 @@ import matplotlib
 import polars as pl
 from matplotlib.figure import Figure
 
+from dgsplits._utils.files import PathLike
+from dgsplits._utils.text import plain_table, spreadsheet_text
 from dgsplits.errors import DgsplitsError
-from dgsplits.files import PathLike
-from dgsplits.text import plain_table, spreadsheet_text
 
 P = ParamSpec("P")
 R = TypeVar("R")

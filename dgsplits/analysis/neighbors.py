@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from dgsplits._utils.files import PathLike, scratch_dir
 from dgsplits.analysis.corpus.image_folder import embed_folder
 from dgsplits.analysis.corpus.index_folder import IndexFolder, read_notes
 from dgsplits.analysis.corpus.search import Neighbors, check_width, exact_search, load_faiss
@@ -15,17 +16,13 @@ from dgsplits.analysis.corpus.service import Service
 from dgsplits.analysis.corpus.shards import Shards
 from dgsplits.analysis.distances import median_distance, mmd
 from dgsplits.analysis.finding import Finding, add_legend, panels, styled
+from dgsplits.building.features import release_embedder
+from dgsplits.building.revision import next_version
 from dgsplits.encoders.embed import Embedder, unit
 from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.load import load_model
 from dgsplits.errors import DgsplitsError
-from dgsplits.files import PathLike, scratch_dir
-from dgsplits.pipelines.features import release_embedder
-from dgsplits.release.pixels import temporary_pixels
 from dgsplits.release.read import Release, ReleaseLike, as_release
-from dgsplits.release.staging import check_out
-from dgsplits.release.versions import choose_version
-from dgsplits.release.write import write_release
 
 logger = logging.getLogger(__name__)
 _LARGEST_COMPRESSED_COSINE = 1.25
@@ -56,22 +53,19 @@ def similarity(
     domains. `model` must be the one that embedded the corpus; by default, the one that scored the release.
     """
     old = as_release(release)
-    manifest = old._manifest.model_copy(deep=True, update={"version": choose_version(version, old.version)})
     if corpus is None and not sources:
         raise DgsplitsError(
             "Give --corpus, --sources or both. There is no default corpus: LAION's public service is down."
         )
-    if (
-        manifest.thresholds
-        and manifest.thresholds.column in ["perceptual_similarity"] * bool(corpus) + ["source_similarity"] * sources
-    ):
-        raise DgsplitsError(
-            f"{old.name} is split by {manifest.thresholds.column}, which would change. Start from its parent."
-        )
-    check_out(out)
-    embedder = Embedder(Engine(load_model(fspath(model)))) if model else release_embedder(old)
-    tables, rows, made_by = old._dataset_tables(), [], embedder.engine.model.describe()
-    with temporary_pixels(old, images) as pixels, scratch_dir() as scratch:
+    rule = old.manifest.thresholds
+    is_written = {"perceptual_similarity": corpus is not None, "source_similarity": sources}
+    if rule and is_written.get(rule.column):
+        raise DgsplitsError(f"{old.name} is split by {rule.column}, which would change. Start from its parent.")
+    with next_version(old, out, version, images) as revision, scratch_dir() as scratch:
+        manifest, tables, pixels = revision.manifest, revision.tables, revision.pixels
+        embedder = Embedder(Engine(load_model(fspath(model)))) if model else release_embedder(old)
+        made_by = embedder.engine.model.describe()
+        rows = []
         searcher = _open_corpus(fspath(corpus), embedder, scratch, index_name, timeout) if corpus else None
         for name, table in tables.items():
             digests, found = table["sha256"].to_list(), None
@@ -104,9 +98,7 @@ def similarity(
                 manifest.methods["source_similarity"] = {"model": made_by["name"]}
             tables[name] = table
             rows += _describe_domains(name, table, queries, found)
-        return SimilarityResult(
-            write_release(out, manifest, tables, pixels if manifest.images else None), _finding(rows)
-        )
+        return SimilarityResult(revision.write(), _finding(rows))
 
 
 @styled

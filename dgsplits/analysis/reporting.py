@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from dgsplits._utils.files import PathLike
 from dgsplits.analysis import curves, overview
-from dgsplits.analysis.answers import ZERO_SHOT, collect_answers, runs_on
+from dgsplits.analysis.correctness import ZERO_SHOT, collect_correctness, runs_on
 from dgsplits.analysis.finding import Finding, show, styled
 from dgsplits.analysis.web import check_page_name, data_uri, thumbnails, write_page
-from dgsplits.baselines.sweeps.gather import missing_runs
-from dgsplits.baselines.sweeps.tabulate import tabulate_runs
 from dgsplits.errors import DgsplitsError
-from dgsplits.files import PathLike
 from dgsplits.metrics.display import FROZEN_NOTE
 from dgsplits.release.pixels import some_images
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.release.summary import count_rows, cwdg_grid
+from dgsplits.runs.gather import missing_runs
+from dgsplits.runs.tabulate import tabulate_runs
 from dgsplits.splits.rule import SCORE, Rule
 
 # These bound the page's size whatever the size of the release.
@@ -45,21 +45,19 @@ def report(
     if folders and not found:
         raise DgsplitsError(f"None of the runs was made on {opened.name}.")
     sections = []
-    for name in [opened._config(config)] if config or files else opened.configs:
+    for name in [opened.config_name(config)] if config or files else opened.configs:
         section, findings = _section(opened, name, files + [run.folder for run in found if run.config == name], images)
         for finding in findings.values() if figures else []:
             replace(finding, name=f"{name}-{finding.name}").save(figures or "")
         sections.append(section | {"figures": {key: _png(finding) for key, finding in findings.items()}})
     # A run's own numbers hold only for the split that it was scored on.
-    current = [
-        run for run in found if run.result["data"]["split_digest"] == opened._manifest.configs[run.config].digest
-    ]
+    current = [run for run in found if run.result["data"]["split_digest"] == opened.manifest.configs[run.config].digest]
     tables = tabulate_runs(current, [str(run) for folder in folders for run in missing_runs(folder)])
-    manifest = opened._manifest
+    manifest = opened.manifest
     return write_page(
         "report.html",
         path,
-        name=opened.name if opened._repository else opened.folder.name,
+        name=opened.name if opened.repository else opened.folder.name,
         manifest=manifest,
         rule=manifest.thresholds and manifest.thresholds.describe(),
         sections=sections,
@@ -75,8 +73,8 @@ def _section(
 ) -> tuple[dict[str, Any], dict[str, Finding]]:
     table, rule, assignment = (
         release.table(name),
-        release._manifest.thresholds,
-        release._manifest.configs[name].assignment,
+        release.manifest.thresholds,
+        release.manifest.configs[name].assignment,
     )
     findings = {"composition": overview.composition(table, "subset" if rule else "split")}
     section: dict[str, Any] = {
@@ -87,9 +85,9 @@ def _section(
         "scored": bool(rule),
     }
     if rule:
-        answers = collect_answers(release, runs, name)
+        answers = collect_correctness(release, runs, name)
         if runs and ZERO_SHOT not in answers["method"]:
-            answers = pl.concat([collect_answers(release, (), name), answers])
+            answers = pl.concat([collect_correctness(release, (), name), answers])
         findings |= {
             "histogram": overview.histograms(table, rule),
             "curves": curves.binned(answers),
@@ -152,7 +150,7 @@ def _galleries(release: Release, name: str, table: pl.DataFrame, rule: Rule, ima
     shown = dropped.filter(
         pl.int_range(pl.len()).over("subset") < _DROPPED_SHOWN // max(1, dropped["subset"].n_unique())
     ).sort("subset", "id")
-    has_pixels = release._manifest.images or images is not None
+    has_pixels = release.manifest.images or images is not None
     wanted = pl.concat([shown, *(band.head(_PER_BAND) for band in bands)])
     pictures = thumbnails(some_images(release, name, wanted, images), _THUMBNAIL) if has_pixels else {}
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import jinja2
 
+from dgsplits._utils.files import PathLike, atomic_path
 from dgsplits.errors import DgsplitsError
-from dgsplits.files import PathLike, atomic_path
 from dgsplits.images import decode
 
 _PAGES = jinja2.Environment(

@@ -16,7 +16,7 @@ Plugins = Annotated[list[str] | None, Option("--plugin", metavar="FILE.py", help
 
 
 def _load(plugins: list[str] | None) -> None:
-    from dgsplits.baselines.registry import load_plugin
+    from dgsplits.baselines.methods.registry import load_plugin
 
     for plugin in plugins or []:
         load_plugin(plugin)

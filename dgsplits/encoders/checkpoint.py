@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dgsplits._utils.files import file_digest, json_digest, read_json
 from dgsplits.errors import DgsplitsError
-from dgsplits.files import file_digest, json_digest, read_json
 
 _SMALL_FILES = ["*.json", "*.txt", "*.model"]
 _WEIGHTS = {

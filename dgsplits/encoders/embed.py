@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from dgsplits.cache import Cache
+from dgsplits._utils.cache import Cache
+from dgsplits._utils.files import bytes_digest
+from dgsplits._utils.workers import chunks, progress
 from dgsplits.encoders.engine import Engine
 from dgsplits.errors import DgsplitsError
-from dgsplits.files import bytes_digest
-from dgsplits.workers import chunks, progress
 
 logger = logging.getLogger(__name__)
 Reader = Callable[[str], bytes]

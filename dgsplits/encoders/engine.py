@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dgsplits._utils.workers import map_ahead
 from dgsplits.encoders.cpu_linear import Int8Linear, OneDnnLinear
 from dgsplits.encoders.model import Model, default_device
 from dgsplits.encoders.on_device import CAN_DECODE, DevicePreprocessor, Uploader
 from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.images import DECODER_VERSION, decode
-from dgsplits.workers import map_ahead
 
 PRECISIONS = ("fp32", "bf16", "fp16", "int8")
 _AUTOCAST = {"bf16": torch.bfloat16, "fp16": torch.float16}

@@ -9,10 +9,10 @@ import open_clip
 import torch
 from open_clip.transform import PreprocessCfg, image_transform_v2
 
+from dgsplits._utils.files import file_digest
 from dgsplits.encoders.checkpoint import Checkpoint
 from dgsplits.encoders.model import Geometry, Model, TextTower, Tower
 from dgsplits.errors import DgsplitsError, check_choice
-from dgsplits.files import file_digest
 
 
 def load_tag(name: str, pretrained: bool, image_size: int | None) -> Model:

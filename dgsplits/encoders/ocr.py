@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from dgsplits.cache import Cache
+from dgsplits._utils.cache import Cache
+from dgsplits._utils.files import bytes_digest
+from dgsplits._utils.workers import chunks, map_ahead, progress
 from dgsplits.errors import import_extra
-from dgsplits.files import bytes_digest
 from dgsplits.images import DECODER_VERSION, decode
-from dgsplits.workers import chunks, map_ahead, progress
 
 _SETTINGS = {
     # Small images are enlarged and large ones shrunk, to this range of their long side.

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from dgsplits.cluster import ray_cluster
+from dgsplits._utils.cluster import ray_cluster
+from dgsplits._utils.files import bytes_digest
+from dgsplits._utils.workers import chunks, progress
 from dgsplits.encoders.embed import Embedder
 from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.load import load_scorer
 from dgsplits.errors import DgsplitsError
-from dgsplits.files import bytes_digest
-from dgsplits.workers import chunks, progress
 
 # A block is the most work that a lost worker can cost.
 _MAX_BLOCK_ROWS = 1024

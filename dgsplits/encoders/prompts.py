@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch.nn.functional import normalize
 
+from dgsplits._utils.workers import chunks
 from dgsplits.encoders.model import Model
 from dgsplits.errors import DgsplitsError
-from dgsplits.workers import chunks
 
 DEFAULT_PROMPT = "a photo of a {}"
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from dgsplits._utils.text import percent, plain_table
 from dgsplits.metrics.ipoop.scoring import PARTS, SMALL_CELL
-from dgsplits.text import percent, plain_table
 
 FROZEN_NOTE = "A frozen run trains on cached embeddings, which is not the papers' setting."
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from dgsplits._utils.names import match_names
 from dgsplits.errors import DgsplitsError, examples
-from dgsplits.names import match_names
 
 
 def name_predictions(

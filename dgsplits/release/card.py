@@ -6,11 +6,11 @@ from typing import Any
 import polars as pl
 import yaml
 
-from dgsplits.files import json_digest
+from dgsplits._utils.files import json_digest
+from dgsplits._utils.text import markdown_table, markdown_text
 from dgsplits.release.manifest import Manifest
 from dgsplits.release.schema import card_features
 from dgsplits.release.summary import count_rows, cwdg_grid
-from dgsplits.text import markdown_table, markdown_text
 
 IPOOP_PAPER = 'Teterwak et al., "Is Large-Scale Pretraining the Secret to Good Domain Generalization?", ICLR 2025.'
 CWDG_PAPER = 'Sivaprasad et al., "Reappraising Domain Generalization in Neural Networks".'

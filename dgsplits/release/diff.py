@@ -43,7 +43,7 @@ def diff(old: ReleaseLike, new: ReleaseLike) -> Diff:
 
 
 def _settings(release: Release, shared: set[str]) -> dict[str, Any]:
-    content = release._manifest.model_dump(
+    content = release.manifest.model_dump(
         exclude={
             "files": True,
             "description": True,

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from huggingface_hub import errors, get_token, hf_hub_download
 
+from dgsplits._utils.workers import map_ahead
 from dgsplits.errors import DgsplitsError, first_line
 from dgsplits.release.manifest import MANIFEST_FILE
 from dgsplits.release.versions import parse_version
-from dgsplits.workers import map_ahead
 
 _LOGIN = "Run `hf auth login`, or set HF_TOKEN."
 

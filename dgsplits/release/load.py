@@ -4,8 +4,8 @@ from typing import Any
 
 import datasets
 
+from dgsplits._utils.files import PathLike, json_digest
 from dgsplits.errors import check_choice
-from dgsplits.files import PathLike, json_digest
 from dgsplits.images import decode, needs_copy, to_png
 from dgsplits.release.pixels import FilePixels, find_images
 from dgsplits.release.read import ReleaseLike, as_release
@@ -20,15 +20,15 @@ def load(
     the pictures, for a release built without them.
     """
     opened = as_release(release)
-    config = opened._config(config or opened.configs[0])
-    files = opened._manifest.configs[config].splits
+    config = opened.config_name(config or opened.configs[0])
+    files = opened.manifest.configs[config].splits
     if split is not None:
         check_choice("split", split, [*files, "all"])
     table = opened.table(config)
-    pixels = find_images(opened, table, images) if images and not opened._manifest.images else None
+    pixels = find_images(opened, table, images) if images and not opened.manifest.images else None
 
     def read(names: list[str]) -> datasets.Dataset:
-        dataset = datasets.Dataset.from_parquet([str(path) for path in opened._paths(names)])
+        dataset = datasets.Dataset.from_parquet([str(path) for path in opened.local_paths(names)])
         return _with_images(dataset, pixels) if pixels else dataset
 
     if split is None:

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self
 import polars as pl
 from pydantic import BaseModel, StringConstraints, ValidationError, model_validator
 
+from dgsplits._utils.files import read_json
+from dgsplits._utils.names import CONFIG_NAME
 from dgsplits.errors import DgsplitsError
-from dgsplits.files import read_json
-from dgsplits.names import CONFIG_NAME
 from dgsplits.splits.rule import Rule
 
 FORMAT_VERSION = 1

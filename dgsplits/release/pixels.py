@@ -10,13 +10,12 @@ import polars as pl
 import pyarrow.parquet as pq
 from filelock import FileLock
 
+from dgsplits._utils.files import PathLike, atomic_path, bytes_digest, cache_dir, file_digest, json_digest, scratch_dir
+from dgsplits._utils.walking import is_image, walk
+from dgsplits._utils.workers import chunks, map_ahead, progress
 from dgsplits.errors import DgsplitsError, examples
-from dgsplits.files import PathLike, atomic_path, bytes_digest, cache_dir, file_digest, json_digest, scratch_dir
-from dgsplits.images import decode, to_png
+from dgsplits.images import decode, read_image_file, to_png
 from dgsplits.release.read import Release
-from dgsplits.sources.inspection import read_image_file
-from dgsplits.sources.walk import is_image, walk
-from dgsplits.workers import chunks, map_ahead, progress
 
 
 class FilePixels:
@@ -45,12 +44,12 @@ class PackedPixels:
     """A release's images end to end in one file, since Parquet cannot give one row cheaply."""
 
     def __init__(self, release: Release, config: str | None, folder: Path) -> None:
-        files = {file: release._manifest.files[file] for file in release._data_files(config)}
+        files = {file: release.manifest.files[file] for file in release.data_files(config)}
         self.path = folder / f"{json_digest(files)[:32]}.bin"
         index = self.path.with_suffix(".parquet")
         with FileLock(self.path.with_suffix(".lock")):
             if not self._is_whole(index):
-                self._pack(dict(zip(release._paths(files), files.values(), strict=True)), index)
+                self._pack(dict(zip(release.local_paths(files), files.values(), strict=True)), index)
         self.places = {digest: (offset, size) for digest, offset, size in pl.read_parquet(index).iter_rows()}
 
     def __call__(self, digest: str) -> bytes:
@@ -90,7 +89,7 @@ class ReleasePixels:
     def open(self) -> FilePixels | PackedPixels:
         with self._lock:
             if self._store is None:
-                if self.release._manifest.images:
+                if self.release.manifest.images:
                     self._store = PackedPixels(self.release, self.config, self.folder or cache_dir("images"))
                 else:
                     self._store = find_images(self.release, self.release.table(self.config), self.images)
@@ -104,7 +103,7 @@ class ReleasePixels:
 def temporary_pixels(release: Release, images: PathLike | None = None) -> Iterator[dict[str, ReleasePixels]]:
     """A reader for each dataset, which leaves nothing in the cache."""
     with scratch_dir() as folder:
-        yield {name: ReleasePixels(release, name, images, folder) for name in release._manifest.datasets}
+        yield {name: ReleasePixels(release, name, images, folder) for name in release.manifest.datasets}
 
 
 def stored_images(path: Path, only: Collection[str] | None = None) -> Iterator[tuple[str, bytes]]:
@@ -121,8 +120,8 @@ def some_images(
 ) -> Iterator[tuple[str, bytes]]:
     """The images of a few rows, without unpacking the rest."""
     digests = set(rows["sha256"])
-    if release._manifest.images:
-        for path in release._paths(release._data_files(config)):
+    if release.manifest.images:
+        for path in release.local_paths(release.data_files(config)):
             yield from stored_images(path, digests)
     else:
         read = find_images(release, rows, images)

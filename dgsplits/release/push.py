@@ -10,8 +10,8 @@ from typing import Any
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, RepoFile
 from huggingface_hub.errors import RepositoryNotFoundError
 
+from dgsplits._utils.files import file_digest
 from dgsplits.errors import DgsplitsError, examples
-from dgsplits.files import file_digest
 from dgsplits.release.card import UNKNOWN_TERMS
 from dgsplits.release.hub import hub_errors, require_token
 from dgsplits.release.manifest import CARD_FILE, MANIFEST_FILE
@@ -62,7 +62,7 @@ def push(
     if not dry_run:
         require_token()
     api, tag = HfApi(), f"v{local.version}"
-    files = [MANIFEST_FILE, CARD_FILE, *local._manifest.files]
+    files = [MANIFEST_FILE, CARD_FILE, *local.manifest.files]
     with hub_errors(repository):
         remote = _look(api, repository)
         is_published = tag in remote.versions.values()
@@ -143,19 +143,19 @@ def _check_succession(local: Release, repository: str, remote: _Remote, present:
 
 
 def _digests(release: Release) -> dict[str, str]:
-    return {name: config.digest for name, config in release._manifest.configs.items()}
+    return {name: config.digest for name, config in release.manifest.configs.items()}
 
 
 def _terms_to_confirm(local: Release, repository: str, remote: _Remote, public: bool, is_published: bool) -> str | None:
     exposed = [local] if (public or remote.public) and not (is_published and remote.public) else []
     if public and not remote.public and remote.head:  # the history becomes public too
         exposed += [Release(f"{repository}@{tag}") for tag in remote.versions.values()]
-    exposed = [release for release in exposed if release._manifest.images]
+    exposed = [release for release in exposed if release.manifest.images]
     if not exposed:
         return None
     if not public:
         raise DgsplitsError(f"{repository} is public and this release holds pixels. Add --public, or use --no-images.")
-    terms = {name: d.terms or UNKNOWN_TERMS for release in exposed for name, d in release._manifest.datasets.items()}
+    terms = {name: d.terms or UNKNOWN_TERMS for release in exposed for name, d in release.manifest.datasets.items()}
     versions = ", ".join(sorted({release.version for release in exposed}))
     return f"This makes the images of version {versions} public. Their terms:" + "".join(
         f"\n  {name}: {text}" for name, text in terms.items()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from huggingface_hub import CommitOperationAdd, HfApi
 
-from dgsplits import metric_path
+from dgsplits.metrics.location import metric_path
 from dgsplits.release.hub import hub_errors, require_token
 from dgsplits.release.push import check_repository
 

@@ -9,13 +9,13 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dgsplits._utils.files import PathLike
+from dgsplits._utils.text import plain_table
 from dgsplits.errors import DgsplitsError, first_line, unknown_choice
-from dgsplits.files import PathLike
 from dgsplits.release.manifest import MANIFEST_FILE, DatasetInfo, config_digest, read_manifest
 from dgsplits.release.schema import CLASS_COLUMNS
 from dgsplits.release.staging import recover
 from dgsplits.release.summary import count_rows, cwdg_grid
-from dgsplits.text import plain_table
 
 HUB_ID = r"[A-Za-z0-9][\w.-]*/\w[\w.-]*"
 
@@ -26,14 +26,14 @@ class Release:
     def __init__(self, where: PathLike) -> None:
         self.name = fspath(where)
         self.folder = Path(self.name).expanduser().resolve()
-        self._repository: str | None = None
+        self.repository: str | None = None
         recover(self.folder)
         if not self.folder.exists() and is_hub_id(self.name):
             from dgsplits.release.hub import open_snapshot
 
-            self._repository, _, version = self.name.partition("@")
+            self.repository, _, version = self.name.partition("@")
             try:
-                self.folder = open_snapshot(self._repository, version or None)
+                self.folder = open_snapshot(self.repository, version or None)
             except DgsplitsError as error:
                 if version:
                     raise
@@ -42,7 +42,7 @@ class Release:
         elif not (self.folder / MANIFEST_FILE).is_file():
             reason = f"it has no {MANIFEST_FILE}" if self.folder.exists() else "there is no such folder"
             raise DgsplitsError(f"{self.name} is not a release: {reason}. Give a folder or org/name[@version].")
-        self._manifest = read_manifest(self.folder / MANIFEST_FILE)
+        self.manifest = read_manifest(self.folder / MANIFEST_FILE)
         self._tables: dict[str, pl.DataFrame] = {}
 
     def __repr__(self) -> str:
@@ -50,25 +50,25 @@ class Release:
 
     @property
     def kind(self) -> str:
-        return self._manifest.kind
+        return self.manifest.kind
 
     @property
     def version(self) -> str:
-        return self._manifest.version
+        return self.manifest.version
 
     @property
     def configs(self) -> list[str]:
-        return list(self._manifest.configs)
+        return list(self.manifest.configs)
 
     def classes(self, config: str | None = None) -> list[str]:
-        return list(self._dataset(config).classes)
+        return list(self.dataset(config).classes)
 
     def table(self, config: str | None = None) -> pl.DataFrame:
         """Every column but `image`, plus `split`, sorted by id. Classes are given by name."""
-        config = self._config(config)
+        config = self.config_name(config)
         if config not in self._tables:
-            table = self._read(config)
-            if config_digest(table) != self._manifest.configs[config].digest:
+            table = self.unchecked_table(config)
+            if config_digest(table) != self.manifest.configs[config].digest:
                 raise DgsplitsError(
                     f"The rows of {self.name} ({config}) are not those that {MANIFEST_FILE} records. "
                     "Run `dgsplits verify` to find the file."
@@ -79,7 +79,7 @@ class Release:
     def summary(self) -> str:
         """Counts for each config, and the rule that gave them."""
         parts = []
-        for name, config in self._manifest.configs.items():
+        for name, config in self.manifest.configs.items():
             table = self.table(name)
             title = f"{name}: " + ", ".join(f"{count:,} {split}" for split, count in config.counts.items())
             if not config.assignment:
@@ -88,11 +88,11 @@ class Release:
                 parts.append(f"{title} ({config.assignment_name})\n{plain_table(*cwdg_grid(table, config.assignment))}")
             else:
                 parts.append(f"{title} ({config.assignment_name}); the card shows the grid")
-        if self.kind == "ipoop" and (rule := self._manifest.thresholds):
+        if self.kind == "ipoop" and (rule := self.manifest.thresholds):
             parts.append(
                 f"Zero-shot accuracy is in percent; the last row is its mean over domains.\nRule: {rule.describe()}."
             )
-            if any("verdict" in dataset.columns for dataset in self._manifest.datasets.values()):
+            if any("verdict" in dataset.columns for dataset in self.manifest.datasets.values()):
                 parts[-1] += "\nAn audit's verdicts override it."
             elif rule.filter == "score" and rule.low is None and rule.high is None:
                 parts[-1] += (
@@ -101,8 +101,9 @@ class Release:
                 )
         return "\n\n".join(parts)
 
-    def _config(self, config: str | None) -> str:
-        configs = self._manifest.configs
+    def config_name(self, config: str | None) -> str:
+        """The config that `config` means: itself, its bare name, or the only one."""
+        configs = self.manifest.configs
         if config is None:
             if len(configs) > 1:
                 raise DgsplitsError(f"{self.name} has several configs. Choose with --config: {', '.join(configs)}.")
@@ -115,29 +116,36 @@ class Release:
             raise unknown_choice("config", config, configs)
         return config if config in configs else full_names[config]
 
-    def _dataset(self, config: str | None) -> DatasetInfo:
-        return self._manifest.datasets[self._manifest.configs[self._config(config)].dataset]
+    def dataset(self, config: str | None) -> DatasetInfo:
+        """What the manifest records of the images that a config splits."""
+        return self.manifest.datasets[self.manifest.configs[self.config_name(config)].dataset]
 
-    def _dataset_tables(self) -> dict[str, pl.DataFrame]:
-        return {name: self.table(name).drop("split") for name in self._manifest.datasets}
+    def dataset_tables(self) -> dict[str, pl.DataFrame]:
+        """Each dataset's rows, without the split that a config gives them."""
+        return {name: self.table(name).drop("split") for name in self.manifest.datasets}
 
-    def _data_files(self, config: str | None) -> list[str]:
-        return sorted(file for files in self._manifest.configs[self._config(config)].splits.values() for file in files)
+    def data_files(self, config: str | None) -> list[str]:
+        """A config's Parquet files, relative to the release."""
+        return sorted(
+            file for files in self.manifest.configs[self.config_name(config)].splits.values() for file in files
+        )
 
-    def _paths(self, files: Iterable[str]) -> list[Path]:
+    def local_paths(self, files: Iterable[str]) -> list[Path]:
+        """Where the release's files are on this machine. Those of a Hub release are fetched first."""
         files = list(files)
-        if self._repository and (absent := [file for file in files if not (self.folder / file).exists()]):
+        if self.repository and (absent := [file for file in files if not (self.folder / file).exists()]):
             from dgsplits.release.hub import fetch_files
 
-            fetch_files(self._repository, self.folder.name, absent)
+            fetch_files(self.repository, self.folder.name, absent)
         return [self.folder / file for file in files]
 
-    def _read(self, config: str) -> pl.DataFrame:
-        dataset = self._dataset(config)
+    def unchecked_table(self, config: str) -> pl.DataFrame:
+        """As `table`, without the check against the manifest, so that `verify` can name the rows at fault."""
+        dataset = self.dataset(config)
         parts = [
             read_rows(path, dataset).with_columns(split=pl.lit(split))
-            for split, files in self._manifest.configs[config].splits.items()
-            for path in self._paths(files)
+            for split, files in self.manifest.configs[config].splits.items()
+            for path in self.local_paths(files)
         ]
         return pl.concat(parts).sort("id")
 

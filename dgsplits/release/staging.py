@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from dgsplits._utils.files import PathLike, scratch_dir
 from dgsplits.errors import DgsplitsError, examples
-from dgsplits.files import PathLike, scratch_dir
 from dgsplits.release.manifest import CARD_FILE, MANIFEST_FILE, read_manifest
 
 _DISPOSABLE = (".DS_Store", "Thumbs.db", "desktop.ini")

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from dgsplits._utils.text import percent
 from dgsplits.splits.rule import SUBSETS
-from dgsplits.text import percent
 
 Grid = tuple[list[str], list[list[object]]]
 

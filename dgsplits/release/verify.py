@@ -6,8 +6,8 @@ import polars as pl
 import pyarrow.parquet as pq
 import yaml
 
+from dgsplits._utils.files import bytes_digest, file_digest
 from dgsplits.errors import DgsplitsError, examples
-from dgsplits.files import bytes_digest, file_digest
 from dgsplits.release.card import card_header
 from dgsplits.release.manifest import CARD_FILE, MANIFEST_FILE, config_digest
 from dgsplits.release.pixels import stored_images
@@ -28,13 +28,13 @@ def verify(release: ReleaseLike) -> Release:
 
 
 def _file_faults(release: Release) -> Iterator[str]:
-    manifest = release._manifest
+    manifest = release.manifest
     for name, dataset in manifest.datasets.items():
         if unknown := [column for column in dataset.columns if column not in COLUMNS]:
             yield f"{MANIFEST_FILE}: {name} has the unknown column {examples(unknown)}"
             continue
-        files = release._data_files(name)
-        for file, path in zip(files, release._paths(files), strict=True):
+        files = release.data_files(name)
+        for file, path in zip(files, release.local_paths(files), strict=True):
             if not path.is_file():
                 yield f"{file}: missing"
             elif file_digest(path) != manifest.files[file]:
@@ -54,20 +54,22 @@ def _file_faults(release: Release) -> Iterator[str]:
 
 
 def _card_faults(release: Release) -> Iterator[str]:
-    if any(column not in COLUMNS for dataset in release._manifest.datasets.values() for column in dataset.columns):
+    if any(column not in COLUMNS for dataset in release.manifest.datasets.values() for column in dataset.columns):
         return
     try:
-        header = yaml.safe_load(("\n" + release._paths([CARD_FILE])[0].read_text(encoding="utf-8")).split("\n---\n")[1])
+        header = yaml.safe_load(
+            ("\n" + release.local_paths([CARD_FILE])[0].read_text(encoding="utf-8")).split("\n---\n")[1]
+        )
     except (OSError, IndexError, ValueError, yaml.YAMLError):
         header = None
-    expected = card_header(release._manifest)
+    expected = card_header(release.manifest)
     for key in ("configs", "dataset_info"):
         if not isinstance(header, dict) or header.get(key) != expected[key]:
             yield f"{CARD_FILE}: `{key}` is missing or differs from {MANIFEST_FILE}, so load_dataset would too"
 
 
 def _row_faults(release: Release, config: str) -> Iterator[str]:
-    info, table = release._manifest.configs[config], release._read(config)
+    info, table = release.manifest.configs[config], release.unchecked_table(config)
     required = [column for column in table.columns if column not in NULLABLE]
     checks = {
         "a value is missing": pl.any_horizontal(pl.col(required).is_null())
@@ -76,7 +78,7 @@ def _row_faults(release: Release, config: str) -> Iterator[str]:
         "the row is in two splits": pl.col("split").n_unique().over("id") > 1,
         "the row is in the wrong split": pl.col("split") != split_of(info),
     }
-    if rule := release._manifest.thresholds:
+    if rule := release.manifest.thresholds:
         checks["the subset does not follow from the recorded rule"] = pl.col("subset") != rule.apply(table)["subset"]
     for fault, condition in checks.items():
         if len(ids := table.filter(condition)["id"].unique(maintain_order=True)):

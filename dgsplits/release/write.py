@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 from tqdm import tqdm
 
 from dgsplits import __version__
-from dgsplits.files import PathLike, file_digest, write_json
+from dgsplits._utils.files import PathLike, file_digest, write_json
+from dgsplits._utils.workers import progress
 from dgsplits.release.card import render_card
 from dgsplits.release.manifest import (
     CARD_FILE,
@@ -27,7 +28,6 @@ from dgsplits.release.staging import staged
 from dgsplits.splits.cwdg import split_of_assignment
 from dgsplits.splits.rule import split_of_subset
 from dgsplits.splits.scores import class_indices
-from dgsplits.workers import progress
 
 Reader = Callable[[str], bytes]
 SHARD_BYTES = 500 * 2**20

@@ -4,13 +4,13 @@ import logging
 from collections.abc import Mapping
 from pathlib import Path
 
+from dgsplits._utils.files import read_json
+from dgsplits._utils.names import name_key
+from dgsplits._utils.walking import walk
 from dgsplits.errors import DgsplitsError
-from dgsplits.files import read_json
 from dgsplits.images import SUFFIXES
-from dgsplits.names import name_key
 from dgsplits.sources.known import known_datasets
 from dgsplits.sources.listing import Listing
-from dgsplits.sources.walk import walk
 
 logger = logging.getLogger(__name__)
 Frame = tuple[str, str, str]  # domain, class, file name

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import polars as pl
 
+from dgsplits._utils.tables import read_text
 from dgsplits.sources.known import known_datasets
 from dgsplits.sources.listing import Listing
-from dgsplits.tables import read_text
 
 logger = logging.getLogger(__name__)
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import requests
 from filelock import FileLock
 
+from dgsplits._utils.files import cache_dir, file_digest, scratch_dir
+from dgsplits._utils.workers import progress
 from dgsplits.errors import DgsplitsError, first_line
-from dgsplits.files import cache_dir, file_digest, scratch_dir
 from dgsplits.sources.archive import is_archive, unpack
 from dgsplits.sources.known import Download, KnownDataset
-from dgsplits.workers import progress
 
 _ATTEMPTS = 4
 _TIMEOUT_SECONDS = 60

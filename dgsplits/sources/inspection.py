@@ -1,32 +1,17 @@
 """Open every file before the long work: its digest, whether it decodes, and its id."""
 
 import logging
-import os
-import stat
 from collections.abc import Sequence
 
 import polars as pl
 
+from dgsplits._utils.files import bytes_digest
+from dgsplits._utils.workers import chunks, map_ahead, progress
 from dgsplits.errors import examples
-from dgsplits.files import bytes_digest
-from dgsplits.images import MAX_FILE_BYTES, BadImageError, needs_copy
-from dgsplits.workers import chunks, map_ahead, progress
+from dgsplits.images import BadImageError, needs_copy, read_image_file
 
 logger = logging.getLogger(__name__)
 _FINDINGS = {"sha256": pl.String, "needs_copy": pl.Boolean, "problem": pl.String}
-
-
-def read_image_file(path: str) -> bytes:
-    try:
-        status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode):
-            raise BadImageError("not a plain file")
-        if status.st_size > MAX_FILE_BYTES:
-            raise BadImageError(f"over the limit of {MAX_FILE_BYTES // 2**20} MiB")
-        with open(path, "rb") as file:
-            return file.read()
-    except OSError as error:
-        raise BadImageError("missing" if isinstance(error, FileNotFoundError) else str(error.strerror)) from error
 
 
 def inspect_files(name: str, rows: pl.DataFrame) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from importlib.resources import files
 import yaml
 from pydantic import BaseModel
 
-from dgsplits.names import name_key
+from dgsplits._utils.names import name_key
 
 logger = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from dgsplits._utils.names import match_names, name_key
 from dgsplits.errors import DgsplitsError, examples
-from dgsplits.names import match_names, name_key
 from dgsplits.sources.known import KnownDataset
 
 logger = logging.getLogger(__name__)

@@ -8,8 +8,10 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
+from dgsplits._utils.names import CONFIG_NAME, check_config_name, slug
+from dgsplits._utils.tables import TABLE_SUFFIXES
+from dgsplits._utils.walking import is_image, walk
 from dgsplits.errors import DgsplitsError, examples
-from dgsplits.names import CONFIG_NAME, check_config_name, slug
 from dgsplits.sources import camera_traps, mnist
 from dgsplits.sources.archive import is_archive, unpack
 from dgsplits.sources.domain_net import keep_listed
@@ -18,8 +20,6 @@ from dgsplits.sources.folder import read_folder
 from dgsplits.sources.known import known_by_name, known_datasets
 from dgsplits.sources.listing import Listing, SourceOptions
 from dgsplits.sources.manifest import read_manifest
-from dgsplits.sources.walk import is_image, walk
-from dgsplits.tables import TABLE_SUFFIXES
 
 logger = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from pathlib import Path, PureWindowsPath
 
 import polars as pl
 
+from dgsplits._utils.tables import read_table, require_values
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.sources.listing import Listing, SourceOptions
-from dgsplits.tables import read_table, require_values
 
 
 def read_manifest(path: Path, options: SourceOptions) -> Listing:

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from dgsplits.draws import shuffled, uniform
+from dgsplits._utils.seeding import shuffled, uniform
+from dgsplits._utils.workers import progress
 from dgsplits.errors import DgsplitsError
 from dgsplits.images import BadImageError, decode
 from dgsplits.sources.known import known_datasets
 from dgsplits.sources.listing import Listing
-from dgsplits.workers import progress
 
 Digits = dict[int, tuple[np.ndarray, int]]
 Coin = Callable[[str], float]

@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
+from dgsplits._utils.names import match_names
 from dgsplits.errors import DgsplitsError, examples
-from dgsplits.names import match_names
 from dgsplits.sources.inspection import assign_ids, inspect_files, report_duplicates
 from dgsplits.sources.known import KnownDataset, recognise
 from dgsplits.sources.labels import check_classes, tidy_names, unify_spellings

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from dgsplits.draws import shuffled
+from dgsplits._utils.names import match_names
+from dgsplits._utils.seeding import shuffled
 from dgsplits.errors import DgsplitsError, examples
-from dgsplits.names import match_names
 
 Assignment = dict[str, str]
 _A, _C, _P, _S = "art_painting", "cartoon", "photo", "sketch"

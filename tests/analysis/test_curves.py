@@ -32,7 +32,7 @@ def test_a_score_that_decides_the_answer(release, above_median, tmp_path, cli):
 
 
 def test_the_moving_threshold_agrees_with_the_metric(release, above_median):
-    rule = release._manifest.thresholds
+    rule = release.manifest.thresholds
     for row in analysis.gap_by_threshold(release, above_median).table.gather_every(4).iter_rows(named=True):
         cuts = (rule.low, max(rule.low, min(rule.high, row["threshold"])), rule.high)
         expected = dgsplits.evaluate(release, above_median, thresholds=cuts)

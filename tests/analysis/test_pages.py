@@ -114,7 +114,7 @@ def test_verdicts_bring_a_row_back_survive_a_resplit_and_are_checked(release, tm
     kept = analysis.apply_audit(
         release, put(tmp_path / "v.csv", f"id;verdict\n{dropped};Right".encode()), tmp_path / "a"
     )
-    rule = release._manifest.thresholds
+    rule = release.manifest.thresholds
     again = dgsplits.resplit(kept, tmp_path / "b", thresholds=(rule.low, rule.split, None))
     assert again.table().filter(pl.col("verdict").is_not_null()).select("id", "subset").rows() == [(dropped, "oop")]
     for line, cause in (

@@ -6,15 +6,15 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy, normalize
 
-from dgsplits.baselines.objectives.alignment import Coral, Mmd
-from dgsplits.baselines.objectives.clipood import Clipood
-from dgsplits.baselines.objectives.grl import Grl
-from dgsplits.baselines.objectives.idfm import Idfm
-from dgsplits.baselines.objectives.l2sp import L2Sp
-from dgsplits.baselines.objectives.pairs import cyclic_pairs
-from dgsplits.baselines.objectives.vl2v import Vl2vSd
-from dgsplits.baselines.parts import Objective
-from dgsplits.baselines.schedules.lp_ft import LpFt
+from dgsplits.baselines.methods.base import Objective
+from dgsplits.baselines.methods.objectives.alignment import Coral, Mmd
+from dgsplits.baselines.methods.objectives.clipood import Clipood
+from dgsplits.baselines.methods.objectives.grl import Grl
+from dgsplits.baselines.methods.objectives.idfm import Idfm
+from dgsplits.baselines.methods.objectives.l2sp import L2Sp
+from dgsplits.baselines.methods.objectives.pairs import cyclic_pairs
+from dgsplits.baselines.methods.objectives.vl2v import Vl2vSd
+from dgsplits.baselines.methods.schedules.lp_ft import LpFt
 from tests.support.toy import fit, toy_batch, toy_model, toy_part, toy_settings
 
 TEXTS = normalize(torch.randn(4, 9, generator=torch.Generator().manual_seed(0)))

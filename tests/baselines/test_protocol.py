@@ -4,8 +4,8 @@ import pytest
 
 import dgsplits
 from dgsplits import DgsplitsError
-from dgsplits.baselines.inputs import FeatureInputs, StepBatches
-from dgsplits.baselines.spec import resolve
+from dgsplits.baselines.config.spec import resolve
+from dgsplits.baselines.modeling.inputs import FeatureInputs, StepBatches
 
 
 def rows(release, method="erm", **settings):

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from dgsplits.baselines.registry import parse_method
+from dgsplits.baselines.methods.registry import parse_method
 from tests.support.toy import REFERENCE, fit, named_weights, toy_model, toy_part, toy_settings
 
 DANN = {"gradient_penalty": 0.1, "width": 6}

@@ -6,12 +6,12 @@ import pytest
 
 import dgsplits
 from dgsplits import DgsplitsError
+from dgsplits._utils.files import file_digest
 from dgsplits.baselines import plan, sweep, table, train
-from dgsplits.baselines.run_folder import read_result
-from dgsplits.baselines.selection import Scorer
 from dgsplits.baselines.sweeps.pools import worker_gpus
-from dgsplits.baselines.trainer import MethodTrainer
-from dgsplits.files import file_digest
+from dgsplits.baselines.training.selection import Scorer
+from dgsplits.baselines.training.trainer import MethodTrainer
+from dgsplits.runs.folder import read_result
 from dgsplits.sources.known import known_datasets
 from tests.support.data import make_tree
 from tests.support.models import save_transformers
@@ -60,7 +60,7 @@ def test_a_killed_sweep_gives_the_same_table(release, tmp_path, cli):
     file = sweep_file(tmp_path, release, methods=["zero-shot", "erm", "swad", "oracle"], seeds=[0, 1])
     code = f"""
 import itertools, os, dgsplits
-from dgsplits.baselines.trainer import MethodTrainer
+from dgsplits.baselines.training.trainer import MethodTrainer
 step, count = MethodTrainer.training_step, itertools.count()
 MethodTrainer.training_step = lambda *arguments: os.kill(os.getpid(), 9) if next(count) == 31 else step(*arguments)
 dgsplits.baselines.sweep({str(file)!r}, {str(tmp_path / "cut")!r})

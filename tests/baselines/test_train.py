@@ -8,10 +8,10 @@ from safetensors.torch import load_file
 
 import dgsplits
 from dgsplits import DgsplitsError
+from dgsplits._utils.files import file_digest
 from dgsplits.baselines import list_methods, load_run, train
-from dgsplits.baselines.averaging.base import Averager
-from dgsplits.baselines.trainer import MethodTrainer
-from dgsplits.files import file_digest
+from dgsplits.baselines.methods.averaging.base import Averager
+from dgsplits.baselines.training.trainer import MethodTrainer
 from tests.support.data import make_tree, put
 from tests.support.models import save_transformers
 from tests.support.processes import run_python
@@ -190,7 +190,7 @@ def test_a_plugin_a_logger_and_a_loss_that_is_not_finite(release, tmp_path, cli,
     logs = []
     recorder = type("Recorder", (TrainerCallback,), {"on_log": lambda self, *a, **k: logs.append(k["logs"])})
     monkeypatch.setitem(integrations.INTEGRATION_TO_CALLBACK, "recorder", recorder)
-    monkeypatch.setattr("dgsplits.baselines.registry._PARTS", dict(dgsplits.baselines.registry._PARTS))
+    monkeypatch.setattr("dgsplits.baselines.methods.registry._PARTS", dict(dgsplits.baselines.methods.registry._PARTS))
     source = """
 from dgsplits.baselines import Objective, Options, register
 class ScaledOptions(Options):

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import dgsplits
-from dgsplits.cache import Cache
+from dgsplits._utils.cache import Cache
+from dgsplits._utils.files import bytes_digest
 from dgsplits.encoders.embed import Embedder
 from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.load import load_model
-from dgsplits.files import bytes_digest
 from tests.support.data import encoded, make_tree, picture
 from tests.support.models import save_transformers
 from tests.support.processes import run_python
@@ -64,7 +64,7 @@ dgsplits.build({str(root)!r}, {str(tmp_path / "out")!r}, model={str(tiny_siglip)
 
 
 def test_two_processes_share_a_cache():
-    code = "import sys; from dgsplits.cache import Cache\n"
+    code = "import sys; from dgsplits._utils.cache import Cache\n"
     code += "for n in range(200): Cache('x', 1).put({sys.argv[1] + str(n): b'v', str(n): b'v'})"
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda name: run_python("-c", code, name), "ab"))

@@ -7,7 +7,7 @@ import pytest
 
 import dgsplits
 from dgsplits import DgsplitsError
-from dgsplits.files import file_digest
+from dgsplits._utils.files import file_digest
 from dgsplits.release.card import render_card
 from tests.support.data import make_tree, put
 
@@ -22,10 +22,10 @@ def edit_manifest(folder, change):
 
 def forge(folder, change):
     """Rewrite a data file, and mend the digests and the card to match."""
-    tables = dgsplits.Release(folder)._dataset_tables()
+    tables = dgsplits.Release(folder).dataset_tables()
     pq.write_table(change(pq.read_table(folder / OOP)), folder / OOP)
     edit_manifest(folder, lambda content: content["files"].update({OOP: file_digest(folder / OOP)}))
-    (folder / "README.md").write_text(render_card(dgsplits.Release(folder)._manifest, tables))
+    (folder / "README.md").write_text(render_card(dgsplits.Release(folder).manifest, tables))
 
 
 def with_first(column, value):

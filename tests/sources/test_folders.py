@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from dgsplits import DgsplitsError
-from dgsplits.names import name_key
+from dgsplits._utils.names import name_key
 from tests.support.data import make_tree, put, read_source, rows_of
 
 

@@ -4,9 +4,9 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 import dgsplits
+from dgsplits._utils.files import bytes_digest
 from dgsplits.encoders.embed import unit
 from dgsplits.encoders.ocr import TextReader
-from dgsplits.files import bytes_digest
 from dgsplits.splits.thresholds import WRONG_LABEL_CUT
 from dgsplits.splits.written_labels import is_legible
 from dgsplits.splits.wrong_labels import weigh_evidence

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from dgsplits.draws import draw
-from dgsplits.files import scratch_dir
+from dgsplits._utils.files import scratch_dir
+from dgsplits._utils.seeding import draw
 from dgsplits.sources.listing import SourceOptions
 from dgsplits.sources.source import check_sources, list_sources
 

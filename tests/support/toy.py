@@ -7,10 +7,10 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from dgsplits.baselines.classifier import Classifier
-from dgsplits.baselines.parts import Batch, Context, Schedule
-from dgsplits.baselines.settings import Settings
-from dgsplits.baselines.trainer import MethodTrainer, make_optimizer
+from dgsplits.baselines.config.settings import Settings
+from dgsplits.baselines.methods.base import Batch, Context, Schedule
+from dgsplits.baselines.modeling.classifier import Classifier
+from dgsplits.baselines.training.trainer import MethodTrainer, make_optimizer
 from dgsplits.encoders.model import Tap, Tower
 
 REFERENCE = json.loads((Path(__file__).parents[1] / "fixtures" / "method_steps.json").read_text())

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import polars as pl
 
+from dgsplits._utils.walking import is_image, walk
 from dgsplits.analysis.corpus.shards import Shards, write_shard
 from dgsplits.encoders.embed import Embedder
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.release.pixels import FilePixels
 from dgsplits.sources.inspection import inspect_files
-from dgsplits.sources.walk import is_image, walk
 
 logger = logging.getLogger(__name__)
 

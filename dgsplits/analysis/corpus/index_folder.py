@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from dgsplits._utils.files import read_json
 from dgsplits.analysis.corpus.search import Neighbors, check_width, exact_search, load_faiss, without_chatter
 from dgsplits.analysis.corpus.shards import Shards, row_names
 from dgsplits.analysis.distances import thin
 from dgsplits.encoders.embed import unit
 from dgsplits.errors import DgsplitsError, first_line
-from dgsplits.files import read_json
 
 logger = logging.getLogger(__name__)
 NOTES_FILE = "dgsplits_index.json"

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from dgsplits._utils.files import PathLike, scratch_dir, write_json
+from dgsplits._utils.workers import progress
 from dgsplits.analysis.corpus.image_folder import embed_folder
 from dgsplits.analysis.corpus.index_folder import NOTES_FILE, IndexFolder
 from dgsplits.analysis.corpus.search import exact_search, load_faiss, without_chatter
 from dgsplits.analysis.corpus.shards import Shards, metadata_files, row_names
 from dgsplits.errors import DgsplitsError
-from dgsplits.files import PathLike, scratch_dir, write_json
-from dgsplits.workers import progress
 
 _TRAINING_ROWS_PER_LIST = 40
 _RECALL_QUERIES = 1000

@@ -10,12 +10,12 @@ import numpy as np
 import requests
 from requests.adapters import HTTPAdapter, Retry
 
+from dgsplits._utils.cache import Cache
+from dgsplits._utils.files import bytes_digest
+from dgsplits._utils.workers import map_ahead, progress
 from dgsplits.analysis.corpus.search import Neighbors
 from dgsplits.analysis.corpus.shards import NAME_COLUMNS
-from dgsplits.cache import Cache
 from dgsplits.errors import DgsplitsError, check_choice, first_line
-from dgsplits.files import bytes_digest
-from dgsplits.workers import map_ahead, progress
 
 logger = logging.getLogger(__name__)
 _RETRY = Retry(total=4, backoff_factor=0.25, status_forcelist=(429, 500, 502, 503, 504), allowed_methods=None)

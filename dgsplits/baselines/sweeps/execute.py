@@ -9,17 +9,17 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
+from dgsplits._utils.files import PathLike, json_digest, write_json
 from dgsplits.baselines import processes
-from dgsplits.baselines.registry import load_plugin
-from dgsplits.baselines.results import check_folder
-from dgsplits.baselines.run_folder import FORMAT_VERSION, PLAN_FILE, is_finished, read_result
-from dgsplits.baselines.spec import resolve
+from dgsplits.baselines.config.spec import resolve
+from dgsplits.baselines.methods.registry import load_plugin
 from dgsplits.baselines.sweeps.planning import PlannedRun, plan_runs, release_of
 from dgsplits.baselines.sweeps.pools import Job, run_jobs
 from dgsplits.baselines.sweeps.sweep_file import read_sweep_file
+from dgsplits.baselines.training.results import check_folder
 from dgsplits.errors import DgsplitsError
-from dgsplits.files import PathLike, json_digest, write_json
 from dgsplits.release.read import Release
+from dgsplits.runs.folder import FORMAT_VERSION, PLAN_FILE, is_finished, read_result
 
 logger = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ def sweep(
         {"format_version": FORMAT_VERSION, "title": description.title, "runs": [r.folder for r in runs]},
     )
     template = Job(
-        release=opened.name if opened._repository else str(opened.folder),
+        release=opened.name if opened.repository else str(opened.folder),
         root=str(root),
         images=str(Path(images).expanduser().resolve()) if images else None,
         plugins=tuple(str(Path(fspath(plugin)).resolve()) for plugin in plugins),

@@ -8,12 +8,12 @@ from os import fspath
 from pathlib import Path
 from typing import Any
 
-from dgsplits.baselines.registry import Method, Oracle, ZeroShot, parse_method
-from dgsplits.baselines.spec import check_values, setting_keys
+from dgsplits._utils.files import PathLike, json_digest
+from dgsplits._utils.names import match_names, slug
+from dgsplits.baselines.config.spec import check_values, setting_keys
+from dgsplits.baselines.methods.registry import Method, Oracle, ZeroShot, parse_method
 from dgsplits.baselines.sweeps.sweep_file import SweepFile, read_sweep_file
 from dgsplits.errors import DgsplitsError, check_choice
-from dgsplits.files import PathLike, json_digest
-from dgsplits.names import match_names, slug
 from dgsplits.release.read import Release
 from dgsplits.sources.known import known_datasets
 
@@ -62,7 +62,7 @@ def plan_runs(sweep: SweepFile, release: Release | None) -> list[PlannedRun]:
     runs: list[PlannedRun] = []
     for config in sweep.configs or (release.configs if release else []):
         domains = (
-            release._dataset(config).domains if release else list(known_datasets()[config.partition("-")[0]].domains)
+            release.dataset(config).domains if release else list(known_datasets()[config.partition("-")[0]].domains)
         )
         for variant, method in [(name, member) for name, own_methods in members.items() for member in own_methods]:
             own = sweep.variants.get(variant, {})

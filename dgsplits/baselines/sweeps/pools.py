@@ -11,16 +11,16 @@ from pathlib import Path
 
 import torch
 
-from dgsplits.baselines.assembly import Memo
-from dgsplits.baselines.registry import load_plugin
-from dgsplits.baselines.run import train_together
-from dgsplits.baselines.run_folder import is_finished
-from dgsplits.baselines.spec import resolve
+from dgsplits._utils.cluster import ray_cluster
+from dgsplits._utils.workers import core_count
+from dgsplits.baselines.config.spec import resolve
+from dgsplits.baselines.methods.registry import load_plugin
+from dgsplits.baselines.modeling.assembly import Memo
 from dgsplits.baselines.sweeps.planning import PlannedRun
-from dgsplits.cluster import ray_cluster
+from dgsplits.baselines.training.run import train_together
 from dgsplits.errors import DgsplitsError, first_line
 from dgsplits.release.read import Release
-from dgsplits.workers import core_count
+from dgsplits.runs.folder import is_finished
 
 logger = logging.getLogger(__name__)
 _worker_memo: Memo = {}

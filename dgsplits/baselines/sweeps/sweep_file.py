@@ -7,8 +7,8 @@ from typing import Any, Literal
 import yaml
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
 
+from dgsplits._utils.tables import read_text
 from dgsplits.errors import DgsplitsError, unknown_choice
-from dgsplits.tables import read_text
 
 
 class SweepFile(BaseModel, extra="forbid", coerce_numbers_to_str=True):

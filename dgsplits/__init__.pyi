@@ -1,0 +1,40 @@
+# The public names. lazy_loader reads this file, and imports each name at its first use.
+from . import analysis, baselines
+from ._demo import demo
+from .building.build import build
+from .building.cwdg import cwdg
+from .building.resplit import resplit
+from .errors import DgsplitsError
+from .evaluation.scoring import compare, evaluate, make_compute_metrics
+from .metrics.ipoop.scoring import accuracy
+from .metrics.location import metric_path
+from .release.diff import diff
+from .release.load import load
+from .release.push import push
+from .release.push_metric import push_metric
+from .release.read import Release
+from .release.verify import verify
+from .sources.listing import SourceOptions
+
+__version__: str
+__all__ = [
+    "DgsplitsError",
+    "Release",
+    "SourceOptions",
+    "accuracy",
+    "analysis",
+    "baselines",
+    "build",
+    "compare",
+    "cwdg",
+    "demo",
+    "diff",
+    "evaluate",
+    "load",
+    "make_compute_metrics",
+    "metric_path",
+    "push",
+    "push_metric",
+    "resplit",
+    "verify",
+]

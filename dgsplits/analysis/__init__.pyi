@@ -1,0 +1,30 @@
+# The public names. lazy_loader reads this file, and imports each name at its first use.
+from .agreement import split_agreement
+from .audit import apply_audit, audit_page, audit_rates
+from .corpus.indexing import index_corpus
+from .curves import accuracy_by_score, gap_by_threshold, score_auroc
+from .distances import frechet_distance, mmd
+from .domain_shift import shift
+from .experiments import experiment
+from .finding import Finding
+from .neighbors import near_duplicates, similarity
+from .reporting import report
+
+__all__ = [
+    "Finding",
+    "accuracy_by_score",
+    "apply_audit",
+    "audit_page",
+    "audit_rates",
+    "experiment",
+    "frechet_distance",
+    "gap_by_threshold",
+    "index_corpus",
+    "mmd",
+    "near_duplicates",
+    "report",
+    "score_auroc",
+    "shift",
+    "similarity",
+    "split_agreement",
+]

@@ -1,0 +1,33 @@
+# The public names. lazy_loader reads this file, and imports each name at its first use.
+from .methods.averaging.base import Averager
+from .methods.averaging.beta import BetaAverage
+from .methods.averaging.mpa import Mpa
+from .methods.averaging.swad import Swad
+from .methods.averaging.wise_ft import WiseFt
+from .methods.base import Batch, Context, Objective, Options, Schedule
+from .methods.registry import list_methods, register
+from .modeling.predictor import load_run
+from .sweeps.execute import sweep
+from .sweeps.planning import plan
+from .tables import table
+from .training.run import train
+
+__all__ = [
+    "Averager",
+    "Batch",
+    "BetaAverage",
+    "Context",
+    "Mpa",
+    "Objective",
+    "Options",
+    "Schedule",
+    "Swad",
+    "WiseFt",
+    "list_methods",
+    "load_run",
+    "plan",
+    "register",
+    "sweep",
+    "table",
+    "train",
+]

@@ -1,0 +1,54 @@
+"""Each paper's optimizer, augmentation and length."""
+
+from typing import Any
+
+from dgsplits.baselines.config.settings import Settings
+from dgsplits.baselines.methods.base import Space, log_uniform
+from dgsplits.encoders.load import DEFAULT_MODEL
+
+RECIPES = ("ipoop", "cwdg", "domainbed")
+CWDG_EPOCHS = 30
+# For Adam and AdamW. A fine-tuning rate would leave an adapter and a head far from trained.
+FROZEN_LR = 1e-3
+_BACKBONES = {"ipoop": DEFAULT_MODEL, "cwdg": "timm/inception_resnet_v2.tf_in1k", "domainbed": "torchvision:resnet50"}
+
+
+def is_mnist(dataset: str | None) -> bool:
+    return bool(dataset and dataset.endswith("_mnist"))
+
+
+def recipe_backbone(recipe: str, dataset: str | None) -> str:
+    return "mnist-cnn" if is_mnist(dataset) else _BACKBONES[recipe]
+
+
+def recipe_defaults(recipe: str, dataset: str | None, backbone: str, frozen: bool) -> dict[str, Any]:
+    """What differs from the defaults of `Settings`, which are the `ipoop` recipe's."""
+    values: dict[str, Any] = {"augment": not (frozen or is_mnist(dataset))}
+    if recipe == "cwdg":
+        lr = 0.001 if "alexnet" in backbone else 0.01
+        values |= {"optimizer": "sgd", "lr": lr, "weight_decay": 5e-4, "validation_fraction": 0.1}
+    elif is_mnist(dataset):
+        values |= {"lr": 1e-3, "batch_size": 64, "eval_every": 100}
+    elif recipe == "domainbed":
+        values |= {"eval_every": 1000 if dataset == "domain_net" else 300}
+    elif dataset == "domain_net":
+        values |= {"steps": 15_000, "eval_every": 1000}
+    if frozen:
+        values["adapter"] = 32
+    if backbone == "mnist-cnn":
+        values["init"] = "random"
+    return values
+
+
+def search_space(dataset: str | None, frozen: bool, optimizer: str | None) -> Space:
+    """DomainBed's ranges. Its rates are for fine-tuning with Adam, so the other cases get our own."""
+    space = dict(Settings.search)
+    if is_mnist(dataset):
+        space = {"lr": log_uniform(-4.5, -2.5), "batch_size": log_uniform(3, 9, base=2, kind=int)}
+    if dataset == "domain_net":
+        space["batch_size"] = log_uniform(3, 5, base=2, kind=int)
+    if frozen:
+        space["lr"] = log_uniform(-4, -2)
+    if optimizer == "sgd":
+        space["lr"] = log_uniform(-3.5, -1.5)
+    return space

@@ -1,0 +1,72 @@
+"""The settings that every method has. Those of a single part live with that part."""
+
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from dgsplits.baselines.methods.base import Options, Space, log_uniform, one_of
+
+
+def _listed(value: Any) -> Any:
+    return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
+
+
+Names = Annotated[list[str], BeforeValidator(_listed)]
+Prompts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+TEST_SELECTIONS = ("test", "oracle")
+# These change how a run is carried out and never its result, so a resumed run may change them.
+EXECUTION_KEYS = ("workers", "report_to")
+
+
+class Settings(Options, coerce_numbers_to_str=True):
+    recipe: Literal["ipoop", "cwdg", "domainbed"]
+    seed: NonNegativeInt = 0
+    draw: NonNegativeInt = 0  # of the random search; 0 is the defaults
+
+    protocol: Literal["leave-one-domain-out", "cwdg"]
+    target: str | None = None
+    sources: Names | None = None
+    cells: Names | None = None  # domain/class, where either may be *
+    test_fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
+    max_train_rows: PositiveInt | None = None
+    validation_fraction: Share = 0.2
+    class_balanced: bool = False
+
+    backbone: str
+    init: Literal["pretrained", "random"] = "pretrained"
+    frozen: bool = False
+    adapter: PositiveInt | None = None  # the hidden units of what a frozen run trains in place of the backbone
+    head: Literal["random", "text"] = "random"
+    prompt: Prompts | None = None
+    bottleneck: PositiveInt | None = None
+    dropout: Share = 0.0
+
+    image_size: Annotated[int, Field(ge=8, le=2048)] | None = None
+    normalization: Literal["checkpoint", "imagenet"] = "checkpoint"
+    augment: bool = True
+    precision: Literal["fp32", "bf16"] = "fp32"
+
+    optimizer: Literal["adam", "adamw", "sgd"] = "adam"
+    lr: PositiveFloat = 5e-5
+    lr_schedule: Literal["constant", "cosine"] = "constant"
+    weight_decay: NonNegativeFloat = 0.0
+    beta1: Share = 0.9  # SGD's momentum too
+    beta2: Share = 0.999
+    batch_size: PositiveInt = 32
+    steps: PositiveInt = 5000
+    eval_every: PositiveInt = 200
+
+    selection: Literal["validation", "last", "leave-one-domain-out", "oracle", "test"] = "validation"
+    select_step: PositiveInt | None = None
+    track_test: bool = False
+
+    workers: NonNegativeInt | None = None
+    report_to: Names = Field(default_factory=list)
+
+    search: ClassVar[Space] = {
+        "lr": log_uniform(-5, -3.5),
+        "weight_decay": log_uniform(-6, -2),
+        "batch_size": log_uniform(3, 5.5, base=2, kind=int),
+        "dropout": one_of(0.0, 0.1, 0.5),
+    }

@@ -1,0 +1,1 @@
+"""Each method, the base classes that they share, and their names."""

@@ -1,0 +1,133 @@
+"""What a method is made of: an objective, a parameter schedule and a weight average."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from pydantic import BaseModel
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from dgsplits._utils.seeding import draw
+from dgsplits.baselines.modeling.classifier import Classifier
+
+Space = dict[str, Callable[[float], Any]]
+
+
+class Options(BaseModel, extra="forbid", frozen=True, allow_inf_nan=False):
+    """A part's typed settings, set with `--set NAME.KEY=VALUE`."""
+
+    scaled: ClassVar[tuple[str, ...]] = ()  # step counts whose defaults shrink and grow with --steps
+    search: ClassVar[Space] = {}  # for random search: from a uniform draw in [0, 1) to a value
+
+
+def log_uniform(low: float, high: float, base: float = 10, kind: type = float) -> Callable[[float], Any]:
+    return lambda share: kind(base ** (low + share * (high - low)))
+
+
+def one_of(*choices: Any) -> Callable[[float], Any]:
+    return lambda share: choices[int(share * len(choices))]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Equally many rows from each source domain, one domain after another."""
+
+    inputs: Tensor
+    labels: Tensor
+    domain_count: int
+    step: int  # the number of updates made so far
+
+    @property
+    def domains(self) -> Tensor:
+        return torch.arange(self.domain_count, device=self.labels.device).repeat_interleave(
+            len(self.labels) // self.domain_count
+        )
+
+    def by_domain(self, rows: Tensor) -> Tensor:
+        return rows.unflatten(0, (self.domain_count, -1))
+
+    def domain_losses(self, logits: Tensor) -> Tensor:
+        return self.by_domain(cross_entropy(logits, self.labels, reduction="none")).mean(1)
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a part may know of its run."""
+
+    model: Classifier
+    domain_count: int
+    steps: int
+    lr: float
+    seed: int
+    example: Tensor  # one input, for finding shapes
+    make_optimizer: Callable[[Iterable[Any]], torch.optim.Optimizer]
+    class_embeddings: Tensor | None = None
+    logit_scale: float | None = None
+
+    def generator(self, step: int) -> np.random.Generator:
+        """The same in every process, and after a resume."""
+        return np.random.default_rng(draw("method", self.seed, step))
+
+
+class Part:
+    name: ClassVar[str]
+    paper: ClassVar[str] = ""
+    options_type: ClassVar[type[Options]] = Options
+    min_domains: ClassVar[int] = 1
+    min_batch: ClassVar[int] = 1
+    # Any of: text (a text tower and its head), backbone (one that trains, or an adapter), features (those, or a
+    # bottleneck), "own layers" (never an adapter), pretrained, "fixed head", "trained head".
+    needs: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
+        """Settings that this part changes, keyed as `--set` keys them."""
+        return {}
+
+    @classmethod
+    def starts_after(cls, options: Any) -> int:
+        """The number of updates before the part first does what sets it apart."""
+        return 0
+
+
+class Objective(Part, nn.Module):
+    """Plain cross-entropy. Override `loss`, or `backward` for a method with several passes."""
+
+    name = "erm"
+    paper = "Gulrajani and Lopez-Paz, In Search of Lost Domain Generalization"
+
+    def __init__(self, options: Any, context: Context) -> None:
+        super().__init__()
+        self.options, self.context = options, context
+
+    def loss(self, model: Classifier, batch: Batch) -> Tensor:
+        return cross_entropy(model(batch.inputs), batch.labels)
+
+    def backward(self, model: Classifier, batch: Batch) -> Tensor:
+        """Leave the gradients in `.grad`, and return the loss."""
+        loss = self.loss(model, batch)
+        loss.backward()
+        return loss.detach()
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """The objective's own parameters, for the run's one optimizer."""
+        parameters = list(self.parameters())
+        return [{"params": parameters}] if parameters else []
+
+    def resets_optimizer(self, step: int) -> bool:
+        return False
+
+
+class Schedule(Part):
+    """Everything trains, always. Override `before_step` to set `requires_grad`."""
+
+    name = "all"
+
+    def __init__(self, options: Any, context: Context) -> None:
+        self.options = options
+
+    def before_step(self, model: Classifier, step: int) -> None:
+        pass

@@ -1,0 +1,38 @@
+"""Mixup between domains."""
+
+from typing import ClassVar
+
+import torch
+from pydantic import PositiveFloat
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from dgsplits.baselines.methods.base import Batch, Objective, Options, Space, log_uniform
+from dgsplits.baselines.methods.objectives.pairs import cyclic_pairs
+from dgsplits.baselines.modeling.classifier import Classifier
+
+
+class MixupOptions(Options):
+    alpha: PositiveFloat = 0.2
+    search: ClassVar[Space] = {"alpha": log_uniform(-1, 1)}
+
+
+class Mixup(Objective):
+    name = "mixup"
+    paper = "Xu et al., Adversarial Domain Adaptation with Domain Mixup"
+    options_type = MixupOptions
+    min_domains = 2
+
+    def draw(self, step: int) -> list[tuple[int, int, float]]:
+        """Pairs of domains, each with the first one's share."""
+        generator, alpha = self.context.generator(step), self.options.alpha
+        return [(*pair, generator.beta(alpha, alpha)) for pair in cyclic_pairs(generator, self.context.domain_count)]
+
+    def loss(self, model: Classifier, batch: Batch) -> Tensor:
+        inputs, labels, losses = batch.by_domain(batch.inputs), batch.by_domain(batch.labels), []
+        for first, second, share in self.draw(batch.step):
+            logits = model(share * inputs[first] + (1 - share) * inputs[second])
+            losses.append(
+                share * cross_entropy(logits, labels[first]) + (1 - share) * cross_entropy(logits, labels[second])
+            )
+        return torch.stack(losses).mean()

@@ -1,0 +1,78 @@
+"""The network that every method trains: backbone, optional bottleneck, linear head."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+import torch
+from safetensors.torch import save_file
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from dgsplits._utils.files import atomic_path
+from dgsplits.encoders.model import Tower
+
+Weights = dict[str, Tensor]
+
+
+class Classifier(nn.Module):
+    """With `feature_norm`, the head sees the backbone's features scaled to that length."""
+
+    def __init__(
+        self,
+        backbone: Tower,
+        width: int,
+        classes: int,
+        *,
+        bottleneck: int | None = None,
+        dropout: float = 0.0,
+        feature_norm: float | None = None,
+        frozen_batch_norm: bool = True,
+        bf16: bool = False,
+    ) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.bottleneck = nn.Linear(width, bottleneck) if bottleneck else nn.Identity()
+        self.dropout = nn.Dropout(dropout)
+        self.head = nn.Linear(bottleneck or width, classes)
+        self.feature_norm, self.bf16 = feature_norm, bf16
+        batch_norms: list[nn.Module] = [module for module in backbone.modules() if isinstance(module, _BatchNorm)]
+        self.has_live_batch_norm = bool(batch_norms) and not frozen_batch_norm
+        self.always_eval = batch_norms if frozen_batch_norm else []
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self.always_eval:
+            module.eval()
+        return self
+
+    def run_backbone(self, backbone: nn.Module, inputs: Tensor) -> Tensor:
+        """Only the backbone runs in bf16, so every loss and penalty is computed in fp32."""
+        if inputs.dim() == 4:
+            inputs = inputs.contiguous(memory_format=torch.channels_last)
+        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.bf16):
+            return backbone(inputs).float()
+
+    def features(self, inputs: Tensor) -> Tensor:
+        features = self.run_backbone(self.backbone, inputs)
+        if self.feature_norm:
+            features = self.feature_norm * normalize(features, dim=-1)
+        return self.dropout(self.bottleneck(features))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.head(self.features(inputs))
+
+
+def copy_weights(module: nn.Module) -> Weights:
+    return {name: tensor.detach().to("cpu", copy=True) for name, tensor in module.state_dict().items()}
+
+
+def save_weights(weights: Mapping[str, Tensor], path: Path, metadata: dict[str, str] | None = None) -> None:
+    # safetensors refuses channels-last tensors and tensors that share memory.
+    own = {
+        name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
+        for name, tensor in weights.items()
+    }
+    with atomic_path(path) as partial:
+        save_file(own, partial, metadata)

@@ -1,0 +1,106 @@
+"""Rows as network inputs: augmented pixels, or the cached embeddings of a frozen backbone."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torchvision.transforms import v2
+
+from dgsplits._utils.seeding import draw
+from dgsplits._utils.workers import chunks, map_ahead
+from dgsplits.baselines import processes
+from dgsplits.baselines.config.settings import Settings
+from dgsplits.images import decode
+
+_EVALUATION_PIXELS = 32 * 224 * 224
+_KEPT_BYTES = 2 * 2**30
+
+
+class PixelInputs:
+    """Images travel as bytes, and become normalised floats on the device."""
+
+    def __init__(
+        self,
+        read: Callable[[str], bytes],
+        size: int,
+        mean: Sequence[float],
+        std: Sequence[float],
+        augment: bool = False,
+    ) -> None:
+        self.read, self.size, self.augments = read, size, augment
+        self.mean, self.std = (255 * torch.tensor(list(values)).view(3, 1, 1) for values in (mean, std))
+        self.kept: dict[str, Tensor] = {}
+        self.crop = v2.RandomResizedCrop(size, scale=(0.7, 1.0))
+        self.distort = v2.Compose(
+            [v2.RandomHorizontalFlip(), v2.ColorJitter(0.3, 0.3, 0.3, 0.3), v2.RandomGrayscale(0.1)]
+        )
+
+    def resized(self, image: Image.Image) -> Tensor:
+        return v2.functional.pil_to_tensor(image.resize((self.size, self.size), Image.Resampling.BILINEAR))
+
+    def training(self, digests: Sequence[str], seeds: Sequence[int]) -> Tensor:
+        if not self.augments:
+            return self._plain(digests)
+        images = []
+        for digest, seed in zip(digests, seeds, strict=True):
+            torch.default_generator.manual_seed(seed)  # torchvision draws from the global generator alone
+            images.append(v2.functional.pil_to_tensor(self.distort(self.crop(decode(self.read(digest))))))
+        return torch.stack(images)
+
+    def evaluation(self, digests: Sequence[str]) -> Iterator[Tensor]:
+        return map_ahead(self._plain, chunks(digests, max(1, _EVALUATION_PIXELS // self.size**2)))
+
+    def finish(self, pixels: Tensor) -> Tensor:
+        pixels = pixels.to(torch.float32, memory_format=torch.channels_last)
+        return pixels.sub_(self.mean.to(pixels.device)).div_(self.std.to(pixels.device))
+
+    def _plain(self, digests: Sequence[str]) -> Tensor:
+        """Validation sees the same images dozens of times, so as many as fit are kept decoded."""
+        images = [self.kept[d] if d in self.kept else self.resized(decode(self.read(d))) for d in digests]
+        if len(self.kept) * 3 * self.size**2 < _KEPT_BYTES and torch.utils.data.get_worker_info() is None:
+            self.kept.update(zip(digests, images, strict=True))
+        return torch.stack(images)
+
+
+class FeatureInputs:
+    def __init__(self, digests: Sequence[str], embeddings: np.ndarray) -> None:
+        self.places = {digest: place for place, digest in enumerate(digests)}
+        self.embeddings = embeddings
+
+    def training(self, digests: Sequence[str], seeds: Sequence[int] = ()) -> Tensor:
+        return torch.from_numpy(self.embeddings[[self.places[digest] for digest in digests]])
+
+    def evaluation(self, digests: Sequence[str]) -> Iterator[Tensor]:
+        return map(self.training, chunks(digests, 8192))
+
+    def finish(self, features: Tensor) -> Tensor:
+        return features
+
+
+Inputs = PixelInputs | FeatureInputs
+
+
+class StepBatches(torch.utils.data.Dataset):
+    """Item i is one process's share of a step's batch, drawn from the seed and the step alone, so resuming is exact."""
+
+    def __init__(self, inputs: Inputs, digests: list[str], labels: np.ndarray, domains: np.ndarray, settings: Settings):
+        self.inputs, self.digests, self.labels, self.settings = inputs, digests, labels, settings
+        self.process_count = processes.world_size()
+        self.pools = [np.flatnonzero(domains == domain) for domain in np.unique(domains)]
+        weights = [1 / np.bincount(labels[pool])[labels[pool]] for pool in self.pools]
+        self.chances = [weight / weight.sum() if settings.class_balanced else None for weight in weights]
+
+    def __len__(self) -> int:
+        return self.settings.steps * self.process_count
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        step, rank = divmod(index, self.process_count)
+        generator, size = np.random.default_rng(draw("batch", self.settings.seed, step)), self.settings.batch_size
+        rows = np.stack([generator.choice(pool, size, p=p) for pool, p in zip(self.pools, self.chances, strict=True)])
+        seeds = generator.integers(2**32, size=rows.shape)
+        rows, seeds = (values[:, rank :: self.process_count].ravel() for values in (rows, seeds))
+        inputs = self.inputs.training([self.digests[row] for row in rows.tolist()], seeds.tolist())
+        return {"inputs": inputs, "labels": torch.from_numpy(self.labels[rows])}

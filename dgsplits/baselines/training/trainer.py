@@ -1,0 +1,146 @@
+"""The one Trainer, which every method runs through."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
+
+from dgsplits._utils.seeding import draw
+from dgsplits._utils.workers import core_count
+from dgsplits.baselines import processes
+from dgsplits.baselines.config.settings import Settings
+from dgsplits.baselines.methods.base import Batch, Objective, Schedule
+from dgsplits.baselines.modeling.classifier import Classifier, save_weights
+from dgsplits.errors import DgsplitsError
+
+
+def make_optimizer(parameters: Iterable[Any], settings: Settings) -> torch.optim.Optimizer:
+    shared: dict[str, Any] = {"lr": settings.lr, "weight_decay": settings.weight_decay, "fused": True}
+    if settings.optimizer == "sgd":
+        # Fused SGD fails when only some parameters have a momentum yet, as after a probe phase.
+        return torch.optim.SGD(parameters, momentum=settings.beta1, **shared | {"fused": False, "foreach": True})
+    kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
+    return kind(parameters, betas=(settings.beta1, settings.beta2), **shared)
+
+
+class Learner(nn.Module):
+    """All that a checkpoint holds: the classifier, and the objective's adversaries and state."""
+
+    def __init__(self, classifier: Classifier, objective: Objective) -> None:
+        super().__init__()
+        self.classifier, self.objective = classifier, objective
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.objective.backward(self.classifier, batch)
+
+
+class MethodTrainer(Trainer):
+    """Each item of `batches` is a whole step's batch. `assess(step)` gives the validation metrics."""
+
+    def __init__(
+        self,
+        classifier: Classifier,
+        objective: Objective,
+        schedule: Schedule,
+        batches: Any,
+        settings: Settings,
+        folder: Path,
+        *,
+        finish_inputs: Callable[[Tensor], Tensor],
+        assess: Callable[[int], dict[str, float]],
+        callbacks: Sequence[TrainerCallback] = (),
+    ) -> None:
+        self.learner, self.schedule, self.settings = Learner(classifier, objective), schedule, settings
+        self.finish_inputs, self.assess = finish_inputs, assess
+        groups = [{"params": list(classifier.parameters())}, *objective.parameter_groups()]
+        super().__init__(
+            model=self.learner,
+            args=_arguments(settings, folder),
+            train_dataset=batches,
+            data_collator=_only_item,
+            optimizers=(make_optimizer(groups, settings), None),
+            callbacks=list(callbacks),
+        )
+        self.remove_callback(PrinterCallback)  # it writes to standard output, which is for results
+
+    def training_step(self, model: nn.Module, inputs: dict[str, Any], num_items_in_batch: Any = None) -> Tensor:
+        step, classifier, objective = self.state.global_step, self.learner.classifier, self.learner.objective
+        # Dropout then depends on the step alone: not on data workers, evaluations or a restart.
+        seed = draw("step", self.settings.seed, step, processes.rank())
+        torch.default_generator.manual_seed(seed)
+        if self.args.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+        self.learner.train()
+        self.schedule.before_step(classifier, step)
+        if objective.resets_optimizer(step):
+            assert self.optimizer
+            self.optimizer.state.clear()
+        inputs = self._prepare_inputs(inputs)
+        # This goes past DDP's wrapper, whose one reduction per backward pass suits neither several passes
+        # nor parameters that take turns. The final gradients are averaged here instead.
+        loss = self.learner(
+            Batch(self.finish_inputs(inputs["inputs"]), inputs["labels"], objective.context.domain_count, step)
+        )
+        if processes.world_size() > 1:
+            statistics = (
+                [b for b in classifier.buffers() if b.is_floating_point()] if classifier.has_live_batch_norm else []
+            )
+            processes.average([loss, *statistics, *(p.grad for p in self.learner.parameters() if p.grad is not None)])
+        if not loss.isfinite():
+            raise DgsplitsError(
+                f"The loss is not finite ({loss.item()}) at step {step + 1}, so the run stopped. "
+                "Try a lower learning rate or penalty weight, with --set, in a new folder."
+            )
+        return loss
+
+    def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
+        metrics = {
+            key.replace("validation_", "eval_"): value for key, value in self.assess(self.state.global_step).items()
+        }
+        self.log(dict(metrics))
+        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
+        return metrics
+
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        if self.args.should_save:
+            save_weights(
+                self.learner.state_dict(), Path(output_dir or self.args.output_dir or ".", "model.safetensors")
+            )
+
+    def _get_grad_norm(self, model: nn.Module, grad_norm: Any = None) -> Any:
+        return grad_norm  # nothing is clipped, and the norm alone costs two passes over every gradient
+
+
+def _only_item(items: list[Any]) -> Any:
+    return items[0]
+
+
+def _arguments(settings: Settings, folder: Path) -> TrainingArguments:
+    on_cuda = torch.cuda.is_available()
+    spare_cores = min(8, core_count() // processes.world_size() - 1) if on_cuda and not settings.frozen else 0
+    arguments = TrainingArguments(
+        output_dir=str(folder),
+        max_steps=settings.steps,
+        per_device_train_batch_size=1,
+        train_sampling_strategy="sequential",
+        # The Trainer would otherwise clip at 1, decay the rate linearly and hide a NaN loss.
+        max_grad_norm=0,
+        lr_scheduler_type=settings.lr_schedule,
+        learning_rate=settings.lr,
+        logging_nan_inf_filter=False,
+        remove_unused_columns=False,
+        logging_steps=settings.eval_every,
+        save_strategy="no",
+        report_to=settings.report_to or "none",
+        disable_tqdm=True,
+        seed=settings.seed % 2**32,
+        use_cpu=not on_cuda,
+        ddp_backend="gloo" if processes.world_size() > 1 and not on_cuda else None,
+        dataloader_num_workers=max(0, spare_cores) if settings.workers is None else settings.workers,
+        dataloader_pin_memory=on_cuda,
+    )
+    arguments._n_gpu = min(arguments.n_gpu, 1)  # with several GPUs and no torchrun it would take a batch for each
+    return arguments

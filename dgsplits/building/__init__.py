@@ -1,0 +1,1 @@
+"""Write a release: sources, encoders and splits, joined."""

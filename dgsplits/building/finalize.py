@@ -1,0 +1,62 @@
+"""Steps that the commands which write a release have in common."""
+
+import logging
+from collections.abc import Mapping
+
+import polars as pl
+
+from dgsplits._utils.files import PathLike
+from dgsplits.errors import DgsplitsError
+from dgsplits.release.manifest import DatasetInfo, Manifest
+from dgsplits.release.read import Release
+from dgsplits.release.summary import dominant_dropped_class
+from dgsplits.release.write import Reader, write_release
+from dgsplits.sources.source import Source
+from dgsplits.splits.rule import Rule
+from dgsplits.splits.thresholds import heavy_drops
+
+logger = logging.getLogger(__name__)
+
+
+def describe_source(source: Source, wording: Mapping[str, str] | None = None) -> DatasetInfo:
+    known = source.known
+    return DatasetInfo(
+        classes=sorted(source.rows["label"].unique()),
+        domains=sorted(source.rows["domain"].unique()),
+        known=known.name if known else None,
+        terms=known.terms if known else None,
+        citation=known.citation if known else None,
+        wording=dict(wording or {}),
+        source_settings=source.settings,
+        skipped=source.skipped,
+        duplicates=source.duplicates,
+    )
+
+
+def split_and_write(
+    out: PathLike,
+    manifest: Manifest,
+    tables: Mapping[str, pl.DataFrame],
+    rule: Rule,
+    readers: Mapping[str, Reader] | None,
+    force: bool,
+) -> Release:
+    assert manifest.model
+    tables = {name: rule.apply(table) for name, table in tables.items()}
+    if not force and (heavy := heavy_drops(tables, rule, manifest.model.name)):
+        raise DgsplitsError(f"{heavy} To insist, add --force.")
+    release = write_release(out, manifest.model_copy(update={"thresholds": rule}), tables, readers)
+    for name, table in tables.items():
+        if rule.split is not None and (empty := sorted({"ip", "oop"} - set(table["subset"].unique()))):
+            low, high = table[rule.column].min(), table[rule.column].max()
+            logger.warning(
+                "%s has no %s row: its %s runs from %.3f to %.3f.", name, " or ".join(empty), rule.column, low, high
+            )
+        if dominant := dominant_dropped_class(table):
+            logger.warning(
+                "%s: the class %r makes up %d of the %d dropped rows. Its prompt may fit badly (see --wording), or "
+                "its images may be hard but valid.",
+                name,
+                *dominant,
+            )
+    return release

@@ -1,0 +1,1 @@
+"""Score and compare anyone's predictions against a release."""
