@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from os import PathLike as OsPathLike
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -13,8 +12,9 @@ from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.scoring import ClassOrder, join
 from dgsplits.release.read import Release
-from dgsplits.runs.folder import find_runs, read_result
+from dgsplits.runs.folder import find_runs, read_record
 from dgsplits.runs.gather import Run, pick_runs
+from dgsplits.runs.record import RunRecord
 
 logger = logging.getLogger(__name__)
 PredictionSets = PathLike | Sequence[PathLike] | Mapping[str, PathLike]
@@ -74,17 +74,17 @@ def collect_correctness(
 def runs_on(release: Release, folders: Sequence[Path]) -> list[Run]:
     """The runs under `folders` that used this release's images under its kind of protocol."""
 
-    def is_own(result: dict[str, Any]) -> bool:
-        data, configs = result["data"], release.manifest.configs
+    def is_own(record: RunRecord) -> bool:
+        data, configs = record.data, release.manifest.configs
         return (
-            data["config"] in configs
-            and data["rows_digest"] == release.dataset(data["config"]).rows_digest
-            and (result["settings"]["protocol"] == "cwdg") == (release.kind == "cwdg")
-            and (release.kind != "cwdg" or data["assignment"] == configs[data["config"]].assignment_name)
+            data.config in configs
+            and data.rows_digest == release.dataset(data.config).rows_digest
+            and record.is_cwdg == (release.kind == "cwdg")
+            and (release.kind != "cwdg" or data.assignment == configs[data.config].assignment_name)
         )
 
     # A folder with no finished run is read too, for the error that says why.
-    results = {run: read_result(run) for folder in folders for run in find_runs(folder) or [folder]}
+    results = {run: read_record(run) for folder in folders for run in find_runs(folder) or [folder]}
     own = {folder: result for folder, result in results.items() if is_own(result)}
     if len(own) < len(results):
         logger.warning(

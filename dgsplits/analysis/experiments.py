@@ -10,7 +10,7 @@ from dgsplits._utils.files import PathLike
 from dgsplits.analysis.finding import Finding, add_legend, line_style, panels, styled
 from dgsplits.errors import DgsplitsError
 from dgsplits.runs.folder import PREDICTIONS_FILE
-from dgsplits.runs.gather import Run, gather_runs, missing_runs
+from dgsplits.runs.gather import Run, gather_runs
 
 # Section 5, by the number of classes taken from sketch; section 3, by the training domains.
 _PAPER_CLASS_PRIOR = dict(enumerate([0.6167, 0.133, 0.557, 0.7388, 0.758, 0.9602, 0.965]))
@@ -21,29 +21,30 @@ _PAPER_SHORTCUT = {"shaded": 0.164, "textured": 0.148, "shaded+textured": 0.24}
 def experiment(folder: PathLike) -> Finding:
     """The table and figure of a finished sweep whose file has `experiment:`."""
     root = Path(folder).expanduser()
-    runs = gather_runs(root)
-    kinds = {(run.result["labels"].get("experiment"), run.config, run.result["method"]) for run in runs}
+    gathered = gather_runs(root)
+    runs = gathered.runs
+    kinds = {(run.record.labels.experiment, run.config, run.record.method) for run in runs}
     if len(kinds) != 1 or (kind := kinds.pop()[0]) not in _FIGURES:
         raise DgsplitsError(
             f"{folder} must hold the runs of one sweep that has `experiment:`, one method and one config."
         )
     finding = _FIGURES[kind](runs)
-    finding.notes.extend(f"Missing run: {path}" for path in missing_runs(root))
+    finding.notes.extend(f"Missing run: {path}" for path in gathered.missing)
     return finding
 
 
 def _accuracies(runs: list[Run], by: list[str]) -> pl.DataFrame:
     rows = [
         {
-            "sources": "+".join(run.result["data"]["sources"]),
-            "source_count": len(run.result["data"]["sources"]),
-            "train_rows": run.result["data"]["train_rows"],
-            "classes_from_target": sum(cell.startswith(f"{domain}/") for cell in run.result["settings"]["cells"] or []),
+            "sources": "+".join(run.record.data.sources),
+            "source_count": len(run.record.data.sources),
+            "train_rows": run.record.data.train_rows,
+            "classes_from_target": sum(cell.startswith(f"{domain}/") for cell in run.record.settings.cells or []),
             "target": domain,
-            "accuracy": cells["all"]["accuracy"],
+            "accuracy": cells["all"].accuracy,
         }
         for run in runs
-        for domain, cells in run.result["domains"].items()
+        for domain, cells in run.record.domains.items()
     ]
     accuracy = pl.col("accuracy")
     return (
@@ -55,10 +56,10 @@ def _accuracies(runs: list[Run], by: list[str]) -> pl.DataFrame:
 
 
 def _transfer(runs: list[Run]) -> Finding:
-    narrow = [run for run in runs if run.result["settings"]["bottleneck"] == 2]
+    narrow = [run for run in runs if run.record.settings.bottleneck == 2]
     table = _accuracies([run for run in runs if run not in narrow] or narrow, ["sources", "target"])
     sources, targets = (table[column].unique().sort().to_list() for column in ("sources", "target"))
-    plotted = {"+".join(run.result["data"]["sources"]): run for run in sorted(narrow, key=lambda run: -run.seed)}
+    plotted = {"+".join(run.record.data.sources): run for run in sorted(narrow, key=lambda run: -run.seed)}
     figure, axes = panels(len(targets), len(sources), (2.0, 1.9))
     for source, target, accuracy in table.select("sources", "target", "accuracy").rows():
         panel = axes[sources.index(source) * len(targets) + targets.index(target)]
@@ -92,7 +93,7 @@ def _added_domains(runs: list[Run]) -> Finding:
 
 
 def _beside_paper(name: str, runs: list[Run], column: str, published: dict, dataset: str) -> Finding:
-    is_papers = runs[0].result["data"]["known"] == dataset
+    is_papers = runs[0].record.data.known == dataset
     table = _accuracies(runs, [column])
     table = table.with_columns(
         paper=pl.Series([published.get(key) if is_papers else None for key in table[column]], dtype=pl.Float64)

@@ -20,7 +20,8 @@ from dgsplits.metrics.display import FROZEN_NOTE
 from dgsplits.release.pixels import some_images
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.release.summary import count_rows, cwdg_grid
-from dgsplits.runs.gather import missing_runs
+from dgsplits.runs.gather import read_records
+from dgsplits.runs.plans import missing_runs
 from dgsplits.runs.tabulate import tabulate_runs
 from dgsplits.splits.rule import SCORE, Rule
 
@@ -51,8 +52,10 @@ def report(
             replace(finding, name=f"{name}-{finding.name}").save(figures or "")
         sections.append(section | {"figures": {key: _png(finding) for key, finding in findings.items()}})
     # A run's own numbers hold only for the split that it was scored on.
-    current = [run for run in found if run.result["data"]["split_digest"] == opened.manifest.configs[run.config].digest]
-    tables = tabulate_runs(current, [str(run) for folder in folders for run in missing_runs(folder)])
+    current = [run for run in found if run.record.data.split_digest == opened.manifest.configs[run.config].digest]
+    tables = tabulate_runs(
+        current, [str(run) for folder in folders for run in missing_runs(folder, read_records(folder))]
+    )
     manifest = opened.manifest
     return write_page(
         "report.html",
@@ -63,7 +66,7 @@ def report(
         sections=sections,
         results=tables.grids(),
         missing=tables.missing,
-        frozen_note=FROZEN_NOTE if any(run.result["frozen"] for run in found) else None,
+        frozen_note=FROZEN_NOTE if any(run.record.frozen for run in found) else None,
         resplit_runs=len(found) - len(current),
     )
 

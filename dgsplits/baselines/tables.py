@@ -4,7 +4,7 @@ from pathlib import Path
 
 from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError
-from dgsplits.runs.gather import gather_runs, missing_runs, planned_runs
+from dgsplits.runs.gather import gather_runs
 from dgsplits.runs.tabulate import Tables, tabulate_runs
 
 
@@ -14,8 +14,8 @@ def table(folder: PathLike, *, by: str | None = None, paper: bool = False) -> Ta
     A mean over domains is left out unless every domain has its run. `paper` adds the papers' figures.
     """
     root = Path(folder).expanduser()
-    runs, missing = gather_runs(root), [path.relative_to(root).as_posix() for path in missing_runs(root)]
-    if not runs and not missing:
+    gathered = gather_runs(root)
+    if not gathered.runs and not gathered.missing:
         raise DgsplitsError(f"{folder} holds no runs.")
-    order = {path: place for place, path in enumerate(planned_runs(root))}
-    return tabulate_runs(sorted(runs, key=lambda run: order.get(run.folder, len(order))), missing, by, paper)
+    missing = [path.relative_to(root).as_posix() for path in gathered.missing]
+    return tabulate_runs(gathered.runs, missing, by, paper)

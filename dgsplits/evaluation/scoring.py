@@ -18,7 +18,8 @@ from dgsplits.metrics.join import join_predictions, name_predictions
 from dgsplits.metrics.paired import paired_difference
 from dgsplits.metrics.rows import score_rows
 from dgsplits.release.read import Release, ReleaseLike, as_release
-from dgsplits.runs.folder import PREDICTIONS_FILE, read_result
+from dgsplits.runs.folder import PREDICTIONS_FILE, checked_file, read_record
+from dgsplits.runs.record import RunRecord
 from dgsplits.splits.thresholds import Thresholds, choose_rule, heavy_drops
 
 logger = logging.getLogger(__name__)
@@ -31,12 +32,12 @@ class Joined:
     config: str
     rows: pl.DataFrame  # the release's columns and `prediction`
     coverage: float
-    run: dict[str, Any] | None
+    run: RunRecord | None
 
 
 def _caveats(*sides: Joined) -> dict[str, bool]:
     """What must be said wherever a run's number appears."""
-    return {key: any(side.run and side.run[key] for side in sides) for key in ("selected_on_test", "frozen")}
+    return {key: any(side.run and getattr(side.run, key) for side in sides) for key in ("selected_on_test", "frozen")}
 
 
 def evaluate(
@@ -117,15 +118,17 @@ def join(
     else:
         path = Path(predictions).expanduser()
         if path.is_dir():
-            run, path, class_order = read_result(path), path / PREDICTIONS_FILE, "names"
-            config = config or (run["data"]["config"] if run["data"]["config"] in release.configs else None)
+            run = read_record(path)
+            path = checked_file(path, run, PREDICTIONS_FILE)
+            class_order = "names"
+            config = config or (run.data.config if run.data.config in release.configs else None)
         table = read_table(path, [("id", "sha256"), "prediction"])
         require_values(table, path, ["id" if "id" in table else "sha256", "prediction"])
     config = release.config_name(config)
-    if run and run["data"]["rows_digest"] != release.dataset(config).rows_digest:
+    if run and run.data.rows_digest != release.dataset(config).rows_digest:
         logger.warning("%s was trained on other images or labels than those of %s.", predictions, release.name)
     elif run:  # its protocol may hold out part of a domain only
-        partial = partial or (run["data"]["kind"] == release.kind == "ipoop" and len(table) == run["all_rows"])
+        partial = partial or (run.data.kind == release.kind == "ipoop" and len(table) == run.all_rows)
     classes = release.classes(config)
     order = _read_order(class_order, classes)
     table = table.with_columns(prediction=name_predictions(table["prediction"], classes, order, class_order == "names"))

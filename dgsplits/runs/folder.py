@@ -1,37 +1,84 @@
-"""The files of a run. Reading them needs no torch."""
+"""The files of a run, and whether they are whole."""
 
 from pathlib import Path
-from typing import Any
 
-from dgsplits._utils.files import read_json
+from pydantic import ValidationError
+
+from dgsplits._utils.files import file_digest, read_json
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.manifest import check_format_version
+from dgsplits.runs.record import FORMAT_VERSION, RunRecord
 
-FORMAT_VERSION = 1
 SETTINGS_FILE = "settings.json"
-RESULT_FILE = "result.json"  # written last: a folder that has it is finished
+RESULT_FILE = "result.json"  # written last
 PREDICTIONS_FILE = "predictions.parquet"
+ROWS_FILE = "rows.parquet"
 WEIGHTS_FILE = "model.safetensors"
 CHECKPOINTS = "checkpoints"
-PLAN_FILE = "sweep.json"  # in a sweep's folder: the runs that it should hold
 
 
-def is_finished(folder: Path) -> bool:
+class DamagedRunError(DgsplitsError):
+    """A file of a finished run is not as it was written."""
+
+    def __init__(self, path: Path, fault: str) -> None:
+        super().__init__(f"{path} {fault}. The run's command trains it again.")
+        self.path = path
+        self.fault = fault
+
+
+def read_record(folder: Path) -> RunRecord:
+    path = folder / RESULT_FILE
+    if not path.is_file():
+        if (folder / SETTINGS_FILE).is_file():
+            raise DgsplitsError(f"{folder} is an unfinished run; its command resumes it.")
+        raise DgsplitsError(f"{folder} is not a run: it has no {RESULT_FILE}.")
+    try:
+        content = read_json(path)
+    except DgsplitsError as error:
+        raise DamagedRunError(path, "is empty or damaged") from error
+    check_format_version(content, path, FORMAT_VERSION)
+    try:
+        return RunRecord.model_validate(content)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"]))
+        raise DamagedRunError(path, f"is damaged at {place} ({fault['msg']})") from error
+
+
+def checked_file(folder: Path, record: RunRecord, name: str) -> Path:
+    """The path of one of the run's files, provided that it has the digest that the record gives it."""
+    path = folder / name
+    if not path.is_file():
+        raise DamagedRunError(path, "is missing")
+    if name in record.files and file_digest(path) != record.files[name]:
+        raise DamagedRunError(path, f"does not match its digest in {RESULT_FILE}")
+    return path
+
+
+def find_damage(folder: Path) -> DamagedRunError | None:
+    """What is wrong with a folder that has a result. Weights may have been deleted on purpose, to free the disk."""
+    try:
+        record = read_record(folder)
+        checked_file(folder, record, PREDICTIONS_FILE)
+        if ROWS_FILE in record.files:
+            checked_file(folder, record, ROWS_FILE)
+        if (folder / WEIGHTS_FILE).exists():
+            checked_file(folder, record, WEIGHTS_FILE)
+    except DamagedRunError as damage:
+        return damage
+    return None
+
+
+def has_result(folder: Path) -> bool:
     return (folder / RESULT_FILE).is_file()
 
 
-def read_result(folder: Path) -> dict[str, Any]:
-    if not is_finished(folder):
-        unfinished = (folder / SETTINGS_FILE).is_file()
-        reason = "an unfinished run; its command resumes it" if unfinished else f"not a run: it has no {RESULT_FILE}"
-        raise DgsplitsError(f"{folder} is {reason}.")
-    result = read_json(folder / RESULT_FILE)
-    check_format_version(result, folder / RESULT_FILE, FORMAT_VERSION)
-    return result
+def is_finished(folder: Path) -> bool:
+    return has_result(folder) and find_damage(folder) is None
 
 
 def find_runs(root: Path) -> list[Path]:
-    """The finished runs at or under `root`."""
+    """The folders at or under `root` that have a result."""
     if not root.is_dir():
         raise DgsplitsError(f"{root} is not a folder of runs.")
     return sorted(path.parent for path in root.rglob(RESULT_FILE))

@@ -1,119 +1,132 @@
 """Collect the finished runs under a folder, one for each cell and seed."""
 
-import json
+import logging
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dgsplits._utils.files import read_json
 from dgsplits.errors import DgsplitsError
-from dgsplits.release.manifest import check_format_version
-from dgsplits.runs.folder import FORMAT_VERSION, PLAN_FILE, SETTINGS_FILE, find_runs, is_finished, read_result
+from dgsplits.runs.folder import DamagedRunError, find_runs, read_record
+from dgsplits.runs.likeness import comparable_settings
+from dgsplits.runs.plans import missing_runs, planned_runs
+from dgsplits.runs.record import RunRecord
+from dgsplits.runs.row_names import name_rows
 
-_SELECTION_NOTES = {
-    "last": "last step",
-    "leave-one-domain-out": "leave-one-domain-out selection",
-    "oracle": "SELECTED ON TEST: oracle",
-    "test": "SELECTED ON TEST",
-}
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Run:
     folder: Path
-    result: dict[str, Any]
+    record: RunRecord
     row: str  # the method, and whatever sets this run apart from the others of that method
+    draws: int = 1  # of the random search that it won
 
     @property
     def config(self) -> str:
-        return self.result["data"]["config"]
+        return self.record.data.config
 
     @property
     def seed(self) -> int:
-        return self.result["settings"]["seed"]
-
-    @property
-    def is_cwdg(self) -> bool:
-        return self.result["settings"]["protocol"] == "cwdg"
+        return self.record.settings.seed
 
 
-def gather_runs(root: Path) -> list[Run]:
-    results = {folder: read_result(folder) for folder in find_runs(root)}
-    _refuse_mixed_data(results)
-    return pick_runs(results)
+@dataclass(frozen=True)
+class Gathered:
+    runs: list[Run]  # in the order of the sweep's plan
+    missing: list[Path]  # planned or begun, but unfinished or damaged
 
 
-def pick_runs(results: dict[Path, dict[str, Any]]) -> list[Run]:
+def gather_runs(root: Path, *, any_split: bool = False) -> Gathered:
+    """`any_split` lets runs of several splits of the same rows stand together, for a caller that scores them anew."""
+    records = read_records(root)
+    _refuse_mixed_data(records, any_split)
+    order = {folder: place for place, folder in enumerate(planned_runs(root))}
+    runs = sorted(pick_runs(records), key=lambda run: order.get(run.folder, len(order)))
+    return Gathered(runs, missing_runs(root, records))
+
+
+def read_records(root: Path) -> dict[Path, RunRecord]:
+    """A damaged result is left out with a warning, and so counts as a missing run."""
+    records = {}
+    for folder in find_runs(root):
+        try:
+            records[folder] = read_record(folder)
+        except DamagedRunError as error:
+            logger.warning("%s", error)
+    return records
+
+
+def pick_runs(records: Mapping[Path, RunRecord]) -> list[Run]:
     """Name each run. Of the draws of a random search, keep only the one that its selection rule picks."""
-    results = {folder: result for folder, result in results.items() if not result["labels"].get("scout")}
-    asked = [result["labels"]["requested"] for result in results.values()]
-    varying = {key for one in asked for key in one if len({json.dumps(other.get(key)) for other in asked}) > 1}
-    trials: dict[Any, list[Run]] = defaultdict(list)
-    for folder, result in results.items():
-        run = Run(folder, result, _row_name(result, varying))
-        trials[run.row, run.config, run.is_cwdg, result["settings"]["target"], run.seed].append(run)
-    _refuse_unlike_runs([run for rivals in trials.values() for run in rivals])
-    for rivals in trials.values():
-        if len({run.result["settings"]["draw"] for run in rivals}) < len(rivals):
-            raise DgsplitsError(f"{rivals[0].folder} and {rivals[-1].folder} are the same run twice. Move one away.")
-    return [
-        max(rivals, key=lambda r: (r.result["selection_score"] or 0, -r.result["settings"]["draw"]))
-        for rivals in trials.values()
-    ]
+    settings = comparable_settings(records)
+    searches: dict[tuple[Any, ...], list[Path]] = defaultdict(list)
+    for folder, record in records.items():
+        if not record.labels.inner_run:
+            cell = (record.data.config, str(record.settings.target), record.settings.seed)
+            searches[record.method, record.labels.variant, *cell, str(sorted(settings[folder].items()))].append(folder)
+    draws = {}
+    for rivals in searches.values():
+        winner = _winner({folder: records[folder] for folder in rivals})
+        settings[winner]["search"] = _describe_search([records[folder] for folder in rivals])
+        draws[winner] = len(rivals)
+    names = name_rows({folder: records[folder] for folder in draws}, settings)
+    runs = [Run(folder, records[folder], names[folder], count) for folder, count in draws.items()]
+    _refuse_unlike_runs(runs)
+    return runs
 
 
-def planned_runs(root: Path) -> list[Path]:
-    planned = []
-    for path in sorted(root.rglob(PLAN_FILE)):
-        content = read_json(path)
-        check_format_version(content, path, FORMAT_VERSION)
-        planned += [path.parent / folder for folder in content["runs"]]
-    return planned
+def _winner(rivals: Mapping[Path, RunRecord]) -> Path:
+    by_draw: dict[int, Path] = {}
+    for folder, record in rivals.items():
+        twin = by_draw.setdefault(record.settings.draw, folder)
+        if twin != folder:
+            raise DgsplitsError(f"{twin} and {folder} are the same run twice. Move one away.")
+    _refuse_unlike_runs(Run(folder, record, record.method) for folder, record in rivals.items())
+    best = max(sorted(by_draw), key=lambda draw: rivals[by_draw[draw]].selection_score or 0)
+    return by_draw[best]
 
 
-def missing_runs(root: Path) -> list[Path]:
-    """Runs that a sweep planned or that were begun, and that are not finished."""
-    begun = [path.parent for path in sorted(root.rglob(SETTINGS_FILE))]
-    return [folder for folder in dict.fromkeys(planned_runs(root) + begun) if not is_finished(folder)]
+def _describe_search(rivals: list[RunRecord]) -> str | None:
+    """The best of twenty draws is no repeat of the best of two, nor of the defaults."""
+    draws = sorted(record.settings.draw for record in rivals)
+    if draws == [0] or rivals[0].selection == "leave-one-domain-out":  # its inner runs did the search
+        return None
+    if draws == list(range(len(draws))):
+        return f"{len(draws)} draws"
+    return "draw " + "+".join(map(str, draws))
 
 
-def _row_name(result: dict[str, Any], varying: set[str]) -> str:
-    labels = result["labels"]
-    notes = [labels["variant"]] if labels["variant"] else []
-    shown = varying - {"selection", "frozen"}  # these two have notes of their own
-    notes += [f"{key}={value}" for key, value in labels["requested"].items() if key in shown]
-    notes += ["frozen"] * result["frozen"]
-    notes += [_SELECTION_NOTES[result["selection"]]] if result["selection"] in _SELECTION_NOTES else []
-    return f"{result['method']} ({', '.join(notes)})" if notes else result["method"]
-
-
-def _refuse_mixed_data(results: dict[Path, dict[str, Any]]) -> None:
-    seen: dict[Any, tuple[str, Path]] = {}
-    for folder, result in results.items():
-        data = result["data"]
-        contents = {
-            ("images or labels", data["dataset"]): data["rows_digest"],
-            ("splits", data["config"], result["settings"]["protocol"]): data["split_digest"],
-        }
+def _refuse_mixed_data(records: Mapping[Path, RunRecord], any_split: bool) -> None:
+    seen: dict[tuple[str, ...], tuple[str, Path]] = {}
+    for folder, record in records.items():
+        data = record.data
+        contents: dict[tuple[str, ...], str] = {("images or labels", data.dataset): data.rows_digest}
+        if not any_split:
+            contents["splits", data.config, record.settings.protocol] = data.split_digest
         for key, digest in contents.items():
-            if seen.setdefault(key, (digest, folder))[0] != digest:
+            first_digest, first_folder = seen.setdefault(key, (digest, folder))
+            if first_digest != digest:
                 raise DgsplitsError(
-                    f"{seen[key][1]} and {folder} ran on data that differ in content: other {key[0]} of {key[1]}. "
+                    f"{first_folder} and {folder} ran on data that differ in content: other {key[0]} of {key[1]}. "
                     "They cannot share a table; keep each release's runs in a folder of its own."
                 )
 
 
-def _refuse_unlike_runs(runs: list[Run]) -> None:
+def _refuse_unlike_runs(runs: Iterable[Run]) -> None:
     """Differences that no setting shows, so that they would pass for another seed."""
     first: dict[tuple[str, str], Run] = {}
     for run in runs:
         other = first.setdefault((run.row, run.config), run)
-        for part, key, what in (
-            ("model", "weights_digest", "backbone weights"),
-            ("code", "processes", "process count"),
-        ):
-            if run.result[part][key] != other.result[part][key]:
+        differences = {
+            "backbone weights": run.record.model.weights_digest != other.record.model.weights_digest,
+            "preprocessing": run.record.model.preprocessing != other.record.model.preprocessing,
+            "process count": run.record.code.processes != other.record.code.processes,
+        }
+        for what, differs in differences.items():
+            if differs:
                 raise DgsplitsError(
                     f"{other.folder} and {run.folder} differ in their {what}, so they cannot be averaged as {run.row}. "
                     "Keep them in separate folders."

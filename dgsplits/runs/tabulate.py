@@ -105,7 +105,7 @@ class Tables:
 
 
 def tabulate_runs(runs: list[Run], missing: list[str], by: str | None = None, paper: bool = False) -> Tables:
-    by = by or ("dataset" if len({run.config for run in runs if not run.is_cwdg}) > 1 else "domain")
+    by = by or ("dataset" if len({run.config for run in runs if not run.record.is_cwdg}) > 1 else "domain")
     check_choice("--by", by, ("domain", "dataset"))
     values: dict[str, dict[str, dict[str, dict[str, BySeed]]]] = defaultdict(
         lambda: defaultdict(lambda: defaultdict(dict))
@@ -125,8 +125,8 @@ def tabulate_runs(runs: list[Run], missing: list[str], by: str | None = None, pa
 
 def _measurements(run: Run) -> Iterator[tuple[str, str, float | None]]:
     """Table, domain and value. A CWDG run has one pooled value, under no domain."""
-    result = run.result
-    if run.is_cwdg:
+    result = run.record.as_dict()
+    if run.record.is_cwdg:
         yield from ((name, "", result[f"{name}_accuracy"]) for name in ("cwdg", "cwdg_ip", "cwdg_oop"))
     else:
         yield from (
@@ -134,8 +134,8 @@ def _measurements(run: Run) -> Iterator[tuple[str, str, float | None]]:
             for domain, parts in result["domains"].items()
             for part, cell in parts.items()
         )
-    if result["settings"]["track_test"] and result["history"] and (run.is_cwdg or len(result["domains"]) == 1):
-        domain, half = "" if run.is_cwdg else next(iter(result["domains"])), result["history"][-1]["step"] / 2
+    if result["settings"]["track_test"] and result["history"] and (run.record.is_cwdg or len(result["domains"]) == 1):
+        domain, half = "" if run.record.is_cwdg else next(iter(result["domains"])), result["history"][-1]["step"] / 2
         yield "lowest", domain, min(entry["test_accuracy"] for entry in result["history"] if entry["step"] >= half)
         yield "highest", domain, max(entry["test_accuracy"] for entry in result["history"])
 
@@ -151,7 +151,7 @@ def _cells(
         for value in seeds.values()
     ):
         return
-    data = {run.config: run.result["data"] for run in runs}
+    data = {run.config: run.record.data.model_dump() for run in runs}
     configs = list(dict.fromkeys(config for row in rows.values() for config in row))
     tested = {config: sorted({domain for row in rows.values() for domain in row.get(config, {})}) for config in configs}
     for row, measured in rows.items():

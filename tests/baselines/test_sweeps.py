@@ -11,12 +11,15 @@ from dgsplits.baselines import plan, sweep, table, train
 from dgsplits.baselines.sweeps.pools import worker_gpus
 from dgsplits.baselines.training.selection import Scorer
 from dgsplits.baselines.training.trainer import MethodTrainer
-from dgsplits.runs.folder import read_result
 from dgsplits.sources.known import known_datasets
 from tests.support.data import make_tree
 from tests.support.models import save_transformers
 from tests.support.processes import ROOT, run_python
 from tests.support.sweeps import QUICK, sweep_file
+
+
+def read_result(folder):
+    return json.loads((folder / "result.json").read_text())
 
 
 def test_every_shipped_sweep_plans(tmp_path, monkeypatch, cli):
@@ -197,7 +200,7 @@ def test_each_experiment_runs_tiny(name, rows, tiny_official, tiny_siglip, tmp_p
         :4
     ] == b"%PDF"
     assert len((tmp_path / f"{name}.csv").read_text().splitlines()) == rows + 1
-    assert json.loads((out / "sweep.json").read_text())["format_version"] == 1
+    assert json.loads((out / "sweep.json").read_text())["format_version"] == 2
 
 
 def test_a_table_never_averages_over_other_backbone_weights(release, tmp_path):

@@ -20,7 +20,7 @@ from dgsplits.encoders.load import load_model
 from dgsplits.encoders.model import default_device
 from dgsplits.errors import DgsplitsError, first_line
 from dgsplits.images import BadImageError, decode, read_image_file, to_rgb
-from dgsplits.runs.folder import WEIGHTS_FILE, read_result
+from dgsplits.runs.folder import WEIGHTS_FILE, read_record
 
 Picture = PathLike | bytes | Image.Image
 
@@ -29,7 +29,7 @@ class Predictor:
     """`classes` are the class names, and `result` is the content of the run's result.json."""
 
     def __init__(self, folder: Path, backbone: str | None) -> None:
-        self.result = read_result(folder)
+        self.result = read_record(folder).as_dict()
         self.classes: list[str] = self.result["data"]["classes"]
         recorded, stored = self.result["model"], self.result["settings"]
         self._settings = settings = Settings(**{key: stored[key] for key in Settings.model_fields if key in stored})

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from dgsplits._utils.files import PathLike, json_digest, write_json
+from dgsplits._utils.files import PathLike, json_digest
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.spec import resolve
 from dgsplits.baselines.methods.registry import load_plugin
@@ -19,7 +19,8 @@ from dgsplits.baselines.sweeps.sweep_file import read_sweep_file
 from dgsplits.baselines.training.results import check_folder
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import Release
-from dgsplits.runs.folder import FORMAT_VERSION, PLAN_FILE, is_finished, read_result
+from dgsplits.runs.folder import is_finished, read_record
+from dgsplits.runs.plans import record_plan
 
 logger = logging.getLogger(__name__)
 
@@ -62,10 +63,7 @@ def sweep(
     description = read_sweep_file(Path(file), settings)
     opened = Release(release_of(description, release))
     runs, root = plan_runs(description, opened), Path(out).expanduser().resolve()
-    write_json(
-        root / PLAN_FILE,
-        {"format_version": FORMAT_VERSION, "title": description.title, "runs": [r.folder for r in runs]},
-    )
+    record_plan(root, Path(file).name, description.title, [run.folder for run in runs])
     template = Job(
         release=opened.name if opened.repository else str(opened.folder),
         root=str(root),
@@ -123,7 +121,7 @@ def _follow_scouts(run: PlannedRun, root: Path) -> PlannedRun:
         return run
     scores = defaultdict(list)
     for scout in run.scouts:
-        for entry in read_result(root / scout.folder)["history"]:
+        for entry in read_record(root / scout.folder).as_dict()["history"]:
             scores[scout.settings["draw"], entry["step"]].append(entry["test_accuracy"])
     draw, step = max(scores, key=lambda key: (len(scores[key]), mean(scores[key]), -key[0], key[1]))
     return replace(run, settings=run.settings | {"draw": draw, "select_step": step}, scouts=())

@@ -20,6 +20,7 @@ from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.rows import score_rows
 from dgsplits.release.manifest import check_format_version
 from dgsplits.runs import folder as run_folder
+from dgsplits.runs.record import FORMAT_VERSION
 
 
 def check_folder(folder: Path, identity: dict[str, Any]) -> None:
@@ -30,7 +31,7 @@ def check_folder(folder: Path, identity: dict[str, Any]) -> None:
             raise DgsplitsError(f"--out {folder} is not empty and not a run. Choose a new or empty folder.")
         return
     old = read_json(path)
-    check_format_version(old, path, run_folder.FORMAT_VERSION)
+    check_format_version(old, path, FORMAT_VERSION)
     # A setting that the folder does not know of was added by a later dgsplits.
     changes = [
         f"{key} was {old[key]}, is now {value}" for key, value in identity.items() if old.get(key, value) != value
@@ -46,7 +47,7 @@ def claim_folder(folder: Path, identity: dict[str, Any]) -> None:
     check_folder(folder, identity)
     processes.barrier()
     if processes.rank() == 0:
-        write_json(folder / run_folder.SETTINGS_FILE, {"format_version": run_folder.FORMAT_VERSION, **identity})
+        write_json(folder / run_folder.SETTINGS_FILE, {"format_version": FORMAT_VERSION, **identity})
 
 
 def write_results(folder: Path, candidate: Candidate, scorer: Scorer, model: dict[str, Any]) -> None:
@@ -62,7 +63,7 @@ def write_results(folder: Path, candidate: Candidate, scorer: Scorer, model: dic
     with atomic_path(folder / run_folder.PREDICTIONS_FILE) as partial:
         rows.select("id", "domain", "label", "prediction", "confidence", "^bottleneck_.*$").write_parquet(partial)
     result = {
-        "format_version": run_folder.FORMAT_VERSION,
+        "format_version": FORMAT_VERSION,
         "method": spec.method.name,
         **score_rows(rows, settings.protocol == "cwdg"),
         "selection": settings.selection,

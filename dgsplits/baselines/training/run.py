@@ -27,7 +27,7 @@ from dgsplits.baselines.training.selection import Candidate, Scorer
 from dgsplits.baselines.training.trainer import MethodTrainer, make_optimizer
 from dgsplits.errors import DgsplitsError, check_choice, first_line
 from dgsplits.release.read import ReleaseLike, as_release
-from dgsplits.runs.folder import CHECKPOINTS, is_finished, read_result
+from dgsplits.runs.folder import CHECKPOINTS, is_finished, read_record
 from dgsplits.splits.scores import class_indices
 
 logger = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ def train(
         logger.info("%s is already finished.", folder)
     else:
         train_together({folder: spec}, folder / CHECKPOINTS, images, {})
-    return read_result(folder)
+    return read_record(folder).as_dict()
 
 
 def train_together(runs: Mapping[Path, RunSpec], checkpoints: Path, images: PathLike | None, memo: Memo) -> None:

@@ -1,0 +1,52 @@
+"""A sweep's list of the runs that its folder should hold, by which a table names those that are missing."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import BaseModel, ValidationError
+
+from dgsplits._utils.files import read_json, write_json
+from dgsplits.errors import DgsplitsError
+from dgsplits.release.manifest import check_format_version
+from dgsplits.runs.folder import SETTINGS_FILE
+
+PLAN_FILE = "sweep.json"
+_FORMAT_VERSION = 2
+
+
+class Plan(BaseModel):
+    format_version: int = _FORMAT_VERSION
+    title: str = ""
+    runs: list[str] = []
+    # Several sweep files may share a folder, and each replaces only its own runs. Not in format 1.
+    runs_by_file: dict[str, list[str]] = {}
+
+
+def record_plan(root: Path, sweep_file: str, title: str, runs: list[str]) -> None:
+    root.mkdir(parents=True, exist_ok=True)
+    path = root / PLAN_FILE
+    with FileLock(root / ".lock"):
+        earlier = _read_plan(path) if path.is_file() and path.stat().st_size else Plan()
+        by_file = earlier.runs_by_file | {sweep_file: runs}
+        every_run = dict.fromkeys(run for own in by_file.values() for run in own)
+        write_json(path, Plan(title=title, runs=list(every_run), runs_by_file=by_file).model_dump())
+
+
+def planned_runs(root: Path) -> list[Path]:
+    return [path.parent / run for path in sorted(root.rglob(PLAN_FILE)) for run in _read_plan(path).runs]
+
+
+def missing_runs(root: Path, finished: Collection[Path]) -> list[Path]:
+    """Runs that a sweep planned or that were begun, and that are not among the finished ones."""
+    begun = [path.parent for path in sorted(root.rglob(SETTINGS_FILE))]
+    return [folder for folder in dict.fromkeys(planned_runs(root) + begun) if folder not in finished]
+
+
+def _read_plan(path: Path) -> Plan:
+    content = read_json(path)
+    check_format_version(content, path, _FORMAT_VERSION)
+    try:
+        return Plan.model_validate(content)
+    except ValidationError as error:
+        raise DgsplitsError(f"{path} is damaged. Delete it and run the sweep again.") from error

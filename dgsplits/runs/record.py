@@ -1,0 +1,134 @@
+"""The content of a run's result.json."""
+
+from typing import Any, Literal
+
+from pydantic import AliasChoices, BaseModel, Field
+
+FORMAT_VERSION = 2
+Selection = Literal["validation", "last", "leave-one-domain-out", "oracle", "test"]
+Protocol = Literal["leave-one-domain-out", "cwdg", "given"]
+TEST_SELECTIONS = ("test", "oracle")
+# These change how a run is carried out and never its result, so a resumed run may change them.
+EXECUTION_KEYS = ("workers", "report_to")
+
+
+class Section(BaseModel, extra="allow", frozen=True):
+    """Keys that no field names are kept, so that a record is written back whole."""
+
+
+class PartScore(Section):
+    accuracy: float | None
+    rows: int
+    small: bool
+
+
+class Evaluation(Section):
+    step: int
+    validation_loss: float | None = None
+    validation_accuracy: float | None = None
+    test_accuracy: float | None = None
+
+
+class RecordedSettings(Section):
+    """Every resolved setting. Only those that readers of runs rely on are typed here."""
+
+    recipe: str
+    protocol: Protocol
+    seed: int
+    draw: int
+    target: str | list[str] | None
+    cells: list[str] | None
+    backbone: str
+    frozen: bool
+    prompt: list[str] | None
+    bottleneck: int | None
+    track_test: bool
+
+
+class Labels(Section):
+    """How a table names the run."""
+
+    variant: str | None = None
+    requested: dict[str, Any] = {}
+    experiment: str | None = None
+    # One of the runs by which leave-one-domain-out selection chooses. Format 1 calls it a scout.
+    inner_run: bool = Field(False, validation_alias=AliasChoices("inner_run", "scout"))
+    # What stands for a setting that the search drew, or that follows from the number of rows. Not in format 1.
+    nominal: dict[str, Any] | None = None
+
+
+class DataRecord(Section):
+    kind: Literal["ipoop", "cwdg"]
+    dataset: str
+    config: str
+    assignment: str | None
+    rows_digest: str
+    split_digest: str
+    release: str
+    version: str
+    scored_by: str | None
+    known: str | None
+    classes: list[str]
+    domains: list[str]
+    sources: list[str]
+    train_rows: int
+    validation_rows: int
+    test_rows: int
+    test_rows_also_in_training: int
+    wording: dict[str, str] = {}  # of the classes, where the head starts from text
+
+
+class ModelRecord(Section):
+    """Enough to build the same network again."""
+
+    name: str
+    revision: str | None
+    weights_digest: str | None
+    feature_width: int
+    image_size: int
+    mean: list[float]
+    std: list[float]
+    preprocessing: dict[str, Any] | None = None
+    stored_embeddings: str | None = None  # the precision in which a release's own embeddings were computed
+    changed_by: list[str] = []  # the parts whose `change_network` must be repeated
+    probe_outputs: list[float] | None = None  # of a changed network, on a fixed input
+    reload_fault: str | None = None  # why the saved weights do not give the scored outputs
+
+
+class CodeRecord(Section):
+    dgsplits: str
+    source_digest: str
+    device: str
+    processes: int
+    plugins: dict[str, str] = {}  # from a method of the user's own to the digest of its code
+
+
+class RunRecord(Section):
+    """The metric's keys stand at the top level, beside these."""
+
+    format_version: int
+    method: str
+    all_accuracy: float
+    all_rows: int
+    domains: dict[str, dict[str, PartScore]]
+    selection: Selection
+    selected_on_test: bool
+    frozen: bool  # trained on embeddings, and so not in the papers' setting
+    selected_step: int
+    selection_score: float | None
+    history: list[Evaluation]
+    averaging: dict[str, Any] | None
+    settings: RecordedSettings
+    labels: Labels
+    data: DataRecord
+    model: ModelRecord
+    code: CodeRecord
+    files: dict[str, str] = {}  # digests of the folder's other files. Not in format 1.
+
+    @property
+    def is_cwdg(self) -> bool:
+        return self.settings.protocol == "cwdg"
+
+    def as_dict(self) -> dict[str, Any]:
+        """The content of result.json."""
+        return self.model_dump(exclude_unset=True)

@@ -1,0 +1,88 @@
+"""Name the rows of a table: runs share a name only if their resolved settings are the same."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dgsplits.runs.record import RunRecord
+
+_SELECTION_NOTES = {
+    "last": "last step",
+    "leave-one-domain-out": "leave-one-domain-out selection",
+    "oracle": "SELECTED ON TEST: oracle",
+    "test": "SELECTED ON TEST",
+}
+_WITH_OWN_NOTE = ("selection", "frozen")
+
+
+@dataclass
+class _Alike:
+    """Runs of one method on one config that differ only in seed, target and draw."""
+
+    record: RunRecord
+    settings: dict[str, Any]
+    folders: list[Path] = field(default_factory=list)
+    shown: dict[str, None] = field(default_factory=dict)  # the keys in its name, in order
+
+    def name(self) -> str:
+        record = self.record
+        notes = [record.labels.variant] if record.labels.variant else []
+        notes += [f"{key}={_as_text(self.settings.get(key))}" for key in self.shown if key not in _WITH_OWN_NOTE]
+        if record.frozen:
+            notes.append("frozen")
+        if record.selection in _SELECTION_NOTES:
+            notes.append(_SELECTION_NOTES[record.selection])
+        return f"{record.method} ({', '.join(notes)})" if notes else record.method
+
+
+def name_rows(records: Mapping[Path, RunRecord], settings: Mapping[Path, dict[str, Any]]) -> dict[Path, str]:
+    """A name shows what the user asked for differently, and whatever else it takes to tell the runs apart."""
+    asked_differently = _differing([record.labels.requested for record in records.values()])
+    groups: dict[tuple[Any, ...], _Alike] = {}
+    for folder, record in records.items():
+        likeness = json.dumps(settings[folder], sort_keys=True)
+        key = (record.method, record.labels.variant, record.data.config, likeness)
+        group = groups.setdefault(key, _Alike(record, settings[folder]))
+        group.folders.append(folder)
+        asked = [key for key in record.labels.requested if key in asked_differently and key in group.settings]
+        group.shown |= dict.fromkeys(asked)
+    _show_unasked_differences(list(groups.values()))
+    _tell_namesakes_apart(groups.values())
+    return {folder: group.name() for group in groups.values() for folder in group.folders}
+
+
+def _show_unasked_differences(groups: list[_Alike]) -> None:
+    """These vary with no word from the user, and must show even between methods and between datasets."""
+    _show_if_differing([group for group in groups if not group.record.settings.frozen], ["precision"])
+    by_method = defaultdict(list)
+    for group in groups:
+        by_method[group.record.method].append(group)
+    for own in by_method.values():
+        _show_if_differing(own, ["code", "search"])
+
+
+def _tell_namesakes_apart(groups: Iterable[_Alike]) -> None:
+    namesakes = defaultdict(list)
+    for group in groups:
+        namesakes[group.name(), group.record.data.config, group.record.is_cwdg].append(group)
+    for own in namesakes.values():
+        _show_if_differing(own, dict.fromkeys(key for group in own for key in group.settings))
+
+
+def _show_if_differing(groups: list[_Alike], keys: Iterable[str]) -> None:
+    differing = _differing([group.settings for group in groups])
+    shown = dict.fromkeys(key for key in keys if key in differing)
+    for group in groups:
+        group.shown |= shown
+
+
+def _differing(mappings: list[dict[str, Any]]) -> set[str]:
+    keys = {key for mapping in mappings for key in mapping}
+    return {key for key in keys if len({_as_text(mapping.get(key)) for mapping in mappings}) > 1}
+
+
+def _as_text(value: Any) -> str:
+    return "none" if value is None else str(value)
