@@ -1,29 +1,35 @@
 """Score images and write an IP/OOP release."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import fspath
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from dgsplits._utils.files import PathLike, scratch_dir
-from dgsplits._utils.names import match_names
-from dgsplits.building.evidence import add_evidence, check_filter
-from dgsplits.building.finalize import describe_source, split_and_write
-from dgsplits.encoders.embed import Embedder, unit
+from dgsplits._utils.vectors import unit
+from dgsplits.building.evidence import add_written_label_evidence, add_wrong_label_evidence
+from dgsplits.building.features import describe_model, embed_classes
+from dgsplits.building.finalize import describe_source, source_readers, split_and_write
+from dgsplits.building.wording import match_wording
+from dgsplits.encoders.embed import Embedder
 from dgsplits.encoders.engine import Engine, check_precision
 from dgsplits.encoders.load import DEFAULT_MODEL, load_scorer
-from dgsplits.encoders.prompts import DEFAULT_PROMPT, check_prompts, class_embeddings
-from dgsplits.errors import DgsplitsError, examples
+from dgsplits.encoders.ocr import require_ocr
+from dgsplits.encoders.prompts import DEFAULT_PROMPT, check_prompts
+from dgsplits.errors import check_choice, examples
 from dgsplits.images import DECODER_VERSION
-from dgsplits.release.manifest import ConfigInfo, DatasetInfo, Manifest, ModelInfo
+from dgsplits.release.embeddings import Embeddings, half_precision
+from dgsplits.release.manifest import ConfigInfo, Manifest
 from dgsplits.release.pixels import FilePixels
 from dgsplits.release.read import Release
 from dgsplits.release.staging import check_out
 from dgsplits.release.versions import choose_version
 from dgsplits.sources.listing import SourceOptions
-from dgsplits.sources.source import ListedSource, check_sources, list_sources
+from dgsplits.sources.source import ListedSource, Source, check_sources, list_sources
+from dgsplits.splits.rule import FILTERS
 from dgsplits.splits.scores import class_indices, score_columns
 from dgsplits.splits.thresholds import Thresholds, choose_rule, parse_thresholds
 
@@ -41,6 +47,7 @@ def build(
     filter: str = "score",
     force: bool = False,
     store_images: bool = True,
+    embeddings: bool = False,
     skip_bad: bool = False,
     version: str | None = None,
     description: str = "",
@@ -49,24 +56,50 @@ def build(
     compile: bool = False,
     ray: str | None = None,
 ) -> Release:
-    """Score every image against its label's text, split by the score, and write a release to `out`.
+    """Score every image against the text of its label, split by the score, and write an IP/OOP release.
 
-    `sources` is one source, a list, or a mapping from config names. Each is `[NAME=]WHERE` or a `datasets`
-    dataset. `wording` gives a class other words in the prompt. `description` is Markdown that opens the card.
+    Args:
+        sources: One source, a list, or a mapping from config names. Each is `[NAME=]WHERE` or a `datasets` dataset.
+        out: The folder to write: new, empty, or an older release to replace.
+        model: An image-text model: `open_clip:ARCH/TAG`, a Hub id or a folder.
+        prompt: A template with `{}` for the class name, or several for an ensemble.
+        wording: Other words for some classes in the prompt, by class name.
+        thresholds: "LOW,SPLIT,HIGH" or the three numbers, "quantile", or "matched[:SHARE]". By default, the model's
+            preset, or "quantile" if it has none.
+        filter: "score" drops rows by the LOW and HIGH cuts; "verified" by evidence of a wrong or written label.
+        force: Accept a rule that drops more than half of a dataset.
+        store_images: False leaves the pixels out.
+        embeddings: Store the embeddings of the images and the classes, so that much can be done without pixels.
+        skip_bad: Go on without unusable files, and list them in `release.json`.
+        version: `X.Y.Z`; by default, 1.0.0.
+        description: Markdown that opens the card.
+        source_options: How to read the sources.
+        precision: "fp32", "bf16", "fp16" (CUDA) or "int8" (CPU).
+        compile: Compile the model first, which pays on a large build on a GPU.
+        ray: The address of a Ray cluster to encode on.
+
+    Returns:
+        The release.
+
+    Example:
+        >>> dgsplits.build("data/PACS", "releases/pacs", model="google/siglip-base-patch16-224", embeddings=True)
     """
-    prompts = [prompt] if isinstance(prompt, str) else list(prompt) or [DEFAULT_PROMPT]
+    prompts = [prompt] if isinstance(prompt, str) else list(prompt or [DEFAULT_PROMPT])
     check_prompts(prompts)
     parse_thresholds(thresholds)
-    check_filter(filter)
+    check_choice("--filter", filter, FILTERS)
+    if filter == "verified":
+        require_ocr()
     check_precision(precision)
     version = choose_version(version)
     check_out(out)
     with scratch_dir() as scratch:
         listed = list_sources(sources, source_options or SourceOptions(), scratch)
-        wordings = _match_wording(listed, wording or {})
+        classes = {source.name: set(source.listing.rows["label"].unique()) for source in listed}
+        wordings = match_wording(classes, wording or {})
         _warn_about_numerals(listed, wordings)
         embedder = Embedder(Engine(load_scorer(fspath(model)), precision, compile))
-        scorer = embedder.engine.model
+        scorer = describe_model(embedder.engine.model)
         checked = check_sources(listed, skip_bad)
         manifest = Manifest.model_construct(
             kind="ipoop",
@@ -74,7 +107,7 @@ def build(
             description=description,
             images=store_images,
             decoder_version=DECODER_VERSION,
-            model=ModelInfo(**scorer.describe()),
+            model=scorer,
             preprocessing=embedder.engine.identity()["preprocessing"],
             precision=precision,
             prompt=prompts,
@@ -83,37 +116,38 @@ def build(
         )
         pixels = {source.name: FilePixels.of_source(source.rows) for source in checked}
         if ray:
-            from dgsplits.encoders.on_ray import encode_on_ray
+            _encode_on_ray(ray, embedder, pixels.values())
+        tables = {}
+        stored = {}
+        for source in checked:
+            name = source.name
+            texts, logit_scale = embed_classes(embedder.engine.model, manifest, name)
+            table = _score(source, manifest.datasets[name].classes, embedder, texts, logit_scale)
+            if embeddings or filter == "verified":
+                images = embedder.all(table["sha256"].to_list(), pixels[name], f"Gathering {name}")
+            if embeddings:
+                stored[name] = Embeddings(half_precision(images), texts, logit_scale)
+            if filter == "verified":
+                table = add_wrong_label_evidence(manifest, name, table, Embeddings(images, texts, logit_scale))
+                table = add_written_label_evidence(manifest, name, table, pixels[name])
+            tables[name] = table
+        rule = choose_rule(tables, thresholds, model=scorer.model_dump(), prompts=prompts, filter=filter)
+        readers = source_readers(checked) if store_images else None
+        return split_and_write(out, manifest, tables, rule, readers, stored, force)
 
-            encode_on_ray(
-                ray, embedder, {digest: path for some in pixels.values() for digest, path in some.paths.items()}
-            )
-        tables = {
-            source.name: _score(
-                source.name, source.rows, manifest.datasets[source.name], prompts, embedder, pixels[source.name]
-            )
-            for source in checked
-        }
-        if filter == "verified":
-            tables = add_evidence(manifest, tables, embedder, pixels)
-        rule = choose_rule(tables, thresholds, model=scorer.describe(), prompts=prompts, filter=filter)
-        readers = {name: files.for_release for name, files in pixels.items()} if store_images else None
-        return split_and_write(out, manifest, tables, rule, readers, force)
 
+def _encode_on_ray(address: str, embedder: Embedder, pixels: Iterable[FilePixels]) -> None:
+    from dgsplits.encoders.on_ray import encode_on_ray
 
-def _match_wording(listed: list[ListedSource], wording: Mapping[str, str]) -> dict[str, dict[str, str]]:
-    matches = {source.name: match_names(wording, source.listing.rows["label"].unique()) for source in listed}
-    if unused := [name for name in wording if not any(name in matched for matched in matches.values())]:
-        raise DgsplitsError(f"--wording names a class that no source has: {examples(unused)}.")
-    return {
-        name: {label: wording[given] for given, label in sorted(matched.items())} for name, matched in matches.items()
-    }
+    paths = {digest: path for files in pixels for digest, path in files.paths.items()}
+    encode_on_ray(address, embedder, paths)
 
 
 def _warn_about_numerals(listed: list[ListedSource], wordings: Mapping[str, Mapping[str, str]]) -> None:
     for source in listed:
         labels = set(source.listing.rows["label"].unique()) - set(wordings[source.name])
-        if not source.known and (numerals := sorted(label for label in labels if label.isdecimal())):
+        numerals = sorted(label for label in labels if label.isdecimal())
+        if numerals and not source.known:
             logger.warning(
                 "%s: the classes %s are numbers, which tell the model nothing unless the images are of digits. "
                 "Give them words with --wording or --rename.",
@@ -123,15 +157,15 @@ def _warn_about_numerals(listed: list[ListedSource], wordings: Mapping[str, Mapp
 
 
 def _score(
-    name: str, rows: pl.DataFrame, dataset: DatasetInfo, prompts: list[str], embedder: Embedder, pixels: FilePixels
+    source: Source, classes: list[str], embedder: Embedder, texts: np.ndarray, logit_scale: float
 ) -> pl.DataFrame:
-    model = embedder.engine.model
-    assert model.text
-    texts = class_embeddings(model, dataset.classes, prompts, dataset.wording)
-    labels = class_indices(rows["label"], dataset.classes)
-    scores, start = [], 0
-    for images in embedder.stream(rows["sha256"].to_list(), pixels, f"Encoding {name}"):
-        some = labels[start : start + len(images)]
-        scores.append(score_columns(unit(images), some, texts, model.text.logit_scale, dataset.classes))
-        start += len(images)
+    """The source's rows with their scores. Embeddings pass through a few thousand at a time."""
+    rows = source.rows
+    labels = class_indices(rows["label"], classes)
+    scores = []
+    start = 0
+    for images in embedder.stream(rows["sha256"].to_list(), FilePixels.of_source(rows), f"Encoding {source.name}"):
+        end = start + len(images)
+        scores.append(score_columns(unit(images), labels[start:end], texts, logit_scale, classes))
+        start = end
     return rows.drop("path", "needs_copy").hstack(pl.concat(scores, rechunk=True))

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from dataclasses import replace
 from os import PathLike as OsPathLike
 from os import fspath
 from pathlib import Path
@@ -13,12 +13,11 @@ import polars as pl
 from dgsplits._utils.files import PathLike, read_json, scratch_dir
 from dgsplits._utils.names import slug
 from dgsplits._utils.tables import read_table, require_values
-from dgsplits.building.finalize import describe_source
+from dgsplits.building.finalize import source_readers, unscored_manifest
 from dgsplits.errors import DgsplitsError, examples
-from dgsplits.images import DECODER_VERSION
-from dgsplits.release.manifest import MANIFEST_FILE, ConfigInfo, Manifest
-from dgsplits.release.pixels import FilePixels, temporary_pixels
-from dgsplits.release.read import Release, is_hub_id
+from dgsplits.release.manifest import ConfigInfo
+from dgsplits.release.pixels import find_images, storable, temporary_pixels
+from dgsplits.release.read import Release, names_release
 from dgsplits.release.staging import check_out
 from dgsplits.release.versions import choose_version
 from dgsplits.release.write import Reader, write_release
@@ -47,56 +46,68 @@ def cwdg(
     description: str = "",
     source_options: SourceOptions | None = None,
 ) -> Release:
-    """Write a CWDG release from sources, or from one release, whose scores are kept.
+    """Write a CWDG release, which holds out a different domain for each class.
 
-    Each of `assignments` (`paper-1` to `paper-5`, or a file) and each seed makes a config; with neither, seed 0
-    does. An assignment goes to the datasets that have its classes. `seeds` may be given by dataset.
+    Each assignment and each seed makes a config; with neither, seed 0 does.
+
+    Args:
+        sources: As in `build`, or one release, whose columns and embeddings are kept.
+        out: The folder to write: new, empty, or an older release to replace.
+        seeds: Seeds to draw assignments with, for every dataset or by dataset name.
+        assignments: "paper-1" to "paper-5", or files. Each goes to the datasets that have its classes.
+        store_images: False leaves the pixels out.
+        skip_bad: Go on without unusable files, and list them in `release.json`.
+        version: `X.Y.Z`; by default, 1.0.0.
+        description: Markdown that opens the card.
+        source_options: How to read the sources. For a release without pixels, `image_root` is your copy of the
+            images, which the new release then holds.
+
+    Returns:
+        The release.
+
+    Example:
+        >>> dgsplits.cwdg("pacs-siglip", "releases/pacs-cwdg", assignments=["paper-1"])
     """
     named = _read_assignments([assignments] if isinstance(assignments, str | OsPathLike) else assignments)
-    version = choose_version(version)
+    options = source_options or SourceOptions()
+    changes = {"kind": "cwdg", "version": choose_version(version), "description": description}
     check_out(out)
-    readers: Mapping[str, Reader]
-    with ExitStack() as stack:
-        if parent := _as_parent(sources):
-            if source_options and source_options != SourceOptions():
-                raise DgsplitsError(
-                    "Options that read sources, such as --rename and --images, do not apply to a release."
-                )
-            manifest, tables = parent.manifest, parent.dataset_tables()
-            readers = stack.enter_context(temporary_pixels(parent))
-        else:
-            listed = list_sources(sources, source_options or SourceOptions(), stack.enter_context(scratch_dir()))
-            _plan({source.name: source.listing.rows for source in listed}, named, seeds)  # fail before the long work
-            checked = check_sources(listed, skip_bad)
-            datasets = {source.name: describe_source(source) for source in checked}
-            manifest = Manifest.model_construct(
-                kind="cwdg",
-                version=version,
-                configs={},
-                images=True,
-                decoder_version=DECODER_VERSION,
-                datasets=datasets,
-            )
-            tables = {source.name: source.rows for source in checked}
-            readers = {source.name: FilePixels.of_source(source.rows).for_release for source in checked}
-        changes = {
-            "kind": "cwdg",
-            "version": version,
-            "description": description,
-            "configs": _plan(tables, named, seeds),
-        }
-        return write_release(
-            out, manifest.model_copy(update=changes), tables, readers if store_images and manifest.images else None
-        )
+    parent = _as_parent(sources)
+    if parent is not None:
+        if replace(options, image_root=None) != SourceOptions():
+            raise DgsplitsError("Options that read sources, such as --rename, do not apply to a release.")
+        tables = parent.dataset_tables()
+        manifest = parent.manifest.model_copy(update=changes | {"configs": _plan(tables, named, seeds)})
+        with temporary_pixels(parent) as pixels:
+            readers = _parent_readers(parent, pixels, options.image_root) if store_images else None
+            return write_release(out, manifest, tables, readers, parent.dataset_embeddings())
+    with scratch_dir() as scratch:
+        listed = list_sources(sources, options, scratch)
+        _plan({source.name: source.listing.rows for source in listed}, named, seeds)  # fail before the long work
+        checked = check_sources(listed, skip_bad)
+        tables = {source.name: source.rows for source in checked}
+        manifest = unscored_manifest("cwdg", checked, _plan(tables, named, seeds)).model_copy(update=changes)
+        return write_release(out, manifest, tables, source_readers(checked) if store_images else None)
 
 
 def _as_parent(sources: Any) -> Release | None:
-    only = sources[0] if isinstance(sources, list | tuple) and len(sources) == 1 else sources
-    if isinstance(only, str | OsPathLike):
-        path = Path(only).expanduser()
-        is_remote = not path.exists() and is_hub_id(fspath(only))
-        return Release(only) if is_remote or (path / MANIFEST_FILE).is_file() else None
-    return only if isinstance(only, Release) else None
+    is_one_item = isinstance(sources, list | tuple) and len(sources) == 1
+    only = sources[0] if is_one_item else sources
+    if isinstance(only, Release):
+        return only
+    if isinstance(only, str | OsPathLike) and names_release(only):
+        return Release(only)
+    return None
+
+
+def _parent_readers(parent: Release, own: Mapping[str, Reader], images: str | None) -> Mapping[str, Reader] | None:
+    if parent.manifest.images:
+        return own
+    if images is None:
+        return None
+    rows = pl.concat(table.select("id", "sha256") for table in parent.dataset_tables().values())
+    files = find_images(parent, rows, images)
+    return dict.fromkeys(own, lambda digest: storable(files(digest)))
 
 
 def _read_assignments(given: Sequence[PathLike]) -> dict[str, Assignment]:

@@ -1,15 +1,20 @@
 """Steps that the commands which write a release have in common."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import polars as pl
 
 from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError
-from dgsplits.release.manifest import DatasetInfo, Manifest
+from dgsplits.images import DECODER_VERSION
+from dgsplits.release.embeddings import Embeddings
+from dgsplits.release.manifest import ConfigInfo, DatasetInfo, Manifest
+from dgsplits.release.pixels import FilePixels
 from dgsplits.release.read import Release
 from dgsplits.release.summary import dominant_dropped_class
+from dgsplits.release.versions import choose_version
 from dgsplits.release.write import Reader, write_release
 from dgsplits.sources.source import Source
 from dgsplits.splits.rule import Rule
@@ -33,19 +38,38 @@ def describe_source(source: Source, wording: Mapping[str, str] | None = None) ->
     )
 
 
+def unscored_manifest(
+    kind: Literal["ipoop", "cwdg"], sources: Sequence[Source], configs: dict[str, ConfigInfo]
+) -> Manifest:
+    return Manifest(
+        kind=kind,
+        version=choose_version(None),
+        images=True,
+        decoder_version=DECODER_VERSION,
+        datasets={source.name: describe_source(source) for source in sources},
+        configs=configs,
+    )
+
+
+def source_readers(sources: Sequence[Source]) -> dict[str, Reader]:
+    """For each source, a reader of its images as a release stores them."""
+    return {source.name: FilePixels.of_source(source.rows).for_release for source in sources}
+
+
 def split_and_write(
     out: PathLike,
     manifest: Manifest,
     tables: Mapping[str, pl.DataFrame],
     rule: Rule,
     readers: Mapping[str, Reader] | None,
+    embeddings: Mapping[str, Embeddings] | None,
     force: bool,
 ) -> Release:
     assert manifest.model
     tables = {name: rule.apply(table) for name, table in tables.items()}
     if not force and (heavy := heavy_drops(tables, rule, manifest.model.name)):
         raise DgsplitsError(f"{heavy} To insist, add --force.")
-    release = write_release(out, manifest.model_copy(update={"thresholds": rule}), tables, readers)
+    release = write_release(out, manifest.model_copy(update={"thresholds": rule}), tables, readers, embeddings)
     for name, table in tables.items():
         if rule.split is not None and (empty := sorted({"ip", "oop"} - set(table["subset"].unique()))):
             low, high = table[rule.column].min(), table[rule.column].max()

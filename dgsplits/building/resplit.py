@@ -1,18 +1,35 @@
-"""Split a release again, by other thresholds or another filter."""
+"""Split a release again, by other thresholds, another filter or other prompts."""
 
 import logging
-from os import fspath
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
 
 from dgsplits._utils.files import PathLike
-from dgsplits.building.evidence import add_evidence, check_filter, has_evidence
-from dgsplits.building.revision import next_version
+from dgsplits._utils.vectors import unit
+from dgsplits.building.evidence import (
+    WRITTEN_LABELS,
+    WRONG_LABELS,
+    add_written_label_evidence,
+    add_wrong_label_evidence,
+)
+from dgsplits.building.features import ReleaseFeatures, describe_model
+from dgsplits.building.revision import Revision, next_version
+from dgsplits.building.wording import match_wording
+from dgsplits.encoders.ocr import require_ocr
 from dgsplits.errors import DgsplitsError, check_choice
+from dgsplits.release.embeddings import Embeddings, half_precision
+from dgsplits.release.manifest import Manifest
 from dgsplits.release.read import Release, ReleaseLike, as_release
-from dgsplits.splits.rule import SCORE, Rule
-from dgsplits.splits.thresholds import Thresholds, choose_rule, parse_thresholds
+from dgsplits.splits.rule import FILTERS, MARGIN, SCORE, Rule
+from dgsplits.splits.scores import class_indices, score_columns
+from dgsplits.splits.thresholds import Matched, Thresholds, choose_rule, parse_thresholds
 
 logger = logging.getLogger(__name__)
-SPLIT_COLUMNS = (SCORE, "calibrated_score", "perceptual_similarity", "source_similarity")
+SPLIT_COLUMNS = (SCORE, MARGIN, "calibrated_score", "perceptual_similarity", "source_similarity")
+_CHUNK_ROWS = 4096
+_LARGEST_DRIFT = 0.01  # of a score; other hardware or precision moves it by less
 
 
 def resplit(
@@ -22,48 +39,173 @@ def resplit(
     thresholds: Thresholds = None,
     filter: str = "score",
     by: str = SCORE,
+    prompt: str | Sequence[str] = (),
+    wording: Mapping[str, str] | None = None,
+    embeddings: bool | None = None,
     force: bool = False,
     store_images: bool = True,
     version: str | None = None,
     images: PathLike | None = None,
     model: PathLike | None = None,
 ) -> Release:
-    """Write the next version of a release, split by column `by`.
+    """Write the next version of a release, split by another rule or scored under other prompts.
 
-    Only a first use of `filter="verified"` needs pixels (`images`, if the release has none) and the model
-    (`model`, if it is no longer where the release says).
+    New thresholds need neither pixels nor a model. New prompts, a first `filter="verified"`, and a margin that
+    an older release lacks all need the images' embeddings: the stored ones, or else the pixels and the model.
+
+    Args:
+        release: A `Release`, a folder, a built-in name or `org/name[@version]`.
+        out: The folder to write. It may be the release's own.
+        thresholds: As in `build`. The old rule is not carried over.
+        filter: As in `build`. With stored embeddings and no pixels, "verified" drops wrong labels only.
+        by: The column that the SPLIT threshold cuts.
+        prompt: One or more templates to score the images under. By default, the release's own stay.
+        wording: Other words for some classes, added to those that the release has.
+        embeddings: True stores the embeddings, and False leaves them out. By default, stored ones stay.
+        force: Accept a rule that drops more than half of a dataset.
+        store_images: False leaves the pixels out.
+        version: `X.Y.Z`; by default, the next minor version.
+        images: Your copy of the images, where pixels are needed and the release has none.
+        model: Where the release's model is now, if it has moved.
+
+    Returns:
+        The new release.
+
+    Example:
+        >>> dgsplits.resplit("pacs-siglip", "releases/pacs-matched", thresholds="matched")
     """
     old = as_release(release)
     scorer = old.manifest.model
     if scorer is None:
         raise DgsplitsError(f"{old.name} has no scores to split by. Make them with `dgsplits build`.")
-    datasets = old.manifest.datasets.values()
-    usable = [name for name in SPLIT_COLUMNS if all(name in dataset.columns for dataset in datasets)]
-    check_choice("--by column", by, usable)
-    parse_thresholds(thresholds, by)
-    needs_evidence = filter == "verified" and not has_evidence(old.manifest)
-    check_filter(filter, needs_evidence)
+    check_choice("--filter", filter, FILTERS)
+    lacks_margin = _split_column(old, thresholds, by) == MARGIN and not _has_column(old, MARGIN)
+    reads_text = filter == "verified" and _should_read_text(old, images)
+    if reads_text:
+        require_ocr()
     with next_version(old, out, version, images) as revision:
-        if needs_evidence:
-            from dgsplits.building.features import release_embedder
-
-            embedder = release_embedder(old, fspath(model) if model else None)
-            revision.tables = add_evidence(revision.manifest, revision.tables, embedder, revision.pixels)
-        prompts = revision.manifest.prompt
+        manifest = revision.manifest
+        has_new_texts = _set_texts(manifest, prompt, wording or {})
+        # New texts outdate stored evidence, since the zero-shot classifier is one of its witnesses.
+        weighs_labels = has_new_texts if WRONG_LABELS in manifest.methods else filter == "verified"
+        adds_embeddings = bool(embeddings) and not old.has_embeddings
+        if has_new_texts or weighs_labels or adds_embeddings or lacks_margin:
+            features = ReleaseFeatures(old, model)
+            for name in revision.tables:
+                embedded = _rescore(revision, features, name, has_new_texts)
+                if weighs_labels:
+                    revision.tables[name] = add_wrong_label_evidence(manifest, name, revision.tables[name], embedded)
+                if embeddings or old.has_embeddings:
+                    stored = half_precision(embedded.images)
+                    revision.embeddings[name] = Embeddings(stored, embedded.classes, embedded.logit_scale)
+            if adds_embeddings:
+                _record_inputs(manifest, features)
+        if reads_text or (has_new_texts and WRITTEN_LABELS in manifest.methods):
+            for name, table in revision.tables.items():
+                revision.tables[name] = add_written_label_evidence(manifest, name, table, revision.pixels[name])
+        if embeddings is False:
+            revision.embeddings = {}
         rule = choose_rule(
-            revision.tables, thresholds, model=scorer.model_dump(), prompts=prompts, filter=filter, column=by
+            revision.tables, thresholds, model=scorer.model_dump(), prompts=manifest.prompt, filter=filter, column=by
         )
-        _warn_if_reset(old.manifest.thresholds, rule)
+        _warn_about_rule(old, rule)
         return revision.write(rule, force=force, store_images=store_images)
 
 
-def _warn_if_reset(old: Rule | None, new: Rule) -> None:
-    """Options that are left out take their defaults, not the old release's values."""
-    if old is None:
-        return
-    is_reset = old.origin == "given" != new.origin and old.column == new.column
-    if is_reset or (old.filter, new.filter) == ("verified", "score"):
-        cuts = ",".join(str(cut).lower() for cut in (old.low, old.split, old.high))
-        logger.warning(
-            "The old rule is not kept. It was --filter %s --by %s --thresholds=%s.", old.filter, old.column, cuts
+def _has_column(release: Release, column: str) -> bool:
+    return all(column in dataset.columns for dataset in release.manifest.datasets.values())
+
+
+def _split_column(old: Release, thresholds: Thresholds, by: str) -> str:
+    check_choice("--by column", by, [name for name in SPLIT_COLUMNS if name == MARGIN or _has_column(old, name)])
+    if not isinstance(parse_thresholds(thresholds, by), Matched):
+        return by
+    if by not in (SCORE, MARGIN):
+        raise DgsplitsError(f"--thresholds matched always ranks by {MARGIN}, so it cannot go with --by {by}.")
+    return MARGIN
+
+
+def _should_read_text(old: Release, images: PathLike | None) -> bool:
+    """Pixels are asked for unless the text is known already, or wrong labels can be found without them."""
+    if WRITTEN_LABELS in old.manifest.methods:
+        return False
+    has_pixels = old.manifest.images or images is not None
+    works_without_pixels = old.has_embeddings or WRONG_LABELS in old.manifest.methods
+    return has_pixels or not works_without_pixels
+
+
+def _set_texts(manifest: Manifest, prompt: str | Sequence[str], wording: Mapping[str, str]) -> bool:
+    """Put the given prompts and wording in the manifest, and tell whether any was given."""
+    if prompt or isinstance(prompt, str):
+        from dgsplits.encoders.prompts import check_prompts
+
+        manifest.prompt = [prompt] if isinstance(prompt, str) else list(prompt)
+        check_prompts(manifest.prompt)
+    classes = {name: dataset.classes for name, dataset in manifest.datasets.items()}
+    for name, matched in match_wording(classes, wording).items():
+        manifest.datasets[name].wording |= matched
+    return bool(prompt or wording)
+
+
+def _rescore(revision: Revision, features: ReleaseFeatures, name: str, has_new_texts: bool) -> Embeddings:
+    """Under new texts every score is replaced. Otherwise the scores stay, and a missing margin is added."""
+    manifest = revision.manifest
+    table = revision.tables[name]
+    texts, logit_scale = features.classes(manifest, name)
+    embedded = Embeddings(features.images(name, revision.pixels[name]), texts, logit_scale)
+    scores = _scores(table, embedded, manifest.datasets[name].classes)
+    if has_new_texts:
+        revision.tables[name] = table.with_columns(scores)
+        if features.release.has_embeddings:
+            manifest.methods["scores"] = {"computed from": "the stored half-precision embeddings"}
+        return embedded
+    drift = np.abs((scores[SCORE] - table[SCORE]).to_numpy()).max()
+    if drift > _LARGEST_DRIFT:
+        raise DgsplitsError(
+            f"The model no longer gives the scores that {features.release.name} records for {name}: they differ by "
+            f"up to {drift:.3f}. To score every row again, add --prompt {manifest.prompt[0]!r}."
         )
+    if MARGIN not in table:
+        revision.tables[name] = table.with_columns(scores[MARGIN])
+    return embedded
+
+
+def _scores(table: pl.DataFrame, embedded: Embeddings, classes: list[str]) -> pl.DataFrame:
+    labels = class_indices(table["label"], classes)
+    parts = []
+    for start in range(0, len(table), _CHUNK_ROWS):
+        rows = slice(start, start + _CHUNK_ROWS)
+        images = unit(embedded.images[rows])
+        parts.append(score_columns(images, labels[rows], embedded.classes, embedded.logit_scale, classes))
+    return pl.concat(parts, rechunk=True)
+
+
+def _record_inputs(manifest: Manifest, features: ReleaseFeatures) -> None:
+    """Format 1 did not record the model's input size and statistics, which a run on stored embeddings needs."""
+    assert manifest.model
+    inputs = describe_model(features.embedder.engine.model).model_dump(include={"image_size", "mean", "std"})
+    manifest.model = manifest.model.model_copy(update=inputs)
+
+
+def _warn_about_rule(release: Release, new: Rule) -> None:
+    if new.text_unread:
+        logger.warning(
+            "%s holds no pixels, so wrong labels are dropped but written labels are not looked for. "
+            "To drop those too, add --images FOLDER.",
+            release.name,
+        )
+    old = release.manifest.thresholds
+    assert old
+    # Options that are left out take their defaults, not the old release's values.
+    loses_cuts = old.origin == "given" and new.origin != "given" and old.column == new.column
+    loses_matching = old.is_matched and new.origin in ("preset", "quantile")
+    loses_filter = old.filter == "verified" and new.filter == "score"
+    if loses_cuts or loses_matching or loses_filter:
+        logger.warning("The old rule is not kept. It was --filter %s %s.", old.filter, _flags(old))
+
+
+def _flags(rule: Rule) -> str:
+    if rule.is_matched:
+        return f"--thresholds matched:{rule.share}"
+    cuts = ",".join(str(cut).lower() for cut in (rule.low, rule.split, rule.high))
+    return f"--by {rule.column} --thresholds={cuts}"

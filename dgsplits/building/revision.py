@@ -8,6 +8,7 @@ import polars as pl
 
 from dgsplits._utils.files import PathLike
 from dgsplits.building.finalize import split_and_write
+from dgsplits.release.embeddings import Embeddings
 from dgsplits.release.manifest import Manifest
 from dgsplits.release.pixels import temporary_pixels
 from dgsplits.release.read import Release
@@ -19,19 +20,20 @@ from dgsplits.splits.rule import Rule
 
 @dataclass
 class Revision:
-    """A copy of a release's manifest and tables, to change and then write. Tables and pixels are by dataset."""
+    """A copy of a release, to change and then write. Tables, pixels and embeddings are by dataset."""
 
     out: PathLike
     manifest: Manifest
     tables: dict[str, pl.DataFrame]
     pixels: Mapping[str, Reader]
+    embeddings: dict[str, Embeddings]  # empty where the release stores none
 
     def write(self, rule: Rule | None = None, *, force: bool = False, store_images: bool = True) -> Release:
         """With a `rule`, the rows are split by it first. Otherwise each keeps its subset."""
         readers = self.pixels if self.manifest.images and store_images else None
         if rule is None:
-            return write_release(self.out, self.manifest, self.tables, readers)
-        return split_and_write(self.out, self.manifest, self.tables, rule, readers, force)
+            return write_release(self.out, self.manifest, self.tables, readers, self.embeddings)
+        return split_and_write(self.out, self.manifest, self.tables, rule, readers, self.embeddings, force)
 
 
 @contextmanager
@@ -42,4 +44,4 @@ def next_version(
     manifest = old.manifest.model_copy(deep=True, update={"version": choose_version(version, old.version)})
     check_out(out)
     with temporary_pixels(old, images) as pixels:
-        yield Revision(out, manifest, old.dataset_tables(), pixels)
+        yield Revision(out, manifest, old.dataset_tables(), pixels, old.dataset_embeddings())

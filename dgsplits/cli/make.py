@@ -7,6 +7,8 @@ from typer import Option
 import dgsplits
 from dgsplits.cli import options as shared
 
+Wording = Annotated[list[str] | None, Option(metavar="CLASS=TEXT", help="Other words for a class. Repeatable.")]
+
 
 def demo(
     out: shared.Out = "demo-output",
@@ -25,13 +27,14 @@ def build(
     prompt: Annotated[
         list[str] | None, Option(metavar="T", help="Default: 'a photo of a {}'. Repeat for an ensemble.")
     ] = None,
-    wording: Annotated[
-        list[str] | None, Option(metavar="CLASS=TEXT", help="Other words for a class. Repeatable.")
-    ] = None,
+    wording: Wording = None,
     thresholds: shared.Thresholds = None,
     filter: shared.Filter = "score",
     force: shared.Force = False,
     no_images: shared.NoImages = False,
+    embeddings: Annotated[
+        bool, Option("--embeddings", help="Store the embeddings, so that much works without pixels or a model.")
+    ] = False,
     skip_bad: shared.SkipBad = False,
     version: shared.Version = None,
     rename: shared.Rename = None,
@@ -55,6 +58,7 @@ def build(
         filter=filter,
         force=force,
         store_images=not no_images,
+        embeddings=embeddings,
         skip_bad=skip_bad,
         version=version,
         source_options=shared.source_options(
@@ -73,6 +77,13 @@ def resplit(
     thresholds: shared.Thresholds = None,
     filter: shared.Filter = "score",
     by: Annotated[str, Option(metavar="COLUMN", help="The column that SPLIT cuts.")] = "alignment_score",
+    prompt: Annotated[
+        list[str] | None, Option(metavar="T", help="Score again under this prompt. Repeat for an ensemble.")
+    ] = None,
+    wording: Wording = None,
+    embeddings: Annotated[
+        bool | None, Option("--embeddings/--no-embeddings", help="Store the embeddings. By default, stored ones stay.")
+    ] = None,
     force: shared.Force = False,
     no_images: shared.NoImages = False,
     version: shared.Version = None,
@@ -80,20 +91,22 @@ def resplit(
     model: shared.MovedModel = None,
 ) -> None:
     """Split a release again, as its next version."""
-    print_release(
-        dgsplits.resplit(
-            release,
-            out,
-            thresholds=thresholds,
-            filter=filter,
-            by=by,
-            force=force,
-            store_images=not no_images,
-            version=version,
-            images=images,
-            model=model,
-        )
+    revised = dgsplits.resplit(
+        release,
+        out,
+        thresholds=thresholds,
+        filter=filter,
+        by=by,
+        prompt=prompt or [],
+        wording=shared.pairs("--wording", wording),
+        embeddings=embeddings,
+        force=force,
+        store_images=not no_images,
+        version=version,
+        images=images,
+        model=model,
     )
+    print_release(revised)
 
 
 def cwdg(
@@ -119,20 +132,22 @@ def cwdg(
     reading = shared.source_options(
         rename, images, mnist_seed, path=path_column, label=label_column, domain=domain_column
     )
-    print_release(
-        dgsplits.cwdg(
-            sources,
-            out,
-            seeds=seed or [],
-            assignments=assignment or [],
-            store_images=not no_images,
-            skip_bad=skip_bad,
-            version=version,
-            source_options=reading,
-        )
+    release = dgsplits.cwdg(
+        sources,
+        out,
+        seeds=seed or [],
+        assignments=assignment or [],
+        store_images=not no_images,
+        skip_bad=skip_bad,
+        version=version,
+        source_options=reading,
     )
+    print_release(release)
 
 
 def print_release(release: "dgsplits.Release") -> None:
     print(f"{release.summary()}\n\nWrote version {release.version} to {release.name}. Load it with:")
     print(f"  datasets.load_dataset({release.name!r}, {release.configs[0]!r})")
+
+
+COMMANDS = (demo, build, resplit, cwdg)

@@ -46,3 +46,6 @@ def push(
 def push_metric(repository: Repository, public: Public = False) -> None:
     """Publish the metric, for evaluate.load("org/name")."""
     print(f"{repository} is at commit {dgsplits.push_metric(repository, public=public)}.")
+
+
+COMMANDS = (verify, diff, push, push_metric)

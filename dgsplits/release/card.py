@@ -32,7 +32,9 @@ def card_header(manifest: Manifest) -> dict[str, Any]:
                 "data_files": [{"split": split, "path": list(files)} for split, files in config.splits.items()],
             }
         )
-        infos.append({"config_name": name, "features": card_features(dataset.columns, dataset.classes)})
+        infos.append(
+            {"config_name": name, "features": card_features(dataset.columns, dataset.classes, manifest.embedding_width)}
+        )
     return {
         "task_categories": ["image-classification"],
         "tags": ["domain-generalization", "dgsplits"],

@@ -6,8 +6,7 @@ import datasets
 
 from dgsplits._utils.files import PathLike, json_digest
 from dgsplits.errors import check_choice
-from dgsplits.images import decode, needs_copy, to_png
-from dgsplits.release.pixels import FilePixels, find_images
+from dgsplits.release.pixels import FilePixels, find_images, storable
 from dgsplits.release.read import ReleaseLike, as_release
 
 
@@ -38,8 +37,7 @@ def load(
 
 def _with_images(dataset: datasets.Dataset, pixels: FilePixels) -> datasets.Dataset:
     def attach(digest: str) -> dict[str, Any]:
-        data = pixels(digest)
-        return {"image": {"bytes": to_png(decode(data)) if needs_copy(data) else data, "path": None}}
+        return {"image": {"bytes": storable(pixels(digest)), "path": None}}
 
     features = datasets.Features({**dataset.features, "image": datasets.Image(mode="RGB")})
     fingerprint = json_digest([dataset._fingerprint, "images"])[:32]

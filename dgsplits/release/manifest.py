@@ -5,20 +5,22 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import polars as pl
-from pydantic import BaseModel, StringConstraints, ValidationError, model_validator
+from pydantic import BaseModel, Field, StringConstraints, ValidationError, model_validator
 
 from dgsplits._utils.files import read_json
 from dgsplits._utils.names import CONFIG_NAME
 from dgsplits.errors import DgsplitsError
+from dgsplits.release.embeddings import class_file
 from dgsplits.splits.rule import Rule
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_FILE = "release.json"
 CARD_FILE = "README.md"
+MAX_EMBEDDING_WIDTH = 65_536
 VERSION_PATTERN = r"(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)"
 
 # A release may come from anyone, so its paths cannot be allowed to leave its folder.
-DataPath = Annotated[str, StringConstraints(pattern=rf"^data/{CONFIG_NAME}/{CONFIG_NAME}\.parquet$")]
+DataPath = Annotated[str, StringConstraints(pattern=rf"^(data/{CONFIG_NAME}|classes)/{CONFIG_NAME}\.parquet$")]
 ConfigName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
 
 
@@ -26,6 +28,15 @@ class ModelInfo(BaseModel):
     name: str
     revision: str | None = None
     weights_digest: str | None = None
+    # What the model takes as input. Format 1 does not record these.
+    image_size: int | None = None
+    mean: list[float] | None = None
+    std: list[float] | None = None
+
+
+class EmbeddingInfo(BaseModel):
+    width: Annotated[int, Field(gt=0, le=MAX_EMBEDDING_WIDTH)]
+    logit_scale: float
 
 
 class DatasetInfo(BaseModel):
@@ -35,6 +46,7 @@ class DatasetInfo(BaseModel):
     domains: list[str]
     columns: list[str] = []
     rows_digest: str = ""  # of the images, labels and domains: the same after any re-split
+    embeddings_digest: str | None = None  # of the images' stored embeddings, in the order of their ids
     known: str | None = None
     terms: str | None = None
     citation: str | None = None
@@ -66,6 +78,7 @@ class Manifest(BaseModel):
     model: ModelInfo | None = None
     preprocessing: dict[str, Any] | None = None
     precision: str | None = None
+    embeddings: EmbeddingInfo | None = None
     prompt: list[str] = []
     thresholds: Rule | None = None
     methods: dict[str, dict[str, Any]] = {}  # how each group of optional columns was computed
@@ -73,10 +86,18 @@ class Manifest(BaseModel):
     configs: dict[ConfigName, ConfigInfo]  # the first is the default
     files: dict[DataPath, str] = {}
 
+    @property
+    def embedding_width(self) -> int:
+        return self.embeddings.width if self.embeddings else 0
+
     @model_validator(mode="after")
     def _check_references(self) -> Self:
-        if not self.configs or (self.kind == "ipoop" and not (self.thresholds and self.model)):
-            raise ValueError("a release needs a config, and an IP/OOP release a model and thresholds")
+        if not self.configs:
+            raise ValueError("a release needs a config")
+        if (self.model is None) != (self.thresholds is None):
+            raise ValueError("a release needs both a model and thresholds, or neither")
+        if self.embeddings and not (self.model and all(class_file(name) in self.files for name in self.datasets)):
+            raise ValueError("a release with embeddings needs a model, and class embeddings for each dataset")
         for name, config in self.configs.items():
             if config.dataset not in self.datasets or (self.kind == "cwdg") != bool(config.assignment):
                 raise ValueError(f"config {name} lacks its dataset or its assignment")
@@ -92,7 +113,8 @@ def read_manifest(path: Path) -> Manifest:
         return Manifest.model_validate(content)
     except ValidationError as error:
         fault = error.errors()[0]
-        raise DgsplitsError(f"{path} is damaged at {'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from error
+        place = ".".join(map(str, fault["loc"])) or "its top level"
+        raise DgsplitsError(f"{path} is damaged at {place}: {fault['msg']}.") from error
 
 
 def check_format_version(content: Any, path: Path, newest: int) -> None:

@@ -14,7 +14,7 @@ from dgsplits._utils.files import PathLike, atomic_path, bytes_digest, cache_dir
 from dgsplits._utils.walking import is_image, walk
 from dgsplits._utils.workers import chunks, map_ahead, progress
 from dgsplits.errors import DgsplitsError, examples
-from dgsplits.images import decode, read_image_file, to_png
+from dgsplits.images import decode, needs_copy, read_image_file, to_png
 from dgsplits.release.read import Release
 
 
@@ -38,6 +38,11 @@ class FilePixels:
     def for_release(self, digest: str) -> bytes:
         data = self(digest)
         return to_png(decode(data)) if digest in self.copies else data
+
+
+def storable(data: bytes) -> bytes:
+    """An image file, or a lossless copy of it where `datasets` would decode other pixels."""
+    return to_png(decode(data)) if needs_copy(data) else data
 
 
 class PackedPixels:

@@ -1,19 +1,22 @@
 """Open a release, in a folder or on the Hub."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from os import fspath
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dgsplits._utils.files import PathLike
+from dgsplits._utils.files import PathLike, file_digest
 from dgsplits._utils.text import plain_table
 from dgsplits.errors import DgsplitsError, first_line, unknown_choice
-from dgsplits.release.manifest import MANIFEST_FILE, DatasetInfo, config_digest, read_manifest
-from dgsplits.release.schema import CLASS_COLUMNS
+from dgsplits.release.embeddings import Embeddings, class_file, embeddings_digest, read_classes, read_images
+from dgsplits.release.manifest import MANIFEST_FILE, DatasetInfo, EmbeddingInfo, config_digest, read_manifest
+from dgsplits.release.schema import CLASS_COLUMNS, LARGE_COLUMNS
 from dgsplits.release.staging import recover
 from dgsplits.release.summary import count_rows, cwdg_grid
 
@@ -60,11 +63,15 @@ class Release:
     def configs(self) -> list[str]:
         return list(self.manifest.configs)
 
+    @property
+    def has_embeddings(self) -> bool:
+        return self.manifest.embeddings is not None
+
     def classes(self, config: str | None = None) -> list[str]:
         return list(self.dataset(config).classes)
 
     def table(self, config: str | None = None) -> pl.DataFrame:
-        """Every column but `image`, plus `split`, sorted by id. Classes are given by name."""
+        """Every column but `image` and `embedding`, plus `split`, sorted by id. Classes are given by name."""
         config = self.config_name(config)
         if config not in self._tables:
             table = self.unchecked_table(config)
@@ -75,6 +82,20 @@ class Release:
                 )
             self._tables[config] = table
         return self._tables[config].clone()
+
+    def embeddings(self, config: str | None = None) -> np.ndarray:
+        """The images' stored embeddings as float32, not normalised: a row for each of `table(config)`."""
+        return self._half_embeddings(config).astype(np.float32)
+
+    def class_embeddings(self, config: str | None = None) -> tuple[np.ndarray, float]:
+        """The unit text embedding of each of `classes(config)` under the release's prompts, and the logit scale."""
+        info = self._embedding_info()
+        file = class_file(self.manifest.configs[self.config_name(config)].dataset)
+        (path,) = self.local_paths([file])
+        if not path.is_file() or file_digest(path) != self.manifest.files[file]:
+            raise DgsplitsError(f"{path} is missing or does not match its digest in {MANIFEST_FILE}.")
+        with _reading(path):
+            return read_classes(path).reshape(len(self.classes(config)), info.width), info.logit_scale
 
     def summary(self) -> str:
         """Counts for each config, and the rule that gave them."""
@@ -124,6 +145,11 @@ class Release:
         """Each dataset's rows, without the split that a config gives them."""
         return {name: self.table(name).drop("split") for name in self.manifest.datasets}
 
+    def dataset_embeddings(self) -> dict[str, Embeddings]:
+        """Each dataset's embeddings as they are stored, or nothing for a release without them."""
+        names = self.manifest.datasets if self.has_embeddings else {}
+        return {name: Embeddings(self._half_embeddings(name), *self.class_embeddings(name)) for name in names}
+
     def data_files(self, config: str | None) -> list[str]:
         """A config's Parquet files, relative to the release."""
         return sorted(
@@ -149,6 +175,24 @@ class Release:
         ]
         return pl.concat(parts).sort("id")
 
+    def _embedding_info(self) -> EmbeddingInfo:
+        if self.manifest.embeddings is None:
+            raise DgsplitsError(f"{self.name} stores no embeddings. `build` and `resplit` add them with --embeddings.")
+        return self.manifest.embeddings
+
+    def _half_embeddings(self, config: str | None) -> np.ndarray:
+        width = self._embedding_info().width
+        ids = self.table(config)["id"]
+        paths = self.local_paths(self.data_files(config))
+        with _reading(f"the embeddings of {self.name}"):
+            images = read_images(paths, ids, width)
+        if embeddings_digest(images) != self.dataset(config).embeddings_digest:
+            raise DgsplitsError(
+                f"The embeddings of {self.name} are not those that {MANIFEST_FILE} records. "
+                "Run `dgsplits verify` to find the file."
+            )
+        return images
+
 
 ReleaseLike = Release | PathLike
 
@@ -161,15 +205,29 @@ def is_hub_id(text: str) -> bool:
     return bool(re.fullmatch(rf"{HUB_ID}(@[\w.-]+)?", text))
 
 
+def names_release(where: PathLike) -> bool:
+    """Whether `where` means a release, as opposed to a source of images."""
+    path = Path(where).expanduser()
+    if path.exists():
+        return (path / MANIFEST_FILE).is_file()
+    return is_hub_id(fspath(where))
+
+
 def read_rows(path: Path, dataset: DatasetInfo) -> pl.DataFrame:
-    try:
+    with _reading(path):
         with pq.ParquetFile(path) as file:
-            table = pl.DataFrame(file.read(columns=[name for name in dataset.columns if name != "image"]))
+            table = pl.DataFrame(file.read(columns=[name for name in dataset.columns if name not in LARGE_COLUMNS]))
         names = dict(enumerate(dataset.classes))
         return table.with_columns(
             pl.col(name).replace_strict(names, return_dtype=pl.String)
             for name in CLASS_COLUMNS
             if name in dataset.columns
         )
-    except (OSError, pa.ArrowException, pl.exceptions.PolarsError) as error:
-        raise DgsplitsError(f"Cannot read {path}: {first_line(error)} Run `dgsplits verify`.") from error
+
+
+@contextmanager
+def _reading(what: object) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, KeyError, ValueError, pa.ArrowException, pl.exceptions.PolarsError) as error:
+        raise DgsplitsError(f"Cannot read {what}: {first_line(error)} Run `dgsplits verify`.") from error

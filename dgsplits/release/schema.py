@@ -13,6 +13,7 @@ COLUMNS = {
     "label": "class",
     "domain": "string",
     "alignment_score": "float32",
+    "alignment_margin": "float32",
     "calibrated_score": "float32",
     "zero_shot_label": "class",
     "subset": "string",
@@ -26,40 +27,52 @@ COLUMNS = {
     "perceptual_similarity": "float32",
     "neighbor_id": "string",
     "source_similarity": "float32",
+    "embedding": "embedding",
 }
 CLASS_COLUMNS = [name for name, kind in COLUMNS.items() if kind == "class"]
+LARGE_COLUMNS = ("image", "embedding")  # stored beside the table, and no part of it in memory
 NULLABLE = ("verdict",)
 IMAGE_TYPE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 
 
-def ordered_columns(present: Iterable[str], images: bool) -> list[str]:
+def ordered_columns(present: Iterable[str]) -> list[str]:
     present = set(present)
-    return [name for name in COLUMNS if (images if name == "image" else name in present)]
+    return [name for name in COLUMNS if name in present]
 
 
-def features(columns: Sequence[str], classes: Sequence[str]) -> Any:
+def features(columns: Sequence[str], classes: Sequence[str], width: int) -> Any:
+    """`width` is that of the `embedding` column, here and below."""
     import datasets
 
-    # With a mode, `datasets` turns grey, palette and CMYK files into the RGB that was scored.
-    special = {"image": datasets.Image(mode="RGB"), "class": datasets.ClassLabel(names=list(classes))}
+    special = {
+        # With a mode, `datasets` turns grey, palette and CMYK files into the RGB that was scored.
+        "image": datasets.Image(mode="RGB"),
+        "class": datasets.ClassLabel(names=list(classes)),
+        "embedding": datasets.List(datasets.Value("float16"), length=width),
+    }
     return datasets.Features({name: special.get(COLUMNS[name]) or datasets.Value(COLUMNS[name]) for name in columns})
 
 
-def arrow_types(columns: Sequence[str]) -> list[tuple[str, pa.DataType]]:
-    special = {"image": IMAGE_TYPE, "class": pa.int64()}
-    return [
-        (name, special[COLUMNS[name]] if COLUMNS[name] in special else pa.type_for_alias(COLUMNS[name]))
-        for name in columns
-    ]
+def arrow_types(columns: Sequence[str], width: int) -> list[tuple[str, pa.DataType]]:
+    special = {"image": IMAGE_TYPE, "class": pa.int64(), "embedding": pa.list_(pa.float16(), width)}
+
+    def arrow_type(kind: str) -> pa.DataType:
+        return special[kind] if kind in special else pa.type_for_alias(kind)
+
+    return [(name, arrow_type(COLUMNS[name])) for name in columns]
 
 
-def card_features(columns: Sequence[str], classes: Sequence[str]) -> list[dict[str, Any]]:
-    def dtype(kind: str) -> Any:
+def card_features(columns: Sequence[str], classes: Sequence[str], width: int) -> list[dict[str, Any]]:
+    def described(kind: str) -> dict[str, Any]:
         if kind == "class":
-            return {"class_label": {"names": {str(index): name for index, name in enumerate(classes)}}}
-        return {"image": {"mode": "RGB"}} if kind == "image" else kind
+            return {"dtype": {"class_label": {"names": {str(index): name for index, name in enumerate(classes)}}}}
+        if kind == "image":
+            return {"dtype": {"image": {"mode": "RGB"}}}
+        if kind == "embedding":
+            return {"list": "float16", "length": width}
+        return {"dtype": kind}
 
-    return [{"name": name, "dtype": dtype(COLUMNS[name])} for name in columns]
+    return [{"name": name, **described(COLUMNS[name])} for name in columns]
 
 
 def stored_classes(schema: pa.Schema) -> list[str] | None:

@@ -22,6 +22,8 @@ def verify(release: ReleaseLike) -> Release:
     faults = [*_file_faults(opened), *_card_faults(opened)]
     if not faults:  # rows cannot be trusted to load before this
         faults = [f"{config}: {fault}" for config in opened.configs for fault in _row_faults(opened, config)]
+    if not faults:
+        faults = list(_embedding_faults(opened))
     if faults:
         raise DgsplitsError(f"{opened.name} is not sound:" + "".join(f"\n  {fault}" for fault in faults))
     return opened
@@ -39,7 +41,9 @@ def _file_faults(release: Release) -> Iterator[str]:
                 yield f"{file}: missing"
             elif file_digest(path) != manifest.files[file]:
                 yield f"{file}: its digest is not the one in {MANIFEST_FILE}"
-            elif [(f.name, f.type) for f in pq.read_schema(path)] != arrow_types(dataset.columns):
+            elif [(f.name, f.type) for f in pq.read_schema(path)] != arrow_types(
+                dataset.columns, manifest.embedding_width
+            ):
                 yield f"{file}: its columns or their types are not those in {MANIFEST_FILE}"
             elif stored_classes(pq.read_schema(path)) != dataset.classes:
                 yield f"{file}: its class table is not the one in {MANIFEST_FILE}"
@@ -66,6 +70,13 @@ def _card_faults(release: Release) -> Iterator[str]:
     for key in ("configs", "dataset_info"):
         if not isinstance(header, dict) or header.get(key) != expected[key]:
             yield f"{CARD_FILE}: `{key}` is missing or differs from {MANIFEST_FILE}, so load_dataset would too"
+
+
+def _embedding_faults(release: Release) -> Iterator[str]:
+    try:
+        release.dataset_embeddings()
+    except DgsplitsError as error:
+        yield str(error).partition(" Run `dgsplits verify`")[0]
 
 
 def _row_faults(release: Release, config: str) -> Iterator[str]:

@@ -1,51 +1,71 @@
 """The rule that puts each row in `ip`, `oop`, `mislabeled` or `ocr`."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 SUBSETS = ("ip", "oop", "mislabeled", "ocr")
 FILTERS = ("score", "verified")
 SCORE = "alignment_score"
+MARGIN = "alignment_margin"
 
 
 class Rule(BaseModel, frozen=True, extra="forbid"):
     filter: Literal["score", "verified"] = "score"
-    column: str = SCORE  # what `split` cuts; `low` and `high` always cut the alignment score
+    column: str = SCORE  # what `split` or `share` cuts; `low` and `high` always cut the alignment score
     low: float | None = None
     split: float | None = None
     high: float | None = None
+    share: Annotated[float, Field(gt=0, lt=1)] | None = None  # in place of `split`: OOP's share of each cell
     wrong_label: float | None = None  # `verified` drops a row whose wrong_label_probability is above this
+    text_unread: bool = False  # `verified` had no pixels, so it drops no written label
     origin: str = "given"
 
+    @property
+    def is_matched(self) -> bool:
+        return self.share is not None
+
     def apply(self, table: pl.DataFrame) -> pl.DataFrame:
-        """The table with its `subset` column set."""
-        if self.filter == "verified":
-            wrong, written = _above("wrong_label_probability", self.wrong_label), pl.col("label_legible")
-        else:
-            wrong, written = _below(SCORE, self.low), _above(SCORE, self.high)
+        """The table with its `subset` column set. A matched rule ranks rows, so give it a whole dataset."""
+        wrong, written = self._filters()
         if "verdict" in table.columns:
             wrong = (pl.col("verdict") == "wrong").fill_null(wrong)
-        return table.with_columns(
-            subset=pl.when(wrong)
-            .then(pl.lit("mislabeled"))
-            .when(written)
-            .then(pl.lit("ocr"))
-            .when(_below(self.column, self.split))
-            .then(pl.lit("oop"))
-            .otherwise(pl.lit("ip"))
-        )
+        dropped_as = pl.when(wrong).then(pl.lit("mislabeled")).when(written).then(pl.lit("ocr"))
+        kept_as = pl.when(self._is_oop()).then(pl.lit("oop")).otherwise(pl.lit("ip"))
+        return table.with_columns(subset=dropped_as).with_columns(subset=pl.col("subset").fill_null(kept_as))
 
     def describe(self) -> str:
+        parts = []
         if self.filter == "verified":
-            parts = [f"mislabeled if wrong_label_probability > {self.wrong_label}", "ocr if the class name is legible"]
-        else:
-            parts = [f"mislabeled if {SCORE} < {self.low}"] if self.low is not None else []
-            parts += [f"ocr if {SCORE} > {self.high}"] if self.high is not None else []
-        parts += [f"oop if {self.column} < {self.split}"] if self.split is not None else []
+            parts.append(f"mislabeled if wrong_label_probability > {self.wrong_label}")
+            parts.append("written labels not looked for" if self.text_unread else "ocr if the class name is legible")
+        if self.low is not None:
+            parts.append(f"mislabeled if {SCORE} < {self.low}")
+        if self.high is not None:
+            parts.append(f"ocr if {SCORE} > {self.high}")
+        if self.share is not None:
+            parts.append(f"oop if {self.column} is in the lowest {100 * self.share:g}% of its domain and class")
+        elif self.split is not None:
+            parts.append(f"oop if {self.column} < {self.split}")
         return "; ".join([*parts, "otherwise ip"]) + f" (thresholds: {self.origin})"
+
+    def _filters(self) -> tuple[pl.Expr, pl.Expr]:
+        """Whether a row's label is wrong, and whether it is written in the image."""
+        if self.filter == "score":
+            return _below(SCORE, self.low), _above(SCORE, self.high)
+        written = pl.lit(False) if self.text_unread else pl.col("label_legible")
+        return _above("wrong_label_probability", self.wrong_label), written
+
+    def _is_oop(self) -> pl.Expr:
+        if self.share is None:
+            return _below(self.column, self.split)
+        cell = ("domain", "label", "subset")  # `subset` is still null for the kept rows
+        rank = pl.arg_sort_by(self.column, "id").arg_sort().over(cell)
+        # Halves round up, also where floating point falls just short, as in 50 * 0.29.
+        count = (pl.len().over(cell) * self.share + 0.5 + 1e-9).floor()
+        return rank < count
 
 
 def split_of_subset() -> pl.Expr:

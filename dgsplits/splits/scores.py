@@ -13,9 +13,13 @@ def score_columns(
     # In float64, so that a row's float32 score does not depend on which rows share its batch.
     cosines = images.astype(np.float64) @ texts.astype(np.float64).T
     rows = np.arange(len(labels))
+    own = cosines[rows, labels]
+    is_own = labels[:, None] == np.arange(len(classes))
+    best_other = np.where(is_own, -np.inf, cosines).max(1)
     return pl.DataFrame(
         {
-            "alignment_score": cosines[rows, labels].astype(np.float32),
+            "alignment_score": own.astype(np.float32),
+            "alignment_margin": (own - best_other).astype(np.float32),
             "calibrated_score": softmax(logit_scale * cosines, axis=1)[rows, labels].astype(np.float32),
             "zero_shot_label": pl.Series(list(classes)).gather(cosines.argmax(1)),
         }

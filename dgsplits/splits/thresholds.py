@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from dgsplits.errors import DgsplitsError
-from dgsplits.splits.rule import SCORE, Rule
+from dgsplits.splits.rule import MARGIN, SCORE, Rule
 
 logger = logging.getLogger(__name__)
 Cuts = tuple[float | None, float | None, float | None]
@@ -37,24 +38,52 @@ PRESETS = (
 )
 
 
-def parse_thresholds(thresholds: Thresholds, column: str = SCORE) -> Cuts | Literal["quantile"] | None:
+@dataclass(frozen=True)
+class Matched:
+    share: float
+
+
+def parse_thresholds(thresholds: Thresholds, column: str = SCORE) -> Cuts | Matched | Literal["quantile"] | None:
     if thresholds is None:
         return None
-    if isinstance(thresholds, str) and thresholds.strip().lower() == "quantile":
+    if not isinstance(thresholds, str):
+        return _parse_cuts(thresholds, column)
+    word, colon, share = thresholds.strip().lower().partition(":")
+    if word == "matched":
+        return Matched(_parse_share(share) if colon else OOP_SHARE)
+    if word == "quantile" and not colon:
         return "quantile"
+    return _parse_cuts(thresholds, column)
+
+
+def _parse_share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < 1:
+            return float(text)
+    raise DgsplitsError(f"--thresholds matched:{text} needs a share above 0 and below 1, as in matched:0.15.")
+
+
+def _parse_cuts(thresholds: str | Sequence[float | None], column: str) -> Cuts:
+    parts = thresholds.split(",") if isinstance(thresholds, str) else thresholds
     try:
-        parts = thresholds.split(",") if isinstance(thresholds, str) else thresholds
-        low, split, high = (None if str(part).strip().lower() == "none" else float(str(part)) for part in parts)
+        low, split, high = map(_parse_cut, parts)
     except (ValueError, TypeError) as error:
         raise DgsplitsError(
-            f"--thresholds {thresholds} must be 'quantile' or LOW,SPLIT,HIGH, as in 0.15,0.21,0.4 or none,0.05,none."
+            f"--thresholds {thresholds} must be 'quantile', 'matched', 'matched:SHARE' or LOW,SPLIT,HIGH, "
+            "as in 0.15,0.21,0.4 or none,0.05,none."
         ) from error
     if not all(-1 <= cut <= 1 for cut in (low, split, high) if cut is not None):
         raise DgsplitsError(f"--thresholds {thresholds}: scores are cosines, so each must lie between -1 and 1.")
-    ordered = [cut for cut in (low, split if column == SCORE else None, high) if cut is not None]
-    if ordered != sorted(ordered):
+    on_score = (low, split, high) if column == SCORE else (low, high)
+    given = [cut for cut in on_score if cut is not None]
+    if given != sorted(given):
         raise DgsplitsError(f"--thresholds {thresholds} must be in rising order: LOW,SPLIT,HIGH.")
     return low, split, high
+
+
+def _parse_cut(part: object) -> float | None:
+    text = str(part).strip().lower()
+    return None if text == "none" else float(text)
 
 
 def choose_rule(
@@ -66,23 +95,74 @@ def choose_rule(
     filter: str = "score",
     column: str = SCORE,
 ) -> Rule:
-    cuts, origin = parse_thresholds(thresholds, column), "given"
-    if cuts is None and column == SCORE and (preset := _preset_of(model)):
-        cuts, origin = preset.cuts, "preset"
-        if [prompt.lower() for prompt in prompts] != [PRESET_PROMPT]:
-            logger.warning(
-                "The preset thresholds were fixed with the prompt %r, and scores move with the prompt. "
-                "Consider --thresholds quantile.",
-                PRESET_PROMPT,
-            )
-    if cuts is None or cuts == "quantile":
-        cuts, origin = (None, balanced_quantile([table[column] for table in tables.values()]), None), "quantile"
-    low, split, high = cuts
-    if filter == "score":
-        return Rule(column=column, low=low, split=split, high=high, origin=origin)
-    if origin == "given" and (low is not None or high is not None):
+    """`tables` are all the whole datasets that the rule is for. A matched rule ignores `column`."""
+    asked = parse_thresholds(thresholds, column)
+    if asked is None:
+        rule = _default_rule(tables, model, prompts, column)
+    elif isinstance(asked, Matched):
+        rule = _matched_rule(tables, asked.share)
+    elif asked == "quantile":
+        rule = _quantile_rule(tables, column)
+    else:
+        low, split, high = asked
+        rule = Rule(column=column, low=low, split=split, high=high)
+    return _with_verified_filter(rule, tables) if filter == "verified" else rule
+
+
+def _default_rule(
+    tables: Mapping[str, pl.DataFrame], model: Mapping[str, Any], prompts: Sequence[str], column: str
+) -> Rule:
+    preset = preset_of(model) if column == SCORE else None
+    if preset is None:
+        rule = _quantile_rule(tables, column)
+        _report_fallback(rule, model["name"])
+        return rule
+    if [prompt.lower() for prompt in prompts] != [PRESET_PROMPT]:
+        logger.warning(
+            "The preset thresholds were fixed with the prompt %r, and scores move with the prompt. "
+            "Consider --thresholds quantile or --thresholds matched.",
+            PRESET_PROMPT,
+        )
+    low, split, high = preset.cuts
+    return Rule(low=low, split=split, high=high, origin="preset")
+
+
+def _report_fallback(rule: Rule, model_name: str) -> None:
+    logger.warning(
+        "%s has no preset thresholds for %s, so --thresholds quantile is used: oop is below %s, and no cut drops a "
+        "row. The paper's preset goes by its checkpoint's name. If this model is a copy of that ViT-B-16 "
+        "(laion400m_e32), give --thresholds 0.15,0.21,0.4.",
+        model_name,
+        rule.column,
+        rule.split,
+    )
+
+
+def _quantile_rule(tables: Mapping[str, pl.DataFrame], column: str) -> Rule:
+    split = balanced_quantile([table[column] for table in tables.values()])
+    return Rule(column=column, split=split, origin="quantile")
+
+
+def _matched_rule(tables: Mapping[str, pl.DataFrame], share: float) -> Rule:
+    if any(MARGIN not in table for table in tables.values()):
+        raise DgsplitsError(
+            f"--thresholds matched needs the column {MARGIN}, which this older release lacks. Add it with "
+            "`dgsplits resplit RELEASE --out DIR --thresholds matched`, which needs the model and the pixels."
+        )
+    return Rule(column=MARGIN, share=share, origin="matched")
+
+
+def _with_verified_filter(rule: Rule, tables: Mapping[str, pl.DataFrame]) -> Rule:
+    if rule.origin == "given" and (rule.low is not None or rule.high is not None):
         logger.warning("--filter verified takes the place of the LOW and HIGH cuts; only SPLIT is used.")
-    return Rule(filter="verified", column=column, split=split, wrong_label=WRONG_LABEL_CUT, origin=origin)
+    changes = {
+        "filter": "verified",
+        "low": None,
+        "high": None,
+        "wrong_label": WRONG_LABEL_CUT,
+        "text_unread": any("label_legible" not in table for table in tables.values()),
+    }
+    return rule.model_copy(update=changes)
 
 
 def balanced_quantile(scores: Sequence[pl.Series], share: float = OOP_SHARE) -> float:
@@ -109,10 +189,9 @@ def heavy_drops(tables: Mapping[str, pl.DataFrame], rule: Rule, model_name: str)
     return None
 
 
-def _preset_of(model: Mapping[str, Any]) -> Preset | None:
+def preset_of(model: Mapping[str, Any]) -> Preset | None:
     for preset in PRESETS:
-        if model["name"] in preset.names or (
-            preset.weights_digest and model["weights_digest"] == preset.weights_digest
-        ):
+        has_weights = preset.weights_digest is not None and model["weights_digest"] == preset.weights_digest
+        if has_weights or model["name"] in preset.names:
             return preset
     return None

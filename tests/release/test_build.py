@@ -40,6 +40,7 @@ print(json.dumps([found, rows.column_names, rows.features["label"].names, rows[0
         "label",
         "domain",
         "alignment_score",
+        "alignment_margin",
         "calibrated_score",
         "zero_shot_label",
         "subset",

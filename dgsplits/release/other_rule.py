@@ -1,0 +1,28 @@
+"""A release's rows under other thresholds, without writing a release."""
+
+import polars as pl
+
+from dgsplits.errors import DgsplitsError
+from dgsplits.release.read import Release
+from dgsplits.splits.rule import SCORE
+from dgsplits.splits.thresholds import Thresholds, choose_rule, heavy_drops
+
+
+def table_under(release: Release, config: str | None, thresholds: Thresholds) -> pl.DataFrame:
+    """`release.table(config)` with the `subset` that `thresholds` give, under the release's own filter."""
+    model = release.manifest.model
+    old = release.manifest.thresholds
+    if model is None or old is None:
+        raise DgsplitsError(f"{release.name} has no scores, so --thresholds does not apply.")
+    tables = release.dataset_tables()
+    rule = choose_rule(
+        tables,
+        thresholds,
+        model=model.model_dump(),
+        prompts=release.manifest.prompt,
+        filter=old.filter,
+        column=SCORE if old.is_matched else old.column,
+    )
+    if complaint := heavy_drops({name: rule.apply(table) for name, table in tables.items()}, rule, model.name):
+        raise DgsplitsError(f"{complaint} To insist, write the split with `dgsplits resplit --force`.")
+    return rule.apply(release.table(config))
