@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dgsplits import DgsplitsError
-from dgsplits._utils.tables import read_table
+from dgsplits._utils.tables import load_table, read_table, read_text
 
 CLEAN = "id,prediction\na/é.png,007\nb.png,NA\n"
 FORMS = {
@@ -75,3 +75,46 @@ def test_what_the_csv_module_writes_comes_back(tmp_path_factory, rows, delimiter
 def test_nan_is_blank_and_a_note_may_span_lines(tmp_path):
     assert read(tmp_path, b'{"id": "a", "prediction": NaN}') == [("a", None)]
     assert read(tmp_path, b'id,prediction,note\na,b,"one,\ntwo"\nc,d,\n') == [("a", "b"), ("c", "d")]
+
+
+WESTERN = ["café", "Müller", "São", "œuf", "“x”", "€", "ß", "µm", "dog", "7"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@given(data=st.data())
+def test_short_files_are_never_misread(tmp_path_factory, encoding, data):
+    words = WESTERN if encoding == "cp1252" else [*WESTERN, "猫", "кот", "🐈"]
+    text = "id\n" + "\n".join(data.draw(st.lists(st.sampled_from(words), min_size=1, max_size=3)))
+    path = tmp_path_factory.getbasetemp() / "short"
+    path.write_bytes(text.encode(encoding))
+    assert read_text(path) == text
+
+
+def test_one_accent_at_the_end_of_a_long_file_is_seen(tmp_path, caplog):
+    text = "id,prediction\n" + "a.png,dog\n" * 5000 + "b.png,café\n"
+    assert read(tmp_path, text.encode())[-1] == ("b.png", "café")
+    assert not caplog.text
+    assert read(tmp_path, text.encode("cp1252"))[-1] == ("b.png", "café")
+    assert "Windows-1252" in caplog.text
+
+
+@given(st.lists(st.sampled_from(["a,b", " a , b ,", "", "a", "# note", ",b", "id,prediction", "a,b,c"]), max_size=6))
+def test_a_quote_in_the_title_changes_no_row_or_line(tmp_path_factory, lines):
+    path = tmp_path_factory.getbasetemp() / "table"
+
+    def outcome(title):
+        path.write_text("\n".join([title, "id,prediction", *lines]))
+        try:
+            return read_table(path, ["id", "prediction"]).rows()
+        except DgsplitsError as error:
+            return str(error)
+
+    assert outcome("Results") == outcome('"Results"')
+
+
+def test_a_column_named_line_and_the_columns_not_read(tmp_path):
+    (tmp_path / "table").write_text(",path,Line,age\n\n0,a.png,HeLa,7\n")
+    table = load_table(tmp_path / "table", ["path", "line"])
+    assert table.values.rows() == [("a.png", "HeLa")]
+    assert table.lines.to_list() == [3]
+    assert table.other_columns == ["age"]

@@ -1,0 +1,59 @@
+"""Tables of JSON objects. polars would give a column one type, and so turn the class 1 into 1.0."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from dgsplits._utils.tables.columns import Table, WantedColumns
+from dgsplits.errors import DgsplitsError
+
+_START_OF_VALUE = re.compile(r"[^\s,\ufeff]")
+
+
+def is_json(text: str) -> bool:
+    return bool(re.match(r'\s*(\{\s*"|\[\s*[{\]])', text))
+
+
+def parse_json(path: Path, text: str, wanted: WantedColumns) -> Table:
+    columns: dict[str, list[str | None]] = {name: [] for name in wanted.names}
+    lines = []
+    places_by_header: dict[tuple[str, ...], dict[str, int]] = {}
+    for line, record in _records(path, text):
+        if not isinstance(record, dict):
+            raise DgsplitsError(f"{path}, line {line}: expected an object with named fields.")
+        header = tuple(record)
+        if header not in places_by_header:
+            places_by_header[header] = wanted.locate(f"{path}, line {line}", header)
+        places = places_by_header[header]
+        for name, values in columns.items():
+            value = record[header[places[name]]] if name in places else None
+            if isinstance(value, list | dict):
+                raise DgsplitsError(f"{path}, line {line}: {name!r} must be one value, not a list or an object.")
+            values.append(None if value is None else str(value))
+        lines.append(line)
+    present = [name for name in columns if any(name in places for places in places_by_header.values())]
+    frame = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String)).select(present)
+    fields = [name for header in places_by_header for name in header]
+    return Table(frame, pl.Series("line", lines, pl.Int64), wanted.others_in(fields))
+
+
+def _records(path: Path, text: str) -> Iterator[tuple[int, Any]]:
+    """Objects one after another, however they are laid out, or in one array."""
+    decoder = json.JSONDecoder(parse_constant=lambda _: None)
+    line = 1
+    start = end = 0
+    while found := _START_OF_VALUE.search(text, end):
+        line += text.count("\n", start, found.start())
+        start = found.start()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            raise DgsplitsError(f"{path} is not valid JSON Lines: {error}.") from error
+        if isinstance(value, list):
+            yield from enumerate(value, 1)
+        else:
+            yield line, value

@@ -1,0 +1,65 @@
+"""Send a table to the parser of its format, and tidy what comes back."""
+
+import io
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from dgsplits._utils.tables.columns import Table, WantedColumns
+from dgsplits._utils.tables.delimited import parse_delimited
+from dgsplits._utils.tables.json_lines import is_json, parse_json
+from dgsplits._utils.tables.text_files import read_bytes, to_text
+from dgsplits.errors import DgsplitsError, examples, first_line
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx", ".xls")
+
+
+def read_table(path: Path, required: Sequence[str | tuple[str, ...]], optional: Sequence[str] = ()) -> pl.DataFrame:
+    """The named columns as trimmed text (null where blank), and `line`, each row's place in the file.
+
+    A tuple in `required` asks for at least one of its names. Headers match whatever their case and spacing.
+    """
+    table = load_table(path, required, optional)
+    return table.values.with_columns(line=table.lines)
+
+
+def load_table(path: Path, required: Sequence[str | tuple[str, ...]], optional: Sequence[str] = ()) -> Table:
+    """As `read_table`, for columns whose names the user chooses, and with the names of the columns not read."""
+    table = _parse(path, WantedColumns(required, optional))
+    if not table.values.is_empty():
+        trimmed = pl.all().str.strip_chars().str.strip_chars("\u200b\ufeff").str.normalize("NFC")
+        values = table.values.select(trimmed.replace("", None))
+        is_filled = values.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        if is_filled.any():
+            return Table(values.filter(is_filled), table.lines.filter(is_filled), table.other_columns)
+    raise DgsplitsError(f"{path} has no rows.")
+
+
+def require_values(table: pl.DataFrame | Table, path: Path, columns: Iterable[str]) -> None:
+    if isinstance(table, pl.DataFrame):
+        table = Table(table, table["line"], [])
+    for column in columns:
+        blank = table.lines.filter(table.values[column].is_null())
+        if len(blank):
+            raise DgsplitsError(f"{path}: {column!r} is empty on line {examples(blank)}. Fill it in or remove the row.")
+
+
+def _parse(path: Path, wanted: WantedColumns) -> Table:
+    data = read_bytes(path)
+    if data.startswith(b"PAR1"):
+        return _parse_parquet(path, data, wanted)
+    text = to_text(path, data)
+    parse = parse_json if is_json(text) else parse_delimited
+    return parse(path, text, wanted)
+
+
+def _parse_parquet(path: Path, data: bytes, wanted: WantedColumns) -> Table:
+    try:
+        header = list(pl.read_parquet_schema(io.BytesIO(data)))
+        places = wanted.locate(path, header)
+        stored = pl.read_parquet(io.BytesIO(data), columns=sorted(set(places.values()))).fill_nan(None)
+        values = pl.DataFrame({name: stored[header[place]].cast(pl.String) for name, place in places.items()})
+    except pl.exceptions.PolarsError as error:
+        raise DgsplitsError(f"Cannot read {path} as Parquet with one value per cell: {first_line(error)}") from error
+    return Table(values, pl.int_range(1, len(values) + 1, eager=True), wanted.others_in(header))

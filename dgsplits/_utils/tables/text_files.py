@@ -1,0 +1,53 @@
+"""The bytes or the text of a file that a user wrote."""
+
+import gzip
+import io
+import logging
+import math
+import zlib
+from pathlib import Path
+
+import charset_normalizer
+
+from dgsplits.errors import DgsplitsError
+
+logger = logging.getLogger(__name__)
+MAX_TABLE_BYTES = 2 * 2**30
+_GZIP = b"\x1f\x8b"
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def read_text(path: Path) -> str:
+    return to_text(path, read_bytes(path))
+
+
+def read_bytes(path: Path) -> bytes:
+    if not path.exists() or path.is_dir():
+        raise DgsplitsError(f"{path} is not a file.")
+    too_large = DgsplitsError(f"{path} is over the limit of {MAX_TABLE_BYTES // 2**30} GiB for a table.")
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise too_large
+    data = path.read_bytes()
+    if data.startswith(_GZIP):
+        try:
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_TABLE_BYTES + 1)
+        except (OSError, EOFError, zlib.error) as error:
+            raise DgsplitsError(f"{path} is a damaged gzip file ({error}).") from error
+    if len(data) > MAX_TABLE_BYTES:
+        raise too_large
+    if data.startswith(_WORKBOOKS):
+        raise DgsplitsError(f"{path} is a workbook or an archive, not a table. Save the sheet as CSV.")
+    return data
+
+
+def to_text(path: Path, data: bytes) -> str:
+    # A short file gives statistics too little to go on: left to choose, they take "café" for UTF-16 or "cafÃ©".
+    # So UTF-16 without a mark needs zero bytes, and Windows-1252 comes last.
+    unmarked = ["utf_16_le", "utf_16_be"] if b"\0" in data.rstrip(b"\0") else ["utf_8", "cp1252"]
+    matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_16", "utf_32", *unmarked], threshold=math.inf)
+    match = min(matches, key=lambda match: (not match.bom, match.encoding == "cp1252"), default=None)
+    if match is None or "\0" in str(match).rstrip("\0"):
+        raise DgsplitsError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    if match.encoding == "cp1252":
+        logger.warning("%s is not UTF-8; reading it as Windows-1252. If names look wrong, save it as UTF-8.", path)
+    return str(match).lstrip("\ufeff").rstrip("\x1a\0")
