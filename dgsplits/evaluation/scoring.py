@@ -13,10 +13,10 @@ import polars as pl
 from dgsplits._utils.files import PathLike, read_json
 from dgsplits._utils.tables import read_table, read_text, require_values
 from dgsplits.errors import DgsplitsError
-from dgsplits.metrics.ipoop.scoring import accuracy, as_list
+from dgsplits.metrics.ipoop.scoring import as_list
 from dgsplits.metrics.join import join_predictions, name_predictions
 from dgsplits.metrics.paired import paired_difference
-from dgsplits.metrics.rows import score_rows
+from dgsplits.metrics.rows import accuracy, score_rows
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.runs.folder import PREDICTIONS_FILE, checked_file, read_record
 from dgsplits.runs.record import RunRecord

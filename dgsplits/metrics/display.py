@@ -6,35 +6,86 @@ from dgsplits._utils.text import percent, plain_table
 from dgsplits.metrics.ipoop.scoring import PARTS, SMALL_CELL
 
 FROZEN_NOTE = "A frozen run trains on cached embeddings, which is not the papers' setting."
+SMALL_CELL_NOTE = f"* Under {SMALL_CELL} rows: one image moves this cell by over {100 // SMALL_CELL} points."
+_SUMMARIES = {
+    "worst domain": "worst_domain_accuracy",
+    "worst domain and class": "worst_group_accuracy",
+    "class-balanced": "class_balanced_accuracy",
+    "macro-F1": "macro_f1",
+    "always the commonest class": "majority_accuracy",
+}
 
 
 def format_scores(result: dict[str, Any]) -> str:
+    """The results of format-1 runs lack some keys, and print without those lines."""
     parts = [part for part in PARTS if result[f"{part}_rows"]]
+    lines = [_accuracy_table(result, parts)]
+    groups = [*result.get("worst_groups", {}).values(), *result.get("classes", {}).values()]
+    if result["small_cells"] or any(group and group["rows"] < SMALL_CELL for group in groups):
+        lines.append(SMALL_CELL_NOTE)
+    lines += _gap_lines(result)
+    if "cwdg_accuracy" in result:
+        lines += _cwdg_lines(result, parts)
+    return "\n".join(lines + _caveats(result))
 
-    def cell(entry: dict[str, Any]) -> str:
-        return f"{percent(entry['accuracy'])} ({entry['rows']:,})" + "*" * entry.get("small", False)
 
-    rows = [[domain, *(cell(cells[part]) for part in parts)] for domain, cells in result["domains"].items()]
-    rows += [
+def _accuracy_table(result: dict[str, Any], parts: list[str]) -> str:
+    domains = [
+        [domain, *(_with_rows(cells[part]["accuracy"], cells[part]["rows"]) for part in parts)]
+        for domain, cells in result["domains"].items()
+    ]
+    summaries = [
         ["mean over domains", *(percent(result[f"{part}_accuracy"]) for part in parts)],
         ["95% interval", *(_span(result["intervals"][f"{part}_accuracy"]) for part in parts)],
-        ["worst domain", *(percent(result[f"{part}_worst_domain_accuracy"]) for part in parts)],
-        ["class-balanced", *(percent(result[f"{part}_class_balanced_accuracy"]) for part in parts)],
     ]
-    lines = [plain_table(["accuracy % (rows)", *parts], rows)]
-    if result["small_cells"]:
-        lines.append(f"* Under {SMALL_CELL} rows: one image moves this cell by over {100 // SMALL_CELL} points.")
-    if result["gap"] is not None:
-        lines.append(f"Gap, IP minus OOP: {percent(result['gap'])} ({_span(result['intervals']['gap'])})")
-    if "cwdg_accuracy" in result:
+    for title, key in _SUMMARIES.items():
+        if f"all_{key}" in result:
+            summaries.append([title, *(_summary_cell(result, part, key) for part in parts)])
+    lines = plain_table(["accuracy % (rows)", *parts], domains + summaries).splitlines()
+    # The header's rule is repeated, so that no domain's name can pass for a summary.
+    lines.insert(-len(summaries), lines[1])
+    return "\n".join(lines)
+
+
+def _summary_cell(result: dict[str, Any], part: str, key: str) -> str:
+    value = result[f"{part}_{key}"]
+    if key == "worst_group_accuracy":
+        return _with_rows(value, result["worst_groups"][part]["rows"])
+    return percent(value)
+
+
+def _gap_lines(result: dict[str, Any]) -> list[str]:
+    if result["gap"] is None:
+        return []
+    intervals = result["intervals"]
+    lines = [f"Gap, IP minus OOP: {percent(result['gap'])} ({_span(intervals['gap'])})"]
+    if "matched_gap" not in result:
+        return lines
+    if result["matched_gap"] is None:
+        return [*lines, "No class has both IP and OOP rows in a domain, so the gap only compares different classes."]
+    matched = (
+        f"Matched gap, within domain and class: {percent(result['matched_gap'])} ({_span(intervals['matched_gap'])})"
+    )
+    if result["matched_oop_rows"] < result["oop_rows"]:
+        matched += f", on {result['matched_oop_rows']:,} of the {result['oop_rows']:,} OOP rows"
+    lines.append(matched)
+    if result["gaps_disagree"]:
         lines.append(
-            "\n" + plain_table(["class", "accuracy % (rows)"], ([n, cell(e)] for n, e in result["classes"].items()))
+            "The gap and the matched gap disagree, because IP and OOP have different mixes of classes. "
+            "Only the matched gap compares like with like."
         )
-        lines.append(
-            f"CWDG accuracy, pooled: {percent(result['cwdg_accuracy'])} ({_span(result['intervals']['cwdg_accuracy'])})"
-        )
-        lines += [f"  on {part}: {percent(result[f'cwdg_{part}_accuracy'])}" for part in parts if part != "all"]
-    return "\n".join(lines + _caveats(result))
+    return lines
+
+
+def _cwdg_lines(result: dict[str, Any], parts: list[str]) -> list[str]:
+    classes = [[name, _with_rows(entry["accuracy"], entry["rows"])] for name, entry in result["classes"].items()]
+    bounds = _span(result["intervals"]["cwdg_accuracy"])
+    return [
+        "",
+        plain_table(["class", "accuracy % (rows)"], classes),
+        f"CWDG accuracy, pooled: {percent(result['cwdg_accuracy'])} ({bounds})",
+        *(f"  on {part}: {percent(result[f'cwdg_{part}_accuracy'])}" for part in parts if part != "all"),
+    ]
 
 
 def format_comparison(result: dict[str, Any]) -> str:
@@ -52,7 +103,14 @@ def _caveats(result: dict[str, Any]) -> list[str]:
         lines.append(f"Coverage: {percent(result['coverage'])}% of the rows that were due a prediction.")
     if result.get("selected_on_test"):
         lines.append("SELECTED ON THE TEST DOMAIN: not comparable with selection on source validation.")
-    return lines + [FROZEN_NOTE] * result.get("frozen", False)
+    if result.get("frozen"):
+        lines.append(FROZEN_NOTE)
+    return lines
+
+
+def _with_rows(accuracy: float | None, rows: int) -> str:
+    mark = "*" if 0 < rows < SMALL_CELL else ""
+    return f"{percent(accuracy)} ({rows:,}){mark}"
 
 
 def _span(bounds: list[float] | None) -> str:

@@ -1,10 +1,19 @@
+import json
+import re
+from pathlib import Path
+
 import evaluate
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import f1_score
 
 import dgsplits
+from benchmarks.matched_gap_coverage import Layout, coverage
+from dgsplits.metrics.display import format_scores
+from dgsplits.metrics.rows import accuracy
 
 # domain, subset, reference, prediction
 ROWS = [
@@ -91,3 +100,82 @@ def test_inputs_that_would_score_silently_wrong_are_refused(metric, predictions,
     for compute in (dgsplits.accuracy, metric.compute):
         with pytest.raises(ValueError, match=cause):
             compute(predictions=predictions, references=[0], domains=["a"], subsets=subsets)
+
+
+def test_a_refusal_is_both_kinds_of_error():
+    with pytest.raises(ValueError, match="same length") as refusal:
+        accuracy([0], [0, 1], ["a"])
+    assert isinstance(refusal.value, dgsplits.DgsplitsError)
+
+
+def test_the_evaluate_module_imports_nothing_of_dgsplits():
+    for path in Path(dgsplits.metric_path()).glob("*.py"):
+        assert not re.search(r"^\s*(from|import) dgsplits", path.read_text(), re.MULTILINE)
+
+
+def test_the_matched_gap_weighs_cells_by_their_oop_rows():
+    rows = [
+        *[("a", "ip", 0, 0), ("a", "oop", 0, 1)],  # 1 - 0, on one row
+        *[("a", "ip", 1, 1), ("a", "ip", 1, 0), *[("a", "oop", 1, 1)] * 3],  # 1/2 - 1, on three
+        *[("a", "oop", 2, 0), ("a", "ocr", 2, 2)],  # no IP row to match
+        *[("b", "ip", 0, 0), ("b", "oop", 0, 1)],
+        ("c", "ip", 0, 1),
+    ]
+    result = dgsplits.accuracy(**columns(rows))
+    assert (result["matched_gap"], result["matched_oop_rows"]) == (((1 - 3 / 2) / 4 + 1) / 2, 5)
+    assert "on 5 of the 6 OOP rows" in format_scores(result)
+
+
+@given(st.lists(ROW, min_size=1, max_size=60), st.integers(0, 3))
+def test_a_constant_answer_has_a_matched_gap_of_exactly_zero(rows, answer):
+    result = dgsplits.accuracy(**columns([(*row[:3], answer) for row in rows]))
+    ip, oop = ({(domain, label) for domain, subset, label, _ in rows if subset == part} for part in ("ip", "oop"))
+    assert result["matched_gap"] == (0 if ip & oop else None)
+
+
+@given(st.lists(ROW, min_size=1, max_size=60))
+def test_macro_f1_majority_and_worst_group_match_their_definitions(rows):
+    result = dgsplits.accuracy(**columns(rows))
+    table = pl.DataFrame(columns(rows))
+    always = dgsplits.accuracy(**columns(rows) | {"predictions": [table["references"].mode().min()] * len(rows)})
+    for part in {"all", *table["subsets"]} - {"ocr"}:
+        own = table if part == "all" else table.filter(subsets=part)
+        scores = [
+            f1_score(d["references"], d["predictions"], labels=d["references"].unique(), average="macro")
+            for d in own.partition_by("domains")
+        ]
+        cells = own.group_by("domains", "references").agg(hit=(pl.col("references") == pl.col("predictions")).mean())
+        assert result[f"{part}_macro_f1"] == pytest.approx(np.mean(scores))
+        assert result[f"{part}_majority_accuracy"] == always[f"{part}_accuracy"]
+        assert result[f"{part}_worst_group_accuracy"] == cells["hit"].min()
+
+
+@pytest.mark.parametrize("layout", [Layout(4, 20, 6, 1), Layout(4, 7, 11, 2), Layout(4, 7, 2, 20)])
+def test_the_matched_interval_holds_the_truth_with_tiny_cells(layout):
+    found = coverage(layout, (0.7, 0.5), trials=300)
+    assert found["within cells"] < 0.9 < found["ours"] < 0.99
+
+
+def test_a_gap_made_of_class_mix_is_remarked_on():
+    def scores(oop_rows):
+        return format_scores(
+            dgsplits.accuracy(**columns([("a", "ip", 0, 0)] * 90 + [("a", "ip", 1, 0)] * 10 + oop_rows))
+        )
+
+    assert "disagree" in scores([("a", "oop", 0, 0)] * 10 + [("a", "oop", 1, 0)] * 90)
+    assert "disagree" not in scores([("a", "oop", 0, 1)] * 45 + [("a", "oop", 1, 0)] * 5)
+    assert "only compares different classes" in scores([("a", "oop", 2, 0)])
+
+
+def test_a_domain_cannot_pass_for_a_summary_and_a_small_group_is_marked():
+    result = dgsplits.accuracy([0] * 80, [0] * 79 + [1], ["mean over domains"] * 40 + ["z"] * 40)
+    _, domains, summaries = re.split(r"\n-[- ]+\n", format_scores(result))
+    assert re.match(r"mean over domains +100.0 \(40\)", domains) and re.match(r"mean over domains +98.8", summaries)
+    assert "0.0 (1)*" in summaries and "Under 30 rows" in summaries
+    assert result["worst_groups"]["all"] == {"domain": "z", "class": "1", "rows": 1, "small": True}
+
+
+def test_the_result_of_a_format_1_run_prints():
+    result = json.loads(next((Path(__file__).parents[1] / "fixtures" / "format-1").rglob("result.json")).read_text())
+    text = format_scores(result)
+    assert f"{100 * result['all_class_balanced_accuracy']:.1f}" in text and "macro-F1" not in text

@@ -6,17 +6,19 @@ from typing import Any
 import datasets
 import evaluate
 
-from .scoring import accuracy, as_list, check_classes
+from .scoring import accuracy, as_list, check_classes, check_lengths
 
 _INPUTS = """
 Args:
     predictions, references: all class names, or all class indices.
     domains: each row's domain.
-    subsets (optional): each row's subset: ip, oop, mislabeled or ocr.
+    subsets (optional): each row's subset: ip, oop, mislabeled, ocr or dropped.
     cwdg (optional): add `cwdg_accuracy`, pooled over the rows.
     seed (optional): of the bootstrap.
 Returns:
     ip_accuracy, oop_accuracy, all_accuracy and gap, each a mean over domains, and their detail.
+    matched_gap: IP minus OOP within each domain and class, which the mix of classes cannot cause.
+    For each of ip, oop and all: PART_majority_accuracy, PART_macro_f1 and PART_worst_group_accuracy.
 """
 
 
@@ -43,11 +45,9 @@ class Ipoop(evaluate.Metric):
         columns = {"predictions": as_list(predictions), "references": as_list(references), "domains": as_list(domains)}
         columns["subsets"] = [None] * len(columns["predictions"]) if subsets is None else as_list(subsets)
         check_classes(columns["predictions"], columns["references"])
-        if len({len(column) for column in columns.values()}) > 1 or not columns["predictions"]:
-            raise ValueError("The inputs must have the same length, above 0.")
-        super().add_batch(
-            **{name: [json.dumps(value, default=_item) for value in column] for name, column in columns.items()}
-        )
+        check_lengths(list(columns.values()))
+        stored = {name: [json.dumps(value, default=_item) for value in column] for name, column in columns.items()}
+        super().add_batch(**stored)
 
     def add(self, *, prediction: Any = None, reference: Any = None, **row: Any) -> None:
         """Add one row."""

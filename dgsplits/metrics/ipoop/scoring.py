@@ -1,6 +1,10 @@
-"""IP/OOP accuracy. The one implementation behind the function, the command and the `evaluate` module."""
+"""IP/OOP accuracy. The one implementation behind the function, the command and the `evaluate` module.
+
+It is published as a single file beside the module, so it imports nothing but NumPy.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -9,7 +13,35 @@ import numpy as np
 PARTS = ("ip", "oop", "all")
 SMALL_CELL = 30
 RESAMPLES = 2000
+Z_95 = 1.959964
 _SUBSETS = ("ip", "oop", "mislabeled", "ocr", "dropped")
+# The two gaps disagree if they differ by more than the matched gap's margin of error, held within these bounds.
+_GAP_TOLERANCE = (0.02, 0.05)
+
+
+class InputError(ValueError):
+    """Columns that cannot be scored."""
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Some rows, counted in matrices of domains by classes."""
+
+    rows: np.ndarray
+    hits: np.ndarray
+    answers: np.ndarray  # how often each class was predicted
+
+    @property
+    def domain_rows(self) -> np.ndarray:
+        return self.rows.sum(1)
+
+    @property
+    def domain_accuracy(self) -> np.ndarray:
+        return _ratio(self.hits.sum(1), self.domain_rows)
+
+    @property
+    def cell_accuracy(self) -> np.ndarray:
+        return _ratio(self.hits, self.rows)
 
 
 def accuracy(
@@ -21,64 +53,157 @@ def accuracy(
     cwdg: bool = False,
     seed: int = 0,
 ) -> dict[str, Any]:
-    """Accuracy on IP, OOP and all rows, each the mean over domains of the accuracy within a domain.
+    """See `dgsplits.accuracy`."""
+    predictions = as_list(predictions)
+    references = as_list(references)
+    domains = [str(domain) for domain in as_list(domains)]
+    subsets = None if subsets is None else as_list(subsets)
+    check_lengths([column for column in (predictions, references, domains, subsets) if column is not None])
+    check_classes(predictions, references)
+    _check_spelling(set(predictions), set(references))
 
-    Classes are all names or all indices. With `cwdg`, the accuracy pooled over the rows is added.
-    Intervals are 95% bootstrap intervals over the images of each domain.
-    """
-    columns = [
-        as_list(column) for column in (predictions, references, domains, *([] if subsets is None else [subsets]))
-    ]
-    if len({len(column) for column in columns}) > 1 or not columns[0]:
-        raise ValueError(f"The inputs must have the same length, above 0; they have {[len(c) for c in columns]}.")
-    check_classes(columns[0], columns[1])
-    _check_spelling(set(columns[0]), set(columns[1]))
-    correct = np.fromiter(map(lambda guess, truth: guess == truth, columns[0], columns[1]), bool)
-    classes, class_of = factorize(columns[1])
-    domain_names, domain_of = factorize([str(domain) for domain in columns[2]])
+    classes, class_of = factorize(references)
+    domain_names, domain_of = factorize(domains)
+    answer_of = _places(predictions, classes)
+    shape = (len(domain_names), len(classes))
+    counts = {
+        part: _count(domain_of[mask], class_of[mask], answer_of[mask], shape)
+        for part, mask in part_masks(subsets, len(references)).items()
+    }
+    commonest_class = int(counts["all"].rows.sum(0).argmax())
     generator = np.random.default_rng(seed)
+    resampled = {part: _resample(counts[part], generator) for part in PARTS}
+
     result: dict[str, Any] = {}
-    detail: dict[str, Any] = {name: {} for name in domain_names}
-    intervals: dict[str, list[float] | None] = {}
-    by_domain, resampled = {}, {}
-    for part, mask in part_masks(columns[3] if subsets is not None else None, len(correct)).items():
-        cell = domain_of[mask] * len(classes) + class_of[mask]
-        shape = (len(domain_names), len(classes))
-        rows = np.bincount(cell, minlength=shape[0] * shape[1]).reshape(shape)
-        hits = np.bincount(cell, correct[mask], rows.size).reshape(shape)
-        counts = rows.sum(1)
-        by_domain[part] = _ratio(hits.sum(1), counts)
-        # Resampling n right-or-wrong answers with replacement is a binomial draw.
-        draws = generator.binomial(counts, np.nan_to_num(by_domain[part]), (RESAMPLES, len(counts)))
-        resampled[part] = _ratio(draws, counts)
-        present = counts > 0
-        result[f"{part}_accuracy"] = _mean(by_domain[part][present])
-        result[f"{part}_worst_domain_accuracy"] = float(by_domain[part][present].min()) if present.any() else None
-        result[f"{part}_class_balanced_accuracy"] = _mean(np.nanmean(_ratio(hits, rows)[present], axis=1))
-        result[f"{part}_rows"] = int(counts.sum())
-        intervals[f"{part}_accuracy"] = interval(resampled[part][:, present])
-        for name, value, count in zip(domain_names, by_domain[part].tolist(), counts.tolist(), strict=True):
-            detail[name][part] = {"accuracy": value if count else None, "rows": count, "small": 0 < count < SMALL_CELL}
-    both = ~np.isnan(by_domain["ip"] - by_domain["oop"])
-    result["gap"] = _mean((by_domain["ip"] - by_domain["oop"])[both])
-    intervals["gap"] = interval((resampled["ip"] - resampled["oop"])[:, both])
+    intervals = {}
+    for part in PARTS:
+        result |= {f"{part}_{key}": value for key, value in _summarize(counts[part], commonest_class).items()}
+        intervals[f"{part}_accuracy"] = interval(resampled[part][:, counts[part].domain_rows > 0])
+
+    gaps = counts["ip"].domain_accuracy - counts["oop"].domain_accuracy
+    has_both = ~np.isnan(gaps)
+    result["gap"] = _mean(gaps[has_both])
+    intervals["gap"] = interval((resampled["ip"] - resampled["oop"])[:, has_both])
+    result["matched_gap"], intervals["matched_gap"] = matched_gap(counts["ip"], counts["oop"])
+    result["matched_oop_rows"] = int(counts["oop"].rows[counts["ip"].rows > 0].sum())
+    result["gaps_disagree"] = _gaps_disagree(result["gap"], result["matched_gap"], intervals["matched_gap"])
+
     if cwdg:
-        sizes = np.bincount(domain_of)
+        sizes = counts["all"].domain_rows
         intervals["cwdg_accuracy"] = interval((resampled["all"] @ sizes / sizes.sum())[:, None])
-        result |= _pooled(correct, classes, class_of, columns[3] if subsets is not None else None)
-    small = [[name, part] for name, cells in detail.items() for part, cell in cells.items() if cell["small"]]
-    return result | {"intervals": intervals, "domains": detail, "small_cells": small}
+        result |= _pooled(counts, classes)
+    by_domain = _by_domain(counts, domain_names)
+    return result | {
+        "intervals": intervals,
+        "domains": by_domain,
+        "worst_groups": {part: _worst_group(counts[part], domain_names, classes) for part in PARTS},
+        "small_cells": [[name, part] for name in domain_names for part in PARTS if by_domain[name][part]["small"]],
+    }
 
 
-def _pooled(correct: np.ndarray, classes: list[Any], class_of: np.ndarray, subsets: list[str] | None) -> dict[str, Any]:
-    masks = part_masks(subsets, len(correct))
-    rows, hits = np.bincount(class_of).tolist(), np.bincount(class_of, correct).tolist()
+def matched_gap(ip: Counts, oop: Counts) -> tuple[float | None, list[float] | None]:
+    """IP minus OOP accuracy within cells of one domain and class, and its 95% interval.
+
+    A domain's gap is a mean over its OOP rows: the IP accuracy of the row's cell, minus 1 if the row is right. The
+    variance is taken over those rows, across cells, since a cell of one or two rows shows no spread by itself.
+    """
+    has_both = (ip.rows > 0) & (oop.rows > 0)
+    present = has_both.any(1)
+    if not present.any():
+        return None, None
+    rows = (oop.rows * has_both)[present]
+    hits = (oop.hits * has_both)[present]
+    ip_accuracy = np.nan_to_num(ip.cell_accuracy)[present]
+    domain_rows = rows.sum(1, keepdims=True)
+    domain_gaps = (rows * ip_accuracy - hits).sum(1, keepdims=True) / domain_rows
+    gap = float(domain_gaps.mean())
+
+    centres = np.where(domain_rows > 1, domain_gaps, gap)  # a domain's only row has no spread about itself
+    squares = hits * (ip_accuracy - 1 - centres) ** 2 + (rows - hits) * (ip_accuracy - centres) ** 2
+    row_weight = 1 / (len(domain_rows) * domain_rows)
+    oop_variance = (row_weight**2 * squares * domain_rows / np.maximum(domain_rows - 1, 1)).sum()
+    # The squares hold each row's own share of the noise in its cell's IP accuracy. This adds what the rows share.
+    ip_noise = ip_accuracy * (1 - ip_accuracy) / np.maximum(ip.rows[present] - 1, 1)
+    ip_variance = (row_weight**2 * rows * (rows - 1) * ip_noise).sum()
+    # Two imagined rows that lie a whole 1 from the mean keep the interval open where nearly every answer is right.
+    imagined_variance = 2 * (row_weight**2 * rows).sum() ** 2
+    margin = Z_95 * float(np.sqrt(oop_variance + ip_variance + imagined_variance))
+    return gap, [max(gap - margin, -1.0), min(gap + margin, 1.0)]
+
+
+def _gaps_disagree(gap: float | None, matched: float | None, bounds: list[float] | None) -> bool:
+    if gap is None:
+        return False
+    if matched is None or bounds is None:
+        return True
+    tolerance = np.clip((bounds[1] - bounds[0]) / 2, *_GAP_TOLERANCE)
+    return bool(abs(gap - matched) > tolerance)
+
+
+def _count(domain_of: np.ndarray, class_of: np.ndarray, answer_of: np.ndarray, shape: tuple[int, int]) -> Counts:
+    def tally(columns: np.ndarray, counted: np.ndarray) -> np.ndarray:
+        cells = (domain_of * shape[1] + columns)[counted]
+        return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
+
+    return Counts(
+        rows=tally(class_of, np.ones(len(class_of), bool)),
+        hits=tally(class_of, answer_of == class_of),
+        answers=tally(answer_of, answer_of >= 0),
+    )
+
+
+def _summarize(counts: Counts, commonest_class: int) -> dict[str, Any]:
+    present = counts.domain_rows > 0
+    cell_f1 = np.where(counts.rows > 0, _ratio(2 * counts.hits, counts.rows + counts.answers), np.nan)
     return {
-        "cwdg_accuracy": _mean(correct),
-        "cwdg_ip_accuracy": _mean(correct[masks["ip"]]),
-        "cwdg_oop_accuracy": _mean(correct[masks["oop"]]),
+        "accuracy": _mean(counts.domain_accuracy[present]),
+        "worst_domain_accuracy": _lowest(counts.domain_accuracy[present]),
+        "worst_group_accuracy": _lowest(counts.cell_accuracy[counts.rows > 0]),
+        "class_balanced_accuracy": _mean(np.nanmean(counts.cell_accuracy[present], axis=1)),
+        "macro_f1": _mean(np.nanmean(cell_f1[present], axis=1)),
+        "majority_accuracy": _mean(counts.rows[present, commonest_class] / counts.domain_rows[present]),
+        "rows": int(counts.rows.sum()),
+    }
+
+
+def _resample(counts: Counts, generator: np.random.Generator) -> np.ndarray:
+    """Each domain's accuracy in each resample. Resampling right-or-wrong answers is a binomial draw."""
+    sizes = counts.domain_rows
+    hits = generator.binomial(sizes, np.nan_to_num(counts.domain_accuracy), (RESAMPLES, len(sizes)))
+    return _ratio(hits, sizes)
+
+
+def _by_domain(counts: dict[str, Counts], names: list[str]) -> dict[str, dict[str, Any]]:
+    detail: dict[str, dict[str, Any]] = {name: {} for name in names}
+    for part, own in counts.items():
+        for name, value, rows in zip(names, own.domain_accuracy.tolist(), own.domain_rows.tolist(), strict=True):
+            detail[name][part] = {"accuracy": value if rows else None, "rows": rows, "small": 0 < rows < SMALL_CELL}
+    return detail
+
+
+def _worst_group(counts: Counts, domains: list[str], classes: list[Any]) -> dict[str, Any] | None:
+    if not counts.rows.any():
+        return None
+    is_worst = counts.cell_accuracy == np.nanmin(counts.cell_accuracy)
+    domain, label = divmod(int((counts.rows * is_worst).argmax()), len(classes))  # the largest of those that tie
+    rows = int(counts.rows[domain, label])
+    return {"domain": domains[domain], "class": str(classes[label]), "rows": rows, "small": rows < SMALL_CELL}
+
+
+def _pooled(counts: dict[str, Counts], classes: list[Any]) -> dict[str, Any]:
+    def pooled(part: str) -> float | None:
+        total = counts[part].rows.sum()
+        return float(counts[part].hits.sum() / total) if total else None
+
+    class_hits = counts["all"].hits.sum(0).tolist()
+    class_rows = counts["all"].rows.sum(0).tolist()
+    return {
+        "cwdg_accuracy": pooled("all"),
+        "cwdg_ip_accuracy": pooled("ip"),
+        "cwdg_oop_accuracy": pooled("oop"),
         "classes": {
-            str(name): {"accuracy": hit / n, "rows": n} for name, hit, n in zip(classes, hits, rows, strict=True)
+            str(name): {"accuracy": hits / rows, "rows": rows}
+            for name, hits, rows in zip(classes, class_hits, class_rows, strict=True)
         },
     }
 
@@ -90,18 +215,24 @@ def as_list(column: Any) -> list[Any]:
     return list(column)
 
 
+def check_lengths(columns: list[list[Any]]) -> None:
+    lengths = [len(column) for column in columns]
+    if len(set(lengths)) > 1 or not lengths[0]:
+        raise InputError(f"The inputs must have the same length, above 0; they have {lengths}.")
+
+
 def check_classes(predictions: list[Any], references: list[Any]) -> None:
     """A name never equals an index and 2.7 is no class, so either would score a silent zero."""
     try:
         values = set(predictions) | set(references)
     except TypeError:
-        raise ValueError("Give one class per row, not a row of scores: take the argmax first.") from None
+        raise InputError("Give one class per row, not a row of scores: take the argmax first.") from None
     if all(isinstance(value, str) for value in values):
         return
     if any(isinstance(value, str) for value in values):
-        raise ValueError("Predictions and references must be all class names or all indices, with none missing.")
+        raise InputError("Predictions and references must be all class names or all indices, with none missing.")
     if odd := [value for value in values if not (isinstance(value, Real) and float(value).is_integer())]:
-        raise ValueError(f"A class is a name or a whole number, not {odd[0]!r}.")
+        raise InputError(f"A class is a name or a whole number, not {odd[0]!r}.")
 
 
 def _check_spelling(predictions: set[Any], references: set[Any]) -> None:
@@ -111,24 +242,29 @@ def _check_spelling(predictions: set[Any], references: set[Any]) -> None:
     spellings = {plain(name): name for name in references}
     for name in predictions - references:
         if plain(name) in spellings:
-            raise ValueError(
+            raise InputError(
                 f"The prediction {name!r} and the reference {spellings[plain(name)]!r} must be spelt alike."
             )
 
 
 def factorize(values: list[Any]) -> tuple[list[Any], np.ndarray]:
     names = sorted(set(values))
+    return names, _places(values, names)
+
+
+def _places(values: list[Any], names: list[Any]) -> np.ndarray:
+    """Each value's index among the names, or -1."""
     index = {name: place for place, name in enumerate(names)}
-    return names, np.fromiter(map(index.__getitem__, values), np.int64, len(values))
+    return np.array([index.get(value, -1) for value in values], np.int64)
 
 
 def part_masks(subsets: list[str] | None, length: int) -> dict[str, np.ndarray]:
     masks = {"ip": np.zeros(length, bool), "oop": np.zeros(length, bool), "all": np.ones(length, bool)}
     if subsets is not None:
         if odd := set(subsets) - set(_SUBSETS):
-            raise ValueError(f"A subset is one of {', '.join(_SUBSETS)}, not {odd.pop()!r}.")
-        names, codes = factorize(subsets)
-        masks |= {part: codes == names.index(part) for part in ("ip", "oop") if part in names}
+            raise InputError(f"A subset is one of {', '.join(_SUBSETS)}, not {odd.pop()!r}.")
+        places = _places(subsets, ["ip", "oop"])
+        masks |= {"ip": places == 0, "oop": places == 1}
     return masks
 
 
@@ -144,3 +280,7 @@ def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
 
 def _mean(values: np.ndarray) -> float | None:
     return float(values.mean()) if values.size else None
+
+
+def _lowest(values: np.ndarray) -> float | None:
+    return float(values.min()) if values.size else None
