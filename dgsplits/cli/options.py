@@ -8,7 +8,9 @@ import typer
 import dgsplits
 from dgsplits.errors import DgsplitsError
 
-ReleaseName = Annotated[str, typer.Argument(metavar="RELEASE", help="A folder, or org/name[@version].")]
+ReleaseName = Annotated[
+    str, typer.Argument(metavar="RELEASE", help="A folder, a built-in name such as pacs-siglip, or org/name[@version].")
+]
 Sources = Annotated[
     list[str],
     typer.Argument(
@@ -25,7 +27,10 @@ Version = Annotated[
     ),
 ]
 Thresholds = Annotated[
-    str | None, typer.Option("--thresholds", metavar="T", help="LOW,SPLIT,HIGH (none turns a cut off) or quantile.")
+    str | None,
+    typer.Option(
+        "--thresholds", metavar="T", help="LOW,SPLIT,HIGH (none turns a cut off), quantile, or matched[:SHARE]."
+    ),
 ]
 Filter = Annotated[
     str,
@@ -46,7 +51,7 @@ Images = Annotated[
 ]
 ImageRoot = Annotated[
     str | None,
-    typer.Option("--images", metavar="FOLDER", help="Where the images of a manifest or an annotation file are."),
+    typer.Option("--images", metavar="FOLDER", help="The images of a manifest, a list or a release without pixels."),
 ]
 Rename = Annotated[
     list[str] | None, typer.Option("--rename", metavar="OLD=NEW", help="Read one class name as another. Repeatable.")
@@ -56,6 +61,21 @@ PathColumn = Annotated[
 ]
 LabelColumn = Annotated[str | None, typer.Option("--label-column", metavar="NAME", help="Its class column.")]
 DomainColumn = Annotated[str | None, typer.Option("--domain-column", metavar="NAME", help="Its domain column.")]
+SplitColumn = Annotated[
+    str | None,
+    typer.Option("--split-column", metavar="NAME", help="Its column of train, validation and test. Default: split."),
+]
+GroupColumn = Annotated[
+    str | None,
+    typer.Option("--group-column", metavar="NAME", help="Its column of rows that must stay together, as a patient's."),
+]
+KeepColumn = Annotated[
+    list[str] | None,
+    typer.Option("--keep-column", metavar="NAME", help="Another column to carry into the release. Repeatable."),
+]
+KeepTruncated = Annotated[
+    bool, typer.Option("--keep-truncated", help="Keep truncated JPEGs as DomainBed does, and list them.")
+]
 MnistSeed = Annotated[int, typer.Option("--mnist-seed", help="The seed that generates the MNIST datasets.")]
 MovedModel = Annotated[
     str | None, typer.Option("--model", metavar="M", help="Where the release's model is now, if it has moved.")
@@ -92,10 +112,26 @@ def pairs(flag: str, values: list[str] | None) -> dict[str, str]:
     return parsed
 
 
-def source_options(rename: list[str] | None, images: str | None, mnist_seed: int, **columns: str | None) -> Any:
-    named = {role: name for role, name in columns.items() if name}
+def source_options(
+    rename: list[str] | None,
+    images: str | None,
+    mnist_seed: int,
+    *,
+    keep_truncated: bool = False,
+    split_column: str | None = None,
+    group_column: str | None = None,
+    keep_column: list[str] | None = None,
+    **columns: str | None,
+) -> "dgsplits.SourceOptions":
     return dgsplits.SourceOptions(
-        columns=named, rename=pairs("--rename", rename), image_root=images, mnist_seed=mnist_seed
+        columns={role: name for role, name in columns.items() if name},
+        rename=pairs("--rename", rename),
+        image_root=images,
+        mnist_seed=mnist_seed,
+        keep_truncated=keep_truncated,
+        split_column=split_column,
+        group_column=group_column,
+        keep_columns=tuple(keep_column or ()),
     )
 
 

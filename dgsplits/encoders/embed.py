@@ -7,6 +7,7 @@ import numpy as np
 
 from dgsplits._utils.cache import Cache
 from dgsplits._utils.files import bytes_digest
+from dgsplits._utils.vectors import unit as unit
 from dgsplits._utils.workers import chunks, progress
 from dgsplits.encoders.engine import Engine
 from dgsplits.errors import DgsplitsError
@@ -67,8 +68,3 @@ class Embedder:
         for batch, vectors in zip(batches, self.engine.encode(batches, read_and_hash), strict=True):
             self.store([real[digest] for digest in batch], vectors)
             yield {digest: vector.tobytes() for digest, vector in zip(batch, vectors, strict=True)}
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    vectors = np.asarray(vectors, np.float32)
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

@@ -8,30 +8,41 @@ import polars as pl
 from dgsplits._utils.files import bytes_digest
 from dgsplits._utils.workers import chunks, map_ahead, progress
 from dgsplits.errors import examples
-from dgsplits.images import BadImageError, needs_copy, read_image_file
+from dgsplits.images import BadImageError, examine, read_image_file
 
 logger = logging.getLogger(__name__)
-_FINDINGS = {"sha256": pl.String, "needs_copy": pl.Boolean, "problem": pl.String}
+_TRUNCATED = "truncated; --keep-truncated keeps what is there, as DomainBed does"
+_FINDINGS = {
+    "sha256": pl.String,
+    "needs_copy": pl.Boolean,
+    "is_truncated": pl.Boolean,
+    "is_deep": pl.Boolean,
+    "problem": pl.String,
+}
 
 
-def inspect_files(name: str, rows: pl.DataFrame) -> pl.DataFrame:
-    """Adds `sha256`, `needs_copy`, and `problem`, which is null for a good file."""
+def inspect_files(name: str, rows: pl.DataFrame, keep_truncated: bool = False) -> pl.DataFrame:
+    """Adds the columns of `_FINDINGS`. `problem` is null for a good file."""
     findings = []
     with progress(f"Checking {name}", len(rows)) as bar:
         for found in map_ahead(_inspect, chunks(rows["path"].to_list(), 64)):
             findings.append(pl.DataFrame(found, schema=_FINDINGS, orient="row"))
             bar.update(len(found))
-    return rows.hstack(pl.concat(findings, rechunk=True))
+    rows = rows.hstack(pl.concat(findings, rechunk=True))
+    if keep_truncated:
+        return rows
+    return rows.with_columns(problem=pl.when("is_truncated").then(pl.lit(_TRUNCATED)).otherwise("problem"))
 
 
-def _inspect(paths: Sequence[str]) -> list[tuple[str | None, bool, str | None]]:
-    found: list[tuple[str | None, bool, str | None]] = []
+def _inspect(paths: Sequence[str]) -> list[tuple[str | None, bool, bool, bool, str | None]]:
+    found: list[tuple[str | None, bool, bool, bool, str | None]] = []
     for path in paths:
         try:
             data = read_image_file(path)
-            found.append((bytes_digest(data), needs_copy(data), None))
+            image = examine(data)
+            found.append((bytes_digest(data), image.needs_copy, image.is_truncated, image.is_deep, None))
         except BadImageError as error:
-            found.append((None, False, str(error)))
+            found.append((None, False, False, False, str(error)))
     return found
 
 
@@ -58,7 +69,8 @@ def report_duplicates(name: str, rows: pl.DataFrame) -> list[list[str]]:
         (pl.col("label") > 1, "under several labels"),
         ((pl.col("domain") == 1) & (pl.col("label") == 1), "more than once in one class of one domain"),
     ):
-        if found := groups.filter(condition)["id"].to_list():
+        found = groups.filter(condition)["id"].to_list()
+        if found:
             shown = examples((" = ".join(ids[:3]) for ids in found), 2)
             logger.warning("%s: %s byte-identical file(s) appear %s: %s.", name, f"{len(found):,}", meaning, shown)
     return groups["id"].to_list()

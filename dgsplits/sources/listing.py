@@ -14,6 +14,10 @@ class SourceOptions:
     rename: Mapping[str, str] = field(default_factory=dict)
     image_root: str | None = None
     mnist_seed: int = 0
+    keep_truncated: bool = False
+    split_column: str | None = None
+    group_column: str | None = None
+    keep_columns: tuple[str, ...] = ()
 
 
 @dataclass

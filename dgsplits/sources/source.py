@@ -9,6 +9,7 @@ import polars as pl
 
 from dgsplits._utils.names import match_names
 from dgsplits.errors import DgsplitsError, examples
+from dgsplits.sources.deep_images import scale_deep_images
 from dgsplits.sources.inspection import assign_ids, inspect_files, report_duplicates
 from dgsplits.sources.known import KnownDataset, recognise
 from dgsplits.sources.labels import check_classes, tidy_names, unify_spellings
@@ -23,6 +24,8 @@ class ListedSource:
     name: str
     known: KnownDataset | None
     listing: Listing
+    keep_truncated: bool
+    scratch: Path
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Source:
     skipped: list[dict[str, str]]
     duplicates: list[list[str]]
     settings: dict[str, int | str]
+    truncated: list[str]  # the ids of the truncated JPEGs that were kept
+    kept_columns: list[str]
 
 
 def list_sources(sources: Any, options: SourceOptions, scratch: Path) -> list[ListedSource]:
@@ -53,7 +58,7 @@ def list_sources(sources: Any, options: SourceOptions, scratch: Path) -> list[Li
             raise DgsplitsError(f"Two sources are called {name!r}. Give each its own name, as in NAME=PATH.")
         listing.rows = unify_spellings(rows, known)
         check_classes(name, listing.rows)
-        listed.append(ListedSource(name, known, listing))
+        listed.append(ListedSource(name, known, listing, options.keep_truncated or known is not None, scratch))
     if unused_renames:
         raise DgsplitsError(f"--rename names a class that no source has: {examples(sorted(unused_renames))}.")
     return listed
@@ -63,7 +68,7 @@ def check_sources(listed: list[ListedSource], skip_bad: bool) -> list[Source]:
     """The slow half. Every bad file of every source is named at once."""
     sources, complaints = [], []
     for source in listed:
-        rows = inspect_files(source.name, source.listing.rows)
+        rows = inspect_files(source.name, source.listing.rows, source.keep_truncated)
         bad = rows.filter(pl.col("problem").is_not_null()).sort("path")
         complaints += [*source.listing.problems, *bad.select("path", "problem").rows()]
         # A release may be published, so it names files without the builder's folders.
@@ -75,12 +80,20 @@ def check_sources(listed: list[ListedSource], skip_bad: bool) -> list[Source]:
             }
             for row in bad.iter_rows(named=True)
         ]
-        good = assign_ids(rows.filter(pl.col("problem").is_null()))
+        good, whites = scale_deep_images(source.name, rows.filter(pl.col("problem").is_null()), source.scratch)
+        good = assign_ids(good)
+        truncated = good.filter("is_truncated")["id"].to_list()
+        if truncated:
+            logger.warning("%s: kept %s truncated JPEG(s): %s.", source.name, len(truncated), examples(truncated))
         if source.known:
             source.known.warn_about_counts(dict(good["domain"].value_counts().rows()))
         good = good.select("id", "sha256", "label", "domain", "path", "needs_copy")
         duplicates = report_duplicates(source.name, good)
-        sources.append(Source(source.name, source.known, good, skipped, duplicates, source.listing.settings))
+        sources.append(
+            Source(
+                source.name, source.known, good, skipped, duplicates, source.listing.settings | whites, truncated, []
+            )
+        )
     lines = "".join(f"\n  {path}: {why}" for path, why in complaints)
     if complaints and not skip_bad:
         raise DgsplitsError(

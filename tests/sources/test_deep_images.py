@@ -1,0 +1,75 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from dgsplits._utils.files import bytes_digest
+from dgsplits.images import decode
+from dgsplits.sources.deep_images import rescale
+from dgsplits.sources.listing import SourceOptions
+from dgsplits.sources.source import check_sources, list_sources
+from tests.support.data import encoded, make_tree, put
+
+
+def flat(value, dtype):
+    return encoded(Image.fromarray(np.full((8, 8), value, dtype)), "TIFF")
+
+
+def read_with(folder, files):
+    """The source, and the row of each file."""
+    root = make_tree(folder / "data", count=1)
+    for number, data in enumerate(files):
+        put(root / "art" / "red" / f"deep{number}.tif", data)
+    (source,) = check_sources(list_sources(root, SourceOptions(), folder), skip_bad=False)
+    return source, [source.rows.filter(id=f"art/red/deep{n}.tif").row(0, named=True) for n in range(len(files))]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values", "white"),
+    [
+        (np.uint16, [1000, 4000], 4095),
+        (np.uint16, [20000, 65535], 65535),
+        (np.int32, [200, 300], 511),
+        (np.float32, [0.3, 1.0], 1),
+        (np.float32, [0.9, 1.1], 3),
+    ],
+)
+def test_one_white_level_serves_the_whole_dataset(tmp_path, caplog, dtype, values, white):
+    files = [flat(value, dtype) for value in values]
+    source, rows = read_with(tmp_path, files)
+    assert list(source.settings.values()) == [white]
+    assert "black" not in caplog.text
+    for value, original, row in zip(values, files, rows, strict=True):
+        with open(row["path"], "rb") as file:
+            held = file.read()
+        assert decode(held).getpixel((0, 0))[0] == pytest.approx(255 * value / white, abs=0.51)
+        assert row["sha256"] == bytes_digest(held) == bytes_digest(rescale(original, source.settings))
+        # The digest is the cache's key: it changes exactly when the pixels do.
+        assert (held == original) == np.array_equal(decode(held), decode(original))
+
+
+def png_of_16_bit_colour(value):
+    chunks = [
+        b"IHDR" + struct.pack(">IIBBBBB", 1, 1, 16, 2, 0, 0, 0),
+        b"IDAT" + zlib.compress(struct.pack(">BHHH", 0, value, value, value)),
+        b"IEND",
+    ]
+    framed = [struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+@pytest.mark.parametrize(
+    ("files", "outcome"),
+    [
+        ([flat(2000, np.uint16), flat(60000, np.uint16)], "nearly black"),
+        ([png_of_16_bit_colour(2000), png_of_16_bit_colour(60000)], "nearly black"),
+        ([flat(-1000, np.int32), flat(1000, np.int32)], "below zero"),
+    ],
+    ids=["grey", "colour", "negative"],
+)
+def test_nothing_is_blackened_silently(tmp_path, caplog, files, outcome):
+    read_with(tmp_path, files)
+    (warning,) = [message for message in caplog.messages if outcome in message]
+    assert "deep0.tif" in warning and "deep1.tif" not in warning
