@@ -10,15 +10,12 @@ import polars as pl
 
 from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError
-from dgsplits.evaluation.scoring import ClassOrder, join
+from dgsplits.evaluation.predictions import ClassOrder, join
+from dgsplits.evaluation.release_runs import ZERO_SHOT, runs_on
 from dgsplits.release.read import Release
-from dgsplits.runs.folder import find_runs, read_record
-from dgsplits.runs.gather import Run, pick_runs
-from dgsplits.runs.record import RunRecord
 
 logger = logging.getLogger(__name__)
 PredictionSets = PathLike | Sequence[PathLike] | Mapping[str, PathLike]
-ZERO_SHOT = "zero-shot"
 SCORES = (
     "alignment_score",
     "calibrated_score",
@@ -69,28 +66,6 @@ def collect_correctness(
     if not found:
         raise DgsplitsError(f"None of the runs was made on {release.name} ({', '.join(configs)}).")
     return pl.concat([_record(release, *key, parts) for key, parts in found.items()], how="diagonal")
-
-
-def runs_on(release: Release, folders: Sequence[Path]) -> list[Run]:
-    """The runs under `folders` that used this release's images under its kind of protocol."""
-
-    def is_own(record: RunRecord) -> bool:
-        data, configs = record.data, release.manifest.configs
-        return (
-            data.config in configs
-            and data.rows_digest == release.dataset(data.config).rows_digest
-            and record.is_cwdg == (release.kind == "cwdg")
-            and (release.kind != "cwdg" or data.assignment == configs[data.config].assignment_name)
-        )
-
-    # A folder with no finished run is read too, for the error that says why.
-    results = {run: read_record(run) for folder in folders for run in find_runs(folder) or [folder]}
-    own = {folder: result for folder, result in results.items() if is_own(result)}
-    if len(own) < len(results):
-        logger.warning(
-            "Left out %d run(s) that were made on other data or under another protocol.", len(results) - len(own)
-        )
-    return pick_runs(own)
 
 
 def _named(predictions: PredictionSets) -> list[tuple[str | None, Path]]:

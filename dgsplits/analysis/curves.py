@@ -10,7 +10,7 @@ from dgsplits.analysis.correctness import SCORES, PredictionSets, collect_correc
 from dgsplits.analysis.finding import Finding, add_legend, line_style, panels, styled
 from dgsplits.analysis.intervals import wilson
 from dgsplits.errors import DgsplitsError, check_choice
-from dgsplits.evaluation.scoring import ClassOrder
+from dgsplits.evaluation.predictions import ClassOrder
 from dgsplits.release.read import ReleaseLike, as_release
 from dgsplits.splits.rule import SCORE
 

@@ -2,12 +2,12 @@
 
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 import dgsplits
 from dgsplits.cli import options as shared
 
-_HELP = "A run's folder, or a table with id (or sha256) and prediction."
+_HELP = "A run's folder, or a table with id (or path, or sha256) and prediction."
 
 
 def evaluate(
@@ -26,13 +26,18 @@ def evaluate(
     result = dgsplits.evaluate(
         release, predictions, config=config, class_order=class_order, partial=partial, thresholds=thresholds, seed=seed
     )
-    shared.print_json(result) if json else print(format_scores(result))
+    if json:
+        shared.print_json(result)
+    else:
+        print(format_scores(result))
 
 
 def compare(
     release: shared.ReleaseName,
-    a: Annotated[str, Argument(metavar="PREDICTIONS_A", help=_HELP)],
+    a: Annotated[str, Argument(metavar="PREDICTIONS_A", help="A folder of runs, one run, or a table of predictions.")],
     b: Annotated[str, Argument(metavar="PREDICTIONS_B", help="Another, for the same rows.")],
+    method_a: Annotated[str | None, Option(metavar="ROW", help="Which method, if A's folder holds several.")] = None,
+    method_b: Annotated[str | None, Option(metavar="ROW", help="Which method, if B's folder holds several.")] = None,
     config: shared.Config = None,
     class_order: shared.ClassOrder = None,
     partial: shared.Partial = False,
@@ -40,10 +45,22 @@ def compare(
     seed: shared.Seed = 0,
     json: shared.Json = False,
 ) -> None:
-    """Give the paired difference of two sets of predictions."""
+    """Give the difference of two methods, with an interval over seeds and images."""
     from dgsplits.metrics.display import format_comparison
 
     result = dgsplits.compare(
-        release, a, b, config=config, class_order=class_order, partial=partial, thresholds=thresholds, seed=seed
+        release,
+        a,
+        b,
+        method_a=method_a,
+        method_b=method_b,
+        config=config,
+        class_order=class_order,
+        partial=partial,
+        thresholds=thresholds,
+        seed=seed,
     )
-    shared.print_json(result) if json else print(format_comparison(result))
+    if json:
+        shared.print_json(result)
+    else:
+        print(format_comparison(result))

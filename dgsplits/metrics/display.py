@@ -89,12 +89,46 @@ def _cwdg_lines(result: dict[str, Any], parts: list[str]) -> list[str]:
 
 
 def format_comparison(result: dict[str, Any]) -> str:
+    parts = {part: result[part] for part in (*PARTS, "cwdg") if result.get(part)}
+    lines = [_describe_side(result, side) for side in ("a", "b") if result["methods"][side]]
+    scope = "seeds and images" if result["covers_seeds"] else "incomplete"
+    if max(result["seeds"].values()) == 1 and not result["covers_seeds"]:
+        scope = "images only"
+    lines.append(_difference_table("subset", parts, scope))
+    if len(result["domains"]) > 1 and "cwdg" not in result:
+        lines += ["", _difference_table("target, all rows", result["domains"], scope)]
+    if any(entry["small"] for entry in parts.values()):
+        lines.append(f"* Rests on a domain with under {SMALL_CELL} such rows, where the interval is too narrow.")
+    return "\n".join([*lines, _seed_note(result), *_caveats(result)])
+
+
+def _describe_side(result: dict[str, Any], side: str) -> str:
+    seeds = result["seeds"][side]
+    return f"{side.upper()}: {result['methods'][side]}, {seeds} {'seed' if seeds == 1 else 'seeds'}"
+
+
+def _difference_table(title: str, entries: dict[str, Any], scope: str) -> str:
     rows = [
-        [part, entry["rows"], *(percent(entry[key]) for key in ("a", "b", "difference")), _span(entry["interval"])]
-        for part in (*PARTS, "cwdg")
-        if (entry := result.get(part))
+        [
+            name,
+            f"{entry['rows']:,}{'*' if entry['small'] else ''}",
+            *(percent(entry[key]) for key in ("a", "b", "difference")),
+            _span(entry["interval"]),
+        ]
+        for name, entry in entries.items()
     ]
-    return "\n".join([plain_table(["subset", "rows", "A", "B", "A - B", "95% interval"], rows), *_caveats(result)])
+    return plain_table([title, "rows", "A (%)", "B (%)", "A - B", f"95% interval, {scope}"], rows)
+
+
+def _seed_note(result: dict[str, Any]) -> str:
+    if result["covers_seeds"]:
+        return "Where the interval includes 0, these runs do not show that the methods differ."
+    sides = " and ".join(side.upper() for side in result["seeds_left_out"])
+    return (
+        f"With one seed for {sides} on some or all targets, the interval leaves out how much training varies from seed "
+        "to seed, which is often the larger part.\nIt cannot show that one method is better, even where it excludes 0. "
+        "For that, compare folders of runs with three seeds or more."
+    )
 
 
 def _caveats(result: dict[str, Any]) -> list[str]:

@@ -8,50 +8,68 @@ import polars as pl
 from dgsplits._utils.names import match_names
 from dgsplits.errors import DgsplitsError, examples
 
+_HAS_PREDICTION = pl.col("prediction").is_not_null()
+
 
 def name_predictions(
     predictions: pl.Series, classes: Sequence[str], class_order: Sequence[str] | None, are_names: bool = False
 ) -> pl.Series:
     """Each prediction as one of `classes`. `are_names` settles it where numerals could also be indices."""
-    # Spreadsheets, pandas and NumPy write 3 as 3,0 or 3.0 or 3.000e+00.
+    indices = _as_indices(predictions)
+    if class_order is not None:
+        return _by_index(predictions, indices, _spell_order(class_order, classes))
+    named = _by_name(predictions, indices, classes)
+    could_be_indices = not are_names and not indices.has_nulls() and (indices < len(classes)).all()
+    if could_be_indices and (named != pl.Series(list(classes)).gather(indices)).any():
+        raise DgsplitsError(
+            f"The predictions could be class names or indices, which differ here: {examples(classes)}. "
+            "Add --class-order names, --class-order release, or --class-order FILE."
+        )
+    return named
+
+
+def _as_indices(predictions: pl.Series) -> pl.Series:
+    """Null where a prediction is no whole number. Spreadsheets, pandas and NumPy write 3 as 3,0 or 3.0 or 3.000e+00."""
     numbers = predictions.str.replace(",", ".").cast(pl.Float64, strict=False)
     is_index = (numbers.is_between(0, 1e9) & (numbers == numbers.floor())).fill_null(False)
-    indices = numbers.set(~is_index, None).cast(pl.Int64)
-    if class_order is None:
-        names = match_names(predictions.unique(), classes)
-        numerals = dict(zip(predictions.filter(is_index), indices.drop_nulls().cast(pl.String), strict=True))
-        names = {given: name for given, name in numerals.items() if name in classes} | names
-        if unknown := sorted(set(predictions.unique()) - set(names)):
-            if is_index.all():
-                raise DgsplitsError(
-                    f"The predictions are numbers ({examples(unknown, 3)}), and code bases number classes differently. "
-                    "Add --class-order release for sorted order, or --class-order FILE with your class "
-                    "names, one a line."
-                )
-            raise DgsplitsError(
-                f"Unknown class {examples(unknown)} in the predictions. Classes: {examples(classes, 12)}."
-            )
-        named = predictions.replace_strict(names)
-        could_be_indices = not are_names and is_index.all() and (indices < len(classes)).all()
-        if could_be_indices and (named != pl.Series(list(classes)).gather(indices)).any():
-            raise DgsplitsError(
-                f"The predictions could be class names or indices, which differ here: {examples(classes)}. "
-                "Add --class-order names, --class-order release, or --class-order FILE."
-            )
-        return named
-    order = match_names(class_order, classes)
-    if unknown := [name for name in class_order if name not in order]:
+    return numbers.set(~is_index, None).cast(pl.Int64)
+
+
+def _by_name(predictions: pl.Series, indices: pl.Series, classes: Sequence[str]) -> pl.Series:
+    numerals = dict(zip(predictions.filter(indices.is_not_null()), indices.drop_nulls().cast(pl.String), strict=True))
+    names = {given: name for given, name in numerals.items() if name in classes}
+    names |= match_names(predictions.unique(), classes)
+    unknown = sorted(set(predictions.unique()) - set(names))
+    if unknown and not indices.has_nulls():
+        raise DgsplitsError(
+            f"The predictions are numbers ({examples(unknown, 3)}), and code bases number classes differently. "
+            "Add --class-order release for sorted order, or --class-order FILE with your class names, one a line."
+        )
+    if unknown:
+        raise DgsplitsError(f"Unknown class {examples(unknown)} in the predictions. Classes: {examples(classes, 12)}.")
+    return predictions.replace_strict(names)
+
+
+def _spell_order(class_order: Sequence[str], classes: Sequence[str]) -> list[str]:
+    spellings = match_names(class_order, classes)
+    if unknown := [name for name in class_order if name not in spellings]:
         raise DgsplitsError(
             f"--class-order names the unknown class {examples(unknown)}. Classes: {examples(classes, 12)}."
         )
-    uses = Counter(order[name] for name in class_order)
+    order = [spellings[name] for name in class_order]
+    uses = Counter(order)
     if uneven := [f"{name} {uses[name]} times" for name in classes if uses[name] != 1]:
         raise DgsplitsError(f"--class-order must name each of the {len(classes)} classes once: {examples(uneven)}.")
-    if len(odd := predictions.filter(~is_index | (indices >= len(classes))).unique().sort()):
+    return order
+
+
+def _by_index(predictions: pl.Series, indices: pl.Series, order: list[str]) -> pl.Series:
+    odd = predictions.filter(indices.is_null() | (indices >= len(order))).unique().sort()
+    if len(odd):
         raise DgsplitsError(
-            f"With --class-order, predictions are indices from 0 to {len(classes) - 1}, not {examples(odd)}."
+            f"With --class-order, predictions are indices from 0 to {len(order) - 1}, not {examples(odd)}."
         )
-    return pl.Series([order[name] for name in class_order]).gather(indices)
+    return pl.Series(order).gather(indices)
 
 
 def join_predictions(
@@ -61,34 +79,16 @@ def join_predictions(
     key = "id" if "id" in predictions else "sha256"
     if key == "sha256":
         predictions = predictions.with_columns(pl.col(key).str.to_lowercase())
-    else:
-        turned = pl.col(key).str.replace_all("\\", "/", literal=True)
-        predictions = predictions.with_columns(
-            pl.when(pl.col(key).is_in(table[key].implode())).then(key).otherwise(turned)
-        )
-    if len(unknown := predictions.join(table, on=key, how="anti")[key].sort()):
+    unknown = predictions.join(table, on=key, how="anti")[key].sort()
+    if len(unknown):
         raise DgsplitsError(
             f"{len(unknown):,} predictions have an unknown {key}: {examples(unknown, 3)}. The release's look like "
             f"{table[key][0]!r}. Check --config, or join by a sha256 column if your files are named differently."
         )
     _refuse_repeats(table, predictions, key)
     joined = table.join(predictions.select(key, "prediction").unique(), on=key, how="left", maintain_order="left")
-    has_prediction = pl.col("prediction").is_not_null()
-    if cwdg:
-        due = joined.filter(split="test")
-    else:
-        # A digest that two domains share does not, alone, bring the second domain in.
-        is_own = pl.col("domain").n_unique().over(key) == 1
-        covered = (
-            joined.with_columns(own=is_own)
-            .group_by("domain")
-            .agg(covered=(has_prediction & pl.col("own")).any() | has_prediction.all())
-        )
-        domains = (
-            covered.filter("covered")["domain"].to_list() or joined.filter(has_prediction)["domain"].unique().to_list()
-        )
-        due = joined.filter(pl.col("domain").is_in(domains))
-    missing = due.filter(~has_prediction)["id"]
+    due = joined.filter(split="test") if cwdg else _covered_domains(joined, key)
+    missing = due.filter(~_HAS_PREDICTION)["id"]
     if len(missing) == len(due):
         raise DgsplitsError("None of the predictions is for a test row. Check --config.")
     if len(missing) and not partial:
@@ -97,7 +97,17 @@ def join_predictions(
             f"{len(missing):,} of the {len(due):,} {scope} are missing a prediction: {examples(missing, 3)}. "
             "Add them, or score the rest with --partial."
         )
-    return due.filter(has_prediction), len(due)
+    return due.filter(_HAS_PREDICTION), len(due)
+
+
+def _covered_domains(joined: pl.DataFrame, key: str) -> pl.DataFrame:
+    """The rows of the domains that were predicted. A digest that two domains share does not bring the second in."""
+    in_one_domain = pl.col("domain").n_unique().over(key) == 1
+    is_covered = (_HAS_PREDICTION & pl.col("in_one_domain")).any() | _HAS_PREDICTION.all()
+    covered = joined.with_columns(in_one_domain=in_one_domain).filter(is_covered.over("domain"))
+    if covered.is_empty():
+        return joined.filter(_HAS_PREDICTION.any().over("domain"))
+    return covered.drop("in_one_domain")
 
 
 def _refuse_repeats(table: pl.DataFrame, predictions: pl.DataFrame, key: str) -> None:
@@ -109,9 +119,8 @@ def _refuse_repeats(table: pl.DataFrame, predictions: pl.DataFrame, key: str) ->
     )
     if repeats.is_empty():
         return
-    repeats = repeats.join(table.group_by(key).len(), on=key).filter(
-        (pl.col("times") > pl.col("len")) | (pl.col("answers") > 1)
-    )
+    is_at_fault = (pl.col("times") > pl.col("len")) | (pl.col("answers") > 1)
+    repeats = repeats.join(table.group_by(key).len(), on=key).filter(is_at_fault)
     if len(repeats):
         raise DgsplitsError(
             f"The predictions have a repeated {key}: {examples(repeats[key].sort(), 3)}. Keep one row for each."

@@ -1,0 +1,55 @@
+"""The runs, among those in some folders, that were made on a release's images."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from dgsplits.release.read import Release
+from dgsplits.runs.folder import find_runs, read_record
+from dgsplits.runs.gather import Run, pick_runs, read_records
+from dgsplits.runs.record import RunRecord
+
+logger = logging.getLogger(__name__)
+ZERO_SHOT = "zero-shot"
+
+
+def runs_on(release: Release, folders: Sequence[Path]) -> list[Run]:
+    """The runs under `folders` that used this release's images under its kind of protocol.
+
+    A run is named plain "zero-shot" only if it is the release's own classifier.
+    """
+    records = {}
+    for folder in folders:
+        if not find_runs(folder):
+            read_record(folder)  # for the error that says why
+        records |= read_records(folder)
+    own = {folder: record for folder, record in records.items() if _is_made_on(release, record)}
+    if len(own) < len(records):
+        left_out = len(records) - len(own)
+        logger.warning("Left out %d run(s) that were made on other data or under another protocol.", left_out)
+    return [_named_apart(release, run) for run in pick_runs(own)]
+
+
+def _is_made_on(release: Release, record: RunRecord) -> bool:
+    config = release.manifest.configs.get(record.data.config)
+    if config is None or record.data.rows_digest != release.dataset(record.data.config).rows_digest:
+        return False
+    if release.kind == "cwdg":
+        return record.is_cwdg and record.data.assignment == config.assignment_name
+    return not record.is_cwdg
+
+
+def _named_apart(release: Release, run: Run) -> Run:
+    model = release.manifest.model
+    if run.row != ZERO_SHOT or model is None:
+        return run
+    record = run.record
+    differences = []
+    if record.model.weights_digest != model.weights_digest:
+        differences.append(f"backbone={record.settings.backbone}")
+    if record.settings.prompt != release.manifest.prompt:
+        differences.append(f"prompt={record.settings.prompt}")
+    if record.format_version > 1 and record.data.wording != release.dataset(run.config).wording:
+        differences.append("other wording")
+    return replace(run, row=f"{ZERO_SHOT} ({', '.join(differences)})") if differences else run
