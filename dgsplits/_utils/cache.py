@@ -48,7 +48,8 @@ class Cache:
                 database.execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB, crc INT)")
                 return action(database)
         except sqlite3.DatabaseError as error:
-            if not (may_reset and getattr(error, "sqlite_errorname", "SQLITE_CORRUPT").startswith(_DAMAGE)):
+            is_damaged = getattr(error, "sqlite_errorname", "SQLITE_CORRUPT").startswith(_DAMAGE)
+            if not (may_reset and is_damaged):
                 raise DgsplitsError(
                     f"Cannot use the cache file {self.path}: {error}. Free some space, or set DGSPLITS_CACHE."
                 ) from error

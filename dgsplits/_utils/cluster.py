@@ -33,7 +33,8 @@ def ray_cluster(address: str) -> Iterator[Cluster]:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
         if not nodes:
             raise DgsplitsError(f"The Ray cluster at {address} has no node with a CPU to offer.")
-        if gpu_nodes := [node for node in nodes if node.get("GPU")]:
+        gpu_nodes = [node for node in nodes if node.get("GPU")]
+        if gpu_nodes:
             cores = min(node["CPU"] // node["GPU"] for node in gpu_nodes)
             yield Cluster(ray, {"num_gpus": 1, "num_cpus": cores}, int(sum(node["GPU"] for node in gpu_nodes)))
         else:

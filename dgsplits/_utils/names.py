@@ -11,25 +11,29 @@ CONFIG_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}"
 
 def name_key(name: str) -> str:
     """Blind to case and to separators between words. `-15` and `1-5` stay apart from `15`."""
-    spaced = re.sub(r"(?<=[^\s_-])[\s_-]+(?=[^\s_-])", " ", unicodedata.normalize("NFC", name).casefold().strip())
+    folded = unicodedata.normalize("NFC", name).casefold().strip()
+    spaced = re.sub(r"(?<=[^\s_-])[\s_-]+(?=[^\s_-])", " ", folded)
     return re.sub(r"(?<!\d) | (?!\d)", "", spaced)
 
 
 def match_names(given: Iterable[str], known: Iterable[str]) -> dict[str, str]:
     """Each given name that is a known one, however it is spelt."""
     exact = set(known)
-    by_key = {name_key(name): name for name in exact}
-    return {
-        name: name if name in exact else by_key[name_key(name)]
-        for name in given
-        if name in exact or name_key(name) in by_key
-    }
+    by_key = {name_key(name): name for name in sorted(exact)}
+    matched = {}
+    for name in given:
+        if name in exact:
+            matched[name] = name
+        elif name_key(name) in by_key:
+            matched[name] = by_key[name_key(name)]
+    return matched
 
 
 def spell(what: str, given: str, known: Iterable[str]) -> str:
     """`given` as it is spelt among the known names."""
     names = sorted(set(known))
-    if not (matched := match_names([given], names)):
+    matched = match_names([given], names)
+    if not matched:
         raise unknown_choice(what, given, names)
     return matched[given]
 

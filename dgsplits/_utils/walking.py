@@ -39,7 +39,8 @@ def _walk(folder: str, prefix: str, ancestors: set[str]) -> Iterator[str]:
             if not os.path.splitext(entry.name)[1]:
                 raise DgsplitsError(f"{entry.path} is a link to nothing; it may be a lost folder. Mend or remove it.")
         elif entry.is_dir():
-            if (real := os.path.realpath(entry.path)) not in ancestors:
+            real = os.path.realpath(entry.path)
+            if real not in ancestors:
                 yield from _walk(entry.path, f"{prefix}{entry.name}/", ancestors | {real})
             continue
         yield prefix + entry.name

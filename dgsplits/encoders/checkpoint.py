@@ -41,7 +41,7 @@ def find_checkpoint(name: str, pretrained: bool, revision: str | None = None) ->
     revision = folder.name if on_hub else None
     kind, config = _read_kind(folder)
     weights = _weights_in(folder, kind) if pretrained else []
-    if pretrained and on_hub and (not weights or len(weights) > 1):
+    if pretrained and on_hub and len(weights) != 1:
         for pattern in _WEIGHTS[kind]:  # one format only: repositories often hold several copies
             if any(_download(name, revision, [pattern]).glob(pattern)):
                 break
@@ -62,7 +62,11 @@ def _download(name: str, revision: str | None, patterns: list[str]) -> Path:
 
 
 def _weights_in(folder: Path, kind: str) -> list[Path]:
-    return next((found for pattern in _WEIGHTS[kind] if (found := sorted(folder.glob(pattern)))), [])
+    for pattern in _WEIGHTS[kind]:
+        found = sorted(folder.glob(pattern))
+        if found:
+            return found
+    return []
 
 
 def _read_kind(folder: Path) -> tuple[str, dict[str, Any]]:
@@ -71,4 +75,6 @@ def _read_kind(folder: Path) -> tuple[str, dict[str, Any]]:
     if not (folder / "config.json").is_file():
         raise DgsplitsError("it has neither config.json nor open_clip_config.json")
     config = read_json(folder / "config.json")
-    return ("timm" if "architecture" in config and "model_type" not in config else "transformers"), config
+    if "architecture" in config and "model_type" not in config:
+        return "timm", config
+    return "transformers", config

@@ -17,6 +17,8 @@ _ZERO = 128
 # Without VNNI instructions, pairs of products are summed in 16 bits, which larger weights would overflow.
 _WEIGHT_LEVELS = 63
 _ROTATED_CHANNELS = 32
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 
 
 class OneDnnLinear(TorchFunctionMode):
@@ -63,9 +65,8 @@ class Int8Linear(OneDnnLinear):
 def _keep_freed_memory() -> None:
     """glibc hands each layer's temporaries back to the system, and faulting them in again takes a fifth of the time."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**29)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**29)
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**25)
 
 
 class _PackedWeight:

@@ -32,20 +32,27 @@ def check_precision(precision: str) -> None:
         raise DgsplitsError(f"--precision {precision} needs a CUDA device. On a CPU, use bf16 or int8.")
 
 
+def _cpu_batch_size(model: Model) -> int:
+    parameter_count = sum(parameter.numel() for parameter in model.tower.parameters())
+    fitting = _CPU_BATCH_PARAMETERS // max(parameter_count, 1)
+    return min(128, max(2, fitting))
+
+
 class Engine:
     """In reduced precision on CUDA, JPEG decoding and resizing move to the device as well (`on_device`)."""
 
     def __init__(
         self, model: Model, precision: str = "fp32", compile: bool = False, on_device: bool | None = None
     ) -> None:
-        self.model, self.precision, self.compiled = model, precision, compile
+        self.model = model
+        self.precision = precision
+        self.compiled = compile
         self.device = torch.device("cpu") if precision == "int8" else default_device()
         is_cuda = self.device.type == "cuda"
         if on_device is None:
             on_device = is_cuda and precision != "fp32" and CAN_DECODE
         self.preprocessor = DevicePreprocessor(model, self.device) if on_device and model.geometry else None
-        size = sum(parameter.numel() for parameter in model.tower.parameters())
-        self.batch_size = _CUDA_BATCH if is_cuda else min(128, max(2, _CPU_BATCH_PARAMETERS // max(size, 1)))
+        self.batch_size = _CUDA_BATCH if is_cuda else _cpu_batch_size(model)
         self._linear = Int8Linear() if precision == "int8" else OneDnnLinear()
         self._tower: Callable[[Tensor], Tensor] = torch.compile(model.tower) if compile else model.tower
 

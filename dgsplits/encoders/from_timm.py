@@ -9,8 +9,7 @@ from dgsplits.encoders.model import Model, Tower
 
 
 def load_timm(checkpoint: Checkpoint, image_size: int | None) -> Model:
-    location, pretrained = f"local-dir:{checkpoint.folder}", bool(checkpoint.weights)
-    network = timm.create_model(location, pretrained=pretrained, num_classes=0)
+    network = timm.create_model(f"local-dir:{checkpoint.folder}", pretrained=bool(checkpoint.weights), num_classes=0)
     if image_size and hasattr(network, "set_input_size"):
         network.set_input_size(img_size=(image_size, image_size))  # type: ignore[operator]
     settings = timm.data.resolve_model_data_config(network)

@@ -40,7 +40,8 @@ def load_transformers(checkpoint: Checkpoint) -> Model:
         tower = TransformersTower(network.vision_model, getattr(network, "visual_projection", None))
         text = _text_tower(network, checkpoint)
     elif network.main_input_name == "pixel_values":
-        tower, text = TransformersTower(network, None), None
+        tower = TransformersTower(network, None)
+        text = None
     else:
         raise DgsplitsError(f"a {network.config.model_type!r} model is neither CLIP, SigLIP nor a vision model")
 
@@ -79,38 +80,57 @@ def _load_network(checkpoint: Checkpoint) -> Any:
 
 
 def _text_tower(network: Any, checkpoint: Checkpoint) -> TextTower:
+    is_siglip = network.config.model_type == "siglip"
+
     def encode(texts: Sequence[str]) -> Tensor:
-        unusable = DgsplitsError(f"--model {checkpoint.name} has no usable tokenizer. Save one beside its weights.")
-        try:
-            with _quiet():
-                tokenizer = AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=False)
-        except (OSError, ValueError, TypeError, RuntimeError) as error:
-            raise unusable from error
-        if len(tokenizer) <= len(tokenizer.all_special_ids):  # what transformers builds for CLIP from no files
-            raise unusable
-        # SigLIP pools the last position, so anything but full-length padding changes its embeddings.
-        length = network.config.text_config.max_position_embeddings
-        tokens = tokenizer(list(texts), padding="max_length", max_length=length, truncation=True, return_tensors="pt")
-        mask = tokens.get("attention_mask") if network.config.model_type == "clip" else None
+        tokenizer = _load_tokenizer(checkpoint)
+        # Both SigLIPs learnt from lower-case text. The first one's tokenizer sees to that; Gemma's, which the
+        # checkpoints of SigLIP 2 name under the same model type, does not.
+        if is_siglip:
+            texts = [text.lower() for text in texts]
+        # SigLIP pools the last position, so anything but full-length padding on the right changes its embeddings.
+        tokens = tokenizer(
+            list(texts),
+            padding="max_length",
+            padding_side="right",
+            max_length=network.config.text_config.max_position_embeddings,
+            truncation=True,
+            return_tensors="pt",
+        )
+        mask = None if is_siglip else tokens.get("attention_mask")
         return network.get_text_features(input_ids=tokens["input_ids"], attention_mask=mask).pooler_output
 
     return TextTower(encode, network.logit_scale.exp().item())
 
 
+def _load_tokenizer(checkpoint: Checkpoint) -> Any:
+    unusable = DgsplitsError(f"--model {checkpoint.name} has no usable tokenizer. Save one beside its weights.")
+    try:
+        with _quiet():
+            tokenizer = AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise unusable from error
+    if len(tokenizer) <= len(tokenizer.all_special_ids):  # what transformers builds for CLIP from no files
+        raise unusable
+    return tokenizer
+
+
 def _geometry(settings: dict[str, Any]) -> Geometry | None:
-    size, crop = settings.get("size", {}), settings.get("crop_size") if settings.get("do_center_crop") else None
     interpolation = {2: "bilinear", 3: "bicubic"}.get(settings.get("resample", -1))
     is_standard = all(settings.get(step) for step in ("do_resize", "do_rescale", "do_normalize"))
     if not (interpolation and is_standard) or "crop_pct" in settings:
         return None
+    size = settings.get("size", {})
     resize = (size["height"], size["width"]) if "height" in size else size.get("shortest_edge")
+    crop = settings.get("crop_size") if settings.get("do_center_crop") else None
     final = (crop["height"], crop["width"]) if crop else resize
     return Geometry(resize, final, interpolation, rounds_crop=False) if isinstance(final, tuple) else None
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    verbosity, bars = transformers_logging.get_verbosity(), transformers_logging.is_progress_bar_enabled()
+    verbosity = transformers_logging.get_verbosity()
+    bars = transformers_logging.is_progress_bar_enabled()
     transformers_logging.set_verbosity_error()
     transformers_logging.disable_progress_bar()
     try:

@@ -49,7 +49,8 @@ class TextReader:
 
     def read(self, image: Image.Image) -> str:
         """One line for each piece of text."""
-        lines = self._lines(image, min(max(_SETTINGS["least_side"], *image.size), _SETTINGS["most_side"]))
+        long_side = min(max(_SETTINGS["least_side"], *image.size), _SETTINGS["most_side"])
+        lines = self._lines(image, long_side)
         step = image.height / (_SETTINGS["strips"] + 1)
         for number in range(_SETTINGS["strips"] if step >= 1 else 0):
             strip = image.crop((0, round(number * step), image.width, round((number + 2) * step)))
@@ -58,7 +59,8 @@ class TextReader:
 
     def _lines(self, image: Image.Image, long_side: int) -> list[str]:
         width, height = (max(1, round(length * long_side / max(image.size))) for length in image.size)
-        pixels, margin = np.asarray(image.resize((width, height), Image.Resampling.BICUBIC)), _SETTINGS["margin"]
+        pixels = np.asarray(image.resize((width, height), Image.Resampling.BICUBIC))
+        margin = _SETTINGS["margin"]
         framed = np.pad(pixels[..., ::-1], ((margin, margin), (margin, margin), (0, 0)), mode="edge")
         return list(getattr(self.engine(framed), "txts", None) or ())
 
@@ -67,9 +69,14 @@ class TextReader:
         absent = [digest for digest in dict.fromkeys(digests) if digest not in texts]
 
         def read_some(some: Sequence[str]) -> dict[str, str]:
-            found = {digest: (bytes_digest(data := read(digest)), self.read(decode(data))) for digest in some}
-            self.cache.put({real: text.encode() for real, text in found.values()})
-            return {digest: text for digest, (_, text) in found.items()}
+            found = {}
+            entries = {}
+            for digest in some:
+                data = read(digest)
+                found[digest] = self.read(decode(data))
+                entries[bytes_digest(data)] = found[digest].encode()  # under the digest of what was really read
+            self.cache.put(entries)
+            return found
 
         with progress(label, len(absent)) as bar:
             for found in map_ahead(read_some, chunks(absent, 4)):

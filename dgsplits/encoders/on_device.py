@@ -1,5 +1,6 @@
 """Decoding, resizing and copying on the device that runs the model."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -43,24 +44,27 @@ class DevicePreprocessor:
 
     def __init__(self, model: Model, device: torch.device) -> None:
         assert model.geometry
-        self.model, self.geometry, self.device = model, model.geometry, device
-        self.mean, self.std = (
-            255 * torch.tensor(values, device=device).view(3, 1, 1) for values in (model.mean, model.std)
-        )
+        self.model = model
+        self.geometry = model.geometry
+        self.device = device
+        self.mean = 255 * torch.tensor(model.mean, device=device).view(3, 1, 1)
+        self.std = 255 * torch.tensor(model.std, device=device).view(3, 1, 1)
 
     def on_host(self, files: Iterable[bytes]) -> list[Tensor]:
         """For each file, its bytes (one axis) or its finished pixels (three)."""
-        return [
-            torch.frombuffer(bytearray(data), dtype=torch.uint8)
-            if 0 < plain_jpeg_pixels(data) <= _MAX_DEVICE_PIXELS
-            else self.model.preprocess(decode(data))
-            for data in files
-        ]
+        items = []
+        for data in files:
+            if 0 < plain_jpeg_pixels(data) <= _MAX_DEVICE_PIXELS:
+                items.append(torch.frombuffer(bytearray(data), dtype=torch.uint8))
+            else:
+                items.append(self.model.preprocess(decode(data)))
+        return items
 
     def on_device(self, items: list[Tensor], upload: Uploader) -> Tensor:
         batch = torch.empty(len(items), 3, *self.geometry.crop, device=self.device)
         jpegs = [place for place, item in enumerate(items) if item.dim() == 1]
-        if finished := [place for place, item in enumerate(items) if item.dim() == 3]:
+        finished = [place for place, item in enumerate(items) if item.dim() == 3]
+        if finished:
             batch[finished] = upload(upload.pin(torch.stack([items[place] for place in finished])))
         by_size: dict[Any, dict[int, Tensor]] = defaultdict(dict)
         for place, image in zip(jpegs, self._decode([items[place] for place in jpegs]), strict=True):
@@ -81,9 +85,9 @@ class DevicePreprocessor:
         if isinstance(size, int):
             size = (size, int(size * width / height)) if height <= width else (int(size * height / width), size)
         images = interpolate(images.float(), size, mode=self.geometry.interpolation, antialias=True)
-        top, left = (
-            round((full - kept) / 2) if self.geometry.rounds_crop else (full - kept) // 2
-            for full, kept in zip(size, self.geometry.crop, strict=True)
-        )
-        images = images[..., top : top + self.geometry.crop[0], left : left + self.geometry.crop[1]]
+        crop_height, crop_width = self.geometry.crop
+        whole_number = round if self.geometry.rounds_crop else math.floor
+        top = whole_number((size[0] - crop_height) / 2)
+        left = whole_number((size[1] - crop_width) / 2)
+        images = images[..., top : top + crop_height, left : left + crop_width]
         return (images.round().clamp(0, 255) - self.mean) / self.std

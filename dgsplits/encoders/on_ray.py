@@ -36,11 +36,13 @@ class _Encoder:
 
         def read(digest: str) -> bytes:
             with open(paths[digest], "rb") as file:
-                if bytes_digest(data := file.read()) != digest:
-                    raise DgsplitsError(f"{paths[digest]} has other content there")
+                data = file.read()
+            if bytes_digest(data) != digest:
+                raise DgsplitsError(f"{paths[digest]} has other content there")
             return data
 
-        vectors, fault = np.zeros((len(paths), 1), np.float32), self.fault
+        vectors = np.zeros((len(paths), 1), np.float32)
+        fault = self.fault
         try:
             if not fault:
                 vectors = np.concatenate(list(self.engine.encode(chunks(list(paths), self.engine.batch_size), read)))
@@ -50,7 +52,8 @@ class _Encoder:
 
 
 def encode_on_ray(address: str, embedder: Embedder, paths: Mapping[str, str]) -> None:
-    engine, missing = embedder.engine, embedder.missing(list(paths))
+    engine = embedder.engine
+    missing = embedder.missing(list(paths))
     with ray_cluster(address) as cluster:
         if not missing:
             return

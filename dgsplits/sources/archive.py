@@ -31,9 +31,13 @@ def unpack(archive: Path, destination: Path) -> None:
 
 def _unpack_zip(archive: Path, destination: Path) -> None:
     with zipfile.ZipFile(archive) as bundle:
-        members = [member for member in bundle.infolist() if not member.is_dir()]
+        members = bundle.infolist()
         _check_room(archive, destination, sum(member.file_size for member in members))
         for member in members:
+            if member.is_dir():
+                if member.filename != "/":
+                    _target(archive, destination, _zip_name(member)).mkdir(parents=True, exist_ok=True)
+                continue
             with bundle.open(member) as content:
                 _write(content, _target(archive, destination, _zip_name(member)))
 
@@ -56,7 +60,11 @@ def _unpack_tar(archive: Path, destination: Path) -> None:
                 links.append((target, posixpath.join(posixpath.dirname(member.name), member.linkname)))
             elif member.islnk():
                 links.append((target, member.linkname))
-            elif member.isfile() and (content := bundle.extractfile(member)):
+            elif member.isdir():  # an empty one may be a domain that was lost
+                target.mkdir(parents=True, exist_ok=True)
+            elif member.isfile():
+                content = bundle.extractfile(member)
+                assert content
                 _check_room(archive, destination, member.size)
                 _write(content, target)
         # tarfile takes a file that was cut between two members for a whole one.
@@ -65,7 +73,8 @@ def _unpack_tar(archive: Path, destination: Path) -> None:
         if bundle.fileobj.read(512) != bytes(512):
             raise tarfile.ReadError("it ends early")
     # Links come last, so that nothing is ever written through one.
-    for link, origin in [(link, _target(archive, destination, name)) for link, name in links]:
+    for link, name in links:
+        origin = _target(archive, destination, name)
         if not link.parent.resolve().is_relative_to(destination.resolve()):
             raise DgsplitsError(f"{archive} holds a link that leads outside its folder: {link.name!r}.")
         link.parent.mkdir(parents=True, exist_ok=True)
@@ -80,7 +89,8 @@ def _target(archive: Path, destination: Path, name: str) -> Path:
 
 
 def _check_room(archive: Path, destination: Path, size: int) -> None:
-    if size > (free := shutil.disk_usage(destination).free):
+    free = shutil.disk_usage(destination).free
+    if size > free:
         raise DgsplitsError(
             f"{archive} unpacks to {size:,} bytes or more, and {free:,} are free. Set DGSPLITS_CACHE to a larger disk."
         )

@@ -1,6 +1,7 @@
 """The demo's dataset: four shapes in four styles, with a few faults planted."""
 
 import math
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,16 +18,13 @@ _SIDE = 224
 
 def draw_dataset(root: Path) -> None:
     generator = np.random.default_rng(0)
-    for name in (
-        f"{style}/{label}/{number}.png" for style in STYLES for label in CLASSES for number in range(PER_CELL)
-    ):
-        style, label, _ = name.split("/")
+    for style, label, number in product(STYLES, CLASSES, range(PER_CELL)):
+        name = f"{style}/{label}/{number}.png"
         image = _paint(_outline(WRONG_LABELS.get(name, label), generator), style, generator)
         if name in WRITTEN_LABELS:
             font = ImageFont.load_default(30)
-            ImageDraw.Draw(image).text(
-                (_SIDE / 2, 200), label, "black", font, "mm", stroke_width=3, stroke_fill="white"
-            )
+            pen = ImageDraw.Draw(image)
+            pen.text((_SIDE / 2, 200), label, "black", font, "mm", stroke_width=3, stroke_fill="white")
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         image.save(root / name)
 
@@ -65,8 +63,7 @@ def _paint(points: np.ndarray, style: str, generator: np.random.Generator) -> Im
         pen.polygon(corners(), colour(0, 190))
     if style == "mosaic":
         tiles = int(generator.integers(10, 22))
-        coarse = np.asarray(image.resize((tiles, tiles), Image.Resampling.BOX)) + generator.normal(
-            0, 18, (tiles, tiles, 3)
-        )
+        coarse = np.asarray(image.resize((tiles, tiles), Image.Resampling.BOX))
+        coarse = coarse + generator.normal(0, 18, coarse.shape)
         image = Image.fromarray(coarse.clip(0, 255).astype(np.uint8)).resize(image.size, Image.Resampling.NEAREST)
     return image

@@ -46,6 +46,8 @@ def _split_name(source: str) -> tuple[str | None, str]:
 
 def list_source(name: str | None, where: Any, options: SourceOptions, scratch: Path) -> tuple[str, Listing]:
     """The listing, with the name to use if the user gave none and the dataset is not a known one."""
+    if isinstance(where, Listing):
+        return "dataset", where
     work = Path(tempfile.mkdtemp(dir=scratch))
     text = fspath(where) if isinstance(where, str | PathLike) else None
     if text is None or text.startswith("hf:"):

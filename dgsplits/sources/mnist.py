@@ -41,7 +41,8 @@ def find_mnist(root: Path, files: list[str]) -> Digits | None:
 
 def generate(name: str, digits: Digits, seed: int, scratch: Path) -> Listing:
     """Shuffle the digits and deal them out to the domains, as DomainBed does."""
-    domains, rows = list(known_datasets()[name].domains), []
+    domains = list(known_datasets()[name].domains)
+    rows = []
     with progress(f"Generating {name}", len(digits)) as bar:
         for place, index in enumerate(shuffled(digits, "mnist", seed)):
             domain = domains[place % len(domains)]

@@ -87,7 +87,7 @@ def check_sources(listed: list[ListedSource], skip_bad: bool) -> list[Source]:
             logger.warning("%s: kept %s truncated JPEG(s): %s.", source.name, len(truncated), examples(truncated))
         if source.known:
             source.known.warn_about_counts(dict(good["domain"].value_counts().rows()))
-        good = good.select("id", "sha256", "label", "domain", "path", "needs_copy")
+        good = good.select("id", "sha256", "label", "domain", "path", "needs_copy", "^subset$")
         duplicates = report_duplicates(source.name, good)
         sources.append(
             Source(

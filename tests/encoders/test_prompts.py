@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from dgsplits.encoders.load import load_model
+from dgsplits.encoders.prompts import DEFAULT_PROMPT, class_embeddings
+from dgsplits.encoders.wording import complete_wording, warn_about_meaningless_words
+from tests.support.models import save_transformers
+
+
+def test_siglip_2_reads_lower_case_text(tmp_path):
+    folder = save_transformers(tmp_path, "siglip")
+    vocabulary = ["<pad>", "<eos>", "<bos>", "<unk>", "<mask>", "▁", *"tvTV"]
+    gemma = transformers.GemmaTokenizer(vocab={token: index for index, token in enumerate(vocabulary)}, merges=[])
+    gemma.save_pretrained(folder)
+    assert gemma("TV")["input_ids"] != gemma("tv")["input_ids"]
+    tokens = gemma(["tv"], padding="max_length", padding_side="right", max_length=12, return_tensors="pt")
+    with torch.no_grad():
+        expected = transformers.AutoModel.from_pretrained(folder).get_text_features(tokens["input_ids"]).pooler_output
+        torch.testing.assert_close(load_model(folder).text.encode(["TV"]), expected)
+
+
+def test_clip_is_given_the_text_as_written(tmp_path):
+    model = load_model(save_transformers(tmp_path, "clip"))  # its vocabulary has "cat" but not "Cat"
+    assert not np.allclose(*class_embeddings(model, ["Cat", "cat"], [DEFAULT_PROMPT], {}))
+
+
+def test_wordnet_ids_become_words_that_differ():
+    classes = ["n01440764", "n01443537", "n02012849", "n03126707", "n00000000", "dog"]
+    words = complete_wording(classes, {"n01443537": "carp"})
+    assert (words["n01440764"], words["n01443537"]) == ("tench", "carp")
+    assert "bird" in words["n02012849"] and "lifts" in words["n03126707"]
+    assert set(words) == set(classes[:4])
+
+
+@pytest.mark.parametrize(
+    ("texts", "named"),
+    [
+        (["n00000000", "class 3", "c12", "17", "dog"], "'n00000000', 'class 3', 'c12', '17' are"),
+        (["001.Black footed Albatross", "TV", "猫", "t-shirt"], None),
+        (["0", "1", "A"], None),
+    ],
+)
+def test_codes_are_named(caplog, texts, named):
+    warn_about_meaningless_words({text: text for text in texts})
+    assert named in caplog.text if named else not caplog.text
+
+
+def test_classes_that_the_model_cannot_tell_apart_are_named(tiny_siglip, caplog):
+    model = load_model(tiny_siglip)
+    class_embeddings(model, ["cat", "dog"], [DEFAULT_PROMPT], {})
+    assert not caplog.text
+    class_embeddings(model, ["cat", "okapi", "tapir"], [DEFAULT_PROMPT], {})  # two words that it does not know
+    assert "apart: 'okapi = tapir'." in caplog.text
+    class_embeddings(model, ["cat", "dog"], ["the " * 20 + "{}"], {})  # the name is cut off
+    assert "'cat = dog'" in caplog.text
