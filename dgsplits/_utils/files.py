@@ -14,7 +14,7 @@ from typing import Any
 import platformdirs
 from filelock import FileLock, Timeout
 
-from dgsplits.errors import DgsplitsError
+from dgsplits.errors import DgsplitsError, first_line
 
 PathLike = str | os.PathLike[str]
 
@@ -45,13 +45,26 @@ def json_digest(value: Any) -> str:
 
 
 @contextmanager
+def writing(path: Path, *kinds: type[Exception]) -> Iterator[None]:
+    """Name `path` in a failure to write it. `kinds` are what a library raises in place of an OSError."""
+    try:
+        yield
+    except (OSError, *kinds) as error:
+        reason = getattr(error, "strerror", None) or first_line(error)
+        raise DgsplitsError(
+            f"Cannot write {path}: {reason}. If the disk is full, free some space and run the same command again."
+        ) from error
+
+
+@contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a name to write to. It becomes `path` only if the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
-        yield partial
-        os.replace(partial, path)
+        with writing(path):
+            yield partial
+            os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 

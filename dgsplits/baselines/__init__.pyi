@@ -4,7 +4,7 @@ from .methods.averaging.beta import BetaAverage
 from .methods.averaging.mpa import Mpa
 from .methods.averaging.swad import Swad
 from .methods.averaging.wise_ft import WiseFt
-from .methods.base import Batch, Context, Objective, Options, Schedule
+from .methods.base import Batch, Context, Need, Objective, Options, Schedule
 from .methods.registry import list_methods, register
 from .modeling.predictor import load_run
 from .sweeps.execute import sweep
@@ -18,6 +18,7 @@ __all__ = [
     "BetaAverage",
     "Context",
     "Mpa",
+    "Need",
     "Objective",
     "Options",
     "Schedule",

@@ -16,10 +16,9 @@ Plugins = Annotated[list[str] | None, Option("--plugin", metavar="FILE.py", help
 
 
 def _load(plugins: list[str] | None) -> None:
-    from dgsplits.baselines.methods.registry import load_plugin
+    from dgsplits.baselines.methods.registry import load_plugins
 
-    for plugin in plugins or []:
-        load_plugin(plugin)
+    load_plugins(plugins or [])
 
 
 @app.command("list")
@@ -43,7 +42,7 @@ def train(
     method: Annotated[str, Option(metavar="M", help="A name from `baselines list`, or several joined by +.")],
     out: shared.Out,
     config: shared.Config = None,
-    target: Annotated[str | None, Option(metavar="DOMAIN", help="The domain to hold out.")] = None,
+    target: Annotated[list[str] | None, Option(metavar="DOMAIN", help="The domain to hold out. Repeatable.")] = None,
     backbone: Annotated[str | None, Option(metavar="B", help="Default: the model that scored the release.")] = None,
     recipe: Annotated[
         str | None, Option(metavar="ipoop|cwdg|domainbed", help="Default: by the kind of release.")
@@ -65,15 +64,28 @@ def train(
     from dgsplits.metrics.display import format_scores
 
     _load(plugin)
-    flags = {"target": target, "backbone": backbone, "recipe": recipe, "steps": steps, "batch_size": batch_size}
-    flags |= {"image_size": image_size, "eval_every": eval_every, "seed": seed, "init": init, "frozen": frozen or None}
-    given, settings = {key: value for key, value in flags.items() if value is not None}, shared.pairs("--set", set)
+    flags = {
+        "target": target[0] if target and len(target) == 1 else target or None,
+        "backbone": backbone,
+        "recipe": recipe,
+        "steps": steps,
+        "batch_size": batch_size,
+        "image_size": image_size,
+        "eval_every": eval_every,
+        "seed": seed,
+        "init": init,
+        "frozen": frozen or None,
+    }
+    given = {key: value for key, value in flags.items() if value is not None}
+    settings = shared.pairs("--set", set)
     if twice := given.keys() & settings.keys():
         raise DgsplitsError(f"{twice.pop()} is given both by its flag and by --set. Keep one.")
     result = dgsplits.baselines.train(release, method, out, config=config, images=images, settings=settings | given)
-    if processes.rank() == 0:
-        title = f"{result['method']}: step {result['selected_step']}, selection by {result['selection']}, in {out}"
-        shared.print_json(result) if json else print(f"{title}\n{format_scores(result)}")
+    if processes.rank() == 0 and json:
+        shared.print_json(result)
+    elif processes.rank() == 0:
+        print(f"{result['method']}: step {result['selected_step']}, selection by {result['selection']}, in {out}")
+        print(format_scores(result))
     processes.leave()
 
 

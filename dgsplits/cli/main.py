@@ -12,12 +12,9 @@ from dgsplits.cli.options import group
 from dgsplits.errors import DgsplitsError
 
 app = group("IP/OOP and class-wise splits, metrics and baselines for domain generalization.")
-for command in (
-    *(make.demo, make.build, make.resplit, make.cwdg),
-    *(publish.verify, publish.diff, publish.push, publish.push_metric),
-    *(score.evaluate, score.compare),
-    *(analyze.similarity, analyze.index, analyze.shift, analyze.report),
-):
+_SCORING = (score.evaluate, score.compare)
+_ANALYSES = (analyze.similarity, analyze.index, analyze.shift, analyze.report)
+for command in (*make.COMMANDS, *publish.COMMANDS, *_SCORING, *_ANALYSES):
     app.command()(command)
 app.add_typer(baselines.app, name="baselines")
 app.add_typer(analyze.app, name="analyze")
@@ -41,12 +38,15 @@ def _root(
 
 class _StandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr)
 
 
 def main(arguments: list[str] | None = None) -> None:
     logger = logging.getLogger("dgsplits")
-    handler, level, propagate = _StandardError(), logger.level, logger.propagate
+    handler = _StandardError()
+    level = logger.level
+    propagate = logger.propagate
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False  # some libraries give the root logger a handler, which would repeat each line

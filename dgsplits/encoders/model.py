@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+_RESNET_STAGES = ("maxpool", "layer1", "layer2", "layer3", "layer4")
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Tap:
     """A layer whose output can be read with a forward hook."""
 
     module: nn.Module
-    channel_axis: int
+    channel_axis: int  # of a feature map; a sequence of tokens always has its channels last
 
 
 class Tower(nn.Module):
@@ -32,42 +33,74 @@ class Tower(nn.Module):
         return self.network(pixels)
 
     def blocks(self) -> list[nn.Module]:
-        """The blocks of a plain transformer, or nothing."""
-        for name, module in self.network.named_modules():
-            is_stack = isinstance(module, nn.ModuleList | nn.Sequential) and len(module) > 0
-            if is_stack and re.search(r"(^|\.)(resblocks|blocks|layers?)$", name):
-                blocks = list(module.children())
-                if all(_attention_of(block) for block in blocks):
-                    return blocks
-        return []
+        return [block for stack in self.stacks() for block in stack]
+
+    def stacks(self) -> list[list[nn.Module]]:
+        """Each run of transformer blocks: one in a plain transformer, and one for each stage in Swin or PVT."""
+        stacks = []
+        for module in self.network.modules():
+            blocks = list(module.children()) if isinstance(module, nn.ModuleList | nn.Sequential) else []
+            if blocks and all(_has_attention(block) for block in blocks):
+                stacks.append(blocks)
+        return stacks
 
     def attention_parameters(self) -> list[nn.Parameter]:
-        """Query, key, value and output projections of each block. A pooling head is not a block."""
-        return [
-            parameter
-            for block in self.blocks()
-            for module in _attention_of(block)
-            for name, parameter in module.named_parameters()
-            if not re.search("norm|ln_", name)
-        ]
+        """The projections and position biases of every attention layer, but not those of a pooling head."""
+        found: dict[nn.Parameter, None] = {}  # a layer may hold an inner one
+        for name, module in self.network.named_modules():
+            if _is_attention(name, module) and not re.search(r"(^|\.)head\.|pool", name):
+                own = module.named_parameters()
+                found |= dict.fromkeys(parameter for path, parameter in own if not re.search("norm|ln_", path))
+        return list(found)
 
     def taps(self) -> list[Tap]:
-        """The stem and the end of each quarter of the network, or nothing for an unknown design."""
-        if blocks := self.blocks():
-            stem = [Tap(module, 1) for module in self.network.modules() if isinstance(module, nn.Conv2d)][:1]
+        """Layers from the stem to the end: each stage, or each quarter of a plain transformer. Empty if unknown."""
+        stacks = self.stacks()
+        stem = [Tap(module, 1) for module in self.network.modules() if isinstance(module, nn.Conv2d)][:1]
+        listed = self._listed_layers()
+        is_plain = len({layer["reduction"] for layer in listed}) == 1  # timm lists every block of such a one
+        stages = self._resnet_stages() or ([] if is_plain else self._listed_stages())
+        if stages:
+            return stem + stages if stacks and len(stages) < 5 else stages
+        if len(stacks) > 1 and not is_plain:
+            return stem + [Tap(blocks[-1], -1) for blocks in stacks]
+        if stacks:
+            blocks = stacks[0]  # a later stack, as in CaiT, only pools
             ends = sorted({max(1, round(len(blocks) * quarter / 4)) for quarter in (1, 2, 3, 4)})
             return stem + [Tap(blocks[end - 1], -1) for end in ends]
-        layers = dict(self.network.named_modules())
-        stages = [layers[name] for name in ("maxpool", "layer1", "layer2", "layer3", "layer4") if name in layers]
-        if len(stages) < 4:
-            listed = getattr(self.network, "feature_info", None)  # timm's own list of stages
-            names = [stage["module"] for stage in listed] if isinstance(listed, list) else []
-            stages = [layers[name] for name in names if name in layers]
-        return [Tap(stage, 1) for stage in stages]
+        stages_of_transformers = dict(self.network.named_modules()).get("encoder.stages")
+        return [Tap(stage, 1) for stage in stages_of_transformers.children()] if stages_of_transformers else []
+
+    def _resnet_stages(self) -> list[Tap]:
+        layers = dict(self.network.named_children())
+        stages = [Tap(layers[name], 1) for name in _RESNET_STAGES if name in layers]
+        return stages if len(stages) >= 4 else []
+
+    def _trunk(self) -> nn.Module:
+        """The timm model, which open_clip keeps inside its own."""
+        return next((module for module in self.network.modules() if hasattr(module, "feature_info")), self.network)
+
+    def _listed_layers(self) -> list[dict[str, Any]]:
+        listed = getattr(self._trunk(), "feature_info", None)
+        return listed if isinstance(listed, list) else []
+
+    def _listed_stages(self) -> list[Tap]:
+        layers = dict(self._trunk().named_modules())
+        names = [stage["module"] for stage in self._listed_layers()]
+        if not set(names) <= set(layers):
+            return []
+        channel_axis = -1 if getattr(self._trunk(), "output_fmt", None) == "NHWC" else 1
+        return [Tap(layers[name], channel_axis) for name in names]
 
 
-def _attention_of(block: nn.Module) -> list[nn.Module]:
-    return [module for name, module in block.named_children() if name in ("attn", "self_attn", "attention")]
+def _is_attention(name: str, module: nn.Module) -> bool:
+    """By its name and its class, since convolutional networks also call their channel gates `attn`."""
+    is_named = name.rpartition(".")[2] in ("attn", "self_attn", "attention", "self_attention", "token_mixer")
+    return is_named and bool(re.search("Attention|Attn", type(module).__name__) or hasattr(module, "qkv"))
+
+
+def _has_attention(block: nn.Module) -> bool:
+    return any(_is_attention(name, module) for name, module in block.named_children())
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ _OF_ZERO_SHOT = ("backbone", "prompt", "protocol", "test_fraction", "selection")
 _FORMAT_1_SEARCHED = ("lr", "weight_decay", "batch_size", "dropout")
 _FORMAT_1_SCALED = ("eval_every", "irm.switch_step", "vrex.switch_step", "lp-ft.probe_steps", "mpa.burn_in")
 # Settings that came later, with the value that they had in effect.
-FORMAT_1_SETTINGS = {"color_jitter": True, "smallest_crop": 0.7, "center_crop": False, "selection_metric": "accuracy"}
+FORMAT_1_SETTINGS = {"color_jitter": True, "center_crop": False, "selection_metric": "accuracy"}
 
 
 def comparable_settings(records: Mapping[Path, RunRecord]) -> dict[Path, dict[str, Any]]:

@@ -70,6 +70,7 @@ class DataRecord(Section):
     known: str | None
     classes: list[str]
     domains: list[str]
+    source_settings: dict[str, int | str] = {}
     sources: list[str]
     train_rows: int
     validation_rows: int

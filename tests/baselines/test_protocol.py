@@ -4,7 +4,7 @@ import pytest
 
 import dgsplits
 from dgsplits import DgsplitsError
-from dgsplits.baselines.config.spec import resolve
+from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.modeling.inputs import FeatureInputs, StepBatches
 
 

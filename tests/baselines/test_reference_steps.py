@@ -27,7 +27,7 @@ OPTIONS = {
 @pytest.mark.parametrize("name", OPTIONS)
 def test_weights_after_six_steps(name, tmp_path):
     recorded, kind, model = REFERENCE["methods"][name], parse_method(name).objective, toy_model()
-    settings = toy_settings(**{key: value for key, value in kind.defaults(None, "domainbed").items() if "." not in key})
+    settings = toy_settings(**{key: value for key, value in kind.optimizer_defaults("adam").items() if "." not in key})
     objective = toy_part(kind, model, settings, **OPTIONS[name])
     if name == "mixup":
         objective.draw = lambda step: [

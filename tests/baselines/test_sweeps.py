@@ -38,12 +38,10 @@ def test_averages_share_a_run_and_equal_separate_ones(release, tmp_path, monkeyp
         {"steps": 12, "eval_every": 2, "batch_size": 2, "lr": 0.01, "dropout": 0.1},
         {"swad.tolerance": 0, "swad.end_patience": 1},
     )
-    steps, tested, step, features = [], [], MethodTrainer.training_step, Scorer.features
+    steps, tested, step, logits = [], [], MethodTrainer.training_step, Scorer.logits
     with monkeypatch.context() as patch:
         patch.setattr(MethodTrainer, "training_step", lambda *arguments: steps.append(1) or step(*arguments))
-        patch.setattr(
-            Scorer, "features", lambda self, rows: tested.append("art" in rows["domain"]) or features(self, rows)
-        )
+        patch.setattr(Scorer, "logits", lambda self, rows: tested.append("art" in rows["domain"]) or logits(self, rows))
         assert not sweep(
             sweep_file(tmp_path, release, methods=methods, targets=["art"], settings=settings | own), tmp_path / "out"
         ).failed
@@ -129,11 +127,11 @@ def test_a_search_reports_the_draw_that_its_rule_picks(release, tmp_path, rule):
 def test_leave_one_domain_out_selection_never_sees_the_target(release, tmp_path):
     file = sweep_file(tmp_path, release, targets=["art"], draws=2, selection="leave-one-domain-out")
     assert len(plan(file)) == len(sweep(file, tmp_path / "out").finished) == 2 * 2 + 1
-    scouts, totals = [read_result(run) for run in (tmp_path / "out").rglob("without-*")], {}
-    for scout in scouts:
-        assert "art" not in [*scout["data"]["sources"], *scout["domains"]]
-        for entry in scout["history"]:
-            key = (scout["settings"]["draw"], entry["step"])
+    inner_runs, totals = [read_result(run) for run in (tmp_path / "out").rglob("without-*")], {}
+    for inner in inner_runs:
+        assert "art" not in [*inner["data"]["sources"], *inner["domains"]]
+        for entry in inner["history"]:
+            key = (inner["settings"]["draw"], entry["step"])
             totals[key] = totals.get(key, 0) + entry["test_accuracy"]
     final = read_result(tmp_path / "out" / "toys" / "art" / "erm" / "seed-0")
     assert totals[final["settings"]["draw"], final["selected_step"]] == pytest.approx(max(totals.values()))

@@ -91,12 +91,7 @@ def test_a_run_cut_off_at_any_step_resumes_to_the_same_weights(release, method, 
     assert steps_run == [0, 1, 0, 1, 2, 3, 2, 3, 4, 4, 5, 6]
     assert train(release, method, tmp_path / "cut", settings=settings) == whole
     assert weights(tmp_path / "cut") == weights(tmp_path / "whole")
-    assert sorted(path.name for path in (tmp_path / "cut").iterdir()) == [
-        "model.safetensors",
-        "predictions.parquet",
-        "result.json",
-        "settings.json",
-    ]
+    assert not (tmp_path / "cut" / "checkpoints").exists()
 
 
 def test_a_half_written_checkpoint_is_passed_over(release, tiny_resnet, tmp_path, monkeypatch):
@@ -184,13 +179,12 @@ def test_refusals_that_need_the_model_leave_no_folder(release, tiny_resnet, tmp_
         train(release, "erm", put(tmp_path / "mine" / "notes.txt", b"x").parent, **SHORT)
 
 
-def test_a_plugin_a_logger_and_a_loss_that_is_not_finite(release, tmp_path, cli, monkeypatch):
+def test_a_plugin_a_logger_and_a_loss_that_is_not_finite(release, tmp_path, cli, monkeypatch, own_methods):
     from transformers import TrainerCallback, integrations
 
     logs = []
     recorder = type("Recorder", (TrainerCallback,), {"on_log": lambda self, *a, **k: logs.append(k["logs"])})
     monkeypatch.setitem(integrations.INTEGRATION_TO_CALLBACK, "recorder", recorder)
-    monkeypatch.setattr("dgsplits.baselines.methods.registry._PARTS", dict(dgsplits.baselines.methods.registry._PARTS))
     source = """
 from dgsplits.baselines import Objective, Options, register
 class ScaledOptions(Options):

@@ -22,13 +22,12 @@ def recipe_backbone(recipe: str, dataset: str | None) -> str:
 
 
 def recipe_defaults(recipe: str, dataset: str | None, backbone: str, frozen: bool) -> dict[str, Any]:
-    """What differs from the defaults of `Settings`, which are the `ipoop` recipe's."""
-    values: dict[str, Any] = {"augment": not (frozen or is_mnist(dataset))}
+    """What differs from the defaults of `Settings`, which are the `ipoop` recipe's. The rate is apart."""
+    values: dict[str, Any] = {"optimizer": "adam", "augment": not (frozen or is_mnist(dataset))}
     if recipe == "cwdg":
-        lr = 0.001 if "alexnet" in backbone else 0.01
-        values |= {"optimizer": "sgd", "lr": lr, "weight_decay": 5e-4, "validation_fraction": 0.1}
+        values |= {"optimizer": "sgd", "weight_decay": 5e-4, "validation_fraction": 0.1}
     elif is_mnist(dataset):
-        values |= {"lr": 1e-3, "batch_size": 64, "eval_every": 100}
+        values |= {"batch_size": 64, "eval_every": 100}
     elif recipe == "domainbed":
         values |= {"eval_every": 1000 if dataset == "domain_net" else 300}
     elif dataset == "domain_net":
@@ -38,6 +37,13 @@ def recipe_defaults(recipe: str, dataset: str | None, backbone: str, frozen: boo
     if backbone == "mnist-cnn":
         values["init"] = "random"
     return values
+
+
+def default_rate(optimizer: str, dataset: str | None, backbone: str) -> float:
+    """A rate belongs to an optimizer, not to a recipe: SGD's is 200 times Adam's."""
+    if optimizer == "sgd":
+        return 0.001 if "alexnet" in backbone else 0.01
+    return 1e-3 if is_mnist(dataset) else 5e-5
 
 
 def search_space(dataset: str | None, frozen: bool, optimizer: str | None) -> Space:

@@ -5,18 +5,16 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from dgsplits.baselines.methods.base import Options, Space, log_uniform, one_of
+from dgsplits.runs.record import Protocol, Selection
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
 
 
-Names = Annotated[list[str], BeforeValidator(_listed)]
+Names = Annotated[list[str], BeforeValidator(listed)]
 Prompts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Share = Annotated[float, Field(ge=0, lt=1)]
-TEST_SELECTIONS = ("test", "oracle")
-# These change how a run is carried out and never its result, so a resumed run may change them.
-EXECUTION_KEYS = ("workers", "report_to")
 
 
 class Settings(Options, coerce_numbers_to_str=True):
@@ -24,8 +22,8 @@ class Settings(Options, coerce_numbers_to_str=True):
     seed: NonNegativeInt = 0
     draw: NonNegativeInt = 0  # of the random search; 0 is the defaults
 
-    protocol: Literal["leave-one-domain-out", "cwdg"]
-    target: str | None = None
+    protocol: Protocol
+    target: str | list[str] | None = None  # a list only where several domains are held out
     sources: Names | None = None
     cells: Names | None = None  # domain/class, where either may be *
     test_fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
@@ -45,6 +43,8 @@ class Settings(Options, coerce_numbers_to_str=True):
     image_size: Annotated[int, Field(ge=8, le=2048)] | None = None
     normalization: Literal["checkpoint", "imagenet"] = "checkpoint"
     augment: bool = True
+    color_jitter: bool = True  # with the random grayscale; without them, augmentation is a crop and a flip
+    center_crop: bool = False  # evaluate on the middle of the image, not on all of it squashed
     precision: Literal["fp32", "bf16"] = "fp32"
 
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"
@@ -57,7 +57,8 @@ class Settings(Options, coerce_numbers_to_str=True):
     steps: PositiveInt = 5000
     eval_every: PositiveInt = 200
 
-    selection: Literal["validation", "last", "leave-one-domain-out", "oracle", "test"] = "validation"
+    selection: Selection = "validation"
+    selection_metric: Literal["accuracy", "macro_f1", "worst_group_accuracy"] = "accuracy"
     select_step: PositiveInt | None = None
     track_test: bool = False
 
@@ -70,3 +71,12 @@ class Settings(Options, coerce_numbers_to_str=True):
         "batch_size": log_uniform(3, 5.5, base=2, kind=int),
         "dropout": one_of(0.0, 0.1, 0.5),
     }
+
+    @property
+    def targets(self) -> list[str]:
+        if isinstance(self.target, str):
+            return [self.target]
+        return self.target or []
+
+    def evaluation_steps(self) -> set[int]:
+        return {*range(self.eval_every, self.steps, self.eval_every), self.steps}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any, ClassVar
 
 import numpy as np
@@ -27,6 +28,11 @@ def log_uniform(low: float, high: float, base: float = 10, kind: type = float) -
     return lambda share: kind(base ** (low + share * (high - low)))
 
 
+def like_network_rate(share: float) -> float:
+    """Stands in a search for the range of the network's own rate, which depends on the optimizer."""
+    return log_uniform(-5, -3.5)(share)
+
+
 def one_of(*choices: Any) -> Callable[[float], Any]:
     return lambda share: choices[int(share * len(choices))]
 
@@ -42,9 +48,8 @@ class Batch:
 
     @property
     def domains(self) -> Tensor:
-        return torch.arange(self.domain_count, device=self.labels.device).repeat_interleave(
-            len(self.labels) // self.domain_count
-        )
+        rows_per_domain = len(self.labels) // self.domain_count
+        return torch.arange(self.domain_count, device=self.labels.device).repeat_interleave(rows_per_domain)
 
     def by_domain(self, rows: Tensor) -> Tensor:
         return rows.unflatten(0, (self.domain_count, -1))
@@ -72,15 +77,26 @@ class Context:
         return np.random.default_rng(draw("method", self.seed, step))
 
 
+class Need(StrEnum):
+    """What a part needs of its run. Each flag equals its string, which a plugin may give in its place."""
+
+    TEXT = "text"  # a text tower, and the head that it gives
+    PRETRAINED = "pretrained"
+    BACKBONE = "backbone"  # one that trains, or an adapter
+    FEATURES = "features"  # as BACKBONE, or a bottleneck
+    OWN_LAYERS = "own layers"  # the backbone itself, never an adapter
+    FIXED_HEAD = "fixed head"
+    TRAINED_HEAD = "trained head"
+
+
 class Part:
     name: ClassVar[str]
     paper: ClassVar[str] = ""
     options_type: ClassVar[type[Options]] = Options
     min_domains: ClassVar[int] = 1
     min_batch: ClassVar[int] = 1
-    # Any of: text (a text tower and its head), backbone (one that trains, or an adapter), features (those, or a
-    # bottleneck), "own layers" (never an adapter), pretrained, "fixed head", "trained head".
-    needs: ClassVar[tuple[str, ...]] = ()
+    needs: ClassVar[tuple[Need | str, ...]] = ()
+    unsearched: ClassVar[tuple[str, ...]] = ()  # shared settings that a random search must leave at their defaults
 
     @classmethod
     def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
@@ -88,9 +104,22 @@ class Part:
         return {}
 
     @classmethod
+    def optimizer_defaults(cls, optimizer: str) -> dict[str, Any]:
+        """As `defaults`, for settings that suit one optimizer only."""
+        return {}
+
+    @classmethod
     def starts_after(cls, options: Any) -> int:
         """The number of updates before the part first does what sets it apart."""
         return 0
+
+    @classmethod
+    def change_network(cls, model: Classifier, options: Any) -> None:
+        """Add, wrap or replace layers of `model`. Called before training, and again by `load_run`."""
+
+    @classmethod
+    def changes_network(cls) -> bool:
+        return any("change_network" in vars(kind) for kind in cls.__mro__ if kind is not Part)
 
 
 class Objective(Part, nn.Module):

@@ -1,18 +1,19 @@
 """Method names, and how they join with `+`."""
 
-import importlib.util
-import sys
+import logging
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from dgsplits._utils.files import PathLike, file_digest
+from dgsplits._utils.files import PathLike
 from dgsplits.baselines.methods.averaging.base import Averager
 from dgsplits.baselines.methods.averaging.beta import BetaAverage
 from dgsplits.baselines.methods.averaging.mpa import Mpa
 from dgsplits.baselines.methods.averaging.swad import Swad
 from dgsplits.baselines.methods.averaging.wise_ft import WiseFt
-from dgsplits.baselines.methods.base import Objective, Part, Schedule
+from dgsplits.baselines.methods.base import Need, Objective, Part, Schedule
 from dgsplits.baselines.methods.objectives.alignment import Coral, Mmd
 from dgsplits.baselines.methods.objectives.clipood import Clipood
 from dgsplits.baselines.methods.objectives.dann import Cdann, Dann
@@ -27,17 +28,19 @@ from dgsplits.baselines.methods.objectives.mldg import Mldg
 from dgsplits.baselines.methods.objectives.rsc import Rsc
 from dgsplits.baselines.methods.objectives.sagm import Sagm
 from dgsplits.baselines.methods.objectives.vl2v import Vl2vSd
+from dgsplits.baselines.methods.plugins import code_digest, run_plugin
 from dgsplits.baselines.methods.schedules.attention import AttentionTuning
 from dgsplits.baselines.methods.schedules.lp_ft import LpFt
-from dgsplits.errors import DgsplitsError, check_choice
+from dgsplits.errors import DgsplitsError, check_choice, examples
 
+logger = logging.getLogger(__name__)
 P = TypeVar("P", bound=type[Part])
 
 
 class ZeroShot(Part):
     name = "zero-shot"
     paper = "Radford et al., Learning Transferable Visual Models From Natural Language Supervision"
-    needs = ("text", "pretrained")
+    needs = (Need.TEXT, Need.PRETRAINED)
 
     @classmethod
     def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
@@ -54,10 +57,34 @@ class Oracle(Part):
 
 
 _BUILT_IN: tuple[type[Part], ...] = (
-    *(ZeroShot, Objective, Oracle, Coral, Mmd, Irm, Vrex, GroupDro, Mixup, Mldg, Dann, Cdann, Grl, Idfm, Rsc, Sagm),
-    *(LpFt, AttentionTuning, Mpa, Swad, Miro, Vl2vSd, Clipood, L2Sp, WiseFt),
+    ZeroShot,
+    Objective,
+    Oracle,
+    Coral,
+    Mmd,
+    Irm,
+    Vrex,
+    GroupDro,
+    Mixup,
+    Mldg,
+    Dann,
+    Cdann,
+    Grl,
+    Idfm,
+    Rsc,
+    Sagm,
+    LpFt,
+    AttentionTuning,
+    Mpa,
+    Swad,
+    Miro,
+    Vl2vSd,
+    Clipood,
+    L2Sp,
+    WiseFt,
 )
-_PARTS = {part.name: part for part in _BUILT_IN}
+_PARTS = {part.name: part for part in _BUILT_IN}  # by the name in lower case
+_CODE_DIGESTS: dict[type[Part], str] = {}  # of the user's own parts, as they were when registered
 _OWN_AVERAGE: dict[type[Part], type[Averager]] = {Vl2vSd: Swad, Clipood: BetaAverage}  # unless another is named
 _ROLES = {"protocol": (ZeroShot, Oracle), "objective": Objective, "parameters": Schedule, "averaging": Averager}
 
@@ -74,68 +101,124 @@ class Method:
     def parts(self) -> list[type[Part]]:
         return [part for part in (self.protocol, self.objective, self.schedule, self.averager) if part]
 
-    def needs(self, what: str) -> str | None:
-        """The name of a part that needs `what`."""
-        return next((part.name for part in self.parts if what in part.needs), None)
+    @property
+    def trains(self) -> bool:
+        return self.protocol is not ZeroShot
+
+    @property
+    def plugins(self) -> dict[str, str]:
+        """The digest of each part that is the user's own code."""
+        return {part.name: _CODE_DIGESTS[part] for part in self.parts if part in _CODE_DIGESTS}
+
+    def needs(self, need: Need) -> str | None:
+        """The name of a part that has this need."""
+        return next((part.name for part in self.parts if need in part.needs), None)
 
 
 def register(part: P) -> P:
-    """A class decorator that makes an `Objective`, a `Schedule` or an `Averager` usable by its `name`."""
+    """Make a method of your own usable by its `name`, in any case. Use it as a class decorator.
+
+    Args:
+        part: A subclass of `Objective`, `Schedule` or `Averager` that sets `name`.
+
+    Returns:
+        The class itself.
+
+    Example:
+        >>> @dgsplits.baselines.register
+        ... class Halved(dgsplits.baselines.Objective):
+        ...     name = "halved"
+        ...     def loss(self, model, batch):
+        ...         return super().loss(model, batch) / 2
+    """
     name = vars(part).get("name")
-    if not issubclass(part, Objective | Schedule | Averager) or not name or set(name) & set("+./ "):
+    is_plain = isinstance(name, str) and name and not re.search(r"[+./\\\s]", name)
+    if not (issubclass(part, Objective | Schedule | Averager) and is_plain):
         raise DgsplitsError(
-            f"{part.__name__} must subclass Objective, Schedule or Averager, and set its own plain `name`."
+            f"{part.__name__} must subclass Objective, Schedule or Averager, and set its own `name`, "
+            "without a space, a slash, a dot or a plus."
         )
-    if _PARTS.get(name) in _BUILT_IN:
+    if is_built_in(part.name):
         raise DgsplitsError(f"The name {name!r} belongs to a built-in method. Choose another.")
-    _PARTS[name] = part
+    if unknown := [need for need in part.needs if need not in list(Need)]:
+        logger.warning("%s needs %s, which means nothing. Choose from: %s.", name, examples(unknown), ", ".join(Need))
+    _PARTS[part.name.lower()] = part
+    _CODE_DIGESTS[part] = code_digest(part)
     return part
 
 
-def load_plugin(file: PathLike) -> None:
-    """Run a Python file of the user's own, which registers its methods."""
-    path = Path(file)
-    if not (path.is_file() and path.suffix == ".py"):
-        raise DgsplitsError(f"--plugin {file} does not exist, or is not a .py file.")
-    name = f"dgsplits_plugin_{file_digest(path)[:12]}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec and spec.loader
-    sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(sys.modules[name])
+def registered_part(name: str) -> type[Part] | None:
+    return _PARTS.get(name.lower())
+
+
+def is_built_in(name: str) -> bool:
+    return registered_part(name) in _BUILT_IN
+
+
+def load_plugins(files: Iterable[PathLike]) -> None:
+    """Run Python files of the user's own, which register their methods."""
+    origins: dict[str, Path] = {}
+    for path in dict.fromkeys(Path(file).expanduser().resolve() for file in files):
+        before = dict(_PARTS)
+        run_plugin(path)
+        registered = [name for name, part in _PARTS.items() if before.get(name) is not part]
+        for name in registered:
+            if origins.setdefault(name, path) != path:
+                raise DgsplitsError(f"Both {origins[name]} and {path} register a method {name!r}. Rename one.")
 
 
 def parse_method(name: str) -> Method:
     chosen: dict[str, Any] = {}
-    for word in name.lower().split("+"):
-        check_choice("method", word.strip(), _PARTS)
-        part = _PARTS[word.strip()]
-        if (role := _role(part)) in chosen:
+    for word in name.split("+"):
+        key = word.strip().lower()
+        check_choice("method", key, _PARTS)
+        part = _PARTS[key]
+        role = _role(part)
+        if role in chosen:
             raise DgsplitsError(f"{chosen[role].name} and {part.name} both set the {role}, so they cannot be joined.")
         chosen[role] = part
     if chosen.get("protocol") is ZeroShot and len(chosen) > 1:
         raise DgsplitsError("zero-shot trains nothing, so it cannot be joined with another method.")
     objective = chosen.get("objective", Objective)
-    implied = (Objective, _OWN_AVERAGE.get(objective))
-    words = [chosen[role].name for role in _ROLES if role in chosen and chosen[role] not in implied]
-    averager = chosen.get("averaging", _OWN_AVERAGE.get(objective))
-    return Method("+".join(words) or "erm", chosen.get("protocol"), objective, chosen.get("parameters"), averager)
+    own_average = _OWN_AVERAGE.get(objective)
+    words = [chosen[role].name for role in _ROLES if role in chosen and chosen[role] not in (Objective, own_average)]
+    method = Method(
+        name="+".join(words) or "erm",
+        protocol=chosen.get("protocol"),
+        objective=objective,
+        schedule=chosen.get("parameters"),
+        averager=chosen.get("averaging", own_average),
+    )
+    if len({part.name.lower() for part in method.parts}) < len(method.parts):
+        raise DgsplitsError(f"Two parts of {name} have one name, and so would share their settings. Rename yours.")
+    return method
 
 
 def list_methods() -> list[dict[str, Any]]:
-    """Each method's name, the part that it sets, its paper, and its `--set` keys with their defaults."""
+    """List the methods, your registered ones included.
+
+    Returns:
+        For each method, its `name`, the `part` that it sets, its `paper`, and `settings`: its `--set` keys with
+        their defaults.
+
+    Example:
+        >>> [method["name"] for method in dgsplits.baselines.list_methods()][:2]
+        ['zero-shot', 'erm']
+    """
     return [
-        {
-            "name": name,
-            "part": _role(part),
-            "paper": part.paper,
-            "settings": {
-                f"{member.name}.{key}": field.default
-                for member in parse_method(name).parts
-                for key, field in member.options_type.model_fields.items()
-            },
-        }
-        for name, part in _PARTS.items()
+        {"name": part.name, "part": _role(part), "paper": part.paper, "settings": _option_defaults(part.name)}
+        for part in _PARTS.values()
     ]
+
+
+def _option_defaults(name: str) -> dict[str, Any]:
+    defaults = {}
+    for part in parse_method(name).parts:
+        for key, field in part.options_type.model_fields.items():
+            defaults[f"{part.name}.{key}"] = (
+                None if field.is_required() else field.get_default(call_default_factory=True)
+            )
+    return defaults
 
 
 def _role(part: type[Part]) -> str:

@@ -1,29 +1,46 @@
-"""Build a run's network and inputs from its settings."""
+"""Gather what a run starts from: its network, its inputs and its class embeddings."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from dgsplits._utils.files import PathLike, json_digest
 from dgsplits._utils.seeding import draw
-from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.config.spec import RunSpec
-from dgsplits.baselines.modeling.adapter import Adapter
+from dgsplits.baselines.methods.base import Need
 from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.baselines.modeling.inputs import FeatureInputs, Inputs, PixelInputs
+from dgsplits.baselines.modeling.network import build_classifier, change_network, example_input
 from dgsplits.encoders.embed import Embedder
 from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.load import load_model
-from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD, Model, Tower
+from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD, Model
 from dgsplits.encoders.prompts import class_embeddings
 from dgsplits.errors import DgsplitsError, first_line
 from dgsplits.release.pixels import ReleasePixels
+from dgsplits.runs.record import ModelRecord
 
-# What the frozen runs of one sweep can share: the model, its embeddings and its text embeddings.
-Memo = dict[Any, Any]
+T = TypeVar("T")
+
+
+class Memo:
+    """What the frozen runs of one sweep share: a model, and its embeddings of images and of texts."""
+
+    def __init__(self) -> None:
+        self._backbone: str | None = None
+        self._values: dict[Any, Any] = {}
+
+    def get(self, backbone: str, key: Any, compute: Callable[[], T]) -> T:
+        if backbone != self._backbone:  # one backbone's worth at a time bounds the memory
+            self._backbone = backbone
+            self._values = {}
+        if key not in self._values:
+            self._values[key] = compute()
+        return self._values[key]
 
 
 @dataclass(frozen=True)
@@ -33,80 +50,105 @@ class Assembly:
     example: Tensor
     class_embeddings: Tensor | None
     logit_scale: float | None
-    description: dict[str, Any]  # for result.json; enough to build the same network again
+    record: ModelRecord
 
 
 def assemble(spec: RunSpec, images: PathLike | None, device: torch.device, memo: Memo) -> Assembly:
-    settings, dataset = spec.settings, spec.release.dataset(spec.config)
-    memo = memo if settings.frozen else {}  # a backbone that trains is never shared
-    torch.manual_seed(draw("backbone", settings.seed))
-    if (key := ("model", settings.backbone)) not in memo:
-        memo.clear()
-        memo[key] = _load_backbone(spec)
-    model: Model = memo[key]
-    texts = None
-    if settings.head == "text":
-        if model.text is None:
-            needing = spec.method.needs("text") or "head=text"
-            raise DgsplitsError(
-                f"{needing} needs a text tower, and --backbone {model.name} has none. Use CLIP or SigLIP."
-            )
-        if (key := ("text", json_digest([dataset.classes, settings.prompt, dataset.wording]))) not in memo:
-            memo[key] = class_embeddings(model, dataset.classes, settings.prompt or [], dataset.wording)
-        texts = torch.tensor(memo[key], device=device)
-    pixels = ReleasePixels(spec.release, spec.config, images)
-    size = settings.image_size or model.image_size
-    mean, std = (model.mean, model.std) if settings.normalization == "checkpoint" else (IMAGENET_MEAN, IMAGENET_STD)
-    inputs: Inputs
-    if settings.frozen:
-        if (key := ("features", dataset.rows_digest)) not in memo:
-            digests = spec.release.table(spec.config)["sha256"].to_list()
-            memo[key] = FeatureInputs(digests, Embedder(Engine(model)).all(digests, pixels))
-        inputs = memo[key]
-        width = memo[key].embeddings.shape[1]
-        example = torch.zeros(1, width)
-    else:
-        example = torch.zeros(1, 3, size, size)
-        width = _feature_width(model, example)
-        inputs = PixelInputs(pixels.open(), size, mean, std, settings.augment)
+    settings = spec.settings
+    if not settings.frozen:  # a backbone that trains is never shared
+        memo = Memo()
+    texts, logit_scale = _texts(spec, memo)
+    record, inputs = _inputs(spec, images, memo)
+    tower = None if settings.frozen else _backbone(spec, memo).tower
+
     torch.manual_seed(draw("head", settings.seed))
-    classifier = build_classifier(model, settings, width, len(dataset.classes))
-    if texts is not None and model.text:
-        classifier.head.load_state_dict({"weight": model.text.logit_scale * texts, "bias": torch.zeros(len(texts))})
-    classifier.head.requires_grad_(not spec.method.needs("fixed head"))
-    description = model.describe() | {"feature_width": width, "image_size": size, "mean": list(mean), "std": list(std)}
-    description |= {"preprocessing": model.preprocessing} if settings.frozen else {}
-    scale = model.text.logit_scale if model.text else None
-    return Assembly(classifier.to(device), inputs, example.to(device), texts, scale, description)
+    classifier = build_classifier(tower, settings, record.feature_width, len(spec.release.classes(spec.config)))
+    if texts is not None and logit_scale is not None:
+        classifier.head.load_state_dict({"weight": logit_scale * texts, "bias": torch.zeros(len(texts))})
+        texts = texts.to(device)
+    classifier.head.requires_grad_(not spec.method.needs(Need.FIXED_HEAD))
+    change_network(classifier, spec.method.parts, spec.options, settings.seed)
+    example = example_input(record, settings).to(device)
+    return Assembly(classifier.to(device), inputs, example, texts, logit_scale, record)
 
 
-def build_classifier(model: Model, settings: Settings, width: int, classes: int) -> Classifier:
-    # Frozen embeddings get entries of about 1 whatever the model, so that one learning rate suits them all.
-    feature_norm = 1.0 if settings.head == "text" else math.sqrt(width) if settings.frozen else None
-    if settings.frozen:
-        backbone = Adapter(width, settings.adapter) if settings.adapter else Tower(nn.Identity())
+def _texts(spec: RunSpec, memo: Memo) -> tuple[Tensor | None, float | None]:
+    """The class embeddings, if the head starts from them, and the logit scale, if the model has one."""
+    settings = spec.settings
+    wants_texts = settings.head == "text"
+    if spec.stored_embeddings() and (not wants_texts or settings.prompt == spec.release.manifest.prompt):
+        stored, logit_scale = spec.release.class_embeddings(spec.config)
+        return torch.tensor(stored) if wants_texts else None, logit_scale
+    model = _backbone(spec, memo)
+    if not wants_texts:
+        return None, model.text.logit_scale if model.text else None
+    if model.text is None:
+        needing = spec.method.needs(Need.TEXT) or "head=text"
+        raise DgsplitsError(f"{needing} needs a text tower, and --backbone {model.name} has none. Use CLIP or SigLIP.")
+    dataset = spec.release.dataset(spec.config)
+
+    def encode() -> np.ndarray:
+        return class_embeddings(model, dataset.classes, settings.prompt or [], dataset.wording)
+
+    key = ("texts", json_digest([dataset.classes, settings.prompt, dataset.wording]))
+    return torch.tensor(memo.get(settings.backbone, key, encode)), model.text.logit_scale
+
+
+def _inputs(spec: RunSpec, images: PathLike | None, memo: Memo) -> tuple[ModelRecord, Inputs]:
+    settings = spec.settings
+    release = spec.release
+    changed_by = [part.name for part in spec.method.parts if part.changes_network()]
+    pixels = ReleasePixels(release, spec.config, images)
+    if not settings.frozen:
+        model = _backbone(spec, memo)
+        described = _describe(model, settings.image_size, settings.normalization)
+        width = _feature_width(model, described["image_size"])
+        record = ModelRecord(**described, feature_width=width, changed_by=changed_by)
+        return record, PixelInputs(pixels.open(), record, settings)
+
+    stored = spec.stored_embeddings()
+    if stored and release.manifest.model:
+        described = release.manifest.model.model_dump()
+        described |= {"preprocessing": release.manifest.preprocessing, "stored_embeddings": stored}
     else:
-        backbone = model.tower.to(memory_format=torch.channels_last)
-    return Classifier(
-        backbone,
-        width,
-        classes,
-        bottleneck=settings.bottleneck,
-        dropout=settings.dropout,
-        feature_norm=feature_norm,
-        frozen_batch_norm=settings.init == "pretrained",
-        bf16=settings.precision == "bf16",
-    )
+        model = _backbone(spec, memo)
+        described = _describe(model) | {"preprocessing": model.preprocessing}
+
+    def embed() -> FeatureInputs:
+        digests = release.table(spec.config)["sha256"].to_list()
+        if stored:
+            return FeatureInputs(digests, release.embeddings(spec.config))
+        return FeatureInputs(digests, Embedder(Engine(model)).all(digests, pixels))
+
+    features = memo.get(settings.backbone, ("features", release.dataset(spec.config).rows_digest, stored), embed)
+    return ModelRecord(**described, feature_width=features.embeddings.shape[1], changed_by=changed_by), features
+
+
+def _describe(model: Model, image_size: int | None = None, normalization: str = "checkpoint") -> dict[str, Any]:
+    is_own = normalization == "checkpoint"
+    return model.describe() | {
+        "image_size": image_size or model.image_size,
+        "mean": list(model.mean if is_own else IMAGENET_MEAN),
+        "std": list(model.std if is_own else IMAGENET_STD),
+    }
+
+
+def _backbone(spec: RunSpec, memo: Memo) -> Model:
+    return memo.get(spec.settings.backbone, "model", lambda: _load_backbone(spec))
 
 
 def _load_backbone(spec: RunSpec) -> Model:
-    settings, scorer = spec.settings, spec.release.manifest.model
-    scorer = scorer if scorer and scorer.name == settings.backbone and settings.init == "pretrained" else None
+    settings = spec.settings
+    pretrained = settings.init == "pretrained"
+    scorer = spec.release.manifest.model
+    if not (scorer and scorer.name == settings.backbone and pretrained):
+        scorer = None
+    torch.manual_seed(draw("backbone", settings.seed))
     model = load_model(
         settings.backbone,
         option="--backbone",
         revision=scorer.revision if scorer else None,
-        pretrained=settings.init == "pretrained",
+        pretrained=pretrained,
         image_size=settings.image_size,
     )
     if scorer and scorer.weights_digest != model.weights_digest:
@@ -114,11 +156,11 @@ def _load_backbone(spec: RunSpec) -> Model:
     return model
 
 
-def _feature_width(model: Model, example: Tensor) -> int:
+def _feature_width(model: Model, image_size: int) -> int:
     try:
         with torch.no_grad():
-            return model.tower(example).shape[1]
+            return model.tower(torch.zeros(1, 3, image_size, image_size)).shape[1]
     except (RuntimeError, ValueError, AssertionError) as error:
         raise DgsplitsError(
-            f"--backbone {model.name} cannot take --image-size {example.shape[-1]}: {first_line(error)}"
+            f"--backbone {model.name} cannot take --image-size {image_size}: {first_line(error)}"
         ) from error

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Self
 
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from dgsplits._utils.files import atomic_path
+from dgsplits._utils.files import atomic_path, writing
 from dgsplits.encoders.model import Tower
 
 Weights = dict[str, Tensor]
@@ -36,10 +37,15 @@ class Classifier(nn.Module):
         self.bottleneck = nn.Linear(width, bottleneck) if bottleneck else nn.Identity()
         self.dropout = nn.Dropout(dropout)
         self.head = nn.Linear(bottleneck or width, classes)
-        self.feature_norm, self.bf16 = feature_norm, bf16
+        self.feature_norm = feature_norm
+        self.bf16 = bf16
         batch_norms: list[nn.Module] = [module for module in backbone.modules() if isinstance(module, _BatchNorm)]
         self.has_live_batch_norm = bool(batch_norms) and not frozen_batch_norm
         self.always_eval = batch_norms if frozen_batch_norm else []
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.head.parameters()).device
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -74,5 +80,5 @@ def save_weights(weights: Mapping[str, Tensor], path: Path, metadata: dict[str, 
         name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
         for name, tensor in weights.items()
     }
-    with atomic_path(path) as partial:
+    with atomic_path(path) as partial, writing(path, SafetensorError):
         save_file(own, partial, metadata)

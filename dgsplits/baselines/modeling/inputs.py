@@ -14,6 +14,7 @@ from dgsplits._utils.workers import chunks, map_ahead
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.images import decode
+from dgsplits.runs.record import ModelRecord
 
 _EVALUATION_PIXELS = 32 * 224 * 224
 _KEPT_BYTES = 2 * 2**30
@@ -22,24 +23,25 @@ _KEPT_BYTES = 2 * 2**30
 class PixelInputs:
     """Images travel as bytes, and become normalised floats on the device."""
 
-    def __init__(
-        self,
-        read: Callable[[str], bytes],
-        size: int,
-        mean: Sequence[float],
-        std: Sequence[float],
-        augment: bool = False,
-    ) -> None:
-        self.read, self.size, self.augments = read, size, augment
-        self.mean, self.std = (255 * torch.tensor(list(values)).view(3, 1, 1) for values in (mean, std))
+    def __init__(self, read: Callable[[str], bytes], model: ModelRecord, settings: Settings) -> None:
+        self.read = read
+        self.size = model.image_size
+        self.augments = settings.augment
+        self.center_crop = settings.center_crop
+        self.mean = 255 * torch.tensor(model.mean).view(3, 1, 1)
+        self.std = 255 * torch.tensor(model.std).view(3, 1, 1)
         self.kept: dict[str, Tensor] = {}
-        self.crop = v2.RandomResizedCrop(size, scale=(0.7, 1.0))
-        self.distort = v2.Compose(
-            [v2.RandomHorizontalFlip(), v2.ColorJitter(0.3, 0.3, 0.3, 0.3), v2.RandomGrayscale(0.1)]
-        )
+        steps = [v2.RandomResizedCrop(self.size, scale=(0.7, 1.0)), v2.RandomHorizontalFlip()]
+        if settings.color_jitter:
+            steps += [v2.ColorJitter(0.3, 0.3, 0.3, 0.3), v2.RandomGrayscale(0.1)]
+        self.augment = v2.Compose(steps)
 
     def resized(self, image: Image.Image) -> Tensor:
-        return v2.functional.pil_to_tensor(image.resize((self.size, self.size), Image.Resampling.BILINEAR))
+        if self.center_crop:
+            image = v2.functional.center_crop(v2.functional.resize(image, [self.size]), [self.size])
+        else:
+            image = image.resize((self.size, self.size), Image.Resampling.BILINEAR)
+        return v2.functional.pil_to_tensor(image)
 
     def training(self, digests: Sequence[str], seeds: Sequence[int]) -> Tensor:
         if not self.augments:
@@ -47,7 +49,7 @@ class PixelInputs:
         images = []
         for digest, seed in zip(digests, seeds, strict=True):
             torch.default_generator.manual_seed(seed)  # torchvision draws from the global generator alone
-            images.append(v2.functional.pil_to_tensor(self.distort(self.crop(decode(self.read(digest))))))
+            images.append(v2.functional.pil_to_tensor(self.augment(decode(self.read(digest)))))
         return torch.stack(images)
 
     def evaluation(self, digests: Sequence[str]) -> Iterator[Tensor]:
@@ -87,7 +89,10 @@ class StepBatches(torch.utils.data.Dataset):
     """Item i is one process's share of a step's batch, drawn from the seed and the step alone, so resuming is exact."""
 
     def __init__(self, inputs: Inputs, digests: list[str], labels: np.ndarray, domains: np.ndarray, settings: Settings):
-        self.inputs, self.digests, self.labels, self.settings = inputs, digests, labels, settings
+        self.inputs = inputs
+        self.digests = digests
+        self.labels = labels
+        self.settings = settings
         self.process_count = processes.world_size()
         self.pools = [np.flatnonzero(domains == domain) for domain in np.unique(domains)]
         weights = [1 / np.bincount(labels[pool])[labels[pool]] for pool in self.pools]
@@ -98,8 +103,9 @@ class StepBatches(torch.utils.data.Dataset):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         step, rank = divmod(index, self.process_count)
-        generator, size = np.random.default_rng(draw("batch", self.settings.seed, step)), self.settings.batch_size
-        rows = np.stack([generator.choice(pool, size, p=p) for pool, p in zip(self.pools, self.chances, strict=True)])
+        generator = np.random.default_rng(draw("batch", self.settings.seed, step))
+        pools = zip(self.pools, self.chances, strict=True)
+        rows = np.stack([generator.choice(pool, self.settings.batch_size, p=chances) for pool, chances in pools])
         seeds = generator.integers(2**32, size=rows.shape)
         rows, seeds = (values[:, rank :: self.process_count].ravel() for values in (rows, seeds))
         inputs = self.inputs.training([self.digests[row] for row in rows.tolist()], seeds.tolist())

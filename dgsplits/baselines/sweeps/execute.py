@@ -4,22 +4,21 @@ import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from os import fspath
 from pathlib import Path
-from statistics import mean
 from typing import Any
 
 from dgsplits._utils.files import PathLike, json_digest
 from dgsplits.baselines import processes
-from dgsplits.baselines.config.spec import resolve
-from dgsplits.baselines.methods.registry import load_plugin
+from dgsplits.baselines.config.resolving import resolve
+from dgsplits.baselines.methods.registry import load_plugins
+from dgsplits.baselines.sweeps.inner_runs import follow_inner_runs, with_one_step_grid
 from dgsplits.baselines.sweeps.planning import PlannedRun, plan_runs, release_of
 from dgsplits.baselines.sweeps.pools import Job, run_jobs
 from dgsplits.baselines.sweeps.sweep_file import read_sweep_file
-from dgsplits.baselines.training.results import check_folder
+from dgsplits.baselines.training.claims import check_folder, needs_training
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import Release
-from dgsplits.runs.folder import is_finished, read_record
+from dgsplits.runs.folder import SETTINGS_FILE, is_finished
 from dgsplits.runs.plans import record_plan
 
 logger = logging.getLogger(__name__)
@@ -34,10 +33,11 @@ class SweepResult:
     failed: dict[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        counts = (
+        lines = [f"failed {folder}: {reason}" for folder, reason in self.failed.items()]
+        lines.append(
             f"{len(self.finished)} runs finished, {len(self.skipped)} were already finished, {len(self.failed)} failed."
         )
-        return "\n".join([*(f"failed {folder}: {reason}" for folder, reason in self.failed.items()), counts])
+        return "\n".join(lines)
 
 
 def sweep(
@@ -51,77 +51,141 @@ def sweep(
     jobs: int | None = None,
     ray: str | None = None,
 ) -> SweepResult:
-    """Run every run of a sweep file that `out` does not yet hold.
+    """Train every run of a sweep file that `out` does not yet hold. A run that fails does not stop the others.
 
-    `release` and `settings` take the place of the file's.
-    `jobs` runs train at once: by default one for each GPU. `plugins` are Python files that register methods.
+    Args:
+        file: The sweep file.
+        out: The sweep's folder. If it holds runs with other settings, nothing is trained.
+        release: A release to use in place of the file's.
+        settings: Settings to use in place of the file's.
+        images: Your copy of the images, for fine-tuning on a release without pixels.
+        plugins: Python files that register your own methods.
+        jobs: How many runs train at once; by default, one for each GPU.
+        ray: The address of a Ray cluster to train on.
+
+    Returns:
+        The folders of the runs, as `finished`, `skipped`, and `failed` with the reason for each.
+
+    Example:
+        >>> print(dgsplits.baselines.sweep("sweep.yaml", "runs", settings={"steps": 500}))
+        20 runs finished, 0 were already finished, 0 failed.
     """
     if processes.world_size() > 1:
         raise DgsplitsError("A sweep gives each GPU its own runs. Start it without torchrun.")
-    for plugin in plugins:
-        load_plugin(plugin)
+    load_plugins(plugins)
     description = read_sweep_file(Path(file), settings)
     opened = Release(release_of(description, release))
-    runs, root = plan_runs(description, opened), Path(out).expanduser().resolve()
-    record_plan(root, Path(file).name, description.title, [run.folder for run in runs])
+    runs = plan_runs(description, opened)
     template = Job(
         release=opened.name if opened.repository else str(opened.folder),
-        root=str(root),
-        images=str(Path(images).expanduser().resolve()) if images else None,
-        plugins=tuple(str(Path(fspath(plugin)).resolve()) for plugin in plugins),
+        root=_absolute(out),
+        images=_absolute(images) if images else None,
+        plugins=tuple(map(_absolute, plugins)),
     )
-    result = SweepResult()
+    execution = _Execution(opened, template, jobs, ray)
+    selecting = execution.with_step_grids([run for run in runs if run.inner_runs])
+    direct = [run for run in runs if not run.inner_runs]
+    inner = [inner for run in selecting for inner in run.inner_runs]
+    first_jobs = execution.prepare(direct + inner, later=selecting)
+    record_plan(execution.root, Path(file).name, description.title, [run.folder for run in runs])
+    execution.run(first_jobs)
+    execution.run(execution.prepare(execution.selected(selecting)))
+    return execution.result
 
-    def execute(stage: list[PlannedRun]) -> None:
-        for job, fault in run_jobs(_pending_jobs(stage, opened, template, result), jobs, ray):
+
+def _absolute(path: PathLike) -> str:
+    return str(Path(path).expanduser().resolve())
+
+
+class _Execution:
+    def __init__(self, release: Release, template: Job, jobs: int | None, ray: str | None) -> None:
+        self.release = release
+        self.template = template
+        self.jobs = jobs
+        self.ray = ray
+        self.root = Path(template.root)
+        self.result = SweepResult()
+
+    def with_step_grids(self, runs: list[PlannedRun]) -> list[PlannedRun]:
+        ready = []
+        for run in runs:
+            try:
+                ready.append(with_one_step_grid(run, self.release))
+            except DgsplitsError as error:
+                self._fail(run, str(error))
+        return ready
+
+    def selected(self, runs: list[PlannedRun]) -> list[PlannedRun]:
+        ready = []
+        for run in runs:
+            if any(inner.folder in self.result.failed for inner in run.inner_runs):
+                self._fail(run, "a run that its selection rests on failed")
+            else:
+                ready.append(follow_inner_runs(run, self.root))
+        return ready
+
+    def prepare(self, runs: list[PlannedRun], later: Sequence[PlannedRun] = ()) -> list[Job]:
+        """The jobs that are still to do. All folders are checked first, those of the `later` runs as far as can be."""
+        conflicts = [self._conflict(run, {"selection": run.settings["selection"]}) for run in later]
+        groups: dict[str, dict[str, PlannedRun]] = defaultdict(dict)
+        for run in runs:
+            try:
+                spec = resolve(self.release, run.config, run.method, run.settings)
+            except DgsplitsError as error:
+                self._fail(run, str(error))
+                continue
+            conflicts.append(self._conflict(run, spec.identity()))
+            if conflicts[-1]:
+                continue
+            if not needs_training(self.root / run.folder):
+                self.result.skipped.append(run.folder)
+                continue
+            key = json_digest(spec.path_identity())[:16]
+            # A checkpoint has room for one average of each kind, so another variant of it trains apart.
+            while run.method in groups[key]:
+                key = json_digest([key, spec.identity()])[:16]
+            groups[key][run.method] = run
+        if found := [conflict for conflict in conflicts if conflict]:
+            raise DgsplitsError(
+                f"{len(found):,} run(s) under {self.root} are not those that this sweep would train, so it stops "
+                f"here. The first: {found[0]}"
+            )
+        return [replace(self.template, key=key, runs=tuple(group.values())) for key, group in groups.items()]
+
+    def run(self, jobs: list[Job]) -> None:
+        busy = self._run_once(jobs)
+        if busy:
+            logger.info("Waiting for %d job(s) that another sweep is training.", len(busy))
+            self._run_once([replace(job, waits=True) for job in busy])
+
+    def _run_once(self, jobs: list[Job]) -> list[Job]:
+        """Returns the jobs that another process holds."""
+        busy = []
+        for job, outcome in run_jobs(jobs, self.jobs, self.ray):
+            if outcome.is_busy:
+                busy.append(job)
+                continue
             for run in job.runs:
-                if is_finished(root / run.folder):
-                    result.finished.append(run.folder)
-                    logger.info("Finished %s.", run.folder)
+                if not is_finished(self.root / run.folder):
+                    self._fail(run, outcome.fault or "unknown")
+                elif run.folder in outcome.found_finished:
+                    self.result.skipped.append(run.folder)
                 else:
-                    result.failed[run.folder] = fault or "unknown"
-                    logger.warning("%s failed: %s", run.folder, fault)
+                    self.result.finished.append(run.folder)
+                    logger.info("Finished %s.", run.folder)
+        return busy
 
-    execute([scout for run in runs for scout in run.scouts])
-    ready = []
-    for run in runs:
-        if any(scout.folder in result.failed for scout in run.scouts):
-            result.failed[run.folder] = "a run that its selection rests on failed"
-        else:
-            ready.append(_follow_scouts(run, root))
-    execute(ready)
-    return result
-
-
-def _pending_jobs(runs: list[PlannedRun], release: Release, template: Job, result: SweepResult) -> list[Job]:
-    groups: dict[str, dict[str, PlannedRun]] = defaultdict(dict)
-    for run in runs:
-        folder = Path(template.root, run.folder)
+    def _conflict(self, run: PlannedRun, identity: dict[str, Any]) -> str | None:
+        folder = self.root / run.folder
+        for parent in Path(run.folder).parents[:-1]:
+            if (self.root / parent / SETTINGS_FILE).exists():
+                return f"{self.root / parent} is a run of a sweep with one draw. Choose another --out."
         try:
-            spec = resolve(release, run.config, run.method, run.settings)
-            check_folder(folder, spec.identity())
+            check_folder(folder, identity)
         except DgsplitsError as error:
-            result.failed[run.folder] = str(error)
-            logger.warning("%s cannot run: %s", run.folder, error)
-            continue
-        if is_finished(folder):
-            result.skipped.append(run.folder)
-            continue
-        key = json_digest(spec.path_identity())[:16]
-        # A checkpoint has room for one average of each kind, so another variant of it trains apart.
-        while run.method in groups[key]:
-            key = json_digest([key, spec.identity()])[:16]
-        groups[key][run.method] = run
-    return [replace(template, key=key, runs=tuple(group.values())) for key, group in groups.items()]
+            return str(error)
+        return None
 
-
-def _follow_scouts(run: PlannedRun, root: Path) -> PlannedRun:
-    """The draw and step that did best, on average, on the source that each scout left out."""
-    if not run.scouts:
-        return run
-    scores = defaultdict(list)
-    for scout in run.scouts:
-        for entry in read_record(root / scout.folder).as_dict()["history"]:
-            scores[scout.settings["draw"], entry["step"]].append(entry["test_accuracy"])
-    draw, step = max(scores, key=lambda key: (len(scores[key]), mean(scores[key]), -key[0], key[1]))
-    return replace(run, settings=run.settings | {"draw": draw, "select_step": step}, scouts=())
+    def _fail(self, run: PlannedRun, reason: str) -> None:
+        self.result.failed[run.folder] = reason
+        logger.warning("%s failed: %s", run.folder, reason)

@@ -9,15 +9,20 @@ from pathlib import Path
 from typing import Any
 
 from dgsplits._utils.files import PathLike, json_digest
-from dgsplits._utils.names import match_names, slug
-from dgsplits.baselines.config.spec import check_values, setting_keys
-from dgsplits.baselines.methods.registry import Method, Oracle, ZeroShot, parse_method
+from dgsplits._utils.names import slug, spell
+from dgsplits.baselines.config.request import EVERY_DOMAIN, check_values, clean_request, plain_key, setting_keys
+from dgsplits.baselines.config.settings import listed
+from dgsplits.baselines.methods.registry import Method, Oracle, parse_method
 from dgsplits.baselines.sweeps.sweep_file import SweepFile, read_sweep_file
 from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.release.read import Release
 from dgsplits.sources.known import known_datasets
 
 logger = logging.getLogger(__name__)
+MAX_RUNS = 100_000
+Target = str | list[str] | None
+_INNER_FOLDER = "scouts"  # as format 1 named it, so that its sweeps resume
+_OF_ZERO_SHOT = ("backbone", "prompt", "protocol", "test_fraction", "sources", "cells")
 
 
 @dataclass(frozen=True)
@@ -28,116 +33,167 @@ class PlannedRun:
     settings: dict[str, Any]
     labels: dict[str, Any]
     # Under leave-one-domain-out selection: the runs, each without one source, that choose this one's draw and step.
-    scouts: tuple["PlannedRun", ...] = ()
+    inner_runs: tuple["PlannedRun", ...] = ()
+
+    def with_settings(self, **changes: Any) -> "PlannedRun":
+        return replace(self, settings=self.settings | changes)
 
 
 def plan(
     file: PathLike, *, release: PathLike | None = None, settings: Mapping[str, Any] | None = None
 ) -> list[PlannedRun]:
-    """Every run of a sweep, in order. A release that is not built yet is stood in for by the known datasets."""
+    """List the runs of a sweep, and train nothing. The known datasets stand in for a release that is not built yet.
+
+    Args:
+        file: The sweep file.
+        release: A release to use in place of the file's.
+        settings: Settings to use in place of the file's.
+
+    Returns:
+        The runs in order, each with its `folder`, `config`, `method` and `settings`.
+
+    Example:
+        >>> [run.folder for run in dgsplits.baselines.plan("sweep.yaml")][:1]
+        ['pacs/art_painting/erm/seed-0']
+    """
     sweep = read_sweep_file(Path(file), settings)
     where = release_of(sweep, release)
     is_unbuilt = not Path(where).expanduser().exists() and where.startswith((".", "/", "~"))
-    if is_unbuilt and sweep.configs and all(config.partition("-")[0] in known_datasets() for config in sweep.configs):
+    if is_unbuilt and sweep.configs and all(_dataset_of(config) in known_datasets() for config in sweep.configs):
         logger.warning("%s is not built yet, so this plan assumes the published domains.", where)
         runs = plan_runs(sweep, None)
     else:
         runs = plan_runs(sweep, Release(where))
-    return [member for run in runs for member in (*run.scouts, run)]
+    return [member for run in runs for member in (*run.inner_runs, run)]
 
 
 def release_of(sweep: SweepFile, override: PathLike | None) -> str:
-    if not (where := override or sweep.release):
+    where = override or sweep.release
+    if not where:
         raise DgsplitsError("The sweep file names no release. Add `release:` to it, or give --release.")
     return fspath(where)
 
 
 def plan_runs(sweep: SweepFile, release: Release | None) -> list[PlannedRun]:
-    methods = list({method.name: method for method in map(parse_method, sweep.methods)}.values())
-    keys = dict.fromkeys(key for method in methods for key in setting_keys(method))
-    for settings in (sweep.settings, *sweep.variants.values()):
-        for key in settings:
-            check_choice("setting for these methods", key, [*keys, *["methods"] * (settings is not sweep.settings)])
-    members = {name: _variant_methods(own, methods) for name, own in (sweep.variants or {"": {}}).items()}
-    runs: list[PlannedRun] = []
-    for config in sweep.configs or (release.configs if release else []):
-        domains = (
-            release.dataset(config).domains if release else list(known_datasets()[config.partition("-")[0]].domains)
-        )
-        for variant, method in [(name, member) for name, own_methods in members.items() for member in own_methods]:
-            own = sweep.variants.get(variant, {})
-            settings = {key: value for key, value in (sweep.settings | own).items() if key in setting_keys(method)}
-            check_values(method, settings)
-            settings.setdefault("protocol", "cwdg" if release and release.kind == "cwdg" else "leave-one-domain-out")
-            shown = set(setting_keys(method)) - {"target", "protocol"}
-            shared = {key: value for key, value in sweep.settings.items() if key in shown}
-            labels = {"variant": variant or None, "requested": shared, "experiment": sweep.experiment}
-            runs += _runs_of(sweep, PlannedRun("", config, method.name, settings, labels), method, domains)
-    if len({run.folder for run in runs}) < len(runs):
+    runs = []
+    count = 0
+    for run in _every_run(sweep, release):
+        runs.append(run)
+        count += 1 + len(run.inner_runs)
+        if count > MAX_RUNS:
+            raise DgsplitsError(f"The sweep has over {MAX_RUNS:,} runs, which is the limit. Split it into several.")
+    if len({run.folder.casefold() for run in runs}) < len(runs):
         raise DgsplitsError(
             "Two runs of the sweep would share a folder. Give configs, targets and variants distinct names."
         )
     return runs
 
 
+def _every_run(sweep: SweepFile, release: Release | None) -> Iterator[PlannedRun]:
+    methods = list({method.name: method for method in map(parse_method, sweep.methods)}.values())
+    _check_keys(sweep, methods)
+    protocol = "cwdg" if release and release.kind == "cwdg" else "leave-one-domain-out"
+    for config in sweep.configs or (release.configs if release else []):
+        domains = release.dataset(config).domains if release else list(known_datasets()[_dataset_of(config)].domains)
+        for variant, own in (sweep.variants or {"": {}}).items():
+            for method in _variant_methods(own, methods):
+                settings = _settings_for(method, sweep.settings | own, domains)
+                check_values(method, settings)
+                shared = _settings_for(method, sweep.settings, domains)
+                requested = {key: value for key, value in shared.items() if key not in ("target", "protocol")}
+                labels = {"variant": variant or None, "requested": requested, "experiment": sweep.experiment}
+                base = PlannedRun("", config, method.name, {"protocol": protocol} | settings, labels)
+                yield from _runs_of(sweep, base, method, domains)
+
+
+def _dataset_of(config: str) -> str:
+    return config.partition("-")[0]
+
+
+def _check_keys(sweep: SweepFile, methods: list[Method]) -> None:
+    keys = list(dict.fromkeys(plain_key(key) for method in methods for key in setting_keys(method)))
+    for key in sweep.settings:
+        check_choice("setting for these methods", key, keys)
+    for variant in sweep.variants.values():
+        for key in variant:
+            check_choice("setting for these methods", key, [*keys, "methods"])
+
+
+def _settings_for(method: Method, settings: Mapping[str, Any], domains: list[str]) -> dict[str, Any]:
+    """A key with a dot goes only to the methods that have that part."""
+    keys = set(map(plain_key, setting_keys(method)))
+    return clean_request({key: value for key, value in settings.items() if key in keys}, method, domains)
+
+
 def _variant_methods(variant: dict[str, Any], methods: list[Method]) -> list[Method]:
-    named = variant.get("methods", [method.name for method in methods])
-    chosen = [parse_method(str(name)) for name in (named if isinstance(named, list) else [named])]
+    names = [method.name for method in methods]
+    chosen = [parse_method(str(name)) for name in listed(variant.get("methods") or names)]
     for method in chosen:
-        check_choice("method in a variant", method.name, [known.name for known in methods])
+        check_choice("method in a variant", method.name, names)
     return chosen
 
 
+def _targets(sweep: SweepFile, base: PlannedRun, method: Method, domains: list[str]) -> list[Target]:
+    if "target" in base.settings or base.settings["protocol"] != "leave-one-domain-out":
+        return [base.settings.get("target")]
+    if not sweep.targets:
+        return [None] if method.protocol is Oracle else list(domains)  # one oracle run tests every domain
+    what = f"target of {base.config}"
+    return [
+        spell(what, target, domains) if isinstance(target, str) else [spell(what, name, domains) for name in target]
+        for target in sweep.targets
+    ]
+
+
 def _runs_of(sweep: SweepFile, base: PlannedRun, method: Method, domains: list[str]) -> Iterator[PlannedRun]:
-    is_cwdg, trains = base.settings["protocol"] == "cwdg", method.protocol is not ZeroShot
-    targets: list[str | None] = list(domains)
-    if "target" in base.settings or is_cwdg or (method.protocol is Oracle and not sweep.targets):
-        targets = [base.settings.get("target")]  # one oracle run tests every domain
-    elif sweep.targets:
-        spelt = match_names(sweep.targets, domains)
-        for target in sweep.targets:
-            check_choice(f"target of {base.config}", spelt.get(target, target), domains)
-        targets = [spelt[target] for target in sweep.targets]
-    settings = dict(base.settings)
-    if not trains:  # what shapes training is no concern of zero-shot
-        kept = ("backbone", "prompt", "protocol", "test_fraction", "sources", "cells")
-        settings = {key: value for key, value in settings.items() if key in kept}
-    for target, seed in product(targets, dict.fromkeys(sweep.seeds)):
-        place = [base.config, _folder_name(str(target or ("cwdg" if is_cwdg else "all")))]
-        place += [_folder_name(base.labels["variant"])] if base.labels["variant"] else []
-        run = replace(
-            base,
-            folder="/".join([*place, method.name, f"seed-{seed}"]),
-            settings=settings | {"target": target, "seed": seed},
+    targets = _targets(sweep, base, method, domains)
+    protocol = base.settings["protocol"]
+    has_inner_runs = sweep.selection == "leave-one-domain-out"
+    if has_inner_runs and (protocol != "leave-one-domain-out" or method.protocol is Oracle or "cells" in base.settings):
+        raise DgsplitsError(
+            "selection: leave-one-domain-out suits neither CWDG, given splits, the oracle method nor chosen cells."
         )
-        draws = [
-            replace(
-                run,
-                folder=f"{run.folder}/draw-{draw}" if sweep.draws > 1 else run.folder,
-                settings=run.settings | {"draw": draw},
-            )
-            for draw in range(sweep.draws if trains else 1)
-        ]
-        if sweep.selection != "leave-one-domain-out":
-            yield from (replace(drawn, settings=drawn.settings | {"selection": sweep.selection}) for drawn in draws)
-        elif is_cwdg or method.protocol is Oracle or "cells" in settings:
-            raise DgsplitsError(
-                "selection: leave-one-domain-out suits neither CWDG, the oracle method nor chosen cells."
-            )
+    if not method.trains:  # what shapes training is no concern of zero-shot
+        base = replace(base, settings={key: value for key, value in base.settings.items() if key in _OF_ZERO_SHOT})
+    for target, seed in product(targets, dict.fromkeys(sweep.seeds)):
+        run = base.with_settings(target=target, seed=seed, selection=sweep.selection)
+        run = replace(run, folder=_folder(run))
+        draws = [_drawn(run, draw, sweep.draws) for draw in range(sweep.draws if method.trains else 1)]
+        if not has_inner_runs:
+            yield from draws
+        elif not method.trains:
+            yield run
         else:
-            sources = settings.get("sources") or [domain for domain in domains if domain != target]
-            scouts = [_scout(drawn, held, sources) for drawn in draws for held in sources] if trains else []
-            selection = {"selection": sweep.selection}
-            yield replace(run, settings=run.settings | selection, scouts=tuple(scouts))
+            held_out = _as_list(target)
+            sources = listed(run.settings.get("sources")) or [domain for domain in domains if domain not in held_out]
+            inner_runs = [_inner_run(drawn, source, sources) for drawn in draws for source in sources]
+            yield replace(run, inner_runs=tuple(inner_runs))
 
 
-def _scout(run: PlannedRun, held: str, sources: list[str]) -> PlannedRun:
-    changes = {"target": held, "sources": [s for s in sources if s != held], "selection": "last", "track_test": True}
+def _as_list(target: Target) -> list[str]:
+    return [target] if isinstance(target, str) else target or []
+
+
+def _folder(run: PlannedRun) -> str:
+    protocol = run.settings["protocol"]
+    untargeted = EVERY_DOMAIN if protocol == "leave-one-domain-out" else protocol
+    names = ["+".join(_as_list(run.settings["target"])) or untargeted]
+    if run.labels["variant"]:
+        names.append(run.labels["variant"])
+    return "/".join([run.config, *map(_folder_name, names), run.method, f"seed-{run.settings['seed']}"])
+
+
+def _drawn(run: PlannedRun, draw: int, count: int) -> PlannedRun:
+    folder = f"{run.folder}/draw-{draw}" if count > 1 else run.folder
+    return replace(run.with_settings(draw=draw), folder=folder)
+
+
+def _inner_run(run: PlannedRun, left_out: str, sources: list[str]) -> PlannedRun:
+    others = [source for source in sources if source != left_out]
     return replace(
-        run,
-        folder=f"scouts/{run.folder}/without-{_folder_name(held)}",
-        settings=run.settings | changes,
-        labels=run.labels | {"scout": True},
+        run.with_settings(target=left_out, sources=others, selection="last", track_test=True),
+        folder=f"{_INNER_FOLDER}/{run.folder}/without-{_folder_name(left_out)}",
+        labels=run.labels | {"inner_run": True},
     )
 
 

@@ -2,13 +2,18 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-import yaml
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
-from dgsplits._utils.tables import read_text
+from dgsplits.baselines.config.request import plain_key
+from dgsplits.baselines.sweeps.strict_yaml import read_yaml
 from dgsplits.errors import DgsplitsError, unknown_choice
+from dgsplits.runs.record import Selection
+
+MAX_DRAWS = 1000
+_NAME_KEYS = ("title", "release", "configs", "methods", "targets", "target", "sources", "cells", "backbone", "prompt")
+_TOP_LEVEL_SETTINGS = {"seed", "draw", "selection", "select_step"}
 
 
 class SweepFile(BaseModel, extra="forbid", coerce_numbers_to_str=True):
@@ -16,33 +21,46 @@ class SweepFile(BaseModel, extra="forbid", coerce_numbers_to_str=True):
     release: str | None = None
     configs: list[str] | None = None  # by default, all of the release's
     methods: list[str] = Field(min_length=1)
-    targets: list[str] | None = None  # by default, each domain in turn
+    targets: list[str | list[str]] | None = None  # by default, each domain in turn; an inner list is held out together
     seeds: list[NonNegativeInt] = Field([0], min_length=1)
     settings: dict[str, Any] = {}  # a key with a dot goes only to the methods that have that part
     variants: dict[str, dict[str, Any]] = {}  # named sets of further settings; each is a row of the table
-    draws: PositiveInt = 1  # of the random search, the defaults included
-    selection: Literal["validation", "leave-one-domain-out", "oracle", "last", "test"] = "validation"
+    draws: Annotated[int, Field(gt=0, le=MAX_DRAWS)] = 1  # of the random search, the defaults included
+    selection: Selection = "validation"
     experiment: Literal["transfer", "added-domains", "class-prior", "shortcut"] | None = None
 
 
 def read_sweep_file(path: Path, overrides: Mapping[str, Any] | None = None) -> SweepFile:
     """`overrides` take the place of the file's settings, those of its variants too."""
-    try:
-        content = yaml.safe_load(read_text(path))
-    except yaml.YAMLError as error:
-        raise DgsplitsError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
-    try:
-        sweep = SweepFile.model_validate(content)
-    except ValidationError as error:
-        fault = next((fault for fault in error.errors() if fault["type"] == "extra_forbidden"), error.errors()[0])
-        if fault["type"] == "extra_forbidden":
-            raise unknown_choice(f"key in {path}", fault["loc"][0], SweepFile.model_fields) from error
-        raise DgsplitsError(f"{path}, {'.'.join(map(str, fault['loc'])) or 'top level'}: {fault['msg']}.") from error
-    for key, value in (overrides or {}).items():
-        sweep.settings[key] = str(value) if isinstance(value, Path) else value
-        for variant in sweep.variants.values():
-            variant.pop(key, None)
+    sweep = _validated(path, read_yaml(path, _NAME_KEYS))
+    given = {key: str(value) if isinstance(value, Path) else value for key, value in (overrides or {}).items()}
+    given = _with_plain_keys("--set", given)
+    sweep.settings = _with_plain_keys(path, sweep.settings) | given
+    for name, variant in sweep.variants.items():
+        own = _with_plain_keys(path, variant)
+        sweep.variants[name] = {key: value for key, value in own.items() if key not in given}
     for settings in (sweep.settings, *sweep.variants.values()):
-        if own := sorted({"seed", "draw", "selection", "select_step"} & set(settings)):
-            raise DgsplitsError(f"{path}: {own[0]} is set by the top-level keys seeds, draws and selection.")
+        if misplaced := sorted(_TOP_LEVEL_SETTINGS & set(settings)):
+            raise DgsplitsError(f"{path}: {misplaced[0]} is set by the top-level keys seeds, draws and selection.")
     return sweep
+
+
+def _validated(path: Path, content: Any) -> SweepFile:
+    try:
+        return SweepFile.model_validate(content)
+    except ValidationError as error:
+        for fault in error.errors():
+            if fault["type"] == "extra_forbidden":
+                raise unknown_choice(f"key in {path}", fault["loc"][0], SweepFile.model_fields) from error
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"][:2])) or "top level"
+        raise DgsplitsError(f"{path}, {place}: {fault['msg']}.") from error
+
+
+def _with_plain_keys(origin: object, settings: Mapping[str, Any]) -> dict[str, Any]:
+    plain: dict[str, Any] = {}
+    for key, value in settings.items():
+        if plain_key(key) in plain:
+            raise DgsplitsError(f"{origin}: the setting {plain_key(key)} is given twice, in two spellings. Keep one.")
+        plain[plain_key(key)] = value
+    return plain

@@ -1,5 +1,6 @@
 """When a run evaluates and saves, and which checkpoint it may resume from."""
 
+import logging
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,55 +8,56 @@ from typing import Any
 
 from transformers import TrainerCallback
 
+from dgsplits._utils.files import file_digest, json_digest, read_json, write_json
 from dgsplits._utils.workers import progress
 from dgsplits.baselines import processes
 from dgsplits.baselines.training.selection import Candidate
+from dgsplits.errors import DgsplitsError
 
-_WHOLE = "whole"
+logger = logging.getLogger(__name__)
+_WHOLE = "whole"  # written last, with the digest of each other file
 
 
 class EvaluateAndSave(TrainerCallback):
     """Must be the last callback, since it marks a checkpoint whole once the others have written to it."""
 
-    def __init__(self, candidates: Sequence[Candidate], label: str) -> None:
-        self.candidates, self.label = candidates, label
-        self.interval = candidates[0].spec.settings.eval_every
+    def __init__(self, candidates: Sequence[Candidate]) -> None:
+        self.candidates = candidates
+        self.steps = candidates[0].spec.settings.evaluation_steps()
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        self.bar = progress(
-            self.label, state.max_steps, "step", initial=state.global_step, disable=processes.rank() > 0
-        )
+        label = ", ".join(candidate.spec.method.name for candidate in self.candidates)
+        self.bar = progress(label, state.max_steps, "step", initial=state.global_step, disable=processes.rank() > 0)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self.bar.update()
-        control.should_evaluate |= state.global_step % self.interval == 0 or state.global_step == state.max_steps
+        control.should_evaluate |= state.global_step in self.steps
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self.bar.set_postfix(kwargs["metrics"], refresh=False)
         # Never at the very end: a run killed while it writes its results repeats its last stretch.
-        control.should_save = state.global_step % self.interval == 0 and not control.should_training_stop
+        control.should_save = state.global_step in self.steps and not control.should_training_stop
 
     def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         processes.barrier()
-        if args.should_save:
-            checkpoint = Path(args.output_dir, f"checkpoint-{state.global_step}")
-            for candidate in self.candidates:
-                candidate.save(checkpoint)
-            (checkpoint / _WHOLE).touch()
-            remove_checkpoints(checkpoint.parent, keep=checkpoint)
+        if not args.should_save:
+            return
+        checkpoint = Path(args.output_dir, f"checkpoint-{state.global_step}")
+        for candidate in self.candidates:
+            candidate.save(checkpoint)
+        files = {path.name: file_digest(path) for path in checkpoint.iterdir() if path.name != _WHOLE}
+        write_json(checkpoint / _WHOLE, {"runs": _identities(self.candidates), "files": files})
+        remove_checkpoints(checkpoint.parent, keep=checkpoint)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self.bar.close()
 
 
 def resume(folder: Path, candidates: Sequence[Candidate]) -> str | None:
-    """Restore the candidates from the newest whole checkpoint that has them all, and name it for the Trainer."""
-    usable = [
-        checkpoint
-        for checkpoint in folder.glob("checkpoint-*")
-        if (checkpoint / _WHOLE).exists() and all(candidate.path(checkpoint).exists() for candidate in candidates)
-    ]
-    newest = max(usable, key=lambda path: int(path.name.partition("-")[2]), default=None)
+    """Restore the candidates from the newest sound checkpoint that has them all, and name it for the Trainer."""
+    marked = [checkpoint for checkpoint in folder.glob("checkpoint-*") if (checkpoint / _WHOLE).exists()]
+    marked.sort(key=lambda checkpoint: int(checkpoint.name.partition("-")[2]), reverse=True)
+    newest = next((checkpoint for checkpoint in marked if _is_usable(checkpoint, candidates)), None)
     processes.barrier()
     if processes.rank() == 0:
         remove_checkpoints(folder, keep=newest)
@@ -71,3 +73,32 @@ def remove_checkpoints(folder: Path, keep: Path | None = None) -> None:
         if checkpoint != keep:
             (checkpoint / _WHOLE).unlink(missing_ok=True)  # first, in case the removal is cut off
             shutil.rmtree(checkpoint)
+
+
+def _identities(candidates: Sequence[Candidate]) -> list[str]:
+    return [json_digest(candidate.spec.identity()) for candidate in candidates]
+
+
+def _is_usable(checkpoint: Path, candidates: Sequence[Candidate]) -> bool:
+    fault = _fault(checkpoint, candidates)
+    if fault and processes.rank() == 0:
+        logger.warning("%s, so the steps up to that checkpoint are trained again.", fault)
+    return fault is None
+
+
+def _fault(checkpoint: Path, candidates: Sequence[Candidate]) -> str | None:
+    try:
+        mark = read_json(checkpoint / _WHOLE)
+        runs = set(mark["runs"])
+        digests = dict(mark["files"])
+    except (DgsplitsError, KeyError, TypeError, ValueError):
+        return f"{checkpoint} has no digests to check it by"
+    if not runs.issuperset(_identities(candidates)):
+        return f"{checkpoint} was saved for other runs"
+    for name, digest in digests.items():
+        path = checkpoint / name
+        if not path.is_file():
+            return f"{path} is missing"
+        if file_digest(path) != digest:
+            return f"{path} is damaged"
+    return None

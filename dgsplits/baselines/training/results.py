@@ -1,5 +1,6 @@
-"""Claim a run's folder, and fill it when training ends."""
+"""Fill a run's folder when its training ends."""
 
+import logging
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -9,102 +10,88 @@ import polars as pl
 import torch
 
 from dgsplits import __version__
-from dgsplits._utils.files import atomic_path, file_digest, json_digest, read_json, write_json
+from dgsplits._utils.files import atomic_path, file_digest, json_digest, write_json, writing
 from dgsplits.baselines import processes
-from dgsplits.baselines.config.settings import TEST_SELECTIONS
 from dgsplits.baselines.config.spec import RunSpec
-from dgsplits.baselines.methods.registry import ZeroShot
 from dgsplits.baselines.modeling.classifier import save_weights
+from dgsplits.baselines.training.reload_check import ReloadCheck
 from dgsplits.baselines.training.selection import Candidate, Scorer
-from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.rows import score_rows
-from dgsplits.release.manifest import check_format_version
-from dgsplits.runs import folder as run_folder
-from dgsplits.runs.record import FORMAT_VERSION
+from dgsplits.runs.folder import PREDICTIONS_FILE, RESULT_FILE, ROWS_FILE, WEIGHTS_FILE
+from dgsplits.runs.record import FORMAT_VERSION, TEST_SELECTIONS, RunRecord
+
+logger = logging.getLogger(__name__)
+_LIBRARIES = ("torch", "torchvision", "transformers", "timm", "open_clip_torch", "pillow")
 
 
-def check_folder(folder: Path, identity: dict[str, Any]) -> None:
-    """Refuse a folder that holds anything but this very run."""
-    path = folder / run_folder.SETTINGS_FILE
-    if not path.is_file():
-        if folder.is_file() or any(not entry.name.startswith(".") for entry in folder.glob("*")):
-            raise DgsplitsError(f"--out {folder} is not empty and not a run. Choose a new or empty folder.")
-        return
-    old = read_json(path)
-    check_format_version(old, path, FORMAT_VERSION)
-    # A setting that the folder does not know of was added by a later dgsplits.
-    changes = [
-        f"{key} was {old[key]}, is now {value}" for key, value in identity.items() if old.get(key, value) != value
-    ]
-    if changes:
-        raise DgsplitsError(
-            f"{folder} holds a run with other settings: {'; '.join(changes)}. Choose another --out. "
-            "To score a finished run on another split, use `dgsplits evaluate`."
-        )
-
-
-def claim_folder(folder: Path, identity: dict[str, Any]) -> None:
-    check_folder(folder, identity)
-    processes.barrier()
-    if processes.rank() == 0:
-        write_json(folder / run_folder.SETTINGS_FILE, {"format_version": FORMAT_VERSION, **identity})
-
-
-def write_results(folder: Path, candidate: Candidate, scorer: Scorer, model: dict[str, Any]) -> None:
+def write_results(folder: Path, candidate: Candidate, scorer: Scorer, reload_check: ReloadCheck) -> None:
     """Score the test rows with the selected weights, and save those very weights."""
-    spec, settings = candidate.spec, candidate.spec.settings
+    spec = candidate.spec
+    settings = spec.settings
     with scorer.using(candidate.weights):
         rows = _predict(scorer, spec.rows.test)
-        score = candidate.best.get("test_accuracy" if settings.selection == "test" else "validation_accuracy")
-        score = scorer.test_accuracy(spec.rows.selection) if settings.selection == "oracle" else score
-    if processes.rank() > 0:
-        return
-    save_weights(candidate.weights, folder / run_folder.WEIGHTS_FILE)
-    with atomic_path(folder / run_folder.PREDICTIONS_FILE) as partial:
-        rows.select("id", "domain", "label", "prediction", "confidence", "^bottleneck_.*$").write_parquet(partial)
+        selection_score = candidate.selection_score(scorer)
+        if processes.rank() > 0:
+            return
+        save_weights(candidate.weights, folder / WEIGHTS_FILE)
+        model = reload_check.checked_record(folder / WEIGHTS_FILE)
+    if model.reload_fault:
+        logger.warning("%s is scored, but load_run will refuse it. %s", folder, model.reload_fault)
+    predictions = rows.select("id", "domain", "label", "prediction", "confidence", "^bottleneck_[01]$")
+    _write_table(predictions, folder / PREDICTIONS_FILE)
+    _write_table(spec.rows.roles(), folder / ROWS_FILE)
     result = {
         "format_version": FORMAT_VERSION,
         "method": spec.method.name,
         **score_rows(rows, settings.protocol == "cwdg"),
         "selection": settings.selection,
         "selected_on_test": settings.selection in TEST_SELECTIONS,
-        "frozen": settings.frozen and spec.method.protocol is not ZeroShot,  # and so not the papers' setting
+        "frozen": settings.frozen and spec.method.trains,
         "selected_step": candidate.best["step"],
-        "selection_score": score,
+        "selection_score": selection_score,
         "history": candidate.history,
         "averaging": candidate.averager.notes if candidate.averager else None,
         "settings": spec.flat_settings(),
         "labels": spec.labels,
         "data": _describe_data(spec),
-        "model": model,
-        "code": _describe_code()
-        | {"device": scorer.model.head.weight.device.type, "processes": processes.world_size()},
+        "model": model.model_dump(exclude_unset=True),
+        "code": _describe_code(spec, scorer.model.device),
+        "files": {name: file_digest(folder / name) for name in (WEIGHTS_FILE, PREDICTIONS_FILE, ROWS_FILE)},
     }
-    write_json(folder / run_folder.RESULT_FILE, result)
+    RunRecord.model_validate(result)  # what is written must be readable
+    write_json(folder / RESULT_FILE, result)
+
+
+def _write_table(table: pl.DataFrame, path: Path) -> None:
+    with atomic_path(path) as partial, writing(path, pl.exceptions.PolarsError):
+        table.write_parquet(partial)
 
 
 @torch.no_grad()
 def _predict(scorer: Scorer, rows: pl.DataFrame) -> pl.DataFrame:
-    features = scorer.features(rows)
-    logits = scorer.model.head(features).cpu()
+    logits = scorer.logits(rows)
     columns = {
         "prediction": pl.Series(scorer.classes).gather(logits.argmax(1).numpy()),
         "confidence": pl.Series(logits.softmax(1).amax(1).numpy()),
     }
     if scorer.spec.settings.bottleneck == 2:
-        columns |= {f"bottleneck_{unit}": pl.Series(features[:, unit].cpu().numpy()) for unit in (0, 1)}
+        features = scorer.features(rows)
+        columns |= {f"bottleneck_{unit}": pl.Series(features[:, unit].numpy()) for unit in (0, 1)}
     return rows.with_columns(**columns)
 
 
 def _describe_data(spec: RunSpec) -> dict[str, Any]:
-    rows, scorer = spec.rows, spec.release.manifest.model
+    rows = spec.rows
+    dataset = spec.release.dataset(spec.config)
+    scorer = spec.release.manifest.model
     return spec.data() | {
         "release": spec.release.name,
         "version": spec.release.version,
         "scored_by": scorer.name if scorer else None,
-        "known": spec.release.dataset(spec.config).known,
-        "classes": spec.release.classes(spec.config),
-        "domains": spec.release.dataset(spec.config).domains,
+        "known": dataset.known,
+        "classes": dataset.classes,
+        "domains": dataset.domains,
+        "source_settings": dataset.source_settings,
         "sources": rows.sources,
         "train_rows": len(rows.train),
         "validation_rows": len(rows.validation),
@@ -113,11 +100,12 @@ def _describe_data(spec: RunSpec) -> dict[str, Any]:
     }
 
 
+def _describe_code(spec: RunSpec, device: torch.device) -> dict[str, Any]:
+    return _versions() | {"device": device.type, "processes": processes.world_size(), "plugins": spec.method.plugins}
+
+
 @cache
-def _describe_code() -> dict[str, str]:
+def _versions() -> dict[str, Any]:
     package = Path(__file__).parents[2]
-    libraries = {
-        name: version(name) for name in ("torch", "torchvision", "transformers", "timm", "open_clip_torch", "pillow")
-    }
     source = json_digest([file_digest(path) for path in sorted(package.rglob("*.py"))])
-    return {"dgsplits": __version__, "source_digest": source, **libraries}
+    return {"dgsplits": __version__, "source_digest": source, **{name: version(name) for name in _LIBRARIES}}

@@ -1,6 +1,7 @@
 """Score the weights as they train, and keep those that the selection rule picks."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,44 +17,63 @@ from dgsplits.baselines.methods.averaging.base import Averager, load_state, save
 from dgsplits.baselines.modeling.classifier import Classifier, Weights, copy_weights
 from dgsplits.baselines.modeling.inputs import Inputs
 from dgsplits.errors import DgsplitsError
+from dgsplits.metrics.ipoop.scoring import accuracy
 from dgsplits.splits.scores import class_indices
 
 
 class Scorer:
     def __init__(self, model: Classifier, inputs: Inputs, spec: RunSpec) -> None:
-        self.model, self.inputs, self.spec = model, inputs, spec
+        self.model = model
+        self.inputs = inputs
+        self.spec = spec
         self.classes = spec.release.classes(spec.config)
 
-    @torch.no_grad()
-    def features(self, rows: pl.DataFrame) -> Tensor:
-        """What the head sees. Each process takes a stretch of the rows."""
-        self.model.eval()
-        device, share = self.model.head.weight.device, -(-len(rows) // processes.world_size())
-        batches = self.inputs.evaluation(rows["sha256"].slice(processes.rank() * share, share).to_list())
-        own = [self.model.features(self.inputs.finish(batch.to(device))).cpu() for batch in batches]
-        features = torch.cat([batch for gathered in processes.gather(own) for batch in gathered]).to(device)
-        if not features.isfinite().all() or not self.model.head.weight.isfinite().all():
+    def logits(self, rows: pl.DataFrame) -> Tensor:
+        logits = self._outputs(self.model, rows)
+        if not logits.isfinite().all():
             raise DgsplitsError("The model's outputs are not finite. Try a lower --set lr=VALUE, in a new folder.")
-        return features
+        return logits
 
-    @torch.no_grad()
+    def features(self, rows: pl.DataFrame) -> Tensor:
+        """What the head sees."""
+        return self._outputs(self.model.features, rows)
+
     def measure(self, rows: pl.DataFrame, pooled: bool = False) -> dict[str, float]:
-        """Loss and accuracy, as means over domains unless `pooled`."""
-        logits = self.model.head(self.features(rows)).cpu()
+        """Loss, accuracy and the selection's metric, as means over domains unless `pooled`."""
+        logits = self.logits(rows)
         labels = torch.tensor(class_indices(rows["label"], self.classes))
+        guesses = logits.argmax(1)
         scores = rows.select("domain").with_columns(
             loss=pl.Series(cross_entropy(logits, labels, reduction="none").double().numpy()),
-            accuracy=pl.Series((logits.argmax(1) == labels).double().numpy()),
+            accuracy=pl.Series((guesses == labels).double().numpy()),
         )
-        scores = scores if pooled else scores.group_by("domain").mean().sort("domain")
-        return scores.drop("domain").mean().row(0, named=True)
+        if not pooled:
+            scores = scores.group_by("domain").mean().sort("domain")
+        measured = scores.drop("domain").mean().row(0, named=True)
+        metric = self.spec.settings.selection_metric
+        if metric not in measured:
+            measured[metric] = accuracy(guesses.tolist(), labels.tolist(), rows["domain"].to_list())[f"all_{metric}"]
+        return measured
 
     def validation(self) -> dict[str, float]:
         rows = self.spec.rows.validation
-        return {} if rows.is_empty() else {f"validation_{key}": value for key, value in self.measure(rows).items()}
+        if rows.is_empty():
+            return {}
+        return {f"validation_{key}": value for key, value in self.measure(rows).items()}
 
-    def test_accuracy(self, rows: pl.DataFrame) -> float:
-        return self.measure(rows, pooled=self.spec.settings.protocol == "cwdg")["accuracy"]
+    def test(self, rows: pl.DataFrame) -> dict[str, float]:
+        measured = self.measure(rows, pooled=self.spec.settings.protocol == "cwdg")
+        return {f"test_{key}": value for key, value in measured.items() if key != "loss"}
+
+    @torch.no_grad()
+    def _outputs(self, network: Callable[[Tensor], Tensor], rows: pl.DataFrame) -> Tensor:
+        """On the CPU. Each process takes a stretch of the rows."""
+        self.model.eval()
+        share = math.ceil(len(rows) / processes.world_size())
+        digests = rows["sha256"].slice(processes.rank() * share, share).to_list()
+        batches = (self.inputs.finish(batch.to(self.model.device)) for batch in self.inputs.evaluation(digests))
+        own = [network(batch).cpu() for batch in batches]
+        return torch.cat([batch for gathered in processes.gather(own) for batch in gathered])
 
     @contextmanager
     def using(self, weights: Weights | None) -> Iterator[None]:
@@ -73,7 +93,8 @@ class Candidate:
     """One result of a training run: its live weights or one average of them."""
 
     def __init__(self, spec: RunSpec, averager: Averager | None) -> None:
-        self.spec, self.averager = spec, averager
+        self.spec = spec
+        self.averager = averager
         self.history: list[dict[str, Any]] = []
         self.best: dict[str, Any] = {}
         self.weights: Weights = {}
@@ -82,32 +103,53 @@ class Candidate:
     def picks_own_step(self) -> bool:
         return bool(self.averager and self.averager.picks_own_step)
 
+    @property
+    def needs_live_validation(self) -> bool:
+        return self.averager is None or self.averager.reads_validation
+
     def consider(self, scorer: Scorer, step: int, live_validation: dict[str, float] | None) -> None:
-        if self.picks_own_step or (self.averager and step <= self.averager.starts_after(self.averager.options)):
-            return  # before its burn-in, an average is just the live weights under another name
-        with scorer.using(self.averager.weights() if self.averager else None):
-            self.record(scorer, step, None if self.averager else live_validation)
+        averager = self.averager
+        if averager is None:
+            self.record(scorer, step, live_validation)
+        # Before its burn-in, an average is just the live weights under another name.
+        elif not averager.picks_own_step and step > averager.starts_after(averager.options):
+            with scorer.using(averager.weights()):
+                self.record(scorer, step)
 
     def record(self, scorer: Scorer, step: int, validation: dict[str, float] | None = None) -> None:
-        """Add the model as it stands to the history, and keep it if the rule prefers it. Later wins a tie."""
+        """Add the model as it stands to the history, and keep it if the rule prefers it."""
         settings = self.spec.settings
         entry = {"step": step, **(validation or scorer.validation())}
         if settings.track_test or settings.selection == "test":
-            entry["test_accuracy"] = scorer.test_accuracy(self.spec.rows.test)
+            entry |= scorer.test(self.spec.rows.test)
         self.history.append(entry)
-        key = f"{settings.selection}_accuracy"
-        is_better = (
-            entry[key] >= self.best.get(key, 0) if key in entry else step == (settings.select_step or settings.steps)
-        )
-        if is_better or self.picks_own_step:
-            self.best, self.weights = entry, copy_weights(scorer.model)
+        if self.picks_own_step or self._prefers(entry):
+            self.best = entry
+            self.weights = copy_weights(scorer.model)
+
+    def selection_score(self, scorer: Scorer) -> float | None:
+        """What a search ranks its draws by. The selected weights must be in use."""
+        settings = self.spec.settings
+        if settings.selection == "oracle":
+            return scorer.test(self.spec.rows.selection)[f"test_{settings.selection_metric}"]
+        rows = "test" if settings.selection == "test" else "validation"
+        return self.best.get(f"{rows}_{settings.selection_metric}")
+
+    def _prefers(self, entry: dict[str, Any]) -> bool:
+        settings = self.spec.settings
+        if settings.selection in ("validation", "test"):
+            key = f"{settings.selection}_{settings.selection_metric}"
+            return entry[key] >= self.best.get(key, 0)  # the later step wins a tie
+        return entry["step"] == (settings.select_step or settings.steps)
 
     def save(self, checkpoint: Path) -> None:
         save_state(self.path(checkpoint), {"best": self.weights}, {"history": self.history, "best": self.best})
 
     def load(self, checkpoint: Path) -> None:
         stored, notes = load_state(self.path(checkpoint))
-        self.weights, self.history, self.best = stored.get("best", {}), notes["history"], notes["best"]
+        self.weights = stored.get("best", {})
+        self.history = notes["history"]
+        self.best = notes["best"]
 
     def path(self, checkpoint: Path) -> Path:
         return checkpoint / f"selected-{self.spec.method.name}.safetensors"

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
 
+from dgsplits._utils.files import writing
 from dgsplits._utils.seeding import draw
 from dgsplits._utils.workers import core_count
 from dgsplits.baselines import processes
@@ -31,7 +32,8 @@ class Learner(nn.Module):
 
     def __init__(self, classifier: Classifier, objective: Objective) -> None:
         super().__init__()
-        self.classifier, self.objective = classifier, objective
+        self.classifier = classifier
+        self.objective = objective
 
     def forward(self, batch: Batch) -> Tensor:
         return self.objective.backward(self.classifier, batch)
@@ -53,8 +55,11 @@ class MethodTrainer(Trainer):
         assess: Callable[[int], dict[str, float]],
         callbacks: Sequence[TrainerCallback] = (),
     ) -> None:
-        self.learner, self.schedule, self.settings = Learner(classifier, objective), schedule, settings
-        self.finish_inputs, self.assess = finish_inputs, assess
+        self.learner = Learner(classifier, objective)
+        self.schedule = schedule
+        self.settings = settings
+        self.finish_inputs = finish_inputs
+        self.assess = assess
         groups = [{"params": list(classifier.parameters())}, *objective.parameter_groups()]
         super().__init__(
             model=self.learner,
@@ -67,7 +72,9 @@ class MethodTrainer(Trainer):
         self.remove_callback(PrinterCallback)  # it writes to standard output, which is for results
 
     def training_step(self, model: nn.Module, inputs: dict[str, Any], num_items_in_batch: Any = None) -> Tensor:
-        step, classifier, objective = self.state.global_step, self.learner.classifier, self.learner.objective
+        step = self.state.global_step
+        classifier = self.learner.classifier
+        objective = self.learner.objective
         # Dropout then depends on the step alone: not on data workers, evaluations or a restart.
         seed = draw("step", self.settings.seed, step, processes.rank())
         torch.default_generator.manual_seed(seed)
@@ -79,16 +86,15 @@ class MethodTrainer(Trainer):
             assert self.optimizer
             self.optimizer.state.clear()
         inputs = self._prepare_inputs(inputs)
+        batch = Batch(self.finish_inputs(inputs["inputs"]), inputs["labels"], objective.context.domain_count, step)
         # This goes past DDP's wrapper, whose one reduction per backward pass suits neither several passes
         # nor parameters that take turns. The final gradients are averaged here instead.
-        loss = self.learner(
-            Batch(self.finish_inputs(inputs["inputs"]), inputs["labels"], objective.context.domain_count, step)
-        )
+        loss = self.learner(batch)
         if processes.world_size() > 1:
-            statistics = (
-                [b for b in classifier.buffers() if b.is_floating_point()] if classifier.has_live_batch_norm else []
-            )
-            processes.average([loss, *statistics, *(p.grad for p in self.learner.parameters() if p.grad is not None)])
+            shared = [loss, *(weight.grad for weight in self.learner.parameters() if weight.grad is not None)]
+            if classifier.has_live_batch_norm:
+                shared += [buffer for buffer in classifier.buffers() if buffer.is_floating_point()]
+            processes.average(shared)
         if not loss.isfinite():
             raise DgsplitsError(
                 f"The loss is not finite ({loss.item()}) at step {step + 1}, so the run stopped. "
@@ -97,18 +103,21 @@ class MethodTrainer(Trainer):
         return loss
 
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
-        metrics = {
-            key.replace("validation_", "eval_"): value for key, value in self.assess(self.state.global_step).items()
-        }
+        measured = self.assess(self.state.global_step)
+        metrics = {key.replace("validation_", "eval_"): value for key, value in measured.items()}
         self.log(dict(metrics))
         self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
         return metrics
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         if self.args.should_save:
-            save_weights(
-                self.learner.state_dict(), Path(output_dir or self.args.output_dir or ".", "model.safetensors")
-            )
+            folder = Path(output_dir or self.args.output_dir or ".")
+            save_weights(self.learner.state_dict(), folder / "model.safetensors")
+
+    def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
+        folder = Path(self.args.output_dir or ".", f"checkpoint-{self.state.global_step}")
+        with writing(folder, RuntimeError):  # which is what torch.save raises on a full disk
+            super()._save_checkpoint(*args, **kwargs)
 
     def _get_grad_norm(self, model: nn.Module, grad_norm: Any = None) -> Any:
         return grad_norm  # nothing is clipped, and the norm alone costs two passes over every gradient

@@ -31,5 +31,6 @@ class Mpa(Averager):
         self.update(0)
 
     def update(self, step: int) -> None:
-        if (count := step - self.options.burn_in + 2) > 0:
+        count = step - self.options.burn_in + 2
+        if count > 0:
             self.blend("average", self.live, 1 / count)

@@ -9,9 +9,9 @@ from torch import nn
 from dgsplits.baselines.methods.averaging.base import Averager
 from dgsplits.baselines.methods.base import Options
 from dgsplits.baselines.modeling.classifier import Weights
-from dgsplits.errors import DgsplitsError
 
 logger = logging.getLogger(__name__)
+_AUTHORS_INTERVALS: dict[str | None, int] = {"vlcs": 50, "domain_net": 500}
 
 
 class SwadOptions(Options):
@@ -31,15 +31,26 @@ class Swad(Averager):
     options_type = SwadOptions
     picks_own_step = True
     averages_batch_norm = False
+    reads_validation = True
+    extra_evaluations = (1,)
 
     def __init__(self, module: nn.Module | None = None, stops_training: bool = True, **options: Any) -> None:
         super().__init__(module, **options)
         self.stops_training = stops_training
-        self._is_paced = False  # by a callback that calls for the evaluations
 
     @classmethod
     def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
-        return {"swad.tolerance": 0.2} if dataset == "vlcs" else {}
+        values: dict[str, Any] = {}
+        if dataset == "vlcs":
+            values["swad.tolerance"] = 0.2
+        # The other recipes reproduce papers that have an interval of their own.
+        if recipe == "domainbed":
+            values["eval_every"] = _AUTHORS_INTERVALS.get(dataset, 100)
+        return values
+
+    @classmethod
+    def evaluations_needed(cls, options: Any) -> int:
+        return options.start_patience
 
     def begin(self, total_steps: int) -> None:
         # `next` is the first segment not yet accepted or discarded.
@@ -50,46 +61,24 @@ class Swad(Averager):
             self.notes["length"] += 1
             self.blend("open", self.live, 1 / self.notes["length"])
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        if args.eval_strategy == "no" and not self._is_paced:
-            raise DgsplitsError('Swad follows the validation loss. Give the Trainer eval_strategy="steps".')
-        super().on_train_begin(args, state, control, **kwargs)
-
-    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        super().on_step_end(args, state, control)
-        control.should_evaluate |= state.global_step == 1
-
-    def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        if not self.notes:  # an evaluation before training
-            return
-        if "eval_loss" not in kwargs["metrics"]:
-            raise DgsplitsError("Swad reads eval_loss, so the Trainer needs one eval_dataset, with labels.")
-        self.observe(kwargs["metrics"]["eval_loss"], state.global_step)
-        control.should_training_stop |= self.stops_training and self.notes["stopped_at"] is not None
+    def is_finished(self) -> bool:
+        return self.notes["stopped_at"] is not None
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self.finish()
 
     def observe(self, loss: float, step: int) -> None:
         """Close the open segment, with the live model's validation loss."""
-        notes, patience = self.notes, self.options.start_patience
         if "open" not in self.stored:
             return
-        self.stored[str(len(notes["losses"]))] = {
-            name: tensor.cpu() for name, tensor in self.stored.pop("open").items()
-        }
+        notes = self.notes
+        segment = self.stored.pop("open")
+        self.stored[str(len(notes["losses"]))] = {name: tensor.cpu() for name, tensor in segment.items()}
         notes["losses"].append(loss)
         notes["steps"].append(step)
         notes["length"] = 0
-        if notes["start"] is None and len(window := notes["losses"][notes["next"] :]) == patience:
-            if window[0] <= min(window):
-                notes["start"], notes["threshold"] = (
-                    notes["next"],
-                    (1 + self.options.tolerance) * sum(window) / patience,
-                )
-            else:
-                del self.stored[str(notes["next"])]
-                notes["next"] += 1
+        if notes["start"] is None:
+            self._look_for_start()
         self._accept(self.options.end_patience)
 
     def finish(self) -> None:
@@ -99,6 +88,18 @@ class Swad(Averager):
 
     def weights(self) -> Weights:
         return self.stored.get("average") or self.stored.get(str(len(self.notes["losses"]) - 1), self.live)
+
+    def _look_for_start(self) -> None:
+        notes = self.notes
+        window = notes["losses"][notes["next"] :]
+        if len(window) < self.options.start_patience:
+            return
+        if window[0] <= min(window):
+            notes["start"] = notes["next"]
+            notes["threshold"] = (1 + self.options.tolerance) * sum(window) / len(window)
+        else:
+            del self.stored[str(notes["next"])]
+            notes["next"] += 1
 
     def _accept(self, least_window: int) -> None:
         notes = self.notes

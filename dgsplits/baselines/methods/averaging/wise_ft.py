@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from dgsplits.baselines.methods.averaging.base import Averager
-from dgsplits.baselines.methods.base import Options
+from dgsplits.baselines.methods.base import Need, Options
 from dgsplits.baselines.modeling.classifier import Weights
 
 
@@ -19,7 +19,7 @@ class WiseFt(Averager):
     name = "wise-ft"
     paper = "Wortsman et al., Robust Fine-Tuning of Zero-Shot Models"
     options_type = WiseFtOptions
-    needs = ("text", "pretrained")
+    needs = (Need.TEXT, Need.PRETRAINED)
 
     def begin(self, total_steps: int) -> None:
         self.blend("start", self.live, 1)

@@ -8,7 +8,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from dgsplits.baselines.methods.base import Batch, Objective, Options, Space, log_uniform
+from dgsplits.baselines.methods.base import Batch, Need, Objective, Options, Space, log_uniform
 from dgsplits.baselines.modeling.classifier import Classifier
 
 
@@ -20,7 +20,7 @@ class AlignmentOptions(Options):
 class Alignment(Objective):
     options_type = AlignmentOptions
     min_domains = 2
-    needs = ("features",)
+    needs = (Need.FEATURES,)
 
     @staticmethod
     def distance(first: Tensor, second: Tensor) -> Tensor:
@@ -56,7 +56,8 @@ class Mmd(Alignment):
 
 def _mean_kernel(first: Tensor, second: Tensor) -> Tensor:
     # In float64, since the sharpest kernel magnifies the expanded square's rounding a thousandfold.
-    a, b = first.double(), second.double()
+    a = first.double()
+    b = second.double()
     squared = (a.square().sum(1)[:, None] + b.square().sum(1) - 2 * a @ b.T).to(first)
     sharpness = torch.logspace(-3, 3, 7, device=first.device)
     return torch.exp(-squared[..., None] * sharpness).sum(-1).mean()

@@ -6,7 +6,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from dgsplits.baselines.methods.base import Batch, Context, Objective, Options
+from dgsplits.baselines.methods.base import Batch, Context, Need, Objective, Options
 from dgsplits.baselines.modeling.classifier import Classifier
 
 
@@ -18,7 +18,7 @@ class Clipood(Objective):
     name = "clipood"
     paper = "Shu et al., CLIPood: Generalizing CLIP to Out-of-Distributions"
     options_type = ClipoodOptions
-    needs = ("text", "backbone", "pretrained", "fixed head")
+    needs = (Need.TEXT, Need.BACKBONE, Need.PRETRAINED, Need.FIXED_HEAD)
 
     def __init__(self, options: Any, context: Context) -> None:
         super().__init__(options, context)
@@ -34,11 +34,14 @@ class Clipood(Objective):
             "batch_size": 12,
             "steps": 10_000 if dataset == "domain_net" else 5000,
             "eval_every": 500,
+            "color_jitter": False,
+            "center_crop": True,
             "prompt": ["a photo of a {}."],
         }
 
     def loss(self, model: Classifier, batch: Batch) -> Tensor:
-        texts, scale = self.context.class_embeddings, self.context.logit_scale
+        texts = self.context.class_embeddings
+        scale = self.context.logit_scale
         assert texts is not None and scale is not None
         margins = self.options.margin * (1 - texts[batch.labels] @ texts.T)
         return cross_entropy(model(batch.inputs) + scale * margins, batch.labels)

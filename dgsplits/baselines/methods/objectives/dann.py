@@ -8,7 +8,17 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from dgsplits.baselines.methods.base import Batch, Context, Objective, Options, Space, log_uniform, one_of
+from dgsplits.baselines.methods.base import (
+    Batch,
+    Context,
+    Need,
+    Objective,
+    Options,
+    Space,
+    like_network_rate,
+    log_uniform,
+    one_of,
+)
 from dgsplits.baselines.methods.objectives.gradient_tools import trainable
 from dgsplits.baselines.modeling.classifier import Classifier
 
@@ -28,7 +38,7 @@ class DannOptions(Options):
         "width": log_uniform(6, 10, base=2, kind=int),
         "depth": one_of(3, 4, 5),
         "dropout": one_of(0.0, 0.1, 0.5),
-        "lr": log_uniform(-5, -3.5),
+        "lr": like_network_rate,
     }
 
 
@@ -37,19 +47,20 @@ class Dann(Objective):
     paper = "Ganin et al., Domain-Adversarial Training of Neural Networks"
     options_type = DannOptions
     min_domains = 2
-    needs = ("features",)
+    needs = (Need.FEATURES,)
 
     def __init__(self, options: Any, context: Context) -> None:
         super().__init__(options, context)
         widths = [context.model.head.in_features, *[options.width] * (options.depth - 1)]
-        hidden = [
-            layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.Dropout(options.dropout), nn.ReLU())
-        ]
+        hidden: list[nn.Module] = []
+        for inputs, outputs in pairwise(widths):
+            hidden += [nn.Linear(inputs, outputs), nn.Dropout(options.dropout), nn.ReLU()]
         self.discriminator = nn.Sequential(*hidden, nn.Linear(options.width, context.domain_count))
 
     @classmethod
-    def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
-        return {"beta1": 0.5, "beta2": 0.9}
+    def optimizer_defaults(cls, optimizer: str) -> dict[str, Any]:
+        # Under SGD, beta1 is the momentum, which stays the recipe's.
+        return {} if optimizer == "sgd" else {"beta1": 0.5, "beta2": 0.9}
 
     @classmethod
     def starts_after(cls, options: Any) -> int:
@@ -67,9 +78,9 @@ class Dann(Objective):
         is_discriminators_turn = (batch.step + 1) % (turns + 1) < turns
         with torch.set_grad_enabled(not is_discriminators_turn):
             features = model.features(batch.inputs)
-        inputs, weights = self.condition(
-            features if features.requires_grad else features.requires_grad_(), batch.labels
-        )
+        if not features.requires_grad:  # the gradient penalty differentiates by them
+            features.requires_grad_()
+        inputs, weights = self.condition(features, batch.labels)
         losses = cross_entropy(self.discriminator(inputs), batch.domains, reduction="none")
         adversary = losses @ weights
         if self.options.gradient_penalty:

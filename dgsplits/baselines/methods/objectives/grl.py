@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from dgsplits.baselines.methods.base import Batch, Context, Objective, Options
+from dgsplits.baselines.methods.base import Batch, Context, Need, Objective, Options
 from dgsplits.baselines.modeling.classifier import Classifier
 
 
@@ -20,7 +20,7 @@ class Grl(Objective):
     paper = "Ganin and Lempitsky, Unsupervised Domain Adaptation by Backpropagation"
     options_type = GrlOptions
     min_domains = 2
-    needs = ("features",)
+    needs = (Need.FEATURES,)
 
     def __init__(self, options: Any, context: Context) -> None:
         super().__init__(options, context)
@@ -37,6 +37,6 @@ class Grl(Objective):
         features = model.features(batch.inputs)
         fixed = features.detach()
         reversed_features = fixed - self.strength(batch.step) * (features - fixed)
-        return cross_entropy(model.head(features), batch.labels) + cross_entropy(
-            self.domain_head(reversed_features), batch.domains
-        )
+        class_loss = cross_entropy(model.head(features), batch.labels)
+        domain_loss = cross_entropy(self.domain_head(reversed_features), batch.domains)
+        return class_loss + domain_loss

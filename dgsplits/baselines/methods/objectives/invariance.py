@@ -25,8 +25,8 @@ class SwitchedPenalty(Objective):
     min_domains = 2
 
     @classmethod
-    def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
-        return {f"{cls.name}.rescale": recipe == "cwdg"}
+    def optimizer_defaults(cls, optimizer: str) -> dict[str, Any]:
+        return {f"{cls.name}.rescale": optimizer == "sgd"}
 
     @classmethod
     def starts_after(cls, options: Any) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from dgsplits.baselines.methods.base import Batch, Context, Objective, Options
+from dgsplits.baselines.methods.base import Batch, Context, Need, Objective, Options
 from dgsplits.baselines.modeling.classifier import Classifier
 
 
@@ -18,7 +18,8 @@ class L2Sp(Objective):
     name = "l2-sp"
     paper = "Li et al., Explicit Inductive Bias for Transfer Learning with Convolutional Networks"
     options_type = L2SpOptions
-    needs = ("backbone", "pretrained")
+    needs = (Need.BACKBONE, Need.PRETRAINED)
+    unsearched = ("weight_decay",)  # the penalty takes its place
 
     def __init__(self, options: Any, context: Context) -> None:
         super().__init__(options, context)

@@ -10,13 +10,14 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from dgsplits.baselines.methods.base import Batch, Context, Objective, Options
+from dgsplits.baselines.methods.base import Batch, Context, Need, Objective, Options
 from dgsplits.baselines.methods.objectives.teacher import Teacher
 from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.encoders.model import Tap
 from dgsplits.errors import DgsplitsError
 
-_FIRST_VARIANCE, _LEAST_VARIANCE = 0.1, 1e-5
+_FIRST_VARIANCE = 0.1
+_LEAST_VARIANCE = 1e-5
 
 
 class MiroOptions(Options):
@@ -28,12 +29,13 @@ class Miro(Objective):
     name = "miro"
     paper = "Cha et al., Domain Generalization by Mutual-Information Regularization with Pre-trained Models"
     options_type = MiroOptions
-    needs = ("backbone", "pretrained")
+    needs = (Need.BACKBONE, Need.PRETRAINED)
 
     def __init__(self, options: Any, context: Context) -> None:
         super().__init__(options, context)
         self.teacher = Teacher(context.model)
-        self.taps, self.teacher_taps = context.model.backbone.taps(), self.teacher.backbone.taps()
+        self.taps = context.model.backbone.taps()
+        self.teacher_taps = self.teacher.backbone.taps()
         if not self.taps:
             raise DgsplitsError("miro finds no stages in this --backbone. Use a transformer, a ResNet or a timm model.")
         with _recording(self.teacher_taps) as layers:
@@ -73,7 +75,8 @@ def _recording(taps: list[Tap]) -> Iterator[list[Tensor]]:
     def recorder(axis: int) -> Any:
         def record(module: nn.Module, inputs: Any, output: Any) -> None:
             layer = output[0] if isinstance(output, tuple) else output
-            layers.append(layer.to(torch.float32, copy=True).movedim(axis, -1))  # a later ReLU may work in place
+            layer = layer.to(torch.float32, copy=True)  # a later ReLU may work in place
+            layers.append(layer.movedim(axis, -1) if layer.dim() == 4 else layer)
 
         return record
 

@@ -25,14 +25,17 @@ class Mixup(Objective):
 
     def draw(self, step: int) -> list[tuple[int, int, float]]:
         """Pairs of domains, each with the first one's share."""
-        generator, alpha = self.context.generator(step), self.options.alpha
+        generator = self.context.generator(step)
+        alpha = self.options.alpha
         return [(*pair, generator.beta(alpha, alpha)) for pair in cyclic_pairs(generator, self.context.domain_count)]
 
     def loss(self, model: Classifier, batch: Batch) -> Tensor:
-        inputs, labels, losses = batch.by_domain(batch.inputs), batch.by_domain(batch.labels), []
+        inputs = batch.by_domain(batch.inputs)
+        labels = batch.by_domain(batch.labels)
+        losses = []
         for first, second, share in self.draw(batch.step):
             logits = model(share * inputs[first] + (1 - share) * inputs[second])
-            losses.append(
-                share * cross_entropy(logits, labels[first]) + (1 - share) * cross_entropy(logits, labels[second])
-            )
+            first_loss = cross_entropy(logits, labels[first])
+            second_loss = cross_entropy(logits, labels[second])
+            losses.append(share * first_loss + (1 - share) * second_loss)
         return torch.stack(losses).mean()

@@ -28,9 +28,13 @@ class Mldg(Objective):
         return cyclic_pairs(self.context.generator(step), self.context.domain_count)
 
     def backward(self, model: Classifier, batch: Batch) -> Tensor:
-        inputs, labels = batch.by_domain(batch.inputs), batch.by_domain(batch.labels)
-        parameters, beta, pairs = trainable(model), self.options.beta, self.draw(batch.step)
-        totals, losses = [torch.zeros_like(parameter) for parameter in parameters], []
+        inputs = batch.by_domain(batch.inputs)
+        labels = batch.by_domain(batch.labels)
+        parameters = trainable(model)
+        beta = self.options.beta
+        pairs = self.draw(batch.step)
+        totals = [torch.zeros_like(parameter) for parameter in parameters]
+        losses = []
         for first, second in pairs:
             inner = cross_entropy(model(inputs[first]), labels[first])
             for parameter, total, gradient in zip(parameters, totals, gradients(inner, parameters), strict=True):

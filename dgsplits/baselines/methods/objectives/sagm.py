@@ -27,7 +27,8 @@ class Sagm(Objective):
         return {"sagm.alpha": 0.0005} if dataset in ("office_home", "domain_net") else {}
 
     def backward(self, model: Classifier, batch: Batch) -> Tensor:
-        parameters, loss = trainable(model), self.loss(model, batch)
+        parameters = trainable(model)
+        loss = self.loss(model, batch)
         here = gradients(loss, parameters)
         processes.average(here)
         length = self.options.rho / (torch.nn.utils.get_total_norm(here).item() + 1e-12) - self.options.alpha

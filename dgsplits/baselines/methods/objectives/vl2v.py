@@ -6,7 +6,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
-from dgsplits.baselines.methods.base import Batch, Context, Objective, Options
+from dgsplits.baselines.methods.base import Batch, Context, Need, Objective, Options
 from dgsplits.baselines.methods.objectives.teacher import Teacher
 from dgsplits.baselines.modeling.classifier import Classifier
 
@@ -22,15 +22,20 @@ class Vl2vSd(Objective):
         "Image Classification"
     )
     options_type = Vl2vOptions
-    needs = ("text", "backbone", "pretrained", "fixed head")
+    needs = (Need.TEXT, Need.BACKBONE, Need.PRETRAINED, Need.FIXED_HEAD)
 
     def __init__(self, options: Any, context: Context) -> None:
         super().__init__(options, context)
         self.teacher = Teacher(context.model)
 
+    @classmethod
+    def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
+        return {"swad.tolerance": 0.3}  # on VLCS too, unlike SWAD's own authors
+
     def loss(self, model: Classifier, batch: Batch) -> Tensor:
         assert self.context.class_embeddings is not None
-        features, share = model.features(batch.inputs), self.options.image_share
+        features = model.features(batch.inputs)
+        share = self.options.image_share
         to_image = cosine_similarity(features, self.teacher(batch.inputs)).mean()
         to_text = cosine_similarity(features, self.context.class_embeddings[batch.labels]).mean()
         return -share * to_image - (1 - share) * to_text

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from dgsplits.baselines.methods.base import Context, Schedule
+from dgsplits.baselines.methods.base import Context, Need, Schedule
 from dgsplits.errors import DgsplitsError
 
 
 class AttentionTuning(Schedule):
     name = "attn-tune"
     paper = "Touvron et al., Three Things Everyone Should Know About Vision Transformers"
-    needs = ("own layers",)
+    needs = (Need.OWN_LAYERS,)
 
     def __init__(self, options: Any, context: Context) -> None:
         super().__init__(options, context)

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import PositiveInt
 
-from dgsplits.baselines.methods.base import Options, Schedule
+from dgsplits.baselines.methods.base import Need, Options, Schedule
 from dgsplits.baselines.modeling.classifier import Classifier
 
 
@@ -17,7 +17,7 @@ class LpFt(Schedule):
     name = "lp-ft"
     paper = "Kumar et al., Fine-Tuning can Distort Pretrained Features and Underperform Out-of-Distribution"
     options_type = LpFtOptions
-    needs = ("backbone", "trained head")
+    needs = (Need.BACKBONE, Need.TRAINED_HEAD)
 
     @classmethod
     def starts_after(cls, options: Any) -> int:

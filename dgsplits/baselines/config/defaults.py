@@ -1,0 +1,89 @@
+"""The value that each setting has unless the user gives one: from the recipe, then the method, then a search."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from dgsplits._utils.seeding import uniform
+from dgsplits.baselines.config.recipes import (
+    FROZEN_LR,
+    RECIPES,
+    default_rate,
+    recipe_backbone,
+    recipe_defaults,
+    search_space,
+)
+from dgsplits.baselines.config.request import validate
+from dgsplits.baselines.config.settings import Settings
+from dgsplits.baselines.methods.base import Need, like_network_rate
+from dgsplits.baselines.methods.registry import Method
+from dgsplits.encoders.prompts import DEFAULT_PROMPT
+from dgsplits.errors import check_choice
+from dgsplits.release.read import Release
+
+_PIXEL_KEYS = ("color_jitter", "center_crop")
+
+
+def default_values(release: Release, config: str, method: Method, user: Mapping[str, Any]) -> dict[str, Any]:
+    """Some defaults follow from the user's other settings, such as the rate from the optimizer."""
+    dataset = release.dataset(config).known
+    recipe = user.get("recipe", release.kind)
+    check_choice("--recipe", recipe, RECIPES)
+    protocol = "cwdg" if release.kind == "cwdg" else "leave-one-domain-out"
+    base = {"recipe": recipe, "protocol": protocol, "backbone": ""}
+    of_method = _method_defaults(method, dataset, recipe)
+    asked = validate(Settings, base | of_method | dict(user))
+    if asked.frozen:
+        of_method = {key: value for key, value in of_method.items() if key not in _PIXEL_KEYS}
+
+    scorer = release.manifest.model
+    backbone = asked.backbone or (scorer.name if scorer else recipe_backbone(recipe, dataset))
+    if asked.frozen and release.has_embeddings and scorer and backbone == scorer.name:
+        of_method.pop("prompt", None)  # other prompts than the release's would need the model itself
+    values = base | recipe_defaults(recipe, dataset, backbone, asked.frozen)
+    values["precision"] = "bf16" if torch.cuda.is_available() and not asked.frozen else "fp32"
+    if method.needs(Need.TEXT) or asked.head == "text":
+        values |= {"head": "text", "prompt": release.manifest.prompt or [DEFAULT_PROMPT]}
+    values |= of_method
+    values["backbone"] = absolute_if_folder(backbone)
+
+    optimizer = user.get("optimizer", values["optimizer"])
+    suits_method_rate = (optimizer == "sgd") == (values["optimizer"] == "sgd")
+    if asked.frozen and optimizer != "sgd":
+        values["lr"] = FROZEN_LR
+    elif not ("lr" in of_method and suits_method_rate):
+        values["lr"] = default_rate(optimizer, dataset, backbone)
+    for part in method.parts:
+        values |= part.optimizer_defaults(optimizer)
+    return values
+
+
+def drawn_values(method: Method, dataset: str | None, settings: Settings) -> dict[str, Any]:
+    """A draw depends on the seed and the setting's name, not on the method, so methods meet the same draws."""
+    if not settings.draw:
+        return {}
+    space = search_space(dataset, settings.frozen, settings.optimizer)
+    for part in method.parts:
+        for key, pick in part.options_type.search.items():
+            space[f"{part.name}.{key}"] = space["lr"] if pick is like_network_rate else pick
+    unsearched = {key for part in method.parts for key in part.unsearched}
+    return {
+        key: pick(uniform("search", settings.seed, settings.draw, key))
+        for key, pick in space.items()
+        if key not in unsearched
+    }
+
+
+def absolute_if_folder(backbone: str) -> str:
+    folder = Path(backbone).expanduser()
+    return str(folder.resolve()) if folder.is_dir() else backbone
+
+
+def _method_defaults(method: Method, dataset: str | None, recipe: str) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    # The objective comes last, since its paper may have settings of its own for the average that it uses.
+    for part in sorted(method.parts, key=lambda part: part is method.objective):
+        values |= part.defaults(dataset, recipe)
+    return values

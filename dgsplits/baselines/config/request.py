@@ -1,0 +1,99 @@
+"""The settings that a user asked for: their keys spelt one way, their names matched, their values checked."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from dgsplits._utils.names import match_names, spell
+from dgsplits.baselines.config.settings import Settings, listed
+from dgsplits.baselines.methods.base import Options
+from dgsplits.baselines.methods.registry import Method
+from dgsplits.errors import DgsplitsError, unknown_choice
+
+Kind = TypeVar("Kind", bound=Options)
+EVERY_DOMAIN = "all"
+_UNSET = ("none", "null")
+
+
+def setting_keys(method: Method) -> list[str]:
+    options = [f"{part.name}.{key}" for part in method.parts for key in part.options_type.model_fields]
+    return [*Settings.model_fields, *options]
+
+
+def plain_key(key: str) -> str:
+    """The same for each way to write a key: `MyLoss.burn-in` and `myloss.burn_in`."""
+    part, dot, name = key.rpartition(".")
+    return part.lower() + dot + name.replace("-", "_")
+
+
+def clean_request(requested: Mapping[str, Any], method: Method, domains: Sequence[str] = ()) -> dict[str, Any]:
+    keys = {plain_key(key): key for key in setting_keys(method)}
+    cleaned = {}
+    for given, value in requested.items():
+        if plain_key(given) not in keys:
+            raise unknown_choice(f"setting for {method.name}", given, keys.values())
+        key = keys[plain_key(given)]
+        if key in cleaned:
+            raise DgsplitsError(f"The setting {key} is given twice. Keep one.")
+        cleaned[key] = _clean_value(key, value, method, domains)
+    return cleaned
+
+
+def _clean_value(key: str, value: Any, method: Method, domains: Sequence[str]) -> Any:
+    if isinstance(value, Path):
+        return str(value)
+    if not isinstance(value, str):
+        return value
+    # The user's own names come first: a domain may be called none, or have a comma in its name.
+    if key in ("target", "sources") and match_names([value], domains):
+        return value if key == "target" else [value]
+    if value.lower() in _UNSET and _may_be_unset(key, method):
+        return None
+    return value
+
+
+def _may_be_unset(key: str, method: Method) -> bool:
+    """Where None is no value of a setting, "none" may be a word that it takes, as in reduction=none."""
+    part_name, _, name = key.rpartition(".")
+    kind = next((part.options_type for part in method.parts if part.name == part_name), Settings)
+    try:
+        kind.model_validate({name: None})
+    except ValidationError as error:
+        return all(fault["loc"][:1] != (name,) for fault in error.errors())
+    return True
+
+
+def spell_target(target: str | list[str] | None, domains: Sequence[str]) -> str | list[str] | None:
+    """One domain as the release spells it, several as a sorted list, or `all`."""
+    if not target:
+        return None
+    if isinstance(target, str) and not match_names([target], domains):
+        if target == EVERY_DOMAIN:
+            return target
+        target = listed(target)
+    given = [target] if isinstance(target, str) else target
+    names = sorted({spell("--target", name, domains) for name in given})
+    return names[0] if len(names) == 1 else names
+
+
+def check_values(method: Method, requested: Mapping[str, Any]) -> None:
+    """What can be checked with no release at hand: names, types and ranges."""
+    values = {"recipe": "ipoop", "protocol": "cwdg", "backbone": ""} | clean_request(requested, method)
+    validate(Settings, values)
+    validate_options(method, values)
+
+
+def validate(kind: type[Kind], values: Mapping[str, Any], prefix: str = "") -> Kind:
+    own = {key: values[prefix + key] for key in kind.model_fields if prefix + key in values}
+    try:
+        return kind(**own)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = prefix + str(fault["loc"][0]) if fault["loc"] else prefix.rstrip(".")
+        raise DgsplitsError(f"Bad setting {key}={fault['input']}: {fault['msg']}.") from error
+
+
+def validate_options(method: Method, values: Mapping[str, Any]) -> dict[str, Options]:
+    return {part.name: validate(part.options_type, values, f"{part.name}.") for part in method.parts}

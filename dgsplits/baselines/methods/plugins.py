@@ -1,0 +1,115 @@
+"""Run a user's file of methods, and digest the code that a method of theirs is made of."""
+
+import ast
+import inspect
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from dgsplits._utils.files import bytes_digest, json_digest
+from dgsplits.errors import DgsplitsError
+
+_LIBRARY_PACKAGES = {"dgsplits", "torch", "transformers", "pydantic", *sys.stdlib_module_names}
+
+
+def run_plugin(path: Path) -> None:
+    if not (path.is_file() and path.suffix == ".py"):
+        raise DgsplitsError(f"--plugin {path} does not exist, or is not a .py file.")
+    source = path.read_bytes()
+    module = ModuleType(f"dgsplits_plugin_{bytes_digest(source)[:12]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    if str(path.parent) not in sys.path:  # as for a script, the files beside it can be imported
+        sys.path.append(str(path.parent))
+    # Not through importlib, whose bytecode cache misses an edit of the same size within one second.
+    exec(compile(source, path, "exec"), vars(module))
+
+
+def code_digest(part: type) -> str:
+    """Covers the files that define the class and its bases, and the user's files that those import.
+
+    Comments, layout and a script's main block do not count. A class with no file, as in a notebook, counts by its
+    compiled methods.
+    """
+    pieces = []
+    seen: set[Path] = set()
+    for kind in (*part.__mro__, *part.options_type.__mro__):  # type: ignore[attr-defined]
+        package = kind.__module__.partition(".")[0]
+        if package in _LIBRARY_PACKAGES:
+            continue
+        file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+        if file and file.endswith(".py") and Path(file).is_file():
+            pieces += _sources(Path(file).resolve(), package, seen)
+        else:
+            pieces.append(_describe_class(kind))
+    return json_digest(pieces)
+
+
+def _sources(file: Path, package: str, seen: set[Path]) -> list[str]:
+    if file in seen:
+        return []
+    seen.add(file)
+    tree = ast.parse(file.read_bytes())
+    tree.body = [statement for statement in tree.body if not _only_starts_runs(statement)]
+    pieces = [ast.unparse(tree)]
+    for imported in _imported_files(tree, file, package):
+        pieces += _sources(imported, package, seen)
+    return pieces
+
+
+def _only_starts_runs(statement: ast.stmt) -> bool:
+    is_main_block = isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'"
+    definitions = (ast.ClassDef, ast.FunctionDef, ast.Lambda)
+    return is_main_block and not any(isinstance(node, definitions) for node in ast.walk(statement))
+
+
+def _imported_files(tree: ast.AST, file: Path, package: str) -> Iterator[Path]:
+    """Those of the user's own: in the same package, or outside the folders of installed libraries."""
+    libraries = [Path(folder).resolve() for folder in (*site.getsitepackages(), site.getusersitepackages())]
+    libraries.append(Path(sysconfig.get_path("stdlib")).resolve())
+    everywhere = [Path(folder).resolve() for folder in sys.path]
+    own = [folder for folder in everywhere if not any(map(folder.is_relative_to, libraries))]
+    for level, words in _imports(tree):
+        if level:
+            roots = list(file.parents)[level - 1 : level]
+        elif words[0] in _LIBRARY_PACKAGES:
+            continue
+        else:
+            roots = everywhere if words[0] == package else own
+        for root in roots:
+            for length in range(1, len(words) + 1):
+                stem = root.joinpath(*words[:length])
+                yield from filter(Path.is_file, (stem.with_name(f"{stem.name}.py"), stem / "__init__.py"))
+
+
+def _imports(tree: ast.AST) -> Iterator[tuple[int, list[str]]]:
+    """How many dots lead each imported name, and its words."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from ((0, alias.name.split(".")) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = node.module.split(".") if node.module else []
+            yield from ((node.level, [*module, alias.name]) for alias in node.names)
+
+
+def _describe_class(kind: type) -> str:
+    members = {name: value for name, value in vars(kind).items() if not name.startswith("__") or name == "__init__"}
+    return repr({name: _describe(value, set()) for name, value in members.items()})
+
+
+def _describe(value: Any, seen: set[int]) -> Any:
+    """Plain values as they are, and a function with the plain values and functions of its notebook that it names."""
+    value = getattr(value, "__func__", value)
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_names, [_describe(constant, seen) for constant in value.co_consts]]
+    if inspect.isfunction(value) and value.__module__ == "__main__" and id(value) not in seen:
+        seen.add(id(value))
+        named = [value.__globals__.get(name) for name in value.__code__.co_names]
+        return [_describe(item, seen) for item in (value.__code__, value.__defaults__, *named)]
+    if isinstance(value, tuple | list):
+        return [_describe(item, seen) for item in value]
+    return value if isinstance(value, str | int | float) else None

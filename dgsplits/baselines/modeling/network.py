@@ -1,0 +1,91 @@
+"""Build a run's network, in the same way for training it and for loading it again."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import nn
+
+from dgsplits._utils.seeding import draw
+from dgsplits.baselines.config.settings import Settings
+from dgsplits.baselines.methods.base import Part
+from dgsplits.baselines.modeling.adapter import Adapter
+from dgsplits.baselines.modeling.classifier import Classifier
+from dgsplits.encoders.load import load_model
+from dgsplits.encoders.model import Model, Tower
+from dgsplits.errors import DgsplitsError
+from dgsplits.runs.record import ModelRecord
+
+
+def build_classifier(tower: Tower | None, settings: Settings, width: int, classes: int) -> Classifier:
+    """A frozen run has no `tower`, since its inputs are embeddings already."""
+    if tower is not None:
+        backbone = tower.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    elif settings.adapter:
+        backbone = Adapter(width, settings.adapter)
+    else:
+        backbone = Tower(nn.Identity())
+    feature_norm = None
+    if settings.head == "text":
+        feature_norm = 1.0
+    elif settings.frozen:  # entries of about 1 whatever the model, so that one learning rate suits them all
+        feature_norm = math.sqrt(width)
+    return Classifier(
+        backbone,
+        width,
+        classes,
+        bottleneck=settings.bottleneck,
+        dropout=settings.dropout,
+        feature_norm=feature_norm,
+        frozen_batch_norm=settings.init == "pretrained",
+        bf16=settings.precision == "bf16",
+    )
+
+
+def change_network(classifier: Classifier, parts: Sequence[type[Part]], options: Mapping[str, Any], seed: int) -> None:
+    for part in parts:
+        if part.changes_network():
+            torch.manual_seed(draw("change", seed))
+            part.change_network(classifier, options[part.name])
+
+
+def load_backbone(recorded: ModelRecord, settings: Settings, location: str | None = None) -> Model:
+    """A fine-tuned run holds all its weights, so only its architecture is fetched."""
+    return load_model(
+        location or recorded.name,
+        option="--backbone",
+        revision=None if location else recorded.revision,
+        pretrained=settings.frozen,
+        image_size=settings.image_size,
+    )
+
+
+def load_weights(classifier: Classifier, path: Path) -> None:
+    try:
+        classifier.load_state_dict(load_file(path))
+    except (SafetensorError, RuntimeError) as error:
+        # torch's message gives the names at fault on the lines after its first.
+        raise DgsplitsError(f"Cannot load {path}: {' '.join(str(error).split())[:400]}") from error
+
+
+def example_input(recorded: ModelRecord, settings: Settings) -> torch.Tensor:
+    if settings.frozen:
+        return torch.zeros(1, recorded.feature_width)
+    return torch.zeros(1, 3, recorded.image_size, recorded.image_size)
+
+
+@torch.no_grad()
+def probe_outputs(classifier: Classifier, recorded: ModelRecord, settings: Settings) -> list[float]:
+    """The logits of one fixed input, in fp32 and on the CPU, by which a later load knows the network for the same."""
+    example = example_input(recorded, settings)
+    example += torch.arange(example.numel()).sin().view(example.shape)
+    bf16 = classifier.bf16
+    classifier.bf16 = False
+    try:
+        return classifier.eval()(example)[0].tolist()
+    finally:
+        classifier.bf16 = bf16

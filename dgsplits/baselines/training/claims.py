@@ -1,0 +1,100 @@
+"""Make sure that a folder holds this very run, and that no other process trains in it."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from dgsplits._utils.files import read_json, write_json
+from dgsplits.baselines import processes
+from dgsplits.baselines.config.spec import CODE_KEY
+from dgsplits.errors import DgsplitsError
+from dgsplits.release.manifest import check_format_version
+from dgsplits.runs.folder import RESULT_FILE, SETTINGS_FILE, find_damage, has_result
+from dgsplits.runs.likeness import FORMAT_1_SETTINGS
+from dgsplits.runs.record import FORMAT_VERSION
+
+logger = logging.getLogger(__name__)
+# It stays after the run. Deleting a lock lets two processes in, and fails on Windows while it is held.
+LOCK_FILE = ".lock"
+
+
+class BusyError(DgsplitsError):
+    """Another process is training this run."""
+
+
+def check_folder(folder: Path, identity: dict[str, Any]) -> None:
+    """Refuse a folder that holds anything but this very run."""
+    path = folder / SETTINGS_FILE
+    if not path.is_file():
+        if folder.is_file() or any(not entry.name.startswith(".") for entry in folder.glob("*")):
+            raise DgsplitsError(f"--out {folder} is not empty and not a run. Choose a new or empty folder.")
+        return
+    if not path.read_bytes().strip(b"\0"):  # as a crash can leave it; a checkpoint knows its own settings
+        if has_result(folder) and find_damage(folder) is None:
+            raise DgsplitsError(f"{path} is empty, so the run's settings cannot be checked. Choose another --out.")
+        return
+    old = read_json(path)
+    check_format_version(old, path, FORMAT_VERSION)
+    if changes := _changes(old, identity):
+        raise DgsplitsError(
+            f"{folder} holds a run with other settings: {'; '.join(changes)}. Choose another --out, or delete that "
+            "run. To score a finished run on another split, use `dgsplits evaluate`."
+        )
+    if old["format_version"] == 1 and has_result(folder):
+        _remark_on_format_1(folder, identity)
+
+
+def _changes(old: dict[str, Any], identity: dict[str, Any]) -> list[str]:
+    # A key that the folder does not know of was added by a later dgsplits.
+    changed = [key for key, value in identity.items() if old.get(key, value) != value]
+    if changed != ["data.roles_digest"]:  # it follows from most of the others, and would only be noise beside them
+        changed = [key for key in changed if key != "data.roles_digest"]
+    changes = []
+    for key in changed:
+        if key.endswith(f".{CODE_KEY}"):
+            changes.append(f"the code of {key.partition('.')[0]} has changed")
+        else:
+            changes.append(f"{key} was {old[key]}, is now {identity[key]}")
+    return changes
+
+
+def _remark_on_format_1(folder: Path, identity: dict[str, Any]) -> None:
+    remarks = [f"it has {key}={old}" for key, old in FORMAT_1_SETTINGS.items() if identity.get(key, old) != old]
+    if any(key.endswith(f".{CODE_KEY}") for key in identity):
+        remarks.append("it does not record your method's code, so an edit would go unseen")
+    if remarks:
+        logger.warning("%s is from an earlier dgsplits: %s. Delete it to train it anew.", folder, "; ".join(remarks))
+
+
+def needs_training(folder: Path) -> bool:
+    """True for a run that is unfinished or, with a warning, damaged."""
+    if not has_result(folder):
+        return True
+    damage = find_damage(folder)
+    if damage:
+        logger.warning("%s %s, so the run is trained again.", damage.path, damage.fault)
+    return damage is not None
+
+
+def claim_folder(folder: Path, identity: dict[str, Any]) -> None:
+    check_folder(folder, identity)
+    processes.barrier()
+    if processes.rank() == 0:
+        (folder / RESULT_FILE).unlink(missing_ok=True)  # a damaged one
+        write_json(folder / SETTINGS_FILE, {"format_version": FORMAT_VERSION, **identity})
+
+
+@contextmanager
+def locked(folders: Iterable[Path], wait: bool = False) -> Iterator[None]:
+    with ExitStack() as locks:
+        for folder in sorted(folders) if processes.rank() == 0 else []:  # in one order, so that waiting cannot jam
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                locks.enter_context(FileLock(folder / LOCK_FILE, timeout=-1 if wait else 0))
+            except Timeout:
+                raise BusyError(f"Another process is training in {folder}.") from None
+        yield

@@ -1,0 +1,123 @@
+"""Take a network through its steps, and keep for each run the weights that its selection picks."""
+
+import logging
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from dgsplits._utils.seeding import draw
+from dgsplits.baselines.config.spec import RunSpec
+from dgsplits.baselines.methods.base import Context, Objective, Schedule
+from dgsplits.baselines.modeling.assembly import Assembly
+from dgsplits.baselines.modeling.classifier import Classifier, copy_weights
+from dgsplits.baselines.modeling.inputs import StepBatches
+from dgsplits.baselines.training.checkpoints import EvaluateAndSave, resume
+from dgsplits.baselines.training.selection import Candidate, Scorer
+from dgsplits.baselines.training.trainer import MethodTrainer, make_optimizer
+from dgsplits.errors import DgsplitsError
+from dgsplits.splits.scores import class_indices
+
+logger = logging.getLogger(__name__)
+_BATCH_NORM_BATCHES = 500
+
+
+@dataclass(frozen=True)
+class Parts:
+    objective: Objective
+    schedule: Schedule
+
+
+def make_parts(spec: RunSpec, built: Assembly) -> Parts:
+    settings = spec.settings
+    method = spec.method
+    context = Context(
+        model=built.classifier,
+        domain_count=len(spec.rows.sources),
+        steps=settings.steps,
+        lr=settings.lr,
+        seed=settings.seed,
+        example=built.example,
+        make_optimizer=partial(make_optimizer, settings=settings),
+        class_embeddings=built.class_embeddings,
+        logit_scale=built.logit_scale,
+    )
+    torch.manual_seed(draw("objective", settings.seed))
+    objective = method.objective(spec.options[method.objective.name], context).to(built.example.device)
+    if method.schedule is None:
+        return Parts(objective, Schedule(None, context))
+    return Parts(objective, method.schedule(spec.options[method.schedule.name], context))
+
+
+def fit(specs: list[RunSpec], scorer: Scorer, parts: Parts, checkpoints: Path) -> list[Candidate]:
+    candidates = [_make_candidate(spec, scorer.model, is_alone=len(specs) == 1) for spec in specs]
+    if not scorer.spec.method.trains:
+        candidates[0].best = {"step": 0, **scorer.validation()}
+        candidates[0].weights = copy_weights(scorer.model)
+        return candidates
+    settings = scorer.spec.settings
+    rows = scorer.spec.rows.train
+    labels = class_indices(rows["label"], scorer.classes)
+    batches = StepBatches(scorer.inputs, rows["sha256"].to_list(), labels, rows["domain"].to_numpy(), settings)
+    averagers = [candidate.averager for candidate in candidates if candidate.averager]
+    trainer = MethodTrainer(
+        scorer.model,
+        parts.objective,
+        parts.schedule,
+        batches,
+        settings,
+        checkpoints,
+        finish_inputs=scorer.inputs.finish,
+        assess=partial(_assess, candidates, scorer),
+        callbacks=[*averagers, EvaluateAndSave(candidates)],
+    )
+    checkpoint = resume(checkpoints, candidates)
+    if checkpoint:
+        logger.info("Resuming from %s.", checkpoint)
+    trainer.train(resume_from_checkpoint=checkpoint)
+    for candidate in candidates:
+        _finish(candidate, scorer, batches)
+    return candidates
+
+
+def _make_candidate(spec: RunSpec, model: Classifier, is_alone: bool) -> Candidate:
+    kind = spec.method.averager
+    if kind is None:
+        return Candidate(spec, None)
+    averager = kind(model, **dict(spec.options[kind.name]))
+    averager.stops_training = is_alone
+    averager.evaluation_steps = spec.settings.evaluation_steps().union(kind.extra_evaluations)
+    return Candidate(spec, averager)
+
+
+def _assess(candidates: list[Candidate], scorer: Scorer, step: int) -> dict[str, float]:
+    """The validation metrics of the live weights or, where nothing needs those, of the first average."""
+    live = scorer.validation() if any(candidate.needs_live_validation for candidate in candidates) else None
+    if step in scorer.spec.settings.evaluation_steps():  # an average may ask for more, which select nothing
+        for candidate in candidates:
+            candidate.consider(scorer, step, live)
+    if live:
+        return live
+    latest = candidates[0].history[-1] if candidates[0].history else {}
+    return {key: value for key, value in latest.items() if key != "step"}
+
+
+def _finish(candidate: Candidate, scorer: Scorer, batches: StepBatches) -> None:
+    settings = candidate.spec.settings
+    averager = candidate.averager
+    if averager and averager.picks_own_step:
+        with scorer.using(averager.weights()):
+            if scorer.model.has_live_batch_norm and not averager.averages_batch_norm:
+                _estimate_batch_norm(scorer, batches)
+            candidate.record(scorer, settings.steps)
+    if not candidate.weights:
+        raise DgsplitsError(f"{candidate.spec.method.name} had not started by select_step={settings.select_step}.")
+
+
+def _estimate_batch_norm(scorer: Scorer, batches: StepBatches) -> None:
+    """Averaged weights give other activations than those the running statistics saw."""
+    torch.manual_seed(draw("batch-norm", batches.settings.seed))
+    items = (batches[index]["inputs"] for index in range(min(_BATCH_NORM_BATCHES, len(batches))))
+    inputs = (scorer.inputs.finish(item.to(scorer.model.device)) for item in items)
+    torch.optim.swa_utils.update_bn(inputs, scorer.model)

@@ -1,0 +1,77 @@
+"""Check, as a run finishes, that its saved form gives the outputs that were scored."""
+
+from functools import cached_property
+from pathlib import Path
+
+import torch
+
+from dgsplits.baselines.config.spec import RunSpec
+from dgsplits.baselines.modeling.assembly import Assembly
+from dgsplits.baselines.modeling.classifier import Classifier
+from dgsplits.baselines.modeling.network import (
+    build_classifier,
+    change_network,
+    load_backbone,
+    load_weights,
+    probe_outputs,
+)
+from dgsplits.errors import DgsplitsError
+from dgsplits.runs.record import ModelRecord
+
+_ROWS = 8
+_ADVICE = (
+    "A method that adds, wraps or replaces layers must do so in its `change_network`, "
+    "and keep their parameters in the model."
+)
+
+
+class ReloadCheck:
+    def __init__(self, spec: RunSpec, built: Assembly) -> None:
+        self.spec = spec
+        self.built = built
+
+    def checked_record(self, weights: Path) -> ModelRecord:
+        """The model's record, with the outcome. The live network must hold the weights that were saved.
+
+        A fault is recorded and not raised: the scores are true of the network that was trained, and cost its training.
+        """
+        record = self.built.record
+        fresh = self._fresh
+        try:
+            load_weights(fresh, weights)
+        except DgsplitsError as error:
+            reason = str(error).removeprefix(f"Cannot load {weights}: ")
+            return record.model_copy(update={"reload_fault": f"Its weights do not fit its network: {reason} {_ADVICE}"})
+        if difference := self._difference(fresh):
+            fault = f"Its saved form gives other outputs than were scored, by up to {difference:.2g}. {_ADVICE}"
+            return record.model_copy(update={"reload_fault": fault})
+        if record.changed_by:
+            return record.model_copy(update={"probe_outputs": probe_outputs(fresh, record, self.spec.settings)})
+        return record
+
+    @cached_property
+    def _fresh(self) -> Classifier:
+        """The network as `load_run` builds it."""
+        spec = self.spec
+        record = self.built.record
+        tower = None if spec.settings.frozen else load_backbone(record, spec.settings).tower
+        classifier = build_classifier(
+            tower, spec.settings, record.feature_width, len(spec.release.classes(spec.config))
+        )
+        change_network(classifier, spec.method.parts, spec.options, spec.settings.seed)
+        return classifier
+
+    @torch.no_grad()
+    def _difference(self, fresh: Classifier) -> float:
+        """The largest difference between the logits of a few test rows, or 0 where it is only rounding."""
+        live = self.built.classifier.eval()
+        inputs = self.built.inputs
+        digests = self.spec.rows.test["sha256"].sort().head(_ROWS).to_list()
+        batch = inputs.finish(torch.cat(list(inputs.evaluation(digests))).to(live.device))
+        scored = live(batch)
+        reloaded = fresh.to(live.device).eval()(batch)
+        fresh.cpu()
+        tolerance = 2e-2 if live.bf16 else 1e-4
+        if torch.allclose(reloaded, scored, rtol=tolerance, atol=tolerance):
+            return 0
+        return (reloaded - scored).abs().max().item()
