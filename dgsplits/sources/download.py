@@ -1,78 +1,128 @@
-"""Fetch a known dataset into the cache."""
+"""Fetch the files of one copy of a known dataset into the cache."""
 
 import os
 import shutil
 from pathlib import Path
 
-import requests
 from filelock import FileLock
 
-from dgsplits._utils.files import cache_dir, file_digest, scratch_dir
+from dgsplits._utils.files import cache_dir, file_digest, json_digest, scratch_dir
 from dgsplits._utils.workers import progress
 from dgsplits.errors import DgsplitsError, first_line
 from dgsplits.sources.archive import is_archive, unpack
-from dgsplits.sources.known import Download, KnownDataset
+from dgsplits.sources.known import Copy, Download, KnownDataset
 
-_ATTEMPTS = 4
+MIRROR_VARIABLE = "DGSPLITS_MIRROR"
+PLACED_BY_USER = "a copy in the cache"
+_RETRIES = 3
 _TIMEOUT_SECONDS = 60
 
 
-def download_dataset(known: KnownDataset) -> Path:
-    """The folder of the unpacked dataset, which appears whole or not at all."""
-    home = cache_dir("datasets", "mnist" if known.name.endswith("_mnist") else known.name)
+def folder_of(known: KnownDataset, copy: Copy) -> Path:
+    name = "mnist" if known.name.endswith("_mnist") else known.name
+    if copy == known.copies[0]:
+        return cache_dir("datasets", name)
+    return cache_dir("datasets", name, json_digest(copy.address)[:16])
+
+
+def is_fetched(known: KnownDataset, copy: Copy) -> bool:
+    home = folder_of(known, copy)
+    has_files = bool(copy.files) and all((home / download.file).is_file() for download in copy.files)
+    return has_files or (home / "unpacked").is_dir()
+
+
+def download_files(known: KnownDataset, copy: Copy) -> tuple[Path, str]:
+    """The unpacked folder, which appears whole or not at all, and where its files came from."""
+    home = folder_of(known, copy)
     unpacked = home / "unpacked"
+    origin = home / "origin.txt"
+    mirror = os.environ.get(MIRROR_VARIABLE)
     with FileLock(home / "lock"):
         if not unpacked.is_dir():
-            files = [_fetch(download, home, known.name) for download in known.downloads]
+            for download in copy.files:
+                path = home / download.file
+                if not path.is_file():
+                    _fetch(f"{mirror.rstrip('/')}/{download.file}" if mirror else download.url, path)
+                    # A release may be published, and a mirror's address may be private.
+                    origin.write_text(MIRROR_VARIABLE if mirror else copy.address, encoding="utf-8")
+                _check(download, path)
             with scratch_dir(home) as staging:
-                for file in files:
-                    if is_archive(file):
-                        unpack(file, staging)
-                    else:
-                        shutil.copy(file, staging)
+                for download in copy.files:
+                    _unpack_or_copy(home / download.file, staging)
                 staging.rename(unpacked)
-    return unpacked
+    return unpacked, origin.read_text(encoding="utf-8") if origin.is_file() else PLACED_BY_USER
 
 
-def _fetch(download: Download, home: Path, dataset: str) -> Path:
-    path = home / download.file
-    mirror = os.environ.get("DGSPLITS_MIRROR")
-    url = f"{mirror.rstrip('/')}/{download.file}" if mirror else download.url
-    advice = f"Put a copy at {path} and run again, or give a folder that you have as {dataset}=FOLDER."
-    if not path.is_file():
-        partial = home / f"{download.file}.partial"
-        for attempt in range(1, _ATTEMPTS + 1):
-            try:
-                _resume(url, partial)
-                break
-            except requests.RequestException as error:
-                if isinstance(error, requests.HTTPError) or attempt == _ATTEMPTS:
-                    raise DgsplitsError(f"Cannot download {url}: {first_line(error)[:200]}. {advice}") from error
-        partial.rename(path)
-    if download.md5 and (found := file_digest(path, "md5")) != download.md5:
-        rejected = path.replace(home / f"{download.file}.rejected")
-        raise DgsplitsError(
-            f"The checksum of {download.file} is {found}, not the published MD5 {download.md5}. "
-            f"It was moved to {rejected}. {advice}"
-        )
-    return path
+def _fetch(url: str, path: Path) -> None:
+    try:
+        if url.startswith("hf:"):
+            _fetch_from_hub(url, path)
+        else:
+            _fetch_from_web(url, path)
+    except Exception as error:  # two clients and the network, each with its own exceptions
+        reason = " ".join(str(error).split())[:200] or first_line(error)
+        raise DgsplitsError(f"Cannot download {url}: {reason.rstrip('.')}.") from error
 
 
-def _resume(url: str, partial: Path) -> None:
-    have = partial.stat().st_size if partial.exists() else 0
-    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
-    with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response:
-        if response.status_code == requests.codes.range_not_satisfiable and have:
-            if response.headers.get("Content-Range") != f"bytes */{have}":
-                partial.unlink()
-                _resume(url, partial)
-            return
-        response.raise_for_status()
-        if response.headers.get("Content-Type", "").startswith("text/html"):
-            raise requests.HTTPError("it answers with a web page, as a dead or over-quota link does")
-        have = have if response.status_code == requests.codes.partial_content else 0
-        length = response.headers.get("Content-Length")
-        bar = progress(partial.stem, have + int(length) if length else None, "B", unit_scale=True, initial=have)
-        with bar, open(partial, "ab" if have else "wb") as file:
-            for block in response.iter_content(2**16):
-                bar.update(file.write(block))
+def _fetch_from_hub(url: str, path: Path) -> None:
+    from huggingface_hub import hf_hub_download
+
+    owner, name, file = url.removeprefix("hf:").split("/", 2)
+    os.replace(hf_hub_download(f"{owner}/{name}", file, repo_type="dataset", local_dir=path.parent / "hub"), path)
+
+
+def _fetch_from_web(url: str, path: Path) -> None:
+    """gdown resumes and retries at any address, and passes the page that Google Drive puts before a large file."""
+    import gdown
+
+    with progress(path.name, None, "B", unit_scale=True) as bar:
+
+        def show(received: int, total: int | None) -> None:
+            bar.total = total
+            bar.update(received - bar.n)
+
+        try:
+            gdown.download(
+                url,
+                str(path),
+                quiet=True,
+                use_cookies=False,
+                resume=True,
+                retries=_RETRIES,
+                timeout=_TIMEOUT_SECONDS,
+                progress=show,
+            )
+        except gdown.exceptions.DownloadError as error:
+            if "byte range" in str(error):  # this server cannot resume, so the part would block every later try
+                for part in path.parent.glob(f"{path.name}*.part"):
+                    part.unlink()
+            raise
+
+
+def _check(download: Download, path: Path) -> None:
+    with open(path, "rb") as file:
+        if file.read(100).lstrip().startswith(b"<"):
+            raise _rejection(path, f"{download.file} is a web page, which a dead or over-quota link answers with.")
+    if download.md5:
+        found = file_digest(path, "md5")
+        if found != download.md5:
+            raise _rejection(path, f"The checksum of {download.file} is {found}, not the published MD5 {download.md5}.")
+
+
+def _unpack_or_copy(path: Path, destination: Path) -> None:
+    if not is_archive(path):
+        shutil.copy(path, destination)
+        return
+    try:
+        unpack(path, destination)
+    except DgsplitsError as error:
+        if error.__cause__ is None:  # such as a full disk, which is not the file's fault
+            raise
+        raise _rejection(path, str(error)) from error
+
+
+def _rejection(path: Path, reason: str) -> DgsplitsError:
+    """Move a bad file aside, so that the next run fetches it again."""
+    rejected = path.replace(path.with_name(f"{path.name}.rejected"))
+    path.with_name("origin.txt").unlink(missing_ok=True)
+    return DgsplitsError(f"{reason} It was moved to {rejected}.")

@@ -1,13 +1,22 @@
-"""A `datasets` dataset, in memory or on the Hub."""
+"""A `datasets` dataset: in memory, on the Hub, or in Parquet files."""
 
-from collections.abc import Callable, Iterator, Mapping
+import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import datasets
+import polars as pl
+import pyarrow as pa
 
+from dgsplits._utils.tables import Table
 from dgsplits.errors import DgsplitsError, first_line
-from dgsplits.sources.listing import Listing, SourceOptions
+from dgsplits.sources.extra_columns import add_extras, optional_extras, required_extras
+from dgsplits.sources.listing import ROLE_FLAGS, Listing, SourceOptions
+from dgsplits.sources.manifest import COLUMN_HINT, image_root, resolve
+from dgsplits.sources.official_splits import add_splits_from_names, divide_file_name, split_named
+
+_FILES_PER_FOLDER = 10_000
 
 
 def load_hub_dataset(where: str) -> Any:
@@ -23,57 +32,105 @@ def load_hub_dataset(where: str) -> Any:
 
 
 def read_dataset(dataset: Any, options: SourceOptions, scratch: Path) -> Listing:
-    """Every split, since dgsplits makes its own."""
-    parts = list(dataset.values()) if isinstance(dataset, Mapping) else [dataset]
-    if not all(isinstance(part, datasets.Dataset) for part in parts):
+    """Every split of it."""
+    parts = dict(dataset) if isinstance(dataset, Mapping) else {"": dataset}
+    if not parts or not all(isinstance(part, datasets.Dataset) for part in parts.values()):
         raise DgsplitsError(f"A source is a path, a name or a datasets.Dataset, not {type(dataset).__name__}.")
+    root = str(Path(options.image_root or "").expanduser())
+    listings = [_read_part(part, f"The dataset {name}".strip(), root, options, scratch) for name, part in parts.items()]
+    # The splits of a release are dgsplits's own, not official ones.
+    is_release = all({"id", "sha256"} <= set(part.column_names) for part in parts.values())
+    return _join(listings, [None if is_release else split_named(str(name)) for name in parts])
+
+
+def read_parquet_files(files: Sequence[Path], options: SourceOptions, scratch: Path) -> Listing:
+    listings = []
+    for file in files:
+        try:
+            part = datasets.Dataset.from_parquet(str(file), cache_dir=str(scratch))
+        except Exception as error:  # datasets wraps pyarrow's errors in its own
+            raise DgsplitsError(f"Cannot read {file} as Parquet: {first_line(error.__cause__ or error)}") from error
+        listings.append(_read_part(part, str(file), image_root(file, options), options, scratch))
+    return _join(listings, [divide_file_name(file)[1] for file in files])
+
+
+def _join(listings: list[Listing], splits: list[str | None]) -> Listing:
+    listing = Listing.of_parts(listings)
+    split_of_rows = [split for part, split in zip(listings, splits, strict=True) for _ in range(len(part.rows))]
+    add_splits_from_names(listing, split_of_rows)
+    return listing
+
+
+def _read_part(dataset: datasets.Dataset, where: str, root: str, options: SourceOptions, scratch: Path) -> Listing:
+    usual = next((name for name in ("image", "path", "file_name") if name in dataset.column_names), "image")
+    image_column = options.columns.get("path", usual)
+    domain_column = options.columns.get("domain", "domain")
+    label_column = options.columns.get("label", "label")
+    required = [domain_column, label_column, *required_extras(options)]
+    for name in (image_column, *required):
+        if name not in dataset.column_names:
+            raise DgsplitsError(
+                f"{where} has no column {name!r}, only {', '.join(dataset.column_names)}. {COLUMN_HINT}"
+            )
+    wanted = [*required, *(name for name in optional_extras(options) if name in dataset.column_names)]
+    values = pl.DataFrame({name: _as_text(dataset, name, name == label_column) for name in wanted})
+    other_columns = [name for name in dataset.column_names if name not in (image_column, *wanted)]
+    table = Table(values, pl.int_range(len(dataset), eager=True), other_columns)
+    for name in (domain_column, label_column):
+        if values[name].has_nulls():
+            row = values[name].is_null().arg_max()
+            raise DgsplitsError(f"{where}: row {row} has no {name}. Filter such rows out first.")
+
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    flags_used = set(ROLE_FLAGS)
     rows = []
-    for number, (image, domain, label) in enumerate(row for part in parts for row in _rows(part, options)):
-        if image is None or domain is None or label is None:
-            missing = "image" if image is None else "domain" if domain is None else "label"
-            raise DgsplitsError(f"Row {number} of the dataset has no {missing}. Filter such rows out first.")
-        path = image["path"] or ""
+    # Arrow batches hold the images undecoded, so their original bytes are kept.
+    columns = {image_column, "id"} & set(dataset.column_names)
+    batches = dataset.select_columns(sorted(columns)).with_format("arrow").iter(256)
+    records = (record for batch in batches for record in batch.to_pylist())
+    for number, record in enumerate(records):
+        domain = values[domain_column][number]
+        label = values[label_column][number]
+        path, data = _path_and_bytes(record[image_column], f"{where}: row {number} of {image_column!r}")
         name = PureWindowsPath(path.split("::")[0]).name or None
-        if image["bytes"] is not None:
-            file = scratch / str(number // 10_000) / f"row-{number}"
+        if not name and str(record.get("id")).startswith(f"{domain}/{label}/"):
+            name = PureWindowsPath(record["id"]).name  # a release keeps its file names in its ids
+        if data is None:
+            flags_used.add("--images")
+            path = resolve(root, path)
+        else:
+            file = folder / str(number // _FILES_PER_FOLDER) / f"row-{number}"
             file.parent.mkdir(exist_ok=True)
-            file.write_bytes(image["bytes"])
+            file.write_bytes(data)
             path = str(file)
         rows.append((path, domain, label, name))
-    return Listing.of(rows)
+    listing = Listing.of(rows)
+    listing.flags_used = flags_used
+    add_extras(listing, table, where, options)
+    return listing
 
 
-def _rows(dataset: datasets.Dataset, options: SourceOptions) -> Iterator[tuple[Any, str | None, str | None]]:
-    default = "image" if "image" in dataset.column_names else "path"
-    image = options.columns.get("path", default)
-    domain, label = (options.columns.get(role, role) for role in ("domain", "label"))
-    if absent := [name for name in (image, domain, label) if name not in dataset.column_names]:
-        raise DgsplitsError(
-            f"The dataset has no column {absent[0]!r}; it has {', '.join(dataset.column_names)}. "
-            "Name yours with --path-column (the image), --label-column and --domain-column."
-        )
-    name_domain, name_label = _namer(dataset.features[domain]), _namer(dataset.features[label])
-    # Arrow batches hold the images undecoded, so their original bytes are kept.
-    columns = list(dict.fromkeys([image, domain, label, *{"id"} & set(dataset.column_names)]))
-    for batch in dataset.select_columns(columns).with_format("arrow").iter(256):
-        for row in batch.to_pylist():
-            cell, names = _image_cell(row[image], image), (name_domain(row[domain]), name_label(row[label]))
-            if cell and not cell["path"] and str(row.get("id")).startswith("{}/{}/".format(*names)):
-                cell["path"] = row["id"]  # a release keeps its file names in its ids
-            yield cell, *names
-
-
-def _image_cell(value: Any, column: str) -> Any:
+def _path_and_bytes(value: Any, where: str) -> tuple[str, bytes | None]:
     if isinstance(value, str):
-        return {"path": value, "bytes": None}
+        return value, None
     if isinstance(value, bytes):
-        return {"path": None, "bytes": value}
-    if value is None or (isinstance(value, dict) and {"path", "bytes"} <= set(value)):
-        return value
-    raise DgsplitsError(f"Column {column!r} must hold images, paths or bytes, not {type(value).__name__}.")
+        return "", value
+    if isinstance(value, dict) and (value.get("path") or value.get("bytes") is not None):
+        return value.get("path") or "", value.get("bytes")
+    found = "nothing" if value is None or isinstance(value, dict) else type(value).__name__
+    raise DgsplitsError(f"{where} must hold an image, a path or bytes, and holds {found}.")
 
 
-def _namer(feature: Any) -> Callable[[Any], str | None]:
+def _as_text(dataset: datasets.Dataset, column: str, is_label: bool) -> pl.Series:
+    stored = dataset.with_format("arrow")[column][:]
+    if pa.types.is_nested(stored.type):
+        raise DgsplitsError(f"The column {column!r} must hold one value a row, not {stored.type}.")
+    values = stored.to_pylist()
+    feature = dataset.features[column]
     if isinstance(feature, datasets.ClassLabel):
-        return dict(enumerate(feature.names)).get  # -1 marks an unlabelled row
-    return lambda value: None if value is None or value != value else str(value)  # NaN is pandas' blank
+        names = dict(enumerate(feature.names))
+        if is_label:
+            names[-1] = "-1"  # an unlabelled row, which is reported with those of other sources
+        return pl.Series([names.get(value) for value in values], dtype=pl.String)
+    # NaN, which is pandas' blank, differs from itself.
+    return pl.Series([None if value is None or value != value else str(value) for value in values], dtype=pl.String)

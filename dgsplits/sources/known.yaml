@@ -1,5 +1,5 @@
 # Domains and classes are spelt as DomainBed's folders. Names, counts, addresses and checksums are those
-# published by each dataset's authors, DomainBed, Dassl and torchvision.
+# published by each dataset's authors, DomainBed, Dassl, WILDS and torchvision. Copies are tried in their order.
 pacs:
   title: PACS
   domains: {art_painting: 2048, cartoon: 2344, photo: 1670, sketch: 3929}
@@ -7,8 +7,12 @@ pacs:
   classes: [dog, elephant, giraffe, guitar, horse, house, person]
   terms: No licence was found, so no right to rehost the images is known.
   citation: Li et al., "Deeper, Broader and Artier Domain Generalization", ICCV 2017.
-  downloads:
-    - {file: PACS.zip, url: "https://drive.usercontent.google.com/download?id=1JFr8f805nMUelQWWmfnJR3y4_SYoN5Pd&export=download&confirm=t"}
+  copies:
+    - files:
+        - {file: PACS.zip, url: "https://drive.google.com/uc?id=1JFr8f805nMUelQWWmfnJR3y4_SYoN5Pd"}
+    - files: [{file: PACS.tar.gz, url: "hf:PTeterwak/DomainBed_OOP/all/PACS.tar.gz"}]
+    - files: [{file: pacs.zip, url: "https://drive.google.com/uc?id=1m4X4fROCCXMO0lRLrr6Zz9Vb3974NWhE"}]  # Dassl's
+    - hub_dataset: flwrlabs/pacs
 
 vlcs:
   title: VLCS
@@ -20,8 +24,11 @@ vlcs:
   citation: >-
     Fang et al., "Unbiased Metric Learning: On the Utilization of Multiple Datasets and Web Images for Softening
     Bias", ICCV 2013.
-  downloads:
-    - {file: VLCS.tar.gz, url: "https://drive.usercontent.google.com/download?id=1skwblH1_okBwxWxmRsp9_qi15hyPpxg8&export=download&confirm=t"}
+  copies:
+    - files:
+        - {file: VLCS.tar.gz, url: "https://drive.google.com/uc?id=1skwblH1_okBwxWxmRsp9_qi15hyPpxg8"}
+    # Dassl's copy is left out: it appears to be scaled to 227 pixels, which would change the scores.
+    - files: [{file: VLCS.tar.gz, url: "hf:PTeterwak/DomainBed_OOP/all/VLCS.tar.gz"}]
 
 office_home:
   title: OfficeHome
@@ -35,8 +42,10 @@ office_home:
     Trash_Can, Webcam]
   terms: Fair use for non-commercial research and education. Third parties hold the copyright; rehosting is not granted.
   citation: Venkateswara et al., "Deep Hashing Network for Unsupervised Domain Adaptation", CVPR 2017.
-  downloads:
-    - {file: office_home.zip, url: "https://drive.usercontent.google.com/download?id=1uY0pj7oFsjMxRwaD3Sxy0jgel0fsYXLC&export=download&confirm=t"}
+  copies:
+    - files:
+        - {file: office_home.zip, url: "https://drive.google.com/uc?id=1uY0pj7oFsjMxRwaD3Sxy0jgel0fsYXLC"}
+    - hub_dataset: flwrlabs/office-home@d430d44779e929b335be368ab3456484e5de36bb
 
 terra_incognita:
   title: TerraIncognita
@@ -46,11 +55,12 @@ terra_incognita:
   class_aliases: {landscape: empty}
   terms: Reported to be under CDLA-Permissive-1.0, which allows rehosting with attribution and the licence.
   citation: Beery et al., "Recognition in Terra Incognita", ECCV 2018.
-  downloads:
-    - file: eccv_18_all_images_sm.tar.gz
-      url: https://storage.googleapis.com/public-datasets-lila/caltechcameratraps/eccv_18_all_images_sm.tar.gz
-    - file: eccv_18_annotations.tar.gz
-      url: https://storage.googleapis.com/public-datasets-lila/caltechcameratraps/eccv_18_annotations.tar.gz
+  copies:
+    - files:
+        - file: eccv_18_all_images_sm.tar.gz
+          url: https://storage.googleapis.com/public-datasets-lila/caltechcameratraps/eccv_18_all_images_sm.tar.gz
+        - file: eccv_18_annotations.tar.gz
+          url: https://storage.googleapis.com/public-datasets-lila/caltechcameratraps/eccv_18_annotations.tar.gz
 
 domain_net:
   title: DomainNet
@@ -87,25 +97,27 @@ domain_net:
     waterslide, whale, wheel, windmill, wine_bottle, wine_glass, wristwatch, yoga, zebra, zigzag]
   terms: Fair use for non-commercial research and education. Third parties hold the copyright; rehosting is not granted.
   citation: Peng et al., "Moment Matching for Multi-Source Domain Adaptation", ICCV 2019.
-  downloads:
-    - {file: clipart.zip, md5: cd0d8f2d77a4e181449b78ed62bccf1e, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/groundtruth/clipart.zip"}
-    - {file: infograph.zip, md5: 720380b86f9e6ab4805bb38b6bd135f8, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/infograph.zip"}
-    - {file: painting.zip, md5: 1ae32cdb4f98fe7ab5eb0a351768abfd, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/groundtruth/painting.zip"}
-    - {file: quickdraw.zip, md5: bdc1b6f09f277da1a263389efe0c7a66, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/quickdraw.zip"}
-    - {file: real.zip, md5: dcc47055e8935767784b7162e7c7cca6, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/real.zip"}
-    - {file: sketch.zip, md5: 658d8009644040ff7ce30bb2e820850f, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/sketch.zip"}
-    - {file: clipart_train.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/clipart_train.txt"}
-    - {file: clipart_test.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/clipart_test.txt"}
-    - {file: infograph_train.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/infograph_train.txt"}
-    - {file: infograph_test.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/infograph_test.txt"}
-    - {file: painting_train.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/painting_train.txt"}
-    - {file: painting_test.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/painting_test.txt"}
-    - {file: quickdraw_train.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/quickdraw_train.txt"}
-    - {file: quickdraw_test.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/quickdraw_test.txt"}
-    - {file: real_train.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/real_train.txt"}
-    - {file: real_test.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/real_test.txt"}
-    - {file: sketch_train.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/sketch_train.txt"}
-    - {file: sketch_test.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/sketch_test.txt"}
+  copies:
+    - files:
+        - {file: clipart.zip, md5: cd0d8f2d77a4e181449b78ed62bccf1e, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/groundtruth/clipart.zip"}
+        - {file: infograph.zip, md5: 720380b86f9e6ab4805bb38b6bd135f8, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/infograph.zip"}
+        - {file: painting.zip, md5: 1ae32cdb4f98fe7ab5eb0a351768abfd, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/groundtruth/painting.zip"}
+        - {file: quickdraw.zip, md5: bdc1b6f09f277da1a263389efe0c7a66, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/quickdraw.zip"}
+        - {file: real.zip, md5: dcc47055e8935767784b7162e7c7cca6, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/real.zip"}
+        - {file: sketch.zip, md5: 658d8009644040ff7ce30bb2e820850f, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/sketch.zip"}
+        - {file: clipart_train.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/clipart_train.txt"}
+        - {file: clipart_test.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/clipart_test.txt"}
+        - {file: infograph_train.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/infograph_train.txt"}
+        - {file: infograph_test.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/infograph_test.txt"}
+        - {file: painting_train.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/painting_train.txt"}
+        - {file: painting_test.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/painting_test.txt"}
+        - {file: quickdraw_train.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/quickdraw_train.txt"}
+        - {file: quickdraw_test.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/quickdraw_test.txt"}
+        - {file: real_train.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/real_train.txt"}
+        - {file: real_test.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/real_test.txt"}
+        - {file: sketch_train.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/sketch_train.txt"}
+        - {file: sketch_test.txt, url: "http://csr.bu.edu/ftp/visda/2019/multi-source/domainnet/txt/sketch_test.txt"}
+    - hub_dataset: wltjr1007/DomainNet
 
 rotated_mnist:
   title: RotatedMNIST
@@ -113,19 +125,21 @@ rotated_mnist:
   classes: &digits ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"]
   terms: &mnist_terms Generated from MNIST (LeCun, Cortes and Burges), whose licence has not been verified.
   citation: Ghifary et al., "Domain Generalization for Object Recognition with Multi-task Autoencoders", ICCV 2015.
-  downloads: &mnist
-    - file: train-images-idx3-ubyte.gz
-      md5: f68b3c2dcbeaaa9fbdd348bbdeb94873
-      url: https://ossci-datasets.s3.amazonaws.com/mnist/train-images-idx3-ubyte.gz
-    - file: train-labels-idx1-ubyte.gz
-      md5: d53e105ee54ea40749a09fcbcd1e9432
-      url: https://ossci-datasets.s3.amazonaws.com/mnist/train-labels-idx1-ubyte.gz
-    - file: t10k-images-idx3-ubyte.gz
-      md5: 9fb629c4189551a2d022fa330f9573f3
-      url: https://ossci-datasets.s3.amazonaws.com/mnist/t10k-images-idx3-ubyte.gz
-    - file: t10k-labels-idx1-ubyte.gz
-      md5: ec29112dd5afa0611ce80d1b7f02629c
-      url: https://ossci-datasets.s3.amazonaws.com/mnist/t10k-labels-idx1-ubyte.gz
+  copies: &mnist
+    - files:
+        - file: train-images-idx3-ubyte.gz
+          md5: f68b3c2dcbeaaa9fbdd348bbdeb94873
+          url: https://ossci-datasets.s3.amazonaws.com/mnist/train-images-idx3-ubyte.gz
+        - file: train-labels-idx1-ubyte.gz
+          md5: d53e105ee54ea40749a09fcbcd1e9432
+          url: https://ossci-datasets.s3.amazonaws.com/mnist/train-labels-idx1-ubyte.gz
+        - file: t10k-images-idx3-ubyte.gz
+          md5: 9fb629c4189551a2d022fa330f9573f3
+          url: https://ossci-datasets.s3.amazonaws.com/mnist/t10k-images-idx3-ubyte.gz
+        - file: t10k-labels-idx1-ubyte.gz
+          md5: ec29112dd5afa0611ce80d1b7f02629c
+          url: https://ossci-datasets.s3.amazonaws.com/mnist/t10k-labels-idx1-ubyte.gz
+    - hub_dataset: ylecun/mnist
 
 colored_mnist:
   title: ColoredMNIST
@@ -133,7 +147,7 @@ colored_mnist:
   classes: ["0", "1"]
   terms: *mnist_terms
   citation: Arjovsky et al., "Invariant Risk Minimization", 2019.
-  downloads: *mnist
+  copies: *mnist
 
 shortcut_mnist:
   title: Shaded and textured MNIST
@@ -141,4 +155,63 @@ shortcut_mnist:
   classes: *digits
   terms: *mnist_terms
   citation: Sivaprasad et al., "Reappraising Domain Generalization in Neural Networks", section 3.
-  downloads: *mnist
+  copies: *mnist
+
+camelyon17:
+  title: Camelyon17 (WILDS)
+  known_by_layout: true
+  domains: {hospital_0: null, hospital_1: null, hospital_2: null, hospital_3: null, hospital_4: null}
+  classes: [normal, tumor]
+  protocol:
+    official_split: Train on hospitals 0, 3 and 4, validate on hospital 1, and test on hospital 2.
+    headline_metric: accuracy
+  terms: CC0, as WILDS states.
+  citation: >-
+    Bandi et al., "From Detection of Individual Metastases to Classification of Lymph Node Status at the Patient
+    Level: The CAMELYON17 Challenge", IEEE Transactions on Medical Imaging, 2018; as prepared by WILDS.
+  copies:
+    - files:
+        - {file: camelyon17.tar.gz, url: "https://worksheets.codalab.org/rest/bundles/0xe45e15f39fb54e9d9e919556af67aabe/contents/blob/"}
+
+iwildcam:
+  title: iWildCam (WILDS)
+  known_by_layout: true
+  domains: {}
+  classes: []
+  protocol:
+    official_split: Validate and test on cameras that training has not seen. WILDS pools all test rows for its macro-F1.
+    headline_metric: macro_f1
+  terms: CDLA-Permissive-1.0, as WILDS states.
+  citation: Beery et al., "The iWildCam 2020 Competition Dataset", 2020; as prepared by WILDS.
+  copies:
+    - files:
+        - {file: iwildcam.tar.gz, url: "https://worksheets.codalab.org/rest/bundles/0x6313da2b204647e79a14b468131fcd64/contents/blob/"}
+
+waterbirds:
+  title: Waterbirds
+  known_by_layout: true
+  domains: {land: null, water: null}
+  classes: [landbird, waterbird]
+  protocol:
+    official_split: Every split has both backgrounds. In training, most birds are on the background that suits them.
+    headline_metric: worst_group_accuracy
+  terms: Restricted to non-commercial research and education, as WILDS states.
+  citation: >-
+    Sagawa et al., "Distributionally Robust Neural Networks for Group Shifts: On the Importance of Regularization
+    for Worst-Case Generalization", ICLR.
+  copies:
+    - files:
+        - {file: waterbirds.tar.gz, url: "https://worksheets.codalab.org/rest/bundles/0x505056d5cdea4e4eaa0e242cbfe2daa4/contents/blob/"}
+
+nico_plus_plus:
+  title: NICO++
+  domains: {autumn: null, dim: null, grass: null, outdoor: null, rock: null, water: null}
+  classes: []
+  protocol:
+    official_split: >-
+      Hold out a pair of domains: autumn and rock, dim and grass, or outdoor and water. Train and validate on the
+      other domains' train and val lists, and test on the pair's test lists.
+    headline_metric: accuracy
+  terms: Free for non-commercial research, as its authors state.
+  citation: 'Zhang et al., "NICO++: Towards Better Benchmarking for Domain Generalization", CVPR 2023.'
+  copies: []

@@ -6,34 +6,51 @@ from pathlib import Path, PureWindowsPath
 
 import polars as pl
 
-from dgsplits._utils.tables import read_table, require_values
+from dgsplits._utils.tables import MissingColumnsError, load_table, require_values
 from dgsplits.errors import DgsplitsError, examples
-from dgsplits.sources.listing import Listing, SourceOptions
+from dgsplits.sources.extra_columns import add_extras, optional_extras, required_extras
+from dgsplits.sources.listing import ROLE_FLAGS, Listing, SourceOptions
+
+COLUMN_HINT = "Name others with --path-column, --label-column and --domain-column."
 
 
 def read_manifest(path: Path, options: SourceOptions) -> Listing:
-    names = [options.columns.get(role, role) for role in ("path", "domain", "label")]
+    # Hugging Face's image folders call the path `file_name`.
+    path_columns = (options.columns["path"],) if "path" in options.columns else ("path", "file_name")
+    domain_column = options.columns.get("domain", "domain")
+    label_column = options.columns.get("label", "label")
+    required = [path_columns, domain_column, label_column, *required_extras(options)]
     try:
-        table = read_table(path, names)
-    except DgsplitsError as error:
-        if "needs a header" not in str(error):
-            raise
-        raise DgsplitsError(f"{error} Name others with --path-column, --label-column and --domain-column.") from error
+        table = load_table(path, required, optional_extras(options))
+    except MissingColumnsError as error:
+        raise MissingColumnsError(f"{error} {COLUMN_HINT}") from error
+    path_column = next(name for name in path_columns if name in table.values.columns)
+    names = [path_column, domain_column, label_column]
     require_values(table, path, names)
-    root = options.image_root or str(path.resolve().parent)
+    root = image_root(path, options)
     listing = Listing.of(
-        (_resolve(root, file), domain, label, PureWindowsPath(file).name)
-        for file, domain, label in table.select(names).iter_rows()
+        (resolve(root, file), domain, label, PureWindowsPath(file).name)
+        for file, domain, label in zip(*(table.values[name] for name in names), strict=True)
     )
-    repeats = listing.rows.with_columns(table["line"]).filter(~pl.struct("path", "domain", "label").is_first_distinct())
-    if not repeats.is_empty():
-        raise DgsplitsError(
-            f"{path}: line {examples(repeats['line'])} repeats an earlier row ({repeats['path'][0]}). Remove it."
-        )
+    is_repeat = ~listing.rows.select(pl.struct("path", "domain", "label").is_first_distinct()).to_series()
+    if is_repeat.any():
+        lines = examples(table.lines.filter(is_repeat))
+        first = listing.rows["path"].filter(is_repeat)[0]
+        raise DgsplitsError(f"{path}: line {lines} repeats an earlier row ({first}). Remove it.")
+    listing.flags_used |= {*ROLE_FLAGS, "--images"}
+    add_extras(listing, table, path, options)
     return listing
 
 
-def _resolve(root: str, file: str) -> str:
+def image_root(table_path: Path, options: SourceOptions) -> str:
+    if options.image_root:
+        return os.path.expanduser(options.image_root)
+    # In the Hub's cache a table is a link into a store of blobs, and its images are beside the link.
+    is_metadata = table_path.stem == "metadata"
+    return str(table_path.parent.resolve() if is_metadata else table_path.resolve().parent)
+
+
+def resolve(root: str, file: str) -> str:
     """The path as written or, where that is absent, with Windows slashes turned and macOS accents split."""
     turned = file.replace("\\", "/")
     spellings = [os.path.join(root, name) for name in (file, turned, unicodedata.normalize("NFD", turned))]

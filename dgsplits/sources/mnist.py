@@ -3,7 +3,9 @@
 import gzip
 import zlib
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -39,6 +41,15 @@ def find_mnist(root: Path, files: list[str]) -> Digits | None:
     return digits
 
 
+def digits_of(dataset: Any) -> Digits:
+    """MNIST from a `datasets` dataset that has the splits train and test."""
+    try:
+        rows = chain(dataset["train"], dataset["test"])
+        return {index: (np.asarray(row["image"].convert("L")), row["label"]) for index, row in enumerate(rows)}
+    except KeyError as error:
+        raise DgsplitsError(f"The Hub's copy of MNIST lacks {error}.") from error
+
+
 def generate(name: str, digits: Digits, seed: int, scratch: Path) -> Listing:
     """Shuffle the digits and deal them out to the domains, as DomainBed does."""
     domains = list(known_datasets()[name].domains)
@@ -53,6 +64,7 @@ def generate(name: str, digits: Digits, seed: int, scratch: Path) -> Listing:
             bar.update()
     listing = Listing.of(rows)
     listing.settings["mnist_seed"] = seed
+    listing.flags_used.add("--mnist-seed")
     return listing
 
 

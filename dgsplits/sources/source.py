@@ -1,22 +1,25 @@
-"""Sources, read and checked: the first five columns of a release."""
+"""Sources, read and checked: the first columns of a release."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from dgsplits._utils.names import match_names
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.sources.deep_images import scale_deep_images
 from dgsplits.sources.inspection import assign_ids, inspect_files, report_duplicates
-from dgsplits.sources.known import KnownDataset, recognise
-from dgsplits.sources.labels import check_classes, tidy_names, unify_spellings
-from dgsplits.sources.listing import Listing, SourceOptions
+from dgsplits.sources.known import KnownDataset, known_datasets, recognise
+from dgsplits.sources.labels import check_classes, plan_renames, set_unlabelled_apart, tidy_names, unify_spellings
+from dgsplits.sources.listing import Listing, SourceOptions, flags_given
 from dgsplits.sources.locate import list_source, parse_sources
+from dgsplits.sources.official_splits import warn_about_divided_groups
 
 logger = logging.getLogger(__name__)
+_COLUMNS = ("id", "sha256", "label", "domain", "path", "needs_copy")
+_OPTIONAL_COLUMNS = ("subset", "source_split", "group")
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class ListedSource:
     name: str
     known: KnownDataset | None
     listing: Listing
+    unlabelled: pl.DataFrame
     keep_truncated: bool
     scratch: Path
 
@@ -32,7 +36,7 @@ class ListedSource:
 class Source:
     name: str
     known: KnownDataset | None
-    rows: pl.DataFrame  # id, sha256, label, domain, path, needs_copy; sorted by id
+    rows: pl.DataFrame  # `_COLUMNS`, any of `_OPTIONAL_COLUMNS`, and `kept_columns`; sorted by id
     skipped: list[dict[str, str]]
     duplicates: list[list[str]]
     settings: dict[str, int | str]
@@ -42,58 +46,78 @@ class Source:
 
 def list_sources(sources: Any, options: SourceOptions, scratch: Path) -> list[ListedSource]:
     """The quick half: names and layouts, with no image opened. Files under `scratch` must outlive the result."""
-    listed: list[ListedSource] = []
-    unused_renames = set(options.rename)
+    found = []
     for given_name, where in parse_sources(sources):
         fallback, listing = list_source(given_name, where, options, scratch)
         if listing.rows.is_empty():
             raise DgsplitsError(f"The source {given_name or fallback} has no images.")
-        unused_renames -= set(match_names(listing.rows["label"].unique(), options.rename).values())
-        rows = tidy_names(listing.rows, options.rename)
-        known = recognise(
-            listing.known or given_name or fallback, rows["domain"].unique().to_list(), rows["label"].unique().to_list()
-        )
-        name = given_name or (known.name if known else fallback)
-        if name.casefold() in [source.name.casefold() for source in listed]:
-            raise DgsplitsError(f"Two sources are called {name!r}. Give each its own name, as in NAME=PATH.")
-        listing.rows = unify_spellings(rows, known)
-        check_classes(name, listing.rows)
-        listed.append(ListedSource(name, known, listing, options.keep_truncated or known is not None, scratch))
-    if unused_renames:
-        raise DgsplitsError(f"--rename names a class that no source has: {examples(sorted(unused_renames))}.")
+        listing.rows = tidy_names(listing.rows)
+        found.append((given_name, fallback, listing))
+    labels = {label for *_, listing in found for label in listing.rows["label"].unique()}
+    renames = plan_renames(labels, options.rename)
+    listed: list[ListedSource] = []
+    for given_name, fallback, listing in found:
+        source = _name_source(given_name, fallback, listing, renames, options, scratch)
+        if source.name.casefold() in [other.name.casefold() for other in listed]:
+            raise DgsplitsError(f"Two sources are called {source.name!r}. Give each its own name, as in NAME=PATH.")
+        listed.append(source)
+    _check_flags(listed, options)
     return listed
+
+
+def _name_source(
+    given_name: str | None,
+    fallback: str,
+    listing: Listing,
+    renames: Mapping[str, str],
+    options: SourceOptions,
+    scratch: Path,
+) -> ListedSource:
+    """Settle what the source, its domains and its classes are called."""
+    rows, unlabelled = set_unlabelled_apart(listing.rows, renames)
+    rows = rows.with_columns(pl.col("label").replace(renames))
+    if listing.known:
+        known: KnownDataset | None = known_datasets()[listing.known]
+    else:
+        known = recognise(given_name or fallback, rows["domain"].unique().to_list(), rows["label"].unique().to_list())
+    name = given_name or (known.name if known else fallback)
+    listing.rows = unify_spellings(rows, known)
+    # Each of iWildCam's hundreds of cameras sees a few of the species.
+    check_classes(name, listing.rows, domains_share_classes=listing.known != "iwildcam")
+    warn_about_divided_groups(name, listing.rows)
+    if listing.left_out_columns:
+        columns = examples(listing.left_out_columns, 20)
+        logger.warning("%s: left out the column(s) %s. Carry any that may be shared with --keep-column.", name, columns)
+    if known and known.protocol:
+        listing.settings |= known.protocol.model_dump()
+    return ListedSource(name, known, listing, unlabelled, options.keep_truncated or known is not None, scratch)
+
+
+def _check_flags(listed: list[ListedSource], options: SourceOptions) -> None:
+    for flag in sorted(flags_given(options)):
+        names = [source.name for source in listed if flag not in source.listing.flags_used]
+        if not names:
+            continue
+        if flag == "--mnist-seed":
+            scope = "the datasets generated from MNIST"
+        elif flag == "--images":
+            scope = "manifests, lists and annotation files whose images are elsewhere"
+        else:
+            scope = "manifests, datasets and image folders with a metadata table"
+        if len(names) == len(listed):
+            raise DgsplitsError(f"{flag} does not apply to {examples(names)}. It is for {scope}.")
+        logger.warning("%s does not apply to %s. It is for %s.", flag, examples(names), scope)
 
 
 def check_sources(listed: list[ListedSource], skip_bad: bool) -> list[Source]:
     """The slow half. Every bad file of every source is named at once."""
-    sources, complaints = [], []
     for source in listed:
-        rows = inspect_files(source.name, source.listing.rows, source.keep_truncated)
-        bad = rows.filter(pl.col("problem").is_not_null()).sort("path")
-        complaints += [*source.listing.problems, *bad.select("path", "problem").rows()]
-        # A release may be published, so it names files without the builder's folders.
-        skipped = [{"file": "/".join(path.split("/")[-3:]), "reason": why} for path, why in source.listing.problems]
-        skipped += [
-            {
-                "file": f"{row['domain']}/{row['label']}/{row['file_name'] or Path(row['path']).name}",
-                "reason": row["problem"],
-            }
-            for row in bad.iter_rows(named=True)
-        ]
-        good, whites = scale_deep_images(source.name, rows.filter(pl.col("problem").is_null()), source.scratch)
-        good = assign_ids(good)
-        truncated = good.filter("is_truncated")["id"].to_list()
-        if truncated:
-            logger.warning("%s: kept %s truncated JPEG(s): %s.", source.name, len(truncated), examples(truncated))
-        if source.known:
-            source.known.warn_about_counts(dict(good["domain"].value_counts().rows()))
-        good = good.select("id", "sha256", "label", "domain", "path", "needs_copy", "^subset$")
-        duplicates = report_duplicates(source.name, good)
-        sources.append(
-            Source(
-                source.name, source.known, good, skipped, duplicates, source.listing.settings | whites, truncated, []
-            )
-        )
+        _report_unlabelled(source, skip_bad)
+    inspected = [inspect_files(source.name, source.listing.rows, source.keep_truncated) for source in listed]
+    complaints = []
+    for source, rows in zip(listed, inspected, strict=True):
+        complaints += source.listing.problems
+        complaints += _bad_rows(rows).select("path", "problem").rows()
     lines = "".join(f"\n  {path}: {why}" for path, why in complaints)
     if complaints and not skip_bad:
         raise DgsplitsError(
@@ -101,7 +125,54 @@ def check_sources(listed: list[ListedSource], skip_bad: bool) -> list[Source]:
         )
     if complaints:
         logger.warning("Skipped %s file(s), which release.json lists:%s", f"{len(complaints):,}", lines)
-    for checked in sources:
-        if checked.rows["label"].n_unique() < 2:
-            raise DgsplitsError(f"{checked.name} has usable images of fewer than two classes.")
-    return sources
+    return [_finish(source, rows) for source, rows in zip(listed, inspected, strict=True)]
+
+
+def _report_unlabelled(source: ListedSource, skip_bad: bool) -> None:
+    if source.unlabelled.is_empty():
+        return
+    marks = source.unlabelled["label"].unique().sort()
+    found = f"{source.name}: {len(source.unlabelled):,} row(s) have the class {examples(marks)}, which means unlabelled"
+    if not skip_bad:
+        raise DgsplitsError(
+            f"{found}. Leave them out with --skip-bad or, if it is a real class, name it with --rename={marks[0]}=NAME."
+        )
+    logger.warning("%s. They are skipped, and release.json lists them.", found)
+
+
+def _bad_rows(inspected: pl.DataFrame) -> pl.DataFrame:
+    return inspected.filter(pl.col("problem").is_not_null()).sort("path")
+
+
+def _finish(source: ListedSource, inspected: pl.DataFrame) -> Source:
+    rows = inspected.filter(pl.col("problem").is_null())
+    if rows["label"].n_unique() < 2:
+        raise DgsplitsError(f"{source.name} has usable images of fewer than two classes.")
+    rows, whites = scale_deep_images(source.name, rows, source.scratch)
+    rows = assign_ids(rows)
+    truncated = rows.filter("is_truncated")["id"].to_list()
+    if truncated:
+        logger.warning("%s: kept %s truncated JPEG(s): %s.", source.name, len(truncated), examples(truncated))
+    if source.known:
+        source.known.warn_about_counts(dict(rows["domain"].value_counts().rows()))
+    optional = [name for name in _OPTIONAL_COLUMNS if name in rows.columns]
+    return Source(
+        name=source.name,
+        known=source.known,
+        rows=rows.select(pl.selectors.by_name(*_COLUMNS, *optional, *source.listing.kept_columns)),
+        skipped=_skipped(source, inspected),
+        duplicates=report_duplicates(source.name, rows),
+        settings=source.listing.settings | whites,
+        truncated=truncated,
+        kept_columns=source.listing.kept_columns,
+    )
+
+
+def _skipped(source: ListedSource, inspected: pl.DataFrame) -> list[dict[str, str]]:
+    """A release may be published, so it names files without the builder's folders."""
+    skipped = [{"file": "/".join(path.split("/")[-3:]), "reason": why} for path, why in source.listing.problems]
+    for rows in (_bad_rows(inspected), source.unlabelled.with_columns(problem=pl.lit("unlabelled"))):
+        for row in rows.iter_rows(named=True):
+            file_name = row["file_name"] or Path(row["path"]).name
+            skipped.append({"file": f"{row['domain']}/{row['label']}/{file_name}", "reason": row["problem"]})
+    return skipped

@@ -1,23 +1,67 @@
+"""The real clients, against servers on the loopback address. No test may try the addresses in known.yaml."""
+
 import hashlib
 import shutil
 from pathlib import Path
 
+import datasets
+import huggingface_hub.constants
 import pytest
 
 from dgsplits import DgsplitsError
-from dgsplits.sources.download import download_dataset
-from dgsplits.sources.known import Download, known_datasets
+from dgsplits.sources.known import Copy, Download, known_datasets
 from tests.support.data import encoded, make_tree, picture, put, read_source
+from tests.support.hub import Hub, Repository
 from tests.support.server import ranged, serve
 
 PACS = known_datasets()["pacs"]
+WEB_PAGE = (200, b"<p>Quota exceeded", {"Content-Type": "text/html"})
+pytestmark = pytest.mark.usefixtures("empty_cache")
+
+
+def zipped(folder, count):
+    make_tree(folder / "kfold", PACS.domains, PACS.classes, count)
+    return Path(shutil.make_archive(folder, "zip", folder)).read_bytes()
 
 
 @pytest.fixture
-def archive(tmp_path, empty_cache):
-    make_tree(tmp_path / "site" / "kfold", PACS.domains, PACS.classes, 1)
-    put(tmp_path / "site" / "kfold" / "photo" / "dog" / "large.png", encoded(picture(0, size=(300, 300))))
-    return Path(shutil.make_archive(tmp_path / "PACS", "zip", tmp_path / "site")).read_bytes()
+def archive(tmp_path):
+    put(tmp_path / "site" / "kfold" / "photo" / "dog" / "large.png", encoded(picture(0, size=(700, 700))))
+    return zipped(tmp_path / "site", 1)
+
+
+@pytest.fixture
+def served_at(monkeypatch):
+    """Make PACS a dataset of 14 images a domain, with the given copies."""
+
+    def replace(*copies, name="pacs"):
+        copies = [Copy(files=[Download(file="x.zip", url=copy)]) if isinstance(copy, str) else copy for copy in copies]
+        known = known_datasets()[name]
+        changed = known.model_copy(update={"copies": copies, "domains": dict.fromkeys(known.domains, 14)})
+        monkeypatch.setitem(known_datasets(), name, changed)
+
+    return replace
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    stand_in = Hub()
+    with serve(stand_in) as url:
+        constants = huggingface_hub.constants
+        monkeypatch.setattr(constants, "ENDPOINT", url)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}")
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "none"))
+        monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", url)
+        monkeypatch.setattr(datasets.config, "HF_ENDPOINT", url)
+        monkeypatch.setattr(datasets.config, "USE_PARQUET_EXPORT", False)
+        monkeypatch.delenv("HF_TOKEN", raising=False)
+
+        def publish(name, files):
+            stand_in.repositories[f"datasets/{name}"] = Repository(private=False)
+            stand_in.repositories[f"datasets/{name}"].commit(files)
+
+        yield publish
 
 
 def test_a_cut_download_resumes_and_is_not_fetched_again(archive, monkeypatch):
@@ -25,33 +69,103 @@ def test_a_cut_download_resumes_and_is_not_fetched_again(archive, monkeypatch):
 
     def answer(request):
         ranges.append(request.headers.get("Range"))
-        return (
-            ranged(request, archive) if len(ranges) > 1 else (200, archive[:150_000], {"Content-Length": len(archive)})
-        )
+        if len(ranges) > 1:
+            return ranged(request, archive)
+        return 200, archive[:1_200_000], {"Content-Length": len(archive)}
 
     with serve(answer) as url:
         monkeypatch.setenv("DGSPLITS_MIRROR", url)
-        assert len(read_source("pacs").rows) == len(read_source("PACS").rows) == 29
+        assert len(read_source("pacs").rows) == 29
+        assert read_source("PACS").settings == {"downloaded_from": "DGSPLITS_MIRROR"}
     assert len(ranges) == 2 and int(ranges[1][6:-1]) > 100_000
 
 
-@pytest.mark.parametrize("reply", [(404, b"", {}), (200, b"<p>Quota exceeded", {"Content-Type": "text/html"})])
+def test_a_server_that_cannot_resume_does_not_block_the_next_try(archive, monkeypatch):
+    bodies = [archive[:1_200_000]]
+    with serve(lambda request: (200, bodies.pop() if bodies else archive, {"Content-Length": len(archive)})) as url:
+        monkeypatch.setenv("DGSPLITS_MIRROR", url)
+        with pytest.raises(DgsplitsError, match="byte range"):
+            read_source("pacs")
+        assert len(read_source("pacs").rows) == 29
+
+
+@pytest.mark.parametrize("reply", [(404, b"", {}), WEB_PAGE, (200, b"not a zip file", {})])
 def test_a_dead_link_says_where_to_put_a_copy(archive, empty_cache, monkeypatch, reply):
     place = empty_cache / "datasets" / "pacs" / "PACS.zip"
     with serve(lambda request: reply) as url:
         monkeypatch.setenv("DGSPLITS_MIRROR", url)
         with pytest.raises(DgsplitsError, match=f"Put a copy at {place}"):
             read_source("pacs")
+        assert not place.exists()
         place.write_bytes(archive)
+        assert read_source("pacs").settings == {"downloaded_from": "a copy in the cache"}
+
+
+def test_a_published_checksum_is_enforced(archive, served_at):
+    replies = [archive, archive[::-1]]
+    with serve(lambda request: (200, replies.pop(), {})) as url:
+        served_at(Copy(files=[Download(file="x.zip", url=url, md5=hashlib.md5(archive).hexdigest())]))
+        with pytest.raises(DgsplitsError, match="checksum"):
+            read_source("pacs")
         assert len(read_source("pacs").rows) == 29
 
 
-def test_a_published_checksum_is_enforced(archive):
-    replies = [archive, archive[::-1]]
-    with serve(lambda request: (200, replies.pop(), {})) as url:
-        known = PACS.model_copy(
-            update={"downloads": [Download(file="x.zip", url=url, md5=hashlib.md5(archive).hexdigest())]}
+def test_addresses_are_tried_until_one_has_the_published_counts(tmp_path, served_at, caplog):
+    replies = {
+        "/dead": (404, b"", {}),
+        "/page": WEB_PAGE,
+        "/short": (200, zipped(tmp_path / "short", 1), {}),
+        "/whole": (200, zipped(tmp_path / "whole", 2), {}),
+    }
+    asked = []
+    with serve(lambda request: asked.append(request.path) or replies[request.path]) as url:
+        served_at(*(url + path for path in [*replies, "/spare"]))
+        for _ in range(2):
+            source = read_source("pacs")
+            assert (len(source.rows), source.settings["downloaded_from"]) == (56, f"{url}/whole")
+        assert asked == list(replies)
+        assert "published" not in caplog.text
+
+        served_at(f"{url}/dead", f"{url}/short", f"{url}/page")
+        assert read_source("pacs").settings["downloaded_from"] == f"{url}/short"
+        assert "28 images where 56 are published" in caplog.text
+
+
+def test_an_archive_on_the_hub_serves(tmp_path, hub, served_at):
+    hub("lab/archives", {"all/PACS.zip": zipped(tmp_path / "whole", 2)})
+    served_at("hf:lab/gone/all/PACS.zip", "hf:lab/archives/all/PACS.zip")
+    source = read_source("pacs")
+    assert (len(source.rows), source.settings["downloaded_from"]) == (56, "hf:lab/archives/all/PACS.zip")
+
+
+def as_parquet(path, columns):
+    datasets.Dataset.from_dict(columns).cast_column("image", datasets.Image()).to_parquet(path)
+    return path.read_bytes()
+
+
+def test_a_dataset_on_the_hub_serves_with_a_warning(tmp_path, hub, served_at, caplog):
+    files = sorted(make_tree(tmp_path / "pacs", PACS.domains, PACS.classes).rglob("*.png"))
+    columns = {
+        "image": [{"bytes": file.read_bytes(), "path": file.name} for file in files],
+        "label": [file.parts[-2] for file in files],
+        "domain": [file.parts[-3] for file in files],
+    }
+    hub("lab/pacs", {"data/train-00000-of-00001.parquet": as_parquet(tmp_path / "shard", columns)})
+    served_at("hf:lab/gone/PACS.zip", Copy(hub_dataset="lab/pacs"))
+    source = read_source("pacs")
+    assert source.rows.drop("path").equals(read_source(tmp_path / "pacs").rows.drop("path"))
+    assert source.settings["downloaded_from"] == "hf:lab/pacs"
+    assert "third party's copy" in caplog.text
+
+
+def test_mnist_on_the_hub_numbers_train_before_test(tmp_path, hub, served_at):
+    shards = {}
+    for split, label in (("train", 3), ("test", 8)):
+        images = [{"bytes": encoded(picture(split, n).convert("L")), "path": None} for n in range(30)]
+        shards[f"{split}-00000-of-00001.parquet"] = as_parquet(
+            tmp_path / split, {"image": images, "label": [label] * 30}
         )
-        with pytest.raises(DgsplitsError, match="checksum"):
-            download_dataset(known)
-        assert (download_dataset(known) / "kfold").is_dir()
+    hub("lab/mnist", shards)
+    served_at("hf:lab/gone/x.zip", Copy(hub_dataset="lab/mnist"), name="rotated_mnist")
+    ids = read_source("rotated_mnist").rows["id"]
+    assert sorted(name.split("/", 1)[1] for name in ids) == [f"{3 if n < 30 else 8}/{n:05d}.png" for n in range(60)]

@@ -13,7 +13,9 @@ LISTS = SHARED / "data" / "lists"
 
 
 def test_published_totals():
-    totals = {name: (sum(known.domains.values()), len(known.classes)) for name, known in KNOWN.items()}
+    totals = {
+        name: (sum(known.domains.values()), len(known.classes)) for name, known in KNOWN.items() if not known.protocol
+    }
     assert totals == {
         "pacs": (9991, 7),
         "vlcs": (10729, 5),
@@ -45,6 +47,7 @@ def test_dassl_vlcs_counts_each_image_once(tmp_path):
     source = read_source(tmp_path)
     assert (source.name, len(source.rows)) == ("vlcs", 4 * 5 * 3)
     assert "VOC2007/chair/PASCALb.jpg" in source.rows["id"]
+    assert dict(source.rows["source_split"].value_counts().rows()) == {"train": 40, "test": 20}
 
 
 def test_dassl_office_home_is_spelt_as_domainbed_spells_it(tmp_path):
@@ -86,7 +89,9 @@ def test_domain_net_follows_its_cleaned_lists(tmp_path):
     )
     for path in [*paths, "clipart/ant/duplicate.jpg"]:
         put(root / path)
-    assert set(read_source(root).rows["id"]) == paths
+    rows = read_source(root).rows
+    assert set(rows["id"]) == paths
+    assert dict(rows["source_split"].value_counts().rows()) == {"train": 71, "test": 71}
     (root / min(paths)).unlink()
     with pytest.raises(DgsplitsError, match="in a cleaned list, but missing"):
         read_source(root)
@@ -96,7 +101,10 @@ def test_camera_trap_annotations(tmp_path):
     frames = {"a": (38, [1, 1]), "b": ("38", [1, 8]), "c": (46, [8]), "d": (7, [1]), "e": (46, [34])}
     content = {
         "categories": [{"id": 1, "name": "opossum"}, {"id": 8, "name": "dog"}, {"id": 34, "name": "deer"}],
-        "images": [{"id": name, "file_name": f"{name}.jpg", "location": place} for name, (place, _) in frames.items()],
+        "images": [
+            {"id": name, "file_name": f"{name}.jpg", "location": place, "seq_id": f"burst {place}"}
+            for name, (place, _) in frames.items()
+        ],
         "annotations": [
             {"image_id": name, "category_id": kind} for name, (_, kinds) in frames.items() for kind in kinds
         ],
@@ -113,6 +121,7 @@ def test_camera_trap_annotations(tmp_path):
     for where in (annotations, tmp_path):
         source = read_source(where)
         assert (source.name, source.rows["id"].to_list()) == ("terra_incognita", expected)
+        assert source.rows["group"].to_list() == ["burst 38"] * 3 + ["burst 46"]
 
 
 def test_a_known_datasets_rules_never_thin_someone_elses_folder(tmp_path):

@@ -1,0 +1,85 @@
+"""List a known dataset from the first of its addresses that has all of it."""
+
+import logging
+import os
+import tempfile
+from pathlib import Path
+
+from dgsplits.errors import DgsplitsError, examples
+from dgsplits.sources import mnist
+from dgsplits.sources.download import MIRROR_VARIABLE, PLACED_BY_USER, download_files, folder_of, is_fetched
+from dgsplits.sources.known import Copy, KnownDataset
+from dgsplits.sources.listing import Listing, SourceOptions
+from dgsplits.sources.tree import list_tree
+
+logger = logging.getLogger(__name__)
+
+
+def list_known(known: KnownDataset, options: SourceOptions, scratch: Path) -> Listing:
+    """If no copy has the published counts, the one that comes closest."""
+    own_folder = f"give a folder that you have as {known.name}=FOLDER"
+    if not known.copies:
+        raise DgsplitsError(f"{known.title} has no address that a program can fetch. Download it, and {own_folder}.")
+    failures = []
+    candidates = []
+    for copy in _in_order(known):
+        try:
+            listing = _list_copy(known, copy, options, Path(tempfile.mkdtemp(dir=scratch)))
+        except DgsplitsError as error:
+            logger.info("%s: %s failed.", known.title, copy.address)
+            failures.append(f"\n  {error}")
+            continue
+        miscount = _miscount(known, listing)
+        candidates.append((miscount, copy, listing))
+        if not miscount or listing.settings["downloaded_from"] == PLACED_BY_USER:
+            break
+        logger.info("%s: %s differs from the published counts by %s images.", known.title, copy.address, miscount)
+    if not candidates:
+        first = known.copies[0]
+        names = [download.file for download in first.files]
+        place = folder_of(known, first) / names[0]
+        others = f", with {examples(names[1:], 3)} beside it," if names[1:] else ""
+        raise DgsplitsError(
+            f"No address gave {known.title}:{''.join(failures)}\n"
+            f"Put a copy at {place}{others} and run again, or {own_folder}."
+        )
+    _, copy, listing = min(candidates, key=lambda candidate: candidate[0])
+    logger.info("%s comes from %s.", known.title, listing.settings["downloaded_from"])
+    if copy.hub_dataset:
+        logger.warning(
+            "%s is a third party's copy of %s. Its file names, and so its ids, and its bytes may not be the authors'.",
+            copy.address,
+            known.title,
+        )
+    return listing
+
+
+def _in_order(known: KnownDataset) -> list[Copy]:
+    if os.environ.get(MIRROR_VARIABLE):
+        return known.copies[:1]
+    return sorted(known.copies, key=lambda copy: not is_fetched(known, copy))
+
+
+def _list_copy(known: KnownDataset, copy: Copy, options: SourceOptions, scratch: Path) -> Listing:
+    if copy.hub_dataset:
+        from dgsplits.sources.hf_dataset import load_hub_dataset, read_dataset
+
+        dataset = load_hub_dataset(copy.address)
+        if known.name in mnist.GENERATORS:
+            listing = mnist.generate(known.name, mnist.digits_of(dataset), options.mnist_seed, scratch)
+        else:
+            # The user's flags cannot depend on which address happens to answer.
+            listing = read_dataset(dataset, SourceOptions(), scratch)
+            listing.flags_used.clear()
+        origin = copy.address
+    else:
+        folder, origin = download_files(known, copy)
+        listing = list_tree(known.name, folder, options, scratch)
+    listing.settings["downloaded_from"] = origin
+    return listing
+
+
+def _miscount(known: KnownDataset, listing: Listing) -> int:
+    domains = listing.rows["domain"]
+    spelt = domains.replace(known.spell_domains(domains.unique().to_list()))
+    return sum(map(abs, known.count_differences(dict(spelt.value_counts().rows())).values()))

@@ -1,0 +1,95 @@
+"""Tell what kind of dataset a folder holds, and send it to its reader."""
+
+import logging
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dgsplits._utils.tables import MissingColumnsError
+from dgsplits._utils.walking import is_image, walk
+from dgsplits.errors import DgsplitsError, examples
+from dgsplits.sources import camera_traps, mnist
+from dgsplits.sources.archive import is_archive
+from dgsplits.sources.folder import read_folder
+from dgsplits.sources.image_folder import METADATA_FILES, read_image_folder
+from dgsplits.sources.known import known_by_name
+from dgsplits.sources.listed_images import apply_lists, read_path_lists
+from dgsplits.sources.listing import Listing, SourceOptions, flags_given
+from dgsplits.sources.path_lists import is_path_list
+from dgsplits.sources.wilds import read_wilds
+
+logger = logging.getLogger(__name__)
+
+
+def list_tree(name: str, root: Path, options: SourceOptions, scratch: Path) -> Listing:
+    if (root / "release.json").is_file():
+        raise DgsplitsError(f"{root} is a release, not a source. Use `dgsplits resplit`, or give it alone to `cwdg`.")
+    files = walk(root)
+    known = known_by_name(name)
+    if known and known.name in mnist.GENERATORS:
+        digits = mnist.find_mnist(root, files)
+        if digits:
+            return mnist.generate(known.name, digits, options.mnist_seed, scratch)
+    images: list[str] = []
+    others: list[str] = []
+    for file in files:
+        (images if is_image(root, file) else others).append(file)
+    tables = [root / file for file in others if Path(file).name in METADATA_FILES]
+    if tables:
+        return _list_with_metadata(name, root, tables, images, others, options)
+    if not images:
+        shards = [root / file for file in others if file.endswith(".parquet") and is_dataset_parquet(root / file)]
+        if shards:
+            from dgsplits.sources.hf_dataset import read_parquet_files
+
+            return read_parquet_files(shards, options, scratch)
+        lists = [root / file for file in others if file.lower().endswith(".txt") and is_path_list(root / file)]
+        if lists:
+            return read_path_lists(lists, options)
+    return _list_images(root, images, others)
+
+
+def is_dataset_parquet(path: Path) -> bool:
+    """Whether a file holds images, or was written by `datasets`, which keeps class names apart from the rows."""
+    try:
+        schema = pq.read_schema(path)
+    except (OSError, pa.ArrowException):
+        return path.suffix == ".parquet" and "-of-" in path.name  # a damaged shard must be reported, not passed over
+    types = [field.type for field in schema]
+    types += [inner.type for outer in types if pa.types.is_struct(outer) for inner in outer]
+    has_bytes = any(kind in (pa.binary(), pa.large_binary(), pa.binary_view()) for kind in types)
+    return has_bytes or b"ClassLabel" in (schema.metadata or {}).get(b"huggingface", b"")
+
+
+def _list_with_metadata(
+    name: str, root: Path, tables: list[Path], images: list[str], others: list[str], options: SourceOptions
+) -> Listing:
+    listing = read_wilds(name, tables[0], options) if len(tables) == 1 else None
+    if listing:
+        return listing
+    try:
+        return read_image_folder(root, tables, images, options)
+    except MissingColumnsError as lacking:
+        if flags_given(options):
+            raise
+        try:
+            listing = _list_images(root, images, others)
+        except DgsplitsError as error:
+            raise DgsplitsError(f"{lacking} Without that table, {error}") from error
+        logger.warning("Classes and domains are taken from the folders, since %s", lacking)
+        return listing
+
+
+def _list_images(root: Path, images: list[str], others: list[str]) -> Listing:
+    annotations = [root / file for file in others if camera_traps.is_annotation_file(root / file)]
+    listing = camera_traps.read_annotated_folder(root, annotations, images) if annotations else None
+    if listing:
+        return listing
+    listing = read_folder(root, images, others)
+    apply_lists(listing, root, others)
+    folders = {part for image in images for part in image.split("/")[:-1]}
+    packed = [file for file in others if is_archive(Path(file)) and Path(file).name.split(".")[0] not in folders]
+    if packed:
+        logger.warning("Archives inside a folder are not read: %s. Unpack any that holds a domain.", examples(packed))
+    return listing
