@@ -1,13 +1,15 @@
 # The public names. lazy_loader reads this file, and imports each name at its first use.
 from . import analysis, baselines
 from ._demo import demo
+from .building.adopt import adopt
 from .building.build import build
 from .building.cwdg import cwdg
 from .building.resplit import resplit
 from .errors import DgsplitsError
 from .evaluation.scoring import compare, evaluate, make_compute_metrics
-from .metrics.ipoop.scoring import accuracy
 from .metrics.location import metric_path
+from .metrics.rows import accuracy
+from .release.builtin import release_path, releases
 from .release.diff import diff
 from .release.load import load
 from .release.push import push
@@ -22,6 +24,7 @@ __all__ = [
     "Release",
     "SourceOptions",
     "accuracy",
+    "adopt",
     "analysis",
     "baselines",
     "build",
@@ -35,6 +38,8 @@ __all__ = [
     "metric_path",
     "push",
     "push_metric",
+    "release_path",
+    "releases",
     "resplit",
     "verify",
 ]

@@ -147,7 +147,8 @@ def _warn_about_numerals(listed: list[ListedSource], wordings: Mapping[str, Mapp
     for source in listed:
         labels = set(source.listing.rows["label"].unique()) - set(wordings[source.name])
         numerals = sorted(label for label in labels if label.isdecimal())
-        if numerals and not source.known:
+        # Longer codes are named when the prompts are embedded.
+        if numerals and not source.known and all(len(label) == 1 for label in labels):
             logger.warning(
                 "%s: the classes %s are numbers, which tell the model nothing unless the images are of digits. "
                 "Give them words with --wording or --rename.",

@@ -16,7 +16,7 @@ from dgsplits._utils.tables import read_table, require_values
 from dgsplits.building.finalize import source_readers, unscored_manifest
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.release.manifest import ConfigInfo
-from dgsplits.release.pixels import find_images, storable, temporary_pixels
+from dgsplits.release.pixels import storable, temporary_pixels
 from dgsplits.release.read import Release, names_release
 from dgsplits.release.staging import check_out
 from dgsplits.release.versions import choose_version
@@ -74,12 +74,15 @@ def cwdg(
     check_out(out)
     parent = _as_parent(sources)
     if parent is not None:
-        if replace(options, image_root=None) != SourceOptions():
-            raise DgsplitsError("Options that read sources, such as --rename, do not apply to a release.")
+        _check_options(parent, options, store_images)
         tables = parent.dataset_tables()
         manifest = parent.manifest.model_copy(update=changes | {"configs": _plan(tables, named, seeds)})
-        with temporary_pixels(parent) as pixels:
-            readers = _parent_readers(parent, pixels, options.image_root) if store_images else None
+        with temporary_pixels(parent, options.image_root) as pixels:
+            readers: Mapping[str, Reader] | None = None
+            if store_images and parent.manifest.images:
+                readers = pixels
+            elif store_images and options.image_root:
+                readers = {name: _with_stored_form(read) for name, read in pixels.items()}
             return write_release(out, manifest, tables, readers, parent.dataset_embeddings())
     with scratch_dir() as scratch:
         listed = list_sources(sources, options, scratch)
@@ -100,14 +103,15 @@ def _as_parent(sources: Any) -> Release | None:
     return None
 
 
-def _parent_readers(parent: Release, own: Mapping[str, Reader], images: str | None) -> Mapping[str, Reader] | None:
-    if parent.manifest.images:
-        return own
-    if images is None:
-        return None
-    rows = pl.concat(table.select("id", "sha256") for table in parent.dataset_tables().values())
-    files = find_images(parent, rows, images)
-    return dict.fromkeys(own, lambda digest: storable(files(digest)))
+def _check_options(parent: Release, options: SourceOptions, store_images: bool) -> None:
+    if replace(options, image_root=None) != SourceOptions():
+        raise DgsplitsError("Options that read sources, such as --rename, do not apply to a release.")
+    if options.image_root and (parent.manifest.images or not store_images):
+        raise DgsplitsError("--images adds pixels to a release that has none, and cannot go with --no-images.")
+
+
+def _with_stored_form(read: Reader) -> Reader:
+    return lambda digest: storable(read(digest))
 
 
 def _read_assignments(given: Sequence[PathLike]) -> dict[str, Assignment]:
@@ -132,28 +136,20 @@ def read_assignment(path: Path) -> Assignment:
         table = read_table(path, [("class", "label"), "domain"])
     column = "class" if "class" in table else "label"
     require_values(table, path, [column, "domain"])
-    if len(twice := table.filter(pl.col(column).is_duplicated())[column].unique().sort()):
+    twice = table.filter(pl.col(column).is_duplicated())[column].unique().sort()
+    if len(twice):
         raise DgsplitsError(f"{path} has more than one row for the class {examples(twice)}. Keep one.")
     return dict(table.select(column, "domain").rows())
 
 
 def _plan(tables: Mapping[str, pl.DataFrame], named: Mapping[str, Assignment], seeds: Seeds) -> dict[str, ConfigInfo]:
-    chosen: dict[str, dict[str, Assignment]] = {name: {} for name in tables}
-    for title, given in named.items():
-        faults = []
-        for name, table in tables.items():
-            try:
-                chosen[name][title] = checked_assignment(table, given, f"--assignment {title}")
-            except DgsplitsError as error:
-                if len(tables) == 1 or set(domains_of_classes(table)) == set(given):
-                    raise
-                faults.append(f"{name}: {error}")
-        if len(faults) == len(tables):
-            raise DgsplitsError(f"--assignment {title} fits none of the datasets.\n  " + "\n  ".join(faults))
+    chosen = _fitting_assignments(tables, named)
     configs: dict[str, ConfigInfo] = {}
     for name, table in tables.items():
         wanted = seeds.get(name, ()) if isinstance(seeds, Mapping) else seeds
-        for seed in wanted or ([] if chosen[name] else [0]):
+        if not wanted and not chosen[name]:
+            wanted = [0]
+        for seed in wanted:
             chosen[name][f"seed-{seed}"] = seeded_assignment(table, seed)
         for place, (title, assignment) in enumerate(chosen[name].items()):
             config = f"{name}-{title}" if place else name
@@ -161,3 +157,22 @@ def _plan(tables: Mapping[str, pl.DataFrame], named: Mapping[str, Assignment], s
                 raise DgsplitsError(f"Two configs would be called {config!r}. Give a source another name.")
             configs[config] = ConfigInfo(dataset=name, assignment_name=title, assignment=assignment)
     return configs
+
+
+def _fitting_assignments(
+    tables: Mapping[str, pl.DataFrame], named: Mapping[str, Assignment]
+) -> dict[str, dict[str, Assignment]]:
+    """For each dataset, the given assignments that are for its classes."""
+    fitting: dict[str, dict[str, Assignment]] = {name: {} for name in tables}
+    for title, given in named.items():
+        faults = []
+        for name, table in tables.items():
+            try:
+                fitting[name][title] = checked_assignment(table, given, f"--assignment {title}")
+            except DgsplitsError as error:
+                if len(tables) == 1 or set(domains_of_classes(table)) == set(given):
+                    raise
+                faults.append(f"{name}: {error}")
+        if len(faults) == len(tables):
+            raise DgsplitsError(f"--assignment {title} fits none of the datasets.\n  " + "\n  ".join(faults))
+    return fitting

@@ -57,7 +57,21 @@ def embed_classes(model: "Model", manifest: Manifest, dataset: str) -> tuple[np.
 
 
 def describe_model(model: "Model") -> ModelInfo:
-    return ModelInfo(**model.describe(), image_size=model.image_size, mean=list(model.mean), std=list(model.std))
+    return ModelInfo(
+        **model.describe(),
+        image_size=model.image_size,
+        mean=list(model.mean),
+        std=list(model.std),
+        is_clip_vit_b16=_is_clip_vit_b16(model),
+    )
+
+
+def _is_clip_vit_b16(model: "Model") -> bool:
+    """Told by the layer that embeds the patches, in any library. SigLIP's has the same shape, but also a bias."""
+    from torch import nn
+
+    patches = next((layer for layer in model.tower.modules() if isinstance(layer, nn.Conv2d)), None)
+    return patches is not None and patches.weight.shape == (768, 3, 16, 16) and patches.bias is None
 
 
 def release_embedder(release: Release, location: str | None = None) -> "Embedder":

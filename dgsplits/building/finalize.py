@@ -1,18 +1,23 @@
 """Steps that the commands which write a release have in common."""
 
 import logging
+import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Literal
 
 import polars as pl
 
 from dgsplits._utils.files import PathLike
-from dgsplits.errors import DgsplitsError
+from dgsplits.encoders.wording import complete_wording
+from dgsplits.errors import DgsplitsError, examples
 from dgsplits.images import DECODER_VERSION
 from dgsplits.release.embeddings import Embeddings
 from dgsplits.release.manifest import ConfigInfo, DatasetInfo, Manifest
 from dgsplits.release.pixels import FilePixels
 from dgsplits.release.read import Release
+from dgsplits.release.schema import RESERVED_NAMES
+from dgsplits.release.split_notes import split_notes
 from dgsplits.release.summary import dominant_dropped_class
 from dgsplits.release.versions import choose_version
 from dgsplits.release.write import Reader, write_release
@@ -25,15 +30,20 @@ logger = logging.getLogger(__name__)
 
 def describe_source(source: Source, wording: Mapping[str, str] | None = None) -> DatasetInfo:
     known = source.known
+    if taken := [name for name in source.kept_columns if name in RESERVED_NAMES]:
+        raise DgsplitsError(f"--keep-column {examples(taken)}: dgsplits has a column of that name. Rename yours.")
+    classes = sorted(source.rows["label"].unique())
     return DatasetInfo(
-        classes=sorted(source.rows["label"].unique()),
+        classes=classes,
         domains=sorted(source.rows["domain"].unique()),
         known=known.name if known else None,
         terms=known.terms if known else None,
         citation=known.citation if known else None,
-        wording=dict(wording or {}),
+        wording=complete_wording(classes, wording or {}),
         source_settings=source.settings,
         skipped=source.skipped,
+        truncated=source.truncated,
+        kept_columns=source.kept_columns,
         duplicates=source.duplicates,
     )
 
@@ -67,15 +77,12 @@ def split_and_write(
 ) -> Release:
     assert manifest.model
     tables = {name: rule.apply(table) for name, table in tables.items()}
-    if not force and (heavy := heavy_drops(tables, rule, manifest.model.name)):
-        raise DgsplitsError(f"{heavy} To insist, add --force.")
+    complaint = heavy_drops(tables, rule, manifest.model.name)
+    if complaint and not force:
+        raise DgsplitsError(f"{complaint} To insist, add --force.")
     release = write_release(out, manifest.model_copy(update={"thresholds": rule}), tables, readers, embeddings)
+    warn_if_unsound(release, tables)
     for name, table in tables.items():
-        if rule.split is not None and (empty := sorted({"ip", "oop"} - set(table["subset"].unique()))):
-            low, high = table[rule.column].min(), table[rule.column].max()
-            logger.warning(
-                "%s has no %s row: its %s runs from %.3f to %.3f.", name, " or ".join(empty), rule.column, low, high
-            )
         if dominant := dominant_dropped_class(table):
             logger.warning(
                 "%s: the class %r makes up %d of the %d dropped rows. Its prompt may fit badly (see --wording), or "
@@ -84,3 +91,25 @@ def split_and_write(
                 *dominant,
             )
     return release
+
+
+def warn_if_unsound(release: Release, tables: Mapping[str, pl.DataFrame]) -> None:
+    for name, table in tables.items():
+        if faults := split_notes(release.manifest, name, table).faults:
+            reasons = "".join(f"\n  - {fault}" for fault in faults)
+            logger.warning("%s: the gap on this split can mislead:%s\n%s", name, reasons, _remedy(release))
+
+
+def _remedy(release: Release) -> str:
+    rule = release.manifest.thresholds
+    if rule is None:
+        return "Report matched_gap beside the gap."
+    if rule.is_matched:
+        return "Its domains have too few images of some classes for this share. Report matched_gap beside the gap."
+    out = release.folder.with_name(f"{release.folder.name}-matched")
+    if Path(release.name).name == release.folder.name:  # keep the user's own way of writing the path
+        out = Path(release.name).with_name(out.name)
+    command = ["dgsplits", "resplit", release.name, "--out", str(out), "--thresholds", "matched"]
+    if rule.filter == "verified":
+        command += ["--filter", "verified"]
+    return f"For a split whose IP and OOP have the same domains and classes, run:\n  {shlex.join(command)}"

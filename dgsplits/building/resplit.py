@@ -183,7 +183,7 @@ def _scores(table: pl.DataFrame, embedded: Embeddings, classes: list[str]) -> pl
 def _record_inputs(manifest: Manifest, features: ReleaseFeatures) -> None:
     """Format 1 did not record the model's input size and statistics, which a run on stored embeddings needs."""
     assert manifest.model
-    inputs = describe_model(features.embedder.engine.model).model_dump(include={"image_size", "mean", "std"})
+    inputs = describe_model(features.embedder.engine.model).model_dump(exclude={"name", "revision"})
     manifest.model = manifest.model.model_copy(update=inputs)
 
 

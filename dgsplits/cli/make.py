@@ -41,6 +41,10 @@ def build(
     path_column: shared.PathColumn = None,
     label_column: shared.LabelColumn = None,
     domain_column: shared.DomainColumn = None,
+    split_column: shared.SplitColumn = None,
+    group_column: shared.GroupColumn = None,
+    keep_column: shared.KeepColumn = None,
+    keep_truncated: shared.KeepTruncated = False,
     images: shared.ImageRoot = None,
     mnist_seed: shared.MnistSeed = 0,
     precision: Annotated[str, Option(metavar="P", help="fp32, bf16, fp16 (CUDA) or int8 (CPU).")] = "fp32",
@@ -48,6 +52,18 @@ def build(
     ray: shared.Ray = None,
 ) -> None:
     """Score images and write an IP/OOP release."""
+    reading = shared.source_options(
+        rename,
+        images,
+        mnist_seed,
+        path=path_column,
+        label=label_column,
+        domain=domain_column,
+        split_column=split_column,
+        group_column=group_column,
+        keep_column=keep_column,
+        keep_truncated=keep_truncated,
+    )
     release = dgsplits.build(
         sources,
         out,
@@ -61,9 +77,7 @@ def build(
         embeddings=embeddings,
         skip_bad=skip_bad,
         version=version,
-        source_options=shared.source_options(
-            rename, images, mnist_seed, path=path_column, label=label_column, domain=domain_column
-        ),
+        source_options=reading,
         precision=precision,
         compile=compile,
         ray=ray,
@@ -125,12 +139,25 @@ def cwdg(
     path_column: shared.PathColumn = None,
     label_column: shared.LabelColumn = None,
     domain_column: shared.DomainColumn = None,
+    split_column: shared.SplitColumn = None,
+    group_column: shared.GroupColumn = None,
+    keep_column: shared.KeepColumn = None,
+    keep_truncated: shared.KeepTruncated = False,
     images: shared.ImageRoot = None,
     mnist_seed: shared.MnistSeed = 0,
 ) -> None:
     """Hold out one domain for each class, from sources or a release."""
     reading = shared.source_options(
-        rename, images, mnist_seed, path=path_column, label=label_column, domain=domain_column
+        rename,
+        images,
+        mnist_seed,
+        path=path_column,
+        label=label_column,
+        domain=domain_column,
+        split_column=split_column,
+        group_column=group_column,
+        keep_column=keep_column,
+        keep_truncated=keep_truncated,
     )
     release = dgsplits.cwdg(
         sources,
@@ -145,9 +172,55 @@ def cwdg(
     print_release(release)
 
 
+def adopt(
+    ip: Annotated[str, Option(metavar="WHERE", help="The in-pretraining images: a folder, an archive or a manifest.")],
+    oop: Annotated[str, Option(metavar="WHERE", help="The out-of-pretraining images.")],
+    out: shared.Out,
+    all: Annotated[str | None, Option(metavar="WHERE", help="The whole dataset; its other rows are dropped.")] = None,
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="The config's name.")] = None,
+    no_images: shared.NoImages = False,
+    skip_bad: shared.SkipBad = False,
+    version: shared.Version = None,
+    rename: shared.Rename = None,
+    path_column: shared.PathColumn = None,
+    label_column: shared.LabelColumn = None,
+    domain_column: shared.DomainColumn = None,
+    split_column: shared.SplitColumn = None,
+    group_column: shared.GroupColumn = None,
+    keep_column: shared.KeepColumn = None,
+    keep_truncated: shared.KeepTruncated = False,
+    images: shared.ImageRoot = None,
+) -> None:
+    """Write a release from someone else's IP and OOP images."""
+    reading = shared.source_options(
+        rename,
+        images,
+        mnist_seed=0,
+        path=path_column,
+        label=label_column,
+        domain=domain_column,
+        split_column=split_column,
+        group_column=group_column,
+        keep_column=keep_column,
+        keep_truncated=keep_truncated,
+    )
+    release = dgsplits.adopt(
+        ip,
+        oop,
+        out,
+        all=all,
+        name=name,
+        store_images=not no_images,
+        skip_bad=skip_bad,
+        version=version,
+        source_options=reading,
+    )
+    print_release(release)
+
+
 def print_release(release: "dgsplits.Release") -> None:
     print(f"{release.summary()}\n\nWrote version {release.version} to {release.name}. Load it with:")
     print(f"  datasets.load_dataset({release.name!r}, {release.configs[0]!r})")
 
 
-COMMANDS = (demo, build, resplit, cwdg)
+COMMANDS = (demo, build, resplit, cwdg, adopt)

@@ -1,4 +1,4 @@
-"""Commands that check and publish a release."""
+"""Commands that list, check and publish releases."""
 
 import sys
 from typing import Annotated
@@ -10,6 +10,18 @@ from dgsplits.cli import options as shared
 
 Repository = Annotated[str, typer.Argument(metavar="ORG/NAME", help="The repository on the Hub.")]
 Public = Annotated[bool, typer.Option("--public", help="Make the repository public.")]
+
+
+def releases() -> None:
+    """List the built-in releases, whose names any RELEASE argument takes."""
+    for name in dgsplits.releases():
+        release = dgsplits.Release(name)
+        print(f"{name}, version {release.version}")
+        for config, info in release.manifest.configs.items():
+            print(f"  {config}: " + ", ".join(f"{count:,} {split}" for split, count in info.counts.items()))
+        if release.manifest.model:
+            print(f"  scored by {release.manifest.model.name}")
+        print(f"  {dgsplits.release_path(name)}")
 
 
 def verify(release: shared.ReleaseName) -> None:
@@ -36,9 +48,10 @@ def push(
     """Publish a release on the Hub, tagged with its version."""
 
     def confirm(terms: str) -> bool:
-        if yes or sys.stdin.isatty():
-            print(terms, file=sys.stderr)
-        return yes or (sys.stdin.isatty() and typer.confirm("Publish them?", err=True))
+        if not (yes or sys.stdin.isatty()):
+            return False
+        print(terms, file=sys.stderr)
+        return yes or typer.confirm("Publish them?", err=True)
 
     print(dgsplits.push(release, repository, public=public, dry_run=dry_run, confirm=confirm))
 
@@ -48,4 +61,4 @@ def push_metric(repository: Repository, public: Public = False) -> None:
     print(f"{repository} is at commit {dgsplits.push_metric(repository, public=public)}.")
 
 
-COMMANDS = (verify, diff, push, push_metric)
+COMMANDS = (releases, verify, diff, push, push_metric)

@@ -19,26 +19,44 @@ class Diff:
     def __str__(self) -> str:
         lines = [f"{name}: {old} -> {new}" for name, (old, new) in self.settings.items()]
         is_move = pl.col("change").is_in(["moved", "relabelled"])
-        detail = pl.when(is_move).then(pl.format(" {} -> {}", "old", "new")).otherwise(pl.lit("")).alias("detail")
-        for config, change, how, ids in (
-            self.rows.group_by("config", "change", detail, maintain_order=True).agg("id").rows()
-        ):
+        direction = pl.when(is_move).then(pl.format(" {} -> {}", "old", "new")).otherwise(pl.lit(""))
+        groups = self.rows.group_by("config", "change", direction=direction, maintain_order=True).agg("id")
+        for config, change, how, ids in groups.rows():
             lines.append(f"{config}: {len(ids):,} {change}{how}: {examples(ids, 3)}")
-        return "\n".join(lines + ["No row changed."] * self.rows.is_empty())
+        if self.rows.is_empty():
+            lines.append("No row changed.")
+        return "\n".join(lines)
 
 
 def diff(old: ReleaseLike, new: ReleaseLike) -> Diff:
-    """The settings that changed, and each row that was added, removed, relabelled, moved, replaced or rescored."""
-    before, after = as_release(old), as_release(new)
+    """Compare two releases, setting by setting and row by row.
+
+    Args:
+        old: A `Release`, a folder, a built-in name or `org/name[@version]`.
+        new: Another.
+
+    Returns:
+        `settings`, the old and new value of each one that changed, and `rows`, a table of the rows that were added,
+        removed, relabelled, moved, replaced or rescored. Printing it gives a summary.
+
+    Example:
+        >>> print(dgsplits.diff("pacs-siglip", "releases/pacs-matched"))
+    """
+    before = as_release(old)
+    after = as_release(new)
     shared = set(before.configs) & set(after.configs)
-    first, second = _settings(before, shared), _settings(after, shared)
-    settings = {key: (first.get(key), second.get(key)) for key in first | second if first.get(key) != second.get(key)}
+    old_settings = _settings(before, shared)
+    new_settings = _settings(after, shared)
+    settings = {
+        name: (old_settings.get(name), new_settings.get(name))
+        for name in old_settings | new_settings
+        if old_settings.get(name) != new_settings.get(name)
+    }
     changes = [pl.DataFrame(schema=_CHANGE_COLUMNS)]
     for config in dict.fromkeys(before.configs + after.configs):
         for change, rows in _changes(_rows(before, config), _rows(after, config)).items():
-            changes.append(
-                rows.select(pl.lit(config).alias("config"), pl.lit(change).alias("change"), "id", "old", "new")
-            )
+            named = rows.with_columns(config=pl.lit(config), change=pl.lit(change))
+            changes.append(named.select(*_CHANGE_COLUMNS))
     return Diff(settings, pl.concat(changes))
 
 
@@ -47,7 +65,7 @@ def _settings(release: Release, shared: set[str]) -> dict[str, Any]:
         exclude={
             "files": True,
             "description": True,
-            "datasets": {"__all__": {"rows_digest", "skipped", "duplicates"}},
+            "datasets": {"__all__": {"rows_digest", "skipped", "truncated", "duplicates"}},
             "configs": {"__all__": {"splits", "counts", "digest", "dataset"}},
         }
     )
@@ -74,7 +92,8 @@ def _rows(release: Release, config: str) -> pl.DataFrame:
 
 
 def _changes(old: pl.DataFrame, new: pl.DataFrame) -> dict[str, pl.DataFrame]:
-    gone, come = old.join(new, on="id", how="anti").sort("id"), new.join(old, on="id", how="anti").sort("id")
+    gone = old.join(new, on="id", how="anti").sort("id")
+    come = new.join(old, on="id", how="anti").sort("id")
     # An id holds the class, so a relabelled image has a new id and is found by its content.
     copy = pl.int_range(pl.len()).over("sha256", "domain").alias("copy")
     relabelled = (
@@ -88,11 +107,11 @@ def _changes(old: pl.DataFrame, new: pl.DataFrame) -> dict[str, pl.DataFrame]:
         return rows.select("id", old=f"{column}_old", new=column).filter(pl.col("old") != pl.col("new"))
 
     nothing = pl.lit(None, pl.String)
+    added = come.join(relabelled, on="id", how="anti").sort("id")
+    removed = gone.join(relabelled, left_on="id", right_on="id_old", how="anti").sort("id")
     return {
-        "added": come.join(relabelled, on="id", how="anti").select("id", old=nothing, new="place").sort("id"),
-        "removed": gone.filter(~pl.col("id").is_in(relabelled["id_old"].to_list())).select(
-            "id", old="place", new=nothing
-        ),
+        "added": added.select("id", old=nothing, new="place"),
+        "removed": removed.select("id", old="place", new=nothing),
         "relabelled": differing(relabelled.sort("id"), "label"),
         "moved": differing(kept, "place"),
         "replaced": differing(kept, "sha256"),

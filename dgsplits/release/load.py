@@ -13,18 +13,27 @@ from dgsplits.release.read import ReleaseLike, as_release
 def load(
     release: ReleaseLike, config: str | None = None, *, split: str | None = None, images: PathLike | None = None
 ) -> Any:
-    """A `DatasetDict`, or the `Dataset` of one split (`all` for every row). The default config is the first.
+    """Load a release with `datasets`. Unlike `load_dataset`, `org/name@version` gives that version offline too.
 
-    Unlike `load_dataset`, `org/name@version` gives that version offline too. `images` is your own copy of
-    the pictures, for a release built without them.
+    Args:
+        release: A `Release`, a folder, a built-in name or `org/name[@version]`.
+        config: The config; by default, the first.
+        split: One split, or "all" for every row.
+        images: Your own copy of the images, which gives a release without pixels its `image` column.
+
+    Returns:
+        A `DatasetDict`, or with `split` a `Dataset`.
+
+    Example:
+        >>> oop = dgsplits.load("pacs-siglip", split="oop", images="data/PACS")
     """
     opened = as_release(release)
     config = opened.config_name(config or opened.configs[0])
     files = opened.manifest.configs[config].splits
     if split is not None:
         check_choice("split", split, [*files, "all"])
-    table = opened.table(config)
-    pixels = find_images(opened, table, images) if images and not opened.manifest.images else None
+    opened.table(config)  # refuses altered rows
+    pixels = find_images(opened, config, images) if images and not opened.manifest.images else None
 
     def read(names: list[str]) -> datasets.Dataset:
         dataset = datasets.Dataset.from_parquet([str(path) for path in opened.local_paths(names)])
@@ -32,7 +41,9 @@ def load(
 
     if split is None:
         return datasets.DatasetDict({name: read(names) for name, names in files.items()})
-    return read([name for names in files.values() for name in names] if split == "all" else files[split])
+    if split == "all":
+        return read([name for names in files.values() for name in names])
+    return read(files[split])
 
 
 def _with_images(dataset: datasets.Dataset, pixels: FilePixels) -> datasets.Dataset:

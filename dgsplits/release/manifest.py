@@ -28,10 +28,11 @@ class ModelInfo(BaseModel):
     name: str
     revision: str | None = None
     weights_digest: str | None = None
-    # What the model takes as input. Format 1 does not record these.
+    # Format 1 does not record the rest.
     image_size: int | None = None
     mean: list[float] | None = None
     std: list[float] | None = None
+    is_clip_vit_b16: bool | None = None  # the design of the paper's checkpoint
 
 
 class EmbeddingInfo(BaseModel):
@@ -45,6 +46,7 @@ class DatasetInfo(BaseModel):
     classes: list[str]
     domains: list[str]
     columns: list[str] = []
+    kept_columns: list[str] = []  # those of `columns` that are the source's own
     rows_digest: str = ""  # of the images, labels and domains: the same after any re-split
     embeddings_digest: str | None = None  # of the images' stored embeddings, in the order of their ids
     known: str | None = None
@@ -53,6 +55,7 @@ class DatasetInfo(BaseModel):
     wording: dict[str, str] = {}
     source_settings: dict[str, int | str] = {}
     skipped: list[dict[str, str]] = []
+    truncated: list[str] = []  # the ids of the truncated JPEGs that were kept
     duplicates: list[list[str]] = []
 
 

@@ -13,7 +13,7 @@ from huggingface_hub.errors import RepositoryNotFoundError
 from dgsplits._utils.files import file_digest
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.release.card import UNKNOWN_TERMS
-from dgsplits.release.hub import hub_errors, require_token
+from dgsplits.release.hub import hub_errors, require_token, xet_reasons
 from dgsplits.release.manifest import CARD_FILE, MANIFEST_FILE
 from dgsplits.release.read import HUB_ID, Release, ReleaseLike
 from dgsplits.release.verify import verify
@@ -33,9 +33,9 @@ class PushResult:
 
     def __str__(self) -> str:
         lines = [f"upload {file}" for file in self.uploaded] + [f"delete {file}" for file in self.deleted]
-        return "\n".join(
-            [*lines, f"{self.repository}@{self.tag} ({'public' if self.public else 'private'}): {self.status}"]
-        )
+        visibility = "public" if self.public else "private"
+        lines.append(f"{self.repository}@{self.tag} ({visibility}): {self.status}")
+        return "\n".join(lines)
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class _Remote:
     head: str | None = None  # None where the repository does not exist
     public: bool = False
     versions: dict[tuple[int, ...], str] = field(default_factory=dict)  # to tag names
+    holds_release: bool = False  # in its last commit
 
 
 def push(
@@ -53,15 +54,27 @@ def push(
     dry_run: bool = False,
     confirm: bool | Callable[[str], bool] = False,
 ) -> PushResult:
-    """Publish a release under the tag `vX.Y.Z`. Run it again to finish a push that was cut off.
+    """Publish a release on the Hub under the tag `vX.Y.Z`. Run it again to finish a push that was cut off.
 
-    Making pixels public needs `confirm`: True, or a function that is shown the terms and answers.
+    Args:
+        release: A `Release`, a folder or a built-in name. It is verified first.
+        repository: `org/name`.
+        public: Make the repository public, its history included.
+        dry_run: Work out what would change, and send nothing.
+        confirm: Making pixels public needs True, or a function that is shown their terms and answers.
+
+    Returns:
+        The tag, the status, and the files that were uploaded and deleted.
+
+    Example:
+        >>> print(dgsplits.push("releases/pacs", "my-lab/pacs-ipoop", dry_run=True))
     """
     check_repository(repository)
     local = verify(release)
     if not dry_run:
         require_token()
-    api, tag = HfApi(), f"v{local.version}"
+    api = HfApi()
+    tag = f"v{local.version}"
     files = [MANIFEST_FILE, CARD_FILE, *local.manifest.files]
     with hub_errors(repository):
         remote = _look(api, repository)
@@ -76,15 +89,16 @@ def push(
             )
         if not is_published:
             _check_succession(local, repository, remote, present)
-        terms = _terms_to_confirm(local, repository, remote, public, is_published)
-        status = "already published" if is_published else "dry run" if dry_run else "published"
+        exposed = _newly_public(local, repository, remote, public, is_published)
+        terms = _terms_to_confirm(exposed, repository, public)
         if not dry_run:
-            if terms and not (confirm(terms) if callable(confirm) else confirm):
-                raise DgsplitsError(f"{terms}\nNothing was sent. Confirm with --yes, or publish a --no-images release.")
+            _require_confirmation(terms, confirm)
+            head = _prepare_repository(api, repository, remote, public)
             if not is_published:
-                _commit_and_tag(api, repository, local, remote, uploads, deletions)
-            if public and not remote.public:  # last, so that a half-made repository is never public
-                api.update_repo_settings(repository, private=False, repo_type="dataset")
+                _commit_and_tag(api, repository, local, head, uploads, deletions)
+    status = "dry run" if dry_run else "published"
+    if is_published:
+        status = "already published"
     return PushResult(repository, tag, status, public or remote.public, uploads, deletions)
 
 
@@ -101,7 +115,9 @@ def _look(api: HfApi, repository: str) -> _Remote:
     except RepositoryNotFoundError:
         return _Remote()
     tags = [tag.name for tag in api.list_repo_refs(repository, repo_type="dataset").tags if tag.name.startswith("v")]
-    return _Remote(info.sha, not info.private, {number: tag for tag in tags if (number := parse_version(tag))})
+    versions = {number: tag for tag in tags if (number := parse_version(tag))}
+    holds_release = any(file.rfilename == MANIFEST_FILE for file in info.siblings or [])
+    return _Remote(info.sha, not info.private, versions, holds_release)
 
 
 def _list_files(api: HfApi, repository: str, revision: str | None) -> dict[str, RepoFile]:
@@ -120,14 +136,16 @@ def _is_same(path: Path, remote: RepoFile | None) -> bool:
 
 
 def _check_succession(local: Release, repository: str, remote: _Remote, present: dict[str, RepoFile]) -> None:
-    if MANIFEST_FILE not in present and (foreign := sorted(set(present) - _HUB_OWN_FILES - {CARD_FILE})):
+    foreign = sorted(set(present) - _HUB_OWN_FILES - {CARD_FILE})
+    if foreign and MANIFEST_FILE not in present:
         raise DgsplitsError(
             f"{repository} is not a dgsplits release, and a push would delete its files: {examples(foreign)}. "
             "Choose another repository."
         )
     if not remote.versions:
         return
-    number, latest = parse_version(local.version), max(remote.versions)
+    number = parse_version(local.version)
+    latest = max(remote.versions)
     assert number
     if number < latest:
         raise DgsplitsError(
@@ -146,35 +164,67 @@ def _digests(release: Release) -> dict[str, str]:
     return {name: config.digest for name, config in release.manifest.configs.items()}
 
 
-def _terms_to_confirm(local: Release, repository: str, remote: _Remote, public: bool, is_published: bool) -> str | None:
-    exposed = [local] if (public or remote.public) and not (is_published and remote.public) else []
-    if public and not remote.public and remote.head:  # the history becomes public too
-        exposed += [Release(f"{repository}@{tag}") for tag in remote.versions.values()]
-    exposed = [release for release in exposed if release.manifest.images]
-    if not exposed:
+def _newly_public(local: Release, repository: str, remote: _Remote, public: bool, is_published: bool) -> list[Release]:
+    if remote.public:
+        return [] if is_published else [local]
+    if not public:
+        return []
+    # The history becomes public too, and its last commit may be that of a push cut off before its tag.
+    revisions = list(remote.versions.values())
+    if remote.head and remote.holds_release:
+        revisions.append(remote.head)
+    return [local, *(Release(f"{repository}@{revision}") for revision in revisions)]
+
+
+def _terms_to_confirm(exposed: list[Release], repository: str, public: bool) -> str | None:
+    with_pixels = [release for release in exposed if release.manifest.images]
+    if not with_pixels:
         return None
     if not public:
         raise DgsplitsError(f"{repository} is public and this release holds pixels. Add --public, or use --no-images.")
-    terms = {name: d.terms or UNKNOWN_TERMS for release in exposed for name, d in release.manifest.datasets.items()}
-    versions = ", ".join(sorted({release.version for release in exposed}))
-    return f"This makes the images of version {versions} public. Their terms:" + "".join(
-        f"\n  {name}: {text}" for name, text in terms.items()
-    )
+    terms = {
+        name: dataset.terms or UNKNOWN_TERMS
+        for release in with_pixels
+        for name, dataset in release.manifest.datasets.items()
+    }
+    versions = ", ".join(sorted({release.version for release in with_pixels}))
+    lines = "".join(f"\n  {name}: {text}" for name, text in terms.items())
+    return f"This makes the images of version {versions} public. Their terms:{lines}"
+
+
+def _require_confirmation(terms: str | None, confirm: bool | Callable[[str], bool]) -> None:
+    if terms is None:
+        return
+    is_confirmed = confirm(terms) if callable(confirm) else confirm
+    if not is_confirmed:
+        raise DgsplitsError(f"{terms}\nNothing was sent. Confirm with --yes, or publish a --no-images release.")
+
+
+def _prepare_repository(api: HfApi, repository: str, remote: _Remote, public: bool) -> str | None:
+    """Give back its last commit. It goes public before any upload, which would otherwise use private storage."""
+    if remote.head is None:
+        api.create_repo(repository, repo_type="dataset", private=not public)
+        return api.dataset_info(repository).sha
+    if public and not remote.public:
+        api.update_repo_settings(repository, private=False, repo_type="dataset")
+    return remote.head
 
 
 def _commit_and_tag(
-    api: HfApi, repository: str, local: Release, remote: _Remote, uploads: list[str], deletions: list[str]
+    api: HfApi, repository: str, local: Release, head: str | None, uploads: list[str], deletions: list[str]
 ) -> None:
-    head = remote.head
-    if head is None:
-        api.create_repo(repository, repo_type="dataset", private=True)
-        head = api.dataset_info(repository).sha
     # With nothing to change, an earlier push made its commit and was cut off before the tag.
     if uploads or deletions:
         operations: list[Any] = [CommitOperationAdd(file, local.folder / file) for file in uploads]
         operations += [CommitOperationDelete(file) for file in deletions]
         # create_commit sends large files ahead of the commit; upload_folder would commit in batches.
-        head = api.create_commit(
-            repository, operations, commit_message=f"Release {local.version}", repo_type="dataset", parent_commit=head
-        ).oid
+        with xet_reasons(api, repository):
+            commit = api.create_commit(
+                repository,
+                operations,
+                commit_message=f"Release {local.version}",
+                repo_type="dataset",
+                parent_commit=head,
+            )
+        head = commit.oid
     api.create_tag(repository, tag=f"v{local.version}", revision=head, repo_type="dataset")

@@ -10,7 +10,18 @@ from dgsplits.release.push import check_repository
 
 
 def push_metric(repository: str, *, public: bool = False) -> str:
-    """Make `evaluate.load(repository)` work, and return the commit. A Hub metric is a Space."""
+    """Publish the metric, so that `evaluate.load(repository)` works. A Hub metric is a Space.
+
+    Args:
+        repository: `org/name`.
+        public: Make the Space public.
+
+    Returns:
+        The hash of the commit.
+
+    Example:
+        >>> dgsplits.push_metric("my-lab/ipoop", public=True)
+    """
     check_repository(repository)
     require_token()
     module = Path(metric_path())

@@ -12,39 +12,44 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dgsplits._utils.files import PathLike, file_digest
-from dgsplits._utils.text import plain_table
 from dgsplits.errors import DgsplitsError, first_line, unknown_choice
+from dgsplits.release.builtin import release_path, releases
 from dgsplits.release.embeddings import Embeddings, class_file, embeddings_digest, read_classes, read_images
 from dgsplits.release.manifest import MANIFEST_FILE, DatasetInfo, EmbeddingInfo, config_digest, read_manifest
 from dgsplits.release.schema import CLASS_COLUMNS, LARGE_COLUMNS
 from dgsplits.release.staging import recover
-from dgsplits.release.summary import count_rows, cwdg_grid
+from dgsplits.release.summary import render_summary
 
 HUB_ID = r"[A-Za-z0-9][\w.-]*/\w[\w.-]*"
 
 
 class Release:
-    """A release in a folder, or `org/name[@version]` on the Hub, whose data files are fetched when needed."""
+    """A release, opened for reading. The data files of one on the Hub are fetched when they are needed.
+
+    Args:
+        where: A folder, the name of a built-in release, or `org/name[@version]` on the Hub, tried in that order.
+
+    Example:
+        >>> release = dgsplits.Release("pacs-siglip")
+        >>> release.table().filter(subset="oop")
+    """
 
     def __init__(self, where: PathLike) -> None:
         self.name = fspath(where)
         self.folder = Path(self.name).expanduser().resolve()
         self.repository: str | None = None
         recover(self.folder)
-        if not self.folder.exists() and is_hub_id(self.name):
-            from dgsplits.release.hub import open_snapshot
-
-            self.repository, _, version = self.name.partition("@")
-            try:
-                self.folder = open_snapshot(self.repository, version or None)
-            except DgsplitsError as error:
-                if version:
-                    raise
-                # A mistyped folder such as releases/pacs looks just like a repository.
-                raise DgsplitsError(f"There is no folder {self.name}, so the Hub was asked. {error}") from None
+        if self.name in releases() and not self.folder.is_dir():
+            self.folder = Path(release_path(self.name))
+        elif is_hub_id(self.name) and not self.folder.exists():
+            self.repository = self.name.partition("@")[0]
+            self.folder = _open_on_hub(self.name)
         elif not (self.folder / MANIFEST_FILE).is_file():
             reason = f"it has no {MANIFEST_FILE}" if self.folder.exists() else "there is no such folder"
-            raise DgsplitsError(f"{self.name} is not a release: {reason}. Give a folder or org/name[@version].")
+            raise DgsplitsError(
+                f"{self.name} is not a release: {reason}. Give a folder, org/name[@version], "
+                f"or a built-in release: {', '.join(releases())}."
+            )
         self.manifest = read_manifest(self.folder / MANIFEST_FILE)
         self._tables: dict[str, pl.DataFrame] = {}
 
@@ -98,29 +103,8 @@ class Release:
             return read_classes(path).reshape(len(self.classes(config)), info.width), info.logit_scale
 
     def summary(self) -> str:
-        """Counts for each config, and the rule that gave them."""
-        parts = []
-        for name, config in self.manifest.configs.items():
-            table = self.table(name)
-            title = f"{name}: " + ", ".join(f"{count:,} {split}" for split, count in config.counts.items())
-            if not config.assignment:
-                parts.append(f"{title}\n{plain_table(*count_rows(table))}")
-            elif len(config.assignment) <= 12:
-                parts.append(f"{title} ({config.assignment_name})\n{plain_table(*cwdg_grid(table, config.assignment))}")
-            else:
-                parts.append(f"{title} ({config.assignment_name}); the card shows the grid")
-        if self.kind == "ipoop" and (rule := self.manifest.thresholds):
-            parts.append(
-                f"Zero-shot accuracy is in percent; the last row is its mean over domains.\nRule: {rule.describe()}."
-            )
-            if any("verdict" in dataset.columns for dataset in self.manifest.datasets.values()):
-                parts[-1] += "\nAn audit's verdicts override it."
-            elif rule.filter == "score" and rule.low is None and rule.high is None:
-                parts[-1] += (
-                    "\nThese thresholds drop nothing, because a low score alone does not show a wrong label. "
-                    "--filter verified drops wrong and written labels."
-                )
-        return "\n\n".join(parts)
+        """Counts for each config, the check of its split, and the rule that gave it."""
+        return render_summary(self.manifest, {config: self.table(config) for config in self.configs})
 
     def config_name(self, config: str | None) -> str:
         """The config that `config` means: itself, its bare name, or the only one."""
@@ -159,7 +143,8 @@ class Release:
     def local_paths(self, files: Iterable[str]) -> list[Path]:
         """Where the release's files are on this machine. Those of a Hub release are fetched first."""
         files = list(files)
-        if self.repository and (absent := [file for file in files if not (self.folder / file).exists()]):
+        absent = [file for file in files if not (self.folder / file).exists()]
+        if self.repository and absent:
             from dgsplits.release.hub import fetch_files
 
             fetch_files(self.repository, self.folder.name, absent)
@@ -208,9 +193,23 @@ def is_hub_id(text: str) -> bool:
 def names_release(where: PathLike) -> bool:
     """Whether `where` means a release, as opposed to a source of images."""
     path = Path(where).expanduser()
-    if path.exists():
+    if path.is_dir():
         return (path / MANIFEST_FILE).is_file()
-    return is_hub_id(fspath(where))
+    is_remote = is_hub_id(fspath(where)) and not path.exists()
+    return is_remote or fspath(where) in releases()
+
+
+def _open_on_hub(name: str) -> Path:
+    from dgsplits.release.hub import open_snapshot
+
+    repository, _, version = name.partition("@")
+    try:
+        return open_snapshot(repository, version or None)
+    except DgsplitsError as error:
+        if version:
+            raise
+        # A mistyped folder such as releases/pacs looks just like a repository.
+        raise DgsplitsError(f"There is no folder {name}, so the Hub was asked. {error}") from None
 
 
 def read_rows(path: Path, dataset: DatasetInfo) -> pl.DataFrame:

@@ -1,7 +1,7 @@
 """The columns of a release. In memory a class is its name; on disk it is an index into the class table."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +12,8 @@ COLUMNS = {
     "image": "image",
     "label": "class",
     "domain": "string",
+    "source_split": "string",
+    "group": "string",
     "alignment_score": "float32",
     "alignment_margin": "float32",
     "calibrated_score": "float32",
@@ -31,13 +33,14 @@ COLUMNS = {
 }
 CLASS_COLUMNS = [name for name, kind in COLUMNS.items() if kind == "class"]
 LARGE_COLUMNS = ("image", "embedding")  # stored beside the table, and no part of it in memory
-NULLABLE = ("verdict",)
+NULLABLE = ("verdict", "source_split")
+# A column that is kept from the source cannot take one of these names.
+RESERVED_NAMES = (*COLUMNS, "split", "prediction")
 IMAGE_TYPE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
 
 
-def ordered_columns(present: Iterable[str]) -> list[str]:
-    present = set(present)
-    return [name for name in COLUMNS if name in present]
+def ordered_columns(present: Collection[str], kept: Sequence[str]) -> list[str]:
+    return [name for name in COLUMNS if name in present] + list(kept)
 
 
 def features(columns: Sequence[str], classes: Sequence[str], width: int) -> Any:
@@ -50,7 +53,7 @@ def features(columns: Sequence[str], classes: Sequence[str], width: int) -> Any:
         "class": datasets.ClassLabel(names=list(classes)),
         "embedding": datasets.List(datasets.Value("float16"), length=width),
     }
-    return datasets.Features({name: special.get(COLUMNS[name]) or datasets.Value(COLUMNS[name]) for name in columns})
+    return datasets.Features({name: special.get(_kind(name)) or datasets.Value(_kind(name)) for name in columns})
 
 
 def arrow_types(columns: Sequence[str], width: int) -> list[tuple[str, pa.DataType]]:
@@ -59,7 +62,7 @@ def arrow_types(columns: Sequence[str], width: int) -> list[tuple[str, pa.DataTy
     def arrow_type(kind: str) -> pa.DataType:
         return special[kind] if kind in special else pa.type_for_alias(kind)
 
-    return [(name, arrow_type(COLUMNS[name])) for name in columns]
+    return [(name, arrow_type(_kind(name))) for name in columns]
 
 
 def card_features(columns: Sequence[str], classes: Sequence[str], width: int) -> list[dict[str, Any]]:
@@ -72,7 +75,11 @@ def card_features(columns: Sequence[str], classes: Sequence[str], width: int) ->
             return {"list": "float16", "length": width}
         return {"dtype": kind}
 
-    return [{"name": name, **described(COLUMNS[name])} for name in columns]
+    return [{"name": name, **described(_kind(name))} for name in columns]
+
+
+def _kind(column: str) -> str:
+    return COLUMNS.get(column, "string")  # a column kept from the source is text
 
 
 def stored_classes(schema: pa.Schema) -> list[str] | None:

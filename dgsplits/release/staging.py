@@ -1,5 +1,7 @@
 """Make a release folder appear whole or not at all."""
 
+import errno
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +9,7 @@ from pathlib import Path
 
 from dgsplits._utils.files import PathLike, scratch_dir
 from dgsplits.errors import DgsplitsError, examples
+from dgsplits.release import builtin
 from dgsplits.release.manifest import CARD_FILE, MANIFEST_FILE, read_manifest
 
 _DISPOSABLE = (".DS_Store", "Thumbs.db", "desktop.ini")
@@ -15,6 +18,8 @@ _DISPOSABLE = (".DS_Store", "Thumbs.db", "desktop.ini")
 def check_out(out: PathLike) -> Path:
     """The resolved folder, provided that replacing it would lose nothing but an older release."""
     folder = Path(out).expanduser().resolve()
+    if folder.is_relative_to(builtin.BUILTIN_FOLDER):
+        raise DgsplitsError(f"--out {out} is inside the installed dgsplits. Choose a folder of your own.")
     recover(folder)
     blocker = next(path for path in (folder, *folder.parents) if path.exists())
     if not blocker.is_dir():
@@ -28,7 +33,8 @@ def check_out(out: PathLike) -> Path:
             f"--out {out} is not empty and not a release that can be replaced. Choose a new or empty folder."
         ) from error
     present = (path for path in folder.rglob("*") if path.name not in _DISPOSABLE and not path.is_dir())
-    if foreign := sorted({path.relative_to(folder).as_posix() for path in present} - own):
+    foreign = sorted({path.relative_to(folder).as_posix() for path in present} - own)
+    if foreign:
         raise DgsplitsError(
             f"--out {out} holds files that are not part of its release, and would lose them: {examples(foreign)}. "
             "Move them, or choose another folder."
@@ -46,7 +52,7 @@ def recover(folder: Path) -> None:
 def staged(out: PathLike) -> Iterator[Path]:
     folder = check_out(out)
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with scratch_dir(folder.parent, f".{folder.name}.building-") as staging:
+    with writing(folder), scratch_dir(folder.parent, f".{folder.name}.building-") as staging:
         yield staging
         check_out(folder)
         shutil.rmtree(_previous(folder), ignore_errors=True)
@@ -57,6 +63,17 @@ def staged(out: PathLike) -> Iterator[Path]:
         finally:
             recover(folder)
         shutil.rmtree(_previous(folder), ignore_errors=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """The system's own message for a full disk names no file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise DgsplitsError(f"Cannot write {path}: {os.strerror(error.errno)}. Free some space there.") from error
 
 
 def _previous(folder: Path) -> Path:

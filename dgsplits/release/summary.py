@@ -4,35 +4,84 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from dgsplits._utils.text import percent
-from dgsplits.splits.rule import SUBSETS
+from dgsplits._utils.text import percent, plain_table
+from dgsplits.release.manifest import Manifest
+from dgsplits.release.split_notes import split_notes
+from dgsplits.splits.rule import ADOPTED_SUBSETS, SUBSETS
 
 Grid = tuple[list[str], list[list[object]]]
+MATCHED_IS_RELATIVE = (
+    "A matched split is relative: OOP is the least aligned share of each domain and class, however well the model "
+    "knows them. It does not show that any image is new to the model."
+)
+_MOST_GRID_CLASSES = 12
+
+
+def render_summary(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> str:
+    """`tables` are by config."""
+    parts = []
+    for name, config in manifest.configs.items():
+        title = f"{name}: " + ", ".join(f"{count:,} {split}" for split, count in config.counts.items())
+        if not config.assignment:
+            parts.append(f"{title}\n{plain_table(*count_rows(tables[name]))}")
+            parts.append("\n".join(split_notes(manifest, config.dataset, tables[name]).lines()))
+        elif len(config.assignment) <= _MOST_GRID_CLASSES:
+            grid = plain_table(*cwdg_grid(tables[name], config.assignment))
+            parts.append(f"{title} ({config.assignment_name})\n{grid}")
+        else:
+            parts.append(f"{title} ({config.assignment_name}); the card shows the grid")
+    if manifest.kind == "ipoop":
+        parts.append("\n".join(_rule_lines(manifest)))
+    return "\n\n".join(parts)
+
+
+def _rule_lines(manifest: Manifest) -> list[str]:
+    rule = manifest.thresholds
+    if rule is None:
+        return ["This split was adopted as it was given, so the release has no scores and no rule."]
+    lines = ["Accuracies are in percent. A table's last row has their mean over domains.", f"Rule: {rule.describe()}."]
+    if rule.is_matched:
+        lines.append(MATCHED_IS_RELATIVE)
+    if any("verdict" in dataset.columns for dataset in manifest.datasets.values()):
+        lines.append("An audit's verdicts override the rule.")
+    elif rule.filter == "score" and rule.low is None and rule.high is None:
+        lines.append(
+            "These thresholds drop nothing, because a low score alone does not show a wrong label. "
+            "--filter verified drops wrong and written labels."
+        )
+    return lines
 
 
 def count_rows(table: pl.DataFrame) -> Grid:
-    """Subset counts and zero-shot accuracy by domain. The last row sums the counts and averages the accuracies."""
-    correct = pl.col("zero_shot_label") == pl.col("label")
-    by_domain = (
-        table.group_by("domain")
-        .agg(
-            *((pl.col("subset") == subset).sum().alias(subset) for subset in SUBSETS),
-            *(correct.filter(pl.col("subset") == part).mean().alias(f"zero-shot {part}") for part in ("ip", "oop")),
-            correct.mean().alias("zero-shot all"),
-        )
-        .sort("domain")
-    )
-    total = by_domain.select(pl.lit("all domains"), pl.col(SUBSETS).sum(), pl.col("^zero-shot.*$").mean())
-    return by_domain.columns, [[*row[:5], *map(percent, row[5:])] for row in by_domain.rows() + total.rows()]
+    """Subset counts by domain, and zero-shot accuracy where there are scores. The last row sums and averages them."""
+    has_scores = "zero_shot_label" in table
+    subsets = SUBSETS if has_scores else ADOPTED_SUBSETS
+    counts = {subset: (pl.col("subset") == subset).sum() for subset in subsets}
+    accuracies = _zero_shot_accuracies() if has_scores else {}
+    by_domain = table.group_by("domain").agg(**counts, **accuracies).sort("domain")
+    total = by_domain.select(pl.col(subsets).sum(), pl.col("^zero-shot.*$").mean(), domain=pl.lit("all domains"))
+    rows: list[list[object]] = [
+        [row["domain"], *(row[name] for name in counts), *(percent(row[name]) for name in accuracies)]
+        for row in by_domain.to_dicts() + total.to_dicts()
+    ]
+    return by_domain.columns, rows
+
+
+def _zero_shot_accuracies() -> dict[str, pl.Expr]:
+    is_right = pl.col("zero_shot_label") == pl.col("label")
+    by_part = {f"zero-shot {part}": is_right.filter(pl.col("subset") == part).mean() for part in ("ip", "oop")}
+    return by_part | {"zero-shot all": is_right.mean()}
 
 
 def cwdg_grid(table: pl.DataFrame, assignment: Mapping[str, str]) -> Grid:
     counts = {(label, domain): count for label, domain, count in table.group_by("label", "domain").len().rows()}
     domains = sorted({domain for _, domain in counts})
-    rows: list[list[object]] = [
-        [label, *(f"{counts.get((label, domain), 0):,}" + " (test)" * (domain == held) for domain in domains)]
-        for label, held in assignment.items()
-    ]
+
+    def cell(label: str, domain: str) -> str:
+        count = f"{counts.get((label, domain), 0):,}"
+        return f"{count} (test)" if assignment[label] == domain else count
+
+    rows: list[list[object]] = [[label, *(cell(label, domain) for domain in domains)] for label in assignment]
     return ["class", *domains], rows
 
 

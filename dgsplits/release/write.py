@@ -45,7 +45,7 @@ from dgsplits.splits.scores import class_indices
 Reader = Callable[[str], bytes]
 SHARD_BYTES = 500 * 2**20
 _ROW_GROUP_BYTES = 32 * 2**20
-_ROW_NUMBER = "row_number"
+_ROW_NUMBER = "__row_number__"
 _SPLIT_ORDER = ("ip", "oop", "dropped", "train", "test")
 
 
@@ -109,7 +109,7 @@ def _write_dataset(folder: Path, manifest: Manifest, name: str, table: pl.DataFr
     """Rows that fall in the same split under every config share files, so no image is stored twice."""
     assert large.embeddings is None or len(large.embeddings) == len(table)
     dataset = manifest.datasets[name]
-    dataset.columns = ordered_columns([*table.columns, *large.names])
+    dataset.columns = ordered_columns([*table.columns, *large.names], dataset.kept_columns)
     schema = features(dataset.columns, dataset.classes, manifest.embedding_width).arrow_schema
     configs = [config for config in manifest.configs.values() if config.dataset == name]
     for config in configs:

@@ -71,7 +71,8 @@ def _place(label: str, options: Mapping[str, list[str]], held: dict[str, list[st
 def checked_assignment(table: pl.DataFrame, given: Mapping[str, str], name: str) -> Assignment:
     """`given` in the table's own spelling, provided that every class gets a test cell and keeps a training cell."""
     cells = domains_of_classes(table)
-    labels, domains = match_names(given, cells), match_names(given.values(), table["domain"].unique())
+    labels = match_names(given, cells)
+    domains = match_names(given.values(), table["domain"].unique())
     if unknown := sorted(set(given) - set(labels)):
         raise DgsplitsError(f"{name} names the class {examples(unknown)}; the data has {examples(cells, 12)}.")
     if unknown := sorted(set(given.values()) - set(domains)):

@@ -7,6 +7,7 @@ import polars as pl
 from pydantic import BaseModel, Field
 
 SUBSETS = ("ip", "oop", "mislabeled", "ocr")
+ADOPTED_SUBSETS = ("ip", "oop", "dropped")  # why a row was left out is not known
 FILTERS = ("score", "verified")
 SCORE = "alignment_score"
 MARGIN = "alignment_margin"

@@ -23,6 +23,7 @@ PRESET_PROMPT = "a photo of a {}"
 @dataclass(frozen=True)
 class Preset:
     cuts: Cuts
+    fitted_on: tuple[str, ...]  # known datasets
     names: tuple[str, ...] = ()
     weights_digest: str | None = None
 
@@ -31,10 +32,15 @@ PRESETS = (
     # Sections 4.1 and 4.2 of "Is Large-Scale Pretraining the Secret to Good Domain Generalization?"
     Preset(
         (0.15, 0.21, 0.4),
+        fitted_on=("pacs", "vlcs", "office_home", "terra_incognita", "domain_net"),
         names=("open_clip:ViT-B-16/laion400m_e32", "timm/vit_base_patch16_clip_224.laion400m_e32"),
     ),
     # google/siglip-base-patch16-224, in any folder: the quantile rule on all of PACS, to three figures.
-    Preset((None, 0.0433, None), weights_digest="2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8"),
+    Preset(
+        (None, 0.0433, None),
+        fitted_on=("pacs",),
+        weights_digest="2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
+    ),
 )
 
 
@@ -115,7 +121,7 @@ def _default_rule(
     preset = preset_of(model) if column == SCORE else None
     if preset is None:
         rule = _quantile_rule(tables, column)
-        _report_fallback(rule, model["name"])
+        _report_fallback(rule, model)
         return rule
     if [prompt.lower() for prompt in prompts] != [PRESET_PROMPT]:
         logger.warning(
@@ -127,15 +133,19 @@ def _default_rule(
     return Rule(low=low, split=split, high=high, origin="preset")
 
 
-def _report_fallback(rule: Rule, model_name: str) -> None:
-    logger.warning(
-        "%s has no preset thresholds for %s, so --thresholds quantile is used: oop is below %s, and no cut drops a "
-        "row. The paper's preset goes by its checkpoint's name. If this model is a copy of that ViT-B-16 "
-        "(laion400m_e32), give --thresholds 0.15,0.21,0.4.",
-        model_name,
-        rule.column,
-        rule.split,
+def _report_fallback(rule: Rule, model: Mapping[str, Any]) -> None:
+    message = (
+        f"{model['name']} has no preset thresholds for {rule.column}, so --thresholds quantile is used: "
+        f"oop is below {rule.split}."
     )
+    if rule.column == SCORE and model.get("is_clip_vit_b16"):
+        logger.warning(
+            "%s The paper's preset goes by its checkpoint's name. If this ViT-B-16 is a copy of that checkpoint "
+            "(laion400m_e32), give --thresholds 0.15,0.21,0.4.",
+            message,
+        )
+    else:
+        logger.warning(message)
 
 
 def _quantile_rule(tables: Mapping[str, pl.DataFrame], column: str) -> Rule:

@@ -22,7 +22,8 @@ def is_legible(class_name: str, text: str) -> bool:
     """True where whole words spell the name, in any case or number: `cat` is not in `location`."""
     if not text or not class_name:
         return False
-    forms, words = _forms(class_name), _words(text)
+    forms = _forms(class_name)
+    words = _words(text)
     # A reader may split one word or join two, so neighbouring words are tried together.
     return any(
         _fold("".join(words[start:end])) in forms
@@ -43,12 +44,17 @@ def _fold(word: str) -> str:
 @cache
 def _forms(class_name: str) -> frozenset[str]:
     words = _words(class_name)
-    name = "".join(words[1:] if words[:1] == ["the"] and words[1:] else words)
+    if len(words) > 1 and words[0] == "the":
+        words = words[1:]
+    name = "".join(words)
     forms = {name}
     for singular, plural in _ENDINGS:
         takes_ending = plural != "es" or name.removesuffix("es").endswith(("s", "x", "z", "ch", "sh", "o"))
-        if takes_ending and name.endswith(singular) and not (plural == "s" and name.endswith("s")):
+        if not takes_ending:
+            continue
+        is_plural_already = plural == "s" and name.endswith("s")
+        if name.endswith(singular) and not is_plural_already:
             forms.add(name.removesuffix(singular) + plural)
-        if takes_ending and name.endswith(plural) and not name.endswith("ss") and len(name) > 3:
+        if name.endswith(plural) and not name.endswith("ss") and len(name) > 3:
             forms.add(name.removesuffix(plural) + singular)
     return frozenset(map(_fold, forms))

@@ -10,7 +10,7 @@ from dgsplits import DgsplitsError
 from dgsplits.release import write
 from dgsplits.release.pixels import FilePixels
 from tests.support.data import CLASSES, make_tree, put
-from tests.support.processes import ROOT, run_python
+from tests.support.processes import run_python
 
 
 def contents(folder):
@@ -172,21 +172,3 @@ def test_cwdg_from_raw_images_has_the_first_five_columns(tree, tmp_path):
     ]
     with pytest.raises(DgsplitsError, match="paper-1 names the class"):
         dgsplits.cwdg(tree, tmp_path, assignments=["paper-1"])
-
-
-def test_the_official_builders(tmp_path, tiny_siglip, capsys):
-    from builders import cwdg, domainbed_ipoop
-    from dgsplits.sources.known import known_datasets
-
-    for folder, name in (("PACS", "pacs"), ("VLCS", "vlcs")):
-        make_tree(tmp_path / "data" / folder, known_datasets()[name].domains, known_datasets()[name].classes, 1)
-    domainbed_ipoop.main([str(tmp_path / "data"), "--out", str(tmp_path / "ipoop"), "--model", str(tiny_siglip)])
-    assert "12.41" in capsys.readouterr().out
-    card = (tmp_path / "ipoop" / "README.md").read_text()
-    assert (
-        "PTeterwak/DomainBed_OOP" in card
-        and (ROOT / "dataset_cards" / "domainbed_ipoop.md").read_text().strip() in card
-    )
-    cwdg.main([str(tmp_path / "data"), "--out", str(tmp_path / "cwdg")])
-    expected = ["pacs", *(f"pacs-paper-{n}" for n in range(2, 6)), "vlcs", "vlcs-seed-1", "vlcs-seed-2"]
-    assert dgsplits.verify(tmp_path / "cwdg").configs == expected

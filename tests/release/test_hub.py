@@ -3,41 +3,15 @@
 import json
 import shutil
 
-import huggingface_hub
 import pytest
 from huggingface_hub import constants
 
 import dgsplits
 from dgsplits import DgsplitsError
-from tests.support.hub import READ_TOKEN, TOKEN, Hub, error
+from tests.support.hub import READ_TOKEN, TOKEN, error
 from tests.support.processes import run_python
-from tests.support.server import serve
 
 NAME = "dgsplits/domainbed-ipoop"
-
-
-@pytest.fixture
-def hub(monkeypatch, tmp_path):
-    stand_in = Hub()
-    with serve(stand_in) as stand_in.url:
-        # The client reads its environment once, at import.
-        template = stand_in.url + "/{repo_id}/resolve/{revision}/{filename}"
-        for name, value in {
-            "ENDPOINT": stand_in.url,
-            "HUGGINGFACE_CO_URL_TEMPLATE": template,
-            "HF_HUB_CACHE": str(tmp_path / "hub"),
-            "HF_TOKEN_PATH": str(tmp_path / "none"),
-        }.items():
-            monkeypatch.setattr(constants, name, value)
-        monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", stand_in.url)
-        monkeypatch.setattr("huggingface_hub.utils._http.time.sleep", lambda seconds: None)
-        for name, value in {
-            "HF_ENDPOINT": stand_in.url,
-            "HF_TOKEN": TOKEN,
-            "HF_HUB_CACHE": str(tmp_path / "hub"),
-        }.items():
-            monkeypatch.setenv(name, value)
-        yield stand_in
 
 
 def remote(hub):
@@ -167,3 +141,61 @@ def test_each_refusal_has_its_message_and_no_token(hub, release, second, release
     shutil.rmtree(release_copy / "data")
     assert "not sound" in cli("push", release_copy, NAME, fails=True).err
     assert not any(TOKEN.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+def refuse(part, reply):
+    return lambda request, serve_it: reply if part in request.path else serve_it(request)
+
+
+@pytest.mark.parametrize(
+    ("part", "reply", "advice"),
+    [
+        ("validate-yaml", (400, {"errors": [{"message": "THE REASON"}]}, {}), "Mend it in README.md"),
+        ("/commit/", (403, {"error": "THE REASON: storage limit reached"}, {}), "no room"),
+        ("/commit/", (422, {"error": f"THE REASON\x1b[2J {TOKEN}"}, {}), "refuses this request"),
+        (
+            "/batch",
+            (200, {"objects": [{"oid": "0", "size": 1, "error": {"message": "THE REASON", "code": 413}}]}, {}),
+            "",
+        ),
+    ],
+)
+def test_the_hubs_own_reason_is_passed_on(hub, release, cli, part, reply, advice):
+    hub.interfere = refuse(part, reply)
+    message = cli("push", release, NAME, fails=True).err.partition("error: ")[2]  # after the progress bars
+    assert "THE REASON" in message and advice in message
+    assert not any(misleading in message for misleading in ("again", "token", TOKEN, "\x1b"))
+
+
+def test_xets_reason_is_passed_on(hub, release, cli, monkeypatch, tmp_path):
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)
+    monkeypatch.setenv("HF_XET_CACHE", str(tmp_path / "xet"))
+    hub.interfere = refuse("xet-write-token", (403, {"error": "Your storage quota is used up"}, {}))
+    message = cli("push", release, NAME, fails=True).err
+    assert "no room" in message and "Your storage quota is used up" in message
+
+
+def test_a_public_push_needs_no_private_storage(hub, release, tmp_path):
+    bare = dgsplits.resplit(release, tmp_path / "bare", store_images=False)
+    hub.has_private_storage = False
+    with pytest.raises(DgsplitsError, match="no room"):
+        dgsplits.push(bare, NAME)
+    for repository in (NAME, "org/new"):
+        assert dgsplits.push(bare, repository, public=True).status == "published"
+        assert not hub.repositories[f"datasets/{repository}"].private
+
+
+def test_pixels_of_a_push_that_was_never_tagged_need_their_terms_too(hub, release, tmp_path):
+    dgsplits.push(release, NAME)
+    remote(hub).tags.clear()
+    with pytest.raises(DgsplitsError, match=r"images of version 1\.0\.0"):
+        dgsplits.push(dgsplits.resplit(release, tmp_path / "bare", store_images=False), NAME, public=True)
+    assert remote(hub).private
+
+
+def test_embeddings_are_pushed_and_fetched(hub, release, tmp_path):
+    local = dgsplits.resplit(release, tmp_path / "out", embeddings=True, store_images=False)
+    assert "classes/toys.parquet" in dgsplits.push(local, NAME).uploaded
+    fetched = dgsplits.Release(f"{NAME}@1.1.0")
+    assert (fetched.class_embeddings()[0] == local.class_embeddings()[0]).all()
+    assert (fetched.embeddings() == local.embeddings()).all()

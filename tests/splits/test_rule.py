@@ -62,7 +62,58 @@ def test_verdicts_override_the_filter_but_not_written_labels():
     ]
 
 
-@pytest.mark.parametrize("text", ["0.2", "0.3,0.2,0.4", "a,b,c", "15,21,40", "nan,0.2,none", "0,15,0,21,0,4"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0.2",
+        "0.3,0.2,0.4",
+        "a,b,c",
+        "15,21,40",
+        "nan,0.2,none",
+        "0,15,0,21,0,4",
+        "matched:",
+        "matched:15",
+        "matched:0",
+        "matched:nan",
+        "quantile:0.2",
+    ],
+)
 def test_bad_thresholds_are_refused(text):
     with pytest.raises(DgsplitsError, match="--thresholds"):
         parse_thresholds(text)
+
+
+def with_margins(rows):
+    table = pl.DataFrame(rows, {"domain": str, "label": str, "alignment_margin": pl.Float32}, orient="row")
+    return table.with_columns(id=pl.Series([f"{number:03d}" for number in range(len(rows))]))
+
+
+def matched(table, thresholds="matched"):
+    return choose_rule({"x": table}, thresholds, model={}, prompts=[]).apply(table)
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from("xy"), st.sampled_from("ab"), st.sampled_from([-0.1, 0.0, 0.1])), min_size=1),
+    st.integers(1, 99),
+    st.randoms(),
+)
+def test_matched_takes_the_lowest_share_of_each_cells_kept_rows_in_any_row_order(rows, percent, random):
+    table = with_margins(rows).with_columns(verdict=pl.Series([random.choice(["wrong", "right"]) for _ in rows]))
+    expected = set()
+    for cell in table.filter(verdict="right").partition_by("domain", "label"):
+        lowest_first = sorted(cell.select("alignment_margin", "id").rows())
+        expected |= {name for _, name in lowest_first[: (len(cell) * percent + 50) // 100]}
+    shuffled = table.sample(fraction=1, shuffle=True, seed=percent)
+    assert set(matched(shuffled, f"matched:{percent / 100}").filter(subset="oop")["id"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("rows", "thresholds", "oop"), [(3, "matched", 0), (30, " Matched", 5), (50, "matched:0.29", 15)]
+)
+def test_matched_rounds_halves_up(rows, thresholds, oop):
+    assert (matched(with_margins([("x", "a", 0.0)] * rows), thresholds)["subset"] == "oop").sum() == oop
+
+
+def test_matched_without_the_margin_says_how_to_get_it():
+    with pytest.raises(DgsplitsError, match="dgsplits resplit"):
+        matched(scored([0.1]))

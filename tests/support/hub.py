@@ -49,6 +49,7 @@ class Hub:
     def __init__(self):
         self.url, self.repositories, self.large_files, self.log = "", {}, {}, []
         self.interfere = None  # given a request and a function that serves it, gives the reply
+        self.has_private_storage = True
 
     def __call__(self, request):
         self.log.append((request.method, request.path))
@@ -142,6 +143,8 @@ class Hub:
         )
 
     def info(self, request, name, repository, commit, rest):
+        if repository.private and not self.has_private_storage:
+            return 403, {}, {"X-Error-Message": "Private repository storage limit reached"}
         objects = json.loads(request.body)["objects"]
         for item in objects:
             if item["oid"] not in self.large_files:

@@ -1,0 +1,91 @@
+"""The check of a dataset's split, in words: for the summary, the card and a build's warning."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from dgsplits._utils.text import percent
+from dgsplits.metrics.ipoop.scoring import SMALL_CELL
+from dgsplits.release.manifest import Manifest
+from dgsplits.splits.soundness import ClassMix, SplitCheck, check_split
+from dgsplits.splits.thresholds import preset_of
+
+_MOST_SHOWN = 8
+# A third of the 15% that a preset is meant to give, and three times it.
+_USUAL_OOP_SHARES = (0.05, 0.45)
+
+
+@dataclass(frozen=True)
+class SplitNotes:
+    facts: list[str]
+    faults: list[str]  # why the split is unsound; none for a sound one
+
+    def lines(self) -> list[str]:
+        if not self.faults:
+            return self.facts
+        return [*self.facts, f"The gap on this split can mislead: {'; '.join(self.faults)}."]
+
+
+def split_notes(manifest: Manifest, dataset: str, table: pl.DataFrame) -> SplitNotes:
+    check = check_split(table)
+    return SplitNotes(_facts(check), _faults(check, manifest, dataset))
+
+
+def _facts(check: SplitCheck) -> list[str]:
+    majority = f"always answering {check.majority_class!r} gets {percent(check.majority_share)}"
+    if check.zero_shot:
+        lowest_first = sorted(check.zero_shot.by_class.items(), key=lambda item: item[1])
+        by_class = _first_few([f"{label} {percent(accuracy)}" for label, accuracy in lowest_first])
+        facts = [
+            f"Pooled over all rows, zero-shot gets {percent(check.zero_shot.accuracy)} and {majority}.",
+            f"Zero-shot by class, lowest first: {by_class}.",
+        ]
+    else:
+        facts = [f"Pooled over all rows, {majority}."]
+    if check.class_mix:
+        facts.append(_class_mix_fact(check.class_mix, check.majority_class))
+    small = [f"{domain} {part} ({rows or 'empty'})" for domain, part, rows in check.part_sizes if rows < SMALL_CELL]
+    if small:
+        facts.append(f"Under {SMALL_CELL} rows: {_first_few(small)}.")
+    return facts
+
+
+def _class_mix_fact(mix: ClassMix, majority_class: str) -> str:
+    distance = f"The class distance between IP and OOP is {mix.distance:.2f} (0 is the same mix of classes)."
+    if not mix.constant_gaps:
+        return distance
+    answers = dict.fromkeys([majority_class, mix.worst_answer])
+    gaps = " and ".join(f"{100 * mix.constant_gaps[label]:+.1f} for {label!r}" for label in answers)
+    return f"{distance} A constant answer's gap is {gaps}, the largest of any class."
+
+
+def _faults(check: SplitCheck, manifest: Manifest, dataset: str) -> list[str]:
+    rule = manifest.thresholds
+    faults = []
+    if empty := [part for part, rows in (("ip", check.ip_rows), ("oop", check.oop_rows)) if not rows]:
+        faults.append(f"it has no {' or '.join(empty)} row")
+    elif check.class_mix and not check.class_mix.constant_gaps:
+        faults.append("no domain has both ip and oop rows")
+    if check.class_mix and check.class_mix.is_confounded:
+        faults.append("IP and OOP hold different classes, so the mix of classes alone can make or hide a gap")
+    if rule is None or rule.is_matched:  # a matched split is relative, and claims nothing of the model
+        return faults
+    if check.zero_shot and check.zero_shot.accuracy <= check.majority_share:
+        faults.append("the model does no better than a constant answer, so a high score does not show a familiar image")
+    least, most = _USUAL_OOP_SHARES
+    if _is_foreign_preset(manifest, dataset) and not least <= check.oop_share <= most:
+        faults.append(f"the preset was fitted on other data, and calls {check.oop_share:.0%} of these rows OOP")
+    return faults
+
+
+def _is_foreign_preset(manifest: Manifest, dataset: str) -> bool:
+    assert manifest.model and manifest.thresholds
+    preset = preset_of(manifest.model.model_dump())
+    if preset is None or manifest.thresholds.origin != "preset":
+        return False
+    return manifest.datasets[dataset].known not in preset.fitted_on
+
+
+def _first_few(items: list[str]) -> str:
+    shown = ", ".join(items[:_MOST_SHOWN])
+    return shown if len(items) <= _MOST_SHOWN else f"{shown} and {len(items) - _MOST_SHOWN:,} more"

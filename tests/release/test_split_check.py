@@ -1,0 +1,80 @@
+"""What a build says of its own split, and the matched split that it points to."""
+
+import json
+import shlex
+
+import polars as pl
+import pytest
+
+import dgsplits
+from dgsplits import DgsplitsError
+from dgsplits.release.manifest import ModelInfo
+from dgsplits.release.other_rule import table_under
+from dgsplits.release.split_notes import split_notes
+from dgsplits.splits.rule import Rule
+from dgsplits.splits.thresholds import PRESETS
+from tests.support.data import make_tree, put
+
+
+def test_an_unsound_split_warns_and_its_command_gives_a_quiet_one(tree, tiny_siglip, tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    built = cli("build", tree, "--out", "my toys", "--model", tiny_siglip, "--thresholds", "none,-1,none")
+    assert "it has no oop row" in built.err
+    for text in (built.out, (tmp_path / "my toys" / "README.md").read_text()):
+        assert "can mislead" in text and "Zero-shot by class" in text and "art oop (empty)" in text
+    command = shlex.split(built.err.strip().splitlines()[-1])
+    assert command == ["dgsplits", "resplit", "my toys", "--out", "my toys-matched", "--thresholds", "matched"]
+    fixed = cli(*command[1:])
+    assert fixed.err == "" and "can mislead" not in fixed.out
+    assert "class distance between IP and OOP is 0.00" in fixed.out
+    matched = dgsplits.verify("my toys-matched")
+    assert matched.table().filter(subset="oop").group_by("domain", "label").len()["len"].to_list() == [2] * 9
+    assert "relative" in (matched.folder / "README.md").read_text()
+    assert "--thresholds matched:0.15" in cli("resplit", matched, "--out", "other").err
+
+
+def faults(release, table, known=None, **changes):
+    manifest = release.manifest.model_copy(deep=True, update=changes)
+    manifest.datasets["toys"].known = known
+    return " ".join(split_notes(manifest, "toys", table).faults)
+
+
+def test_each_reason_is_given_by_itself(release):
+    def with_oop(condition):
+        subset = pl.when(condition).then(pl.lit("oop")).otherwise(pl.lit("ip"))
+        return release.table().with_columns(subset=subset, zero_shot_label="label")
+
+    sound = with_oop(pl.col("id").str.contains("[01].png"))
+    assert faults(release, sound) == ""
+    assert "hold different classes" in faults(release, with_oop(pl.col("label") == "red"))
+    assert "no domain has both" in faults(release, with_oop(pl.col("domain") == "art"))
+    assert "no better than a constant" in faults(release, sound.with_columns(zero_shot_label=pl.lit("red")))
+    siglip = ModelInfo(name="anywhere", weights_digest=PRESETS[1].weights_digest)
+    preset = {"model": siglip, "thresholds": Rule(split=0.0433, origin="preset")}
+    half = with_oop(pl.col("id").str.contains("[0-4].png"))
+    assert "calls 50% of these rows OOP" in faults(release, half, **preset)
+    assert faults(release, half, known="pacs", **preset) == faults(release, sound, **preset) == ""
+
+
+def test_other_thresholds_on_a_matched_release_cut_the_score_again(release, tmp_path):
+    matched = dgsplits.resplit(release, tmp_path, thresholds="matched:0.3")
+    rule = release.manifest.thresholds
+    assert table_under(matched, None, (rule.low, rule.split, rule.high))["subset"].equals(release.table()["subset"])
+    assert table_under(release, None, "matched:0.3")["subset"].equals(matched.table()["subset"])
+    with pytest.raises(DgsplitsError, match="cannot go with --by"):
+        dgsplits.resplit(release, tmp_path, thresholds="matched", by="calibrated_score")
+
+
+@pytest.mark.parametrize(("patch_size", "names_the_papers"), [(16, True), (8, False)])
+def test_the_fallback_to_quantile_is_said(tmp_path, cli, patch_size, names_the_papers):
+    import open_clip
+    from safetensors.torch import save_file
+
+    vision = {"image_size": 16, "patch_size": patch_size, "width": 768, "layers": 1, "mlp_ratio": 0.1}
+    config = {"embed_dim": 8, "vision_cfg": vision, "text_cfg": {"width": 8, "heads": 1, "layers": 1}}
+    model = put(tmp_path / "copy" / "open_clip_config.json", json.dumps({"model_cfg": config}).encode()).parent
+    save_file(open_clip.CLIP(**config).state_dict(), model / "open_clip_model.safetensors")
+    built = cli("build", make_tree(tmp_path / "data"), "--out", tmp_path / "out", "--model", model)
+    for said in (built.err, cli("resplit", tmp_path / "out", "--out", tmp_path / "next").err):
+        assert "so --thresholds quantile is used" in said
+        assert ("--thresholds 0.15,0.21,0.4" in said) == names_the_papers
