@@ -6,7 +6,8 @@ from .building.build import build
 from .building.cwdg import cwdg
 from .building.resplit import resplit
 from .errors import DgsplitsError
-from .evaluation.scoring import compare, evaluate, make_compute_metrics
+from .evaluation.comparing import compare
+from .evaluation.scoring import evaluate, make_compute_metrics
 from .metrics.location import metric_path
 from .metrics.rows import accuracy
 from .release.builtin import release_path, releases

@@ -3,33 +3,23 @@
 import logging
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-import polars as pl
-
 from dgsplits._utils.files import PathLike
-from dgsplits._utils.vectors import unit
 from dgsplits.building.evidence import (
     WRITTEN_LABELS,
     WRONG_LABELS,
     add_written_label_evidence,
-    add_wrong_label_evidence,
 )
-from dgsplits.building.features import ReleaseFeatures, describe_model
-from dgsplits.building.revision import Revision, next_version
-from dgsplits.building.wording import match_wording
+from dgsplits.building.features import ReleaseFeatures
+from dgsplits.building.rescoring import rescore, set_texts
+from dgsplits.building.revision import next_version
 from dgsplits.encoders.ocr import require_ocr
 from dgsplits.errors import DgsplitsError, check_choice
-from dgsplits.release.embeddings import Embeddings, half_precision
-from dgsplits.release.manifest import Manifest
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.splits.rule import FILTERS, MARGIN, SCORE, Rule
-from dgsplits.splits.scores import class_indices, score_columns
 from dgsplits.splits.thresholds import Matched, Thresholds, choose_rule, parse_thresholds
 
 logger = logging.getLogger(__name__)
 SPLIT_COLUMNS = (SCORE, MARGIN, "calibrated_score", "perceptual_similarity", "source_similarity")
-_CHUNK_ROWS = 4096
-_LARGEST_DRIFT = 0.01  # of a score; other hardware or precision moves it by less
 
 
 def resplit(
@@ -80,30 +70,28 @@ def resplit(
         raise DgsplitsError(f"{old.name} has no scores to split by. Make them with `dgsplits build`.")
     check_choice("--filter", filter, FILTERS)
     lacks_margin = _split_column(old, thresholds, by) == MARGIN and not _has_column(old, MARGIN)
+    stores_embeddings = old.has_embeddings if embeddings is None else embeddings
     reads_text = filter == "verified" and _should_read_text(old, images)
     if reads_text:
         require_ocr()
     with next_version(old, out, version, images) as revision:
         manifest = revision.manifest
-        has_new_texts = _set_texts(manifest, prompt, wording or {})
+        has_new_texts = set_texts(manifest, prompt, wording or {})
         # New texts outdate stored evidence, since the zero-shot classifier is one of its witnesses.
         weighs_labels = has_new_texts if WRONG_LABELS in manifest.methods else filter == "verified"
-        adds_embeddings = bool(embeddings) and not old.has_embeddings
-        if has_new_texts or weighs_labels or adds_embeddings or lacks_margin:
-            features = ReleaseFeatures(old, model)
-            for name in revision.tables:
-                embedded = _rescore(revision, features, name, has_new_texts)
-                if weighs_labels:
-                    revision.tables[name] = add_wrong_label_evidence(manifest, name, revision.tables[name], embedded)
-                if embeddings or old.has_embeddings:
-                    stored = half_precision(embedded.images)
-                    revision.embeddings[name] = Embeddings(stored, embedded.classes, embedded.logit_scale)
-            if adds_embeddings:
-                _record_inputs(manifest, features)
+        lacks_embeddings = stores_embeddings and not old.has_embeddings
+        if has_new_texts or weighs_labels or lacks_embeddings or lacks_margin:
+            rescore(
+                revision,
+                ReleaseFeatures(old, model),
+                has_new_texts=has_new_texts,
+                weighs_labels=weighs_labels,
+                stores_embeddings=stores_embeddings,
+            )
         if reads_text or (has_new_texts and WRITTEN_LABELS in manifest.methods):
             for name, table in revision.tables.items():
                 revision.tables[name] = add_written_label_evidence(manifest, name, table, revision.pixels[name])
-        if embeddings is False:
+        if not stores_embeddings:
             revision.embeddings = {}
         rule = choose_rule(
             revision.tables, thresholds, model=scorer.model_dump(), prompts=manifest.prompt, filter=filter, column=by
@@ -132,59 +120,6 @@ def _should_read_text(old: Release, images: PathLike | None) -> bool:
     has_pixels = old.manifest.images or images is not None
     works_without_pixels = old.has_embeddings or WRONG_LABELS in old.manifest.methods
     return has_pixels or not works_without_pixels
-
-
-def _set_texts(manifest: Manifest, prompt: str | Sequence[str], wording: Mapping[str, str]) -> bool:
-    """Put the given prompts and wording in the manifest, and tell whether any was given."""
-    if prompt or isinstance(prompt, str):
-        from dgsplits.encoders.prompts import check_prompts
-
-        manifest.prompt = [prompt] if isinstance(prompt, str) else list(prompt)
-        check_prompts(manifest.prompt)
-    classes = {name: dataset.classes for name, dataset in manifest.datasets.items()}
-    for name, matched in match_wording(classes, wording).items():
-        manifest.datasets[name].wording |= matched
-    return bool(prompt or wording)
-
-
-def _rescore(revision: Revision, features: ReleaseFeatures, name: str, has_new_texts: bool) -> Embeddings:
-    """Under new texts every score is replaced. Otherwise the scores stay, and a missing margin is added."""
-    manifest = revision.manifest
-    table = revision.tables[name]
-    texts, logit_scale = features.classes(manifest, name)
-    embedded = Embeddings(features.images(name, revision.pixels[name]), texts, logit_scale)
-    scores = _scores(table, embedded, manifest.datasets[name].classes)
-    if has_new_texts:
-        revision.tables[name] = table.with_columns(scores)
-        if features.release.has_embeddings:
-            manifest.methods["scores"] = {"computed from": "the stored half-precision embeddings"}
-        return embedded
-    drift = np.abs((scores[SCORE] - table[SCORE]).to_numpy()).max()
-    if drift > _LARGEST_DRIFT:
-        raise DgsplitsError(
-            f"The model no longer gives the scores that {features.release.name} records for {name}: they differ by "
-            f"up to {drift:.3f}. To score every row again, add --prompt {manifest.prompt[0]!r}."
-        )
-    if MARGIN not in table:
-        revision.tables[name] = table.with_columns(scores[MARGIN])
-    return embedded
-
-
-def _scores(table: pl.DataFrame, embedded: Embeddings, classes: list[str]) -> pl.DataFrame:
-    labels = class_indices(table["label"], classes)
-    parts = []
-    for start in range(0, len(table), _CHUNK_ROWS):
-        rows = slice(start, start + _CHUNK_ROWS)
-        images = unit(embedded.images[rows])
-        parts.append(score_columns(images, labels[rows], embedded.classes, embedded.logit_scale, classes))
-    return pl.concat(parts, rechunk=True)
-
-
-def _record_inputs(manifest: Manifest, features: ReleaseFeatures) -> None:
-    """Format 1 did not record the model's input size and statistics, which a run on stored embeddings needs."""
-    assert manifest.model
-    inputs = describe_model(features.embedder.engine.model).model_dump(exclude={"name", "revision"})
-    manifest.model = manifest.model.model_copy(update=inputs)
 
 
 def _warn_about_rule(release: Release, new: Rule) -> None:

@@ -102,7 +102,8 @@ class Manifest(BaseModel):
         if self.embeddings and not (self.model and all(class_file(name) in self.files for name in self.datasets)):
             raise ValueError("a release with embeddings needs a model, and class embeddings for each dataset")
         for name, config in self.configs.items():
-            if config.dataset not in self.datasets or (self.kind == "cwdg") != bool(config.assignment):
+            needs_assignment = self.kind == "cwdg"
+            if config.dataset not in self.datasets or needs_assignment != bool(config.assignment):
                 raise ValueError(f"config {name} lacks its dataset or its assignment")
             if any(file not in self.files for files in config.splits.values() for file in files):
                 raise ValueError(f"config {name} lists a file that has no digest")
@@ -137,7 +138,8 @@ def config_digest(table: pl.DataFrame) -> str:
 
 
 def _digest(table: pl.DataFrame, columns: list[str]) -> str:
-    lines = table.select(pl.concat_str(pl.col(columns).fill_null(""), separator="\t")).to_series().sort()
+    line = pl.concat_str(pl.col(columns).fill_null(""), separator="\t")
+    lines = table.select(line).to_series().sort()
     digest = hashlib.sha256()
     for some in lines.to_frame().iter_slices(50_000):
         digest.update(some.to_series().str.join("\n").item().encode() + b"\n")

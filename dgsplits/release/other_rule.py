@@ -4,12 +4,16 @@ import polars as pl
 
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import Release
-from dgsplits.splits.rule import SCORE
+from dgsplits.splits.rule import SCORE, Rule
 from dgsplits.splits.thresholds import Thresholds, choose_rule, heavy_drops
 
 
 def table_under(release: Release, config: str | None, thresholds: Thresholds) -> pl.DataFrame:
     """`release.table(config)` with the `subset` that `thresholds` give, under the release's own filter."""
+    return rule_under(release, thresholds).apply(release.table(config))
+
+
+def rule_under(release: Release, thresholds: Thresholds) -> Rule:
     model = release.manifest.model
     old = release.manifest.thresholds
     if model is None or old is None:
@@ -25,4 +29,4 @@ def table_under(release: Release, config: str | None, thresholds: Thresholds) ->
     )
     if complaint := heavy_drops({name: rule.apply(table) for name, table in tables.items()}, rule, model.name):
         raise DgsplitsError(f"{complaint} To insist, write the split with `dgsplits resplit --force`.")
-    return rule.apply(release.table(config))
+    return rule

@@ -12,13 +12,12 @@ import polars as pl
 import pyarrow.parquet as pq
 from filelock import FileLock
 
-from dgsplits._utils.files import PathLike, bytes_digest, cache_dir, file_digest, json_digest, scratch_dir
+from dgsplits._utils.files import PathLike, bytes_digest, cache_dir, file_digest, json_digest, scratch_dir, writing
 from dgsplits._utils.walking import is_image, walk
 from dgsplits._utils.workers import chunks, map_ahead, progress
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.images import BadImageError, decode, needs_copy, read_image_file, to_png
 from dgsplits.release.read import Release
-from dgsplits.release.staging import writing
 from dgsplits.sources.deep_images import rescale
 
 logger = logging.getLogger(__name__)

@@ -1,13 +1,11 @@
 """Make a release folder appear whole or not at all."""
 
-import errno
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from dgsplits._utils.files import PathLike, scratch_dir
+from dgsplits._utils.files import PathLike, scratch_dir, writing
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.release import builtin
 from dgsplits.release.manifest import CARD_FILE, MANIFEST_FILE, read_manifest
@@ -63,17 +61,6 @@ def staged(out: PathLike) -> Iterator[Path]:
         finally:
             recover(folder)
         shutil.rmtree(_previous(folder), ignore_errors=True)
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """The system's own message for a full disk names no file."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise DgsplitsError(f"Cannot write {path}: {os.strerror(error.errno)}. Free some space there.") from error
 
 
 def _previous(folder: Path) -> Path:

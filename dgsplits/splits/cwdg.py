@@ -13,7 +13,10 @@ from dgsplits._utils.seeding import shuffled
 from dgsplits.errors import DgsplitsError, examples
 
 Assignment = dict[str, str]
-_A, _C, _P, _S = "art_painting", "cartoon", "photo", "sketch"
+_A = "art_painting"
+_C = "cartoon"
+_P = "photo"
+_S = "sketch"
 _APPENDIX_TABLE_2 = {
     "dog": (_P, _A, _S, _C, _C),
     "elephant": (_S, _P, _A, _S, _A),

@@ -181,8 +181,8 @@ def balanced_quantile(scores: Sequence[pl.Series], share: float = OOP_SHARE) -> 
     weights = np.concatenate([np.full(len(series), 1 / len(series) / len(scores)) for series in scores])
     order = np.argsort(values, kind="stable")
     place = int(np.searchsorted(np.cumsum(weights[order]), share + 1e-9, side="right"))
-    # The shortest decimal that gives this float32 back.
-    return float(str(np.float32(values[order[min(place, len(values) - 1)]])))
+    quantile = np.float32(values[order[min(place, len(values) - 1)]])
+    return float(str(quantile))  # the shortest decimal that gives this float32 back
 
 
 def heavy_drops(tables: Mapping[str, pl.DataFrame], rule: Rule, model_name: str) -> str | None:

@@ -26,7 +26,7 @@ from dgsplits.baselines.modeling.network import (
 )
 from dgsplits.encoders.model import Model, default_device
 from dgsplits.errors import DgsplitsError
-from dgsplits.images import BadImageError, decode, read_image_file, from_pillow
+from dgsplits.images import BadImageError, decode, from_pillow, read_image_file
 from dgsplits.runs.folder import WEIGHTS_FILE, checked_file, read_record
 from dgsplits.runs.record import RunRecord
 from dgsplits.sources.deep_images import rescale
