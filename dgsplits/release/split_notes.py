@@ -32,7 +32,7 @@ def split_notes(manifest: Manifest, dataset: str, table: pl.DataFrame) -> SplitN
 
 
 def _facts(check: SplitCheck) -> list[str]:
-    majority = f"always answering {check.majority_class!r} gets {percent(check.majority_share)}"
+    majority = f"always answering the commonest class, {check.majority_class!r}, gets {percent(check.majority_share)}"
     if check.zero_shot:
         lowest_first = sorted(check.zero_shot.by_class.items(), key=lambda item: item[1])
         by_class = _first_few([f"{label} {percent(accuracy)}" for label, accuracy in lowest_first])
