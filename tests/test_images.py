@@ -102,7 +102,9 @@ def png_claiming(width, height):
     ],
     ids=range(7),
 )
-def test_bad_files_are_refused_with_the_cause(data, cause):
+@pytest.mark.parametrize("switch", [False, True])
+def test_bad_files_are_refused_with_the_cause(data, cause, switch, monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", switch)
     with pytest.raises(BadImageError, match=cause):
         needs_copy(data)
 

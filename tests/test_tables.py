@@ -20,6 +20,8 @@ FORMS = {
     "title and blanks": 'My results,\n\n ID , Prediction ,\n"a/e\u0301.png", 007,\n,,\nb.png ,NA,\n'.encode(),
     "pandas index": ",id,prediction\n0,a/é.png,007\n1,b.png,NA\n".encode(),
     "joined with cat": "id,prediction\na/é.png,007\nid,prediction\nb.png,NA".encode(),
+    "fenced": f"```csv\n{CLEAN}```\n".encode(),
+    "fenced json": '```\n#\n{"id": "a/é.png", "prediction": "007"}\n{"id": "b.png", "prediction": "NA"}\n```'.encode(),
     "gzip": gzip.compress(CLEAN.encode()),
     "json lines": '{"id": "a/é.png", "prediction": "007"}\n\n{"prediction": "NA", "id": "b.png"}'.encode("utf-8-sig"),
     "json array": '[{"id": "a/é.png", "prediction": "007"},\n{"id": "b.png", "prediction": "NA"}]'.encode(),
@@ -55,6 +57,7 @@ def test_parquet_values_become_text(tmp_path):
         (b'{"id": "a", "prediction": [0.1, 0.9]}', "one value"),
         (b'{"id": "a", "prediction": 1}\n{"id": ', "not valid JSON"),
         (b"PK\x03\x04workbook", "Save the sheet as CSV"),
+        (b"id,prediction\na,\0\nb,c\n", "not text"),
         (b"PAR1 cut short", "Parquet"),
     ],
 )

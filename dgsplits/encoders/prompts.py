@@ -43,7 +43,7 @@ def _warn_about_twins(classes: Sequence[str], vectors: np.ndarray) -> None:
     """A tokenizer may drop case, punctuation, a script that it does not know, or the end of a long prompt."""
     twins = []
     for place, name in enumerate(classes):
-        close = np.flatnonzero(vectors[:place] @ vectors[place] > 0.999)
+        close = np.flatnonzero(vectors[:place] @ vectors[place] > 0.999).tolist()
         same = [other for other in close if np.allclose(vectors[other], vectors[place], rtol=0, atol=1e-5)]
         if same:
             twins.append(f"{classes[same[0]]} = {name}")

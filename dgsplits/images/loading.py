@@ -87,7 +87,10 @@ def open_header(stream: io.BytesIO) -> ImageFile.ImageFile:
 def _load(data: bytes, check_only: bool) -> Loaded:
     stream = EndedStream(data) if data.startswith(JPEG_SIGNATURE) else io.BytesIO(data)
     image = open_header(stream)
-    has_deep_colour = not is_deep(image) and image.format != "BMP" and any(";16" in str(t.args) for t in image.tile[:1])
+    has_deep_colour = _has_deep_colour(image)
+    # DomainBed, for one, turns this switch on for the whole process, and Pillow then passes a cut PNG in silence.
+    if ImageFile.LOAD_TRUNCATED_IMAGES and image.format == "PNG" and b"IEND" not in data:
+        raise BadImageError("truncated")
     try:
         if check_only:
             image.draft(None, (1, 1))
@@ -95,6 +98,12 @@ def _load(data: bytes, check_only: bool) -> Loaded:
     except Exception as error:
         raise BadImageError(f"truncated or damaged ({first_line(error)})") from error
     return Loaded(image, isinstance(stream, EndedStream) and stream.ran_out, has_deep_colour)
+
+
+def _has_deep_colour(unloaded: ImageFile.ImageFile) -> bool:
+    if is_deep(unloaded) or unloaded.format not in ("PNG", "TIFF"):
+        return False
+    return any(";16" in str(tile.args) for tile in unloaded.tile)
 
 
 def _why_unreadable(data: bytes) -> str:

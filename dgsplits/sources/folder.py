@@ -10,7 +10,7 @@ from dgsplits._utils.walking import is_litter
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.sources.known import known_datasets
 from dgsplits.sources.listing import Listing
-from dgsplits.sources.official_splits import MIDDLE_FOLDERS, add_splits_from_names, split_named
+from dgsplits.sources.official_splits import MIDDLE_FOLDERS, add_splits_from_names, divide_file_name, split_named
 
 logger = logging.getLogger(__name__)
 _LAYOUT = "<domain>/<class>/<image>"
@@ -72,14 +72,14 @@ def _warn_about_empty_folders(
     """A failed copy or unzip leaves them, and a lost domain or class changes every figure."""
     domain_pattern = "*/*/" if split_level == 0 else "*/"
     class_pattern = "*/*/" if split_level is None else "*/*/*/"
-    # Folders of lists or annotations are not meant to hold images.
-    with_tables = {(root / file).parent for file in other_files if file.endswith((".txt", ".csv", ".json"))}
+    with_split_lists = {(root / file).parent for file in other_files if divide_file_name(Path(file))[1]}
     for column, kind, pattern in (("domain", "domain", domain_pattern), ("label", "class", class_pattern)):
         names = set(listing.rows[column].unique())
         empty = []
         for folder in sorted((root / wrapper).glob(pattern)):
             relative = folder.relative_to(root)
-            if folder.name not in names and folder not in with_tables and not any(map(is_litter, relative.parts)):
+            is_expected = folder in with_split_lists or any(map(is_litter, relative.parts))
+            if folder.name not in names and not is_expected:
                 empty.append(relative.as_posix())
         if empty:
             logger.warning("These folders of %s hold no images, so they give no %s: %s.", root, kind, examples(empty))

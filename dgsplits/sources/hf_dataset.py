@@ -92,9 +92,9 @@ def _read_part(dataset: datasets.Dataset, where: str, root: str, options: Source
         domain = values[domain_column][number]
         label = values[label_column][number]
         path, data = _path_and_bytes(record[image_column], f"{where}: row {number} of {image_column!r}")
-        name = PureWindowsPath(path.split("::")[0]).name or None
-        if not name and str(record.get("id")).startswith(f"{domain}/{label}/"):
-            name = PureWindowsPath(record["id"]).name  # a release keeps its file names in its ids
+        file_name = PureWindowsPath(path.split("::")[0]).name or None
+        if not file_name and str(record.get("id")).startswith(f"{domain}/{label}/"):
+            file_name = PureWindowsPath(record["id"]).name  # a release keeps its file names in its ids
         if data is None:
             flags_used.add("--images")
             path = resolve(root, path)
@@ -103,7 +103,7 @@ def _read_part(dataset: datasets.Dataset, where: str, root: str, options: Source
             file.parent.mkdir(exist_ok=True)
             file.write_bytes(data)
             path = str(file)
-        rows.append((path, domain, label, name))
+        rows.append((path, domain, label, file_name))
     listing = Listing.of(rows)
     listing.flags_used = flags_used
     add_extras(listing, table, where, options)

@@ -101,5 +101,5 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
     for number, raw in enumerate(read_text(path).splitlines(), 1):
         line = raw.strip().strip("\ufeff\u200b").rstrip(",;|\t ")
         file_name = line.replace("\\", "/").rpartition("/")[2].rsplit(" ", 1)[0]
-        if line and not line.startswith("#") and not is_litter(file_name):
+        if line and not line.startswith(("#", "```")) and not is_litter(file_name):
             yield number, line

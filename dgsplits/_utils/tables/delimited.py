@@ -44,7 +44,7 @@ def parse_delimited(path: Path, text: str, wanted: WantedColumns) -> Table:
 
     # Files joined with cat repeat their header.
     is_header = pl.all_horizontal(cell(place).eq_missing(header.names[place].strip()) for place in range(width))
-    is_comment = (cells.list.len() == 1) & cell(0).str.starts_with("#") & (width > 1)
+    is_comment = (cells.list.len() == 1) & cell(0).str.contains("^(#|```)") & (width > 1)
     rows = rows.filter(~is_header, ~is_comment)
     values = rows.select(cell(place).alias(name) for name, place in places.items())
     broken = rows["line"].filter(values.select(pl.any_horizontal(pl.all().str.contains("\n"))).to_series())

@@ -11,18 +11,19 @@ import polars as pl
 from dgsplits._utils.tables.columns import Table, WantedColumns
 from dgsplits.errors import DgsplitsError
 
+_COMMENT_OR_FENCE = re.compile(r"^(#|//|```).*", re.MULTILINE)
 _START_OF_VALUE = re.compile(r"[^\s,\ufeff]")
 
 
 def is_json(text: str) -> bool:
-    return bool(re.match(r'\s*(\{\s*"|\[\s*[{\]])', text))
+    return bool(re.match(r'\s*(\{\s*"|\[\s*[{\]])', _COMMENT_OR_FENCE.sub("", text[:100_000])))
 
 
 def parse_json(path: Path, text: str, wanted: WantedColumns) -> Table:
     columns: dict[str, list[str | None]] = {name: [] for name in wanted.names}
     lines = []
     places_by_header: dict[tuple[str, ...], dict[str, int]] = {}
-    for line, record in _records(path, text):
+    for line, record in _records(path, _COMMENT_OR_FENCE.sub("", text)):
         if not isinstance(record, dict):
             raise DgsplitsError(f"{path}, line {line}: expected an object with named fields.")
         header = tuple(record)

@@ -42,8 +42,8 @@ def read_bytes(path: Path) -> bytes:
 
 def to_text(path: Path, data: bytes) -> str:
     # A short file gives statistics too little to go on: left to choose, they take "café" for UTF-16 or "cafÃ©".
-    # So UTF-16 without a mark needs zero bytes, and Windows-1252 comes last.
-    unmarked = ["utf_16_le", "utf_16_be"] if b"\0" in data.rstrip(b"\0") else ["utf_8", "cp1252"]
+    # So UTF-16 without a mark needs a zero in its first character, and Windows-1252 comes last.
+    unmarked = ["utf_16_le", "utf_16_be"] if b"\0" in data[:2] else ["utf_8", "cp1252"]
     matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_16", "utf_32", *unmarked], threshold=math.inf)
     match = min(matches, key=lambda match: (not match.bom, match.encoding == "cp1252"), default=None)
     if match is None or "\0" in str(match).rstrip("\0"):
