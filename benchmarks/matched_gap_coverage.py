@@ -48,7 +48,7 @@ def coverage(layout: Layout, accuracies: tuple[float, float], trials: int, seed:
 
 def _answer(rows: int, accuracy: np.ndarray, generator: np.random.Generator) -> Counts:
     hits = generator.binomial(rows, accuracy)
-    return Counts(rows=np.full(accuracy.shape, rows), hits=hits, answers=hits)
+    return Counts(rows=np.full(accuracy.shape, rows), hits=hits)
 
 
 def _resample_cells(counts: Counts, generator: np.random.Generator) -> np.ndarray:

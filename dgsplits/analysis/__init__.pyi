@@ -2,12 +2,14 @@
 from .agreement import split_agreement
 from .audit import apply_audit, audit_page, audit_rates
 from .corpus.indexing import index_corpus
-from .curves import accuracy_by_score, gap_by_threshold, score_auroc
+from .curves import accuracy_by_score, score_auroc
 from .distances import frechet_distance, mmd
 from .domain_shift import shift
+from .duplicates import near_duplicates
 from .experiments import experiment
 from .finding import Finding
-from .neighbors import near_duplicates, similarity
+from .gaps import gap_by_threshold
+from .neighbors import similarity
 from .reporting import report
 
 __all__ = [

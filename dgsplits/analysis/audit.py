@@ -11,11 +11,13 @@ from matplotlib.ticker import MaxNLocator
 from dgsplits._utils.files import PathLike, json_digest
 from dgsplits._utils.seeding import shuffled
 from dgsplits._utils.tables import read_table, require_values
-from dgsplits.analysis.finding import Finding, panels, styled
+from dgsplits.analysis.figures import axis_label, panels, styled
+from dgsplits.analysis.finding import Finding
 from dgsplits.analysis.intervals import wilson
 from dgsplits.analysis.web import check_page_name, thumbnails, write_page
 from dgsplits.building.revision import next_version
 from dgsplits.errors import DgsplitsError, examples
+from dgsplits.evaluation.predictions import own_columns
 from dgsplits.release.pixels import some_images
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.splits.rule import SCORE
@@ -35,13 +37,32 @@ def audit_page(
     seed: int = 0,
     images: PathLike | None = None,
 ) -> Path:
-    """Write an offline page for marking the labels of a seeded sample from each score interval."""
-    opened, path = as_release(release), check_page_name(out)
+    """Write an offline page for marking the labels of a seeded sample from each score interval.
+
+    Args:
+        release: A release with scores.
+        out: The page to write, whose name ends in `.html`.
+        config: The config, if the release has several.
+        per_interval: How many images to draw from each interval.
+        edges: The intervals' edges, rising. By default, round steps over the scores.
+        seed: The seed of the sample.
+        images: Your copy of the images, for a release without pixels.
+
+    Returns:
+        The page's path. The page saves its verdicts as a file for `audit_rates` and `apply_audit`.
+
+    Example:
+        >>> dgsplits.analysis.audit_page("releases/pacs", "audit.html", per_interval=20)
+    """
+    opened = as_release(release)
+    path = check_page_name(out)
     config = opened.config_name(config)
     table = _with_intervals(_scored_table(opened, config), edges)
     if not 1 <= per_interval * table["low"].n_unique() <= MAX_PAGE_IMAGES:
         raise DgsplitsError(f"A page holds 1 to {MAX_PAGE_IMAGES:,} images. Change --per-interval or --edges.")
-    chosen = [row for part in table.partition_by("low") for row in shuffled(part["id"], "audit", seed)[:per_interval]]
+    chosen = []
+    for part in table.partition_by("low"):
+        chosen += shuffled(part["id"], "audit", seed)[:per_interval]
     rows = pl.DataFrame({"id": shuffled(chosen, "audit-order", seed)}).join(table, on="id", maintain_order="left")
     pictures = thumbnails(some_images(opened, config, rows, images), 400)
     items = rows.select("id", "label", "low", "high", picture=pl.col("sha256").replace_strict(pictures)).to_dicts()
@@ -53,13 +74,27 @@ def audit_page(
 def audit_rates(
     release: ReleaseLike, verdicts: PathLike, *, config: str | None = None, edges: Sequence[float] = ()
 ) -> Finding:
-    """The share of wrong labels in each score interval, with Wilson's 95% interval. Unsure verdicts are left out."""
+    """Estimate the share of wrong labels in each score interval. Unsure verdicts are left out.
+
+    Args:
+        release: The release that was audited.
+        verdicts: The audit page's file, or any table with `id` and `verdict` (right, wrong or unsure).
+        config: The config, if neither the release nor the file settles it.
+        edges: The intervals' edges, rising. By default, those of the page.
+
+    Returns:
+        A row for each interval, with its counts, its `rate` and Wilson's 95% interval.
+
+    Example:
+        >>> print(dgsplits.analysis.audit_rates("releases/pacs", "verdicts.jsonl"))
+    """
     opened = as_release(release)
     config, given = _read_verdicts(opened, Path(verdicts), config)
     bounds = [given[name].cast(pl.Float64, strict=False).drop_nulls() for name in ("low", "high") if name in given]
     drawn_by = sorted({edge for column in bounds for edge in column})  # the page's own intervals
     table = _with_intervals(_scored_table(opened, config), edges or drawn_by)
-    verdict, weight = pl.col("verdict"), pl.col("weight")
+    verdict = pl.col("verdict")
+    weight = pl.col("weight")
     is_judged = verdict.is_in(["right", "wrong"]).fill_null(False)
     # The page draws equally from unequal intervals, so a verdict stands for its share of its own interval's images.
     stratum = np.searchsorted(np.array(drawn_by, np.float32), table[SCORE].to_numpy(), "right")
@@ -74,17 +109,17 @@ def audit_rates(
             unsure=(verdict == "unsure").sum(),
             wrong=(verdict == "wrong").sum(),
             rate=(weight.filter(verdict == "wrong").sum() / weight.sum()).fill_nan(None),
-            size=weight.sum() ** 2 / (weight**2).sum(),
+            effective_rows=weight.sum() ** 2 / (weight**2).sum(),
         )
-        .with_columns(**wilson(pl.col("rate"), pl.col("size")))
-        .drop("size")
+        .with_columns(**wilson(pl.col("rate"), pl.col("effective_rows")))
+        .drop("effective_rows")
         .sort("low")
     )
     figure, (panel,) = panels()
     middle = (rates["low"] + rates["high"]) / 2
     panel.vlines(middle, 100 * rates["interval_low"].to_numpy(), 100 * rates["interval_high"].to_numpy())
     panel.plot(middle, 100 * rates["rate"].to_numpy(), "o")
-    panel.set(xlabel=SCORE, ylabel="wrong labels (%)", ylim=(-2, 102))
+    panel.set(xlabel=axis_label(SCORE), ylabel="wrong labels (%)", ylim=(-2, 102))
     return Finding("audit", rates, figure)
 
 
@@ -97,7 +132,22 @@ def apply_audit(
     force: bool = False,
     version: str | None = None,
 ) -> Release:
-    """Write the next version, in which `wrong` rows are mislabeled and `right` rows are not, whatever the filter."""
+    """Write the next version, in which `wrong` rows are mislabeled and `right` rows are not, whatever the filter.
+
+    Args:
+        release: The release that was audited.
+        verdicts: As in `audit_rates`. An `unsure` verdict withdraws an earlier one.
+        out: The folder to write.
+        config: The config, if neither the release nor the file settles it.
+        force: Accept verdicts that drop more than half of a dataset.
+        version: `X.Y.Z`. By default, the next minor version.
+
+    Returns:
+        The new release.
+
+    Example:
+        >>> dgsplits.analysis.apply_audit("releases/pacs", "verdicts.jsonl", "releases/pacs-audited")
+    """
     old = as_release(release)
     config, given = _read_verdicts(old, Path(verdicts), config)
     dataset = old.manifest.configs[config].dataset
@@ -117,19 +167,19 @@ def apply_audit(
 def _scored_table(release: Release, config: str) -> pl.DataFrame:
     if release.manifest.model is None:
         raise DgsplitsError(f"{release.name} has no scores to audit by. Make it with `dgsplits build`.")
-    return release.table(config)
+    return own_columns(release.table(config))
 
 
 def _with_intervals(table: pl.DataFrame, edges: Sequence[float]) -> pl.DataFrame:
     """The rows that lie within the edges, each with its interval's `low` and `high`."""
     scores = table[SCORE].to_numpy()
     if not edges:
-        edges = np.round(
-            MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(scores.min(), scores.max() + 1e-6), 8
-        ).tolist()
+        round_steps = MaxNLocator(6, steps=[1, 2, 2.5, 5, 10])
+        edges = np.round(round_steps.tick_values(scores.min(), scores.max() + 1e-6), 8).tolist()
     if len(edges) < 2 or list(edges) != sorted(set(edges)):
         raise DgsplitsError("--edges must be two or more rising scores, as in 0,0.05,0.1.")
-    places, bounds = np.searchsorted(np.array(edges, np.float32), scores, "right") - 1, np.array(edges, float)
+    bounds = np.array(edges, float)
+    places = np.searchsorted(bounds.astype(np.float32), scores, "right") - 1
     inside = (places >= 0) & (places < len(edges) - 1)
     if not inside.any():
         raise DgsplitsError(
@@ -154,6 +204,7 @@ def _read_verdicts(release: Release, path: Path, config: str | None) -> tuple[st
         "the image has two different verdicts": pl.col("verdict").n_unique().over("id") > 1,
     }
     for fault, condition in faults.items():
-        if len(bad := given.filter(condition)):
+        bad = given.filter(condition)
+        if len(bad):
             raise DgsplitsError(f"{path}, line {examples(bad['line'])}: {fault} ({bad['id'][0]}: {bad['verdict'][0]}).")
     return config, given.unique("id", maintain_order=True)

@@ -11,25 +11,53 @@ MMD_ROWS = 2000
 
 
 def frechet_distance(first: np.ndarray, second: np.ndarray) -> float:
-    """Between Gaussians fitted to the rows. This is the square-rooted form; the usual FID is its square."""
-    a, b = (_checked(rows) for rows in (first, second))
+    """The Frechet distance between Gaussians fitted to two sets of vectors.
+
+    Args:
+        first: A matrix with a row for each of two or more vectors.
+        second: Another, of the same width.
+
+    Returns:
+        The square-rooted form. The usual FID is its square.
+
+    Example:
+        >>> dgsplits.analysis.frechet_distance(photo_features, sketch_features)
+    """
+    a = _checked(first)
+    b = _checked(second)
     # With C = R'R, the trace of (C1 C2)^(1/2) is the sum of the singular values of R1 R2'. That needs no matrix
     # square root, so it stays exact with fewer rows than dimensions.
-    root_a, root_b = (np.asarray(np.linalg.qr(r - r.mean(0), mode="r")) / np.sqrt(len(r) - 1) for r in (a, b))
+    root_a = _covariance_root(a)
+    root_b = _covariance_root(b)
     shared = np.linalg.svd(root_a @ root_b.T, compute_uv=False).sum()
     squared = np.square(a.mean(0) - b.mean(0)).sum() + np.square(root_a).sum() + np.square(root_b).sum() - 2 * shared
     return float(np.sqrt(max(squared, 0)))
 
 
 def mmd(first: np.ndarray, second: np.ndarray, bandwidth: float | None = None) -> float:
-    """The unbiased estimate of squared MMD under a Gaussian kernel, which can fall just below 0.
+    """The squared maximum mean discrepancy under a Gaussian kernel, on up to 2,000 rows a side.
 
-    The default bandwidth is the median distance between rows. Give one to compare several pairs.
+    Args:
+        first: A matrix with a row for each of two or more vectors.
+        second: Another, of the same width.
+        bandwidth: The kernel's. By default, the median distance between rows; give one to compare several pairs.
+
+    Returns:
+        The unbiased estimate, which can fall just below 0.
+
+    Example:
+        >>> dgsplits.analysis.mmd(photo_features, sketch_features, bandwidth=1.0)
     """
-    a, b = (_checked(thin(rows)) for rows in (first, second))
-    gamma = 1 / (2 * (bandwidth or median_distance(np.concatenate([a, b]))) ** 2)
+    a = _checked(thin(first))
+    b = _checked(thin(second))
+    bandwidth = bandwidth or median_distance(np.concatenate([a, b]))
+    gamma = 1 / (2 * bandwidth**2)
     within = [(rbf_kernel(rows, gamma=gamma).sum() - len(rows)) / (len(rows) * (len(rows) - 1)) for rows in (a, b)]
     return float(sum(within) - 2 * rbf_kernel(a, b, gamma=gamma).mean())
+
+
+def _covariance_root(rows: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.qr(rows - rows.mean(0), mode="r")) / np.sqrt(len(rows) - 1)
 
 
 def median_distance(rows: np.ndarray) -> float:

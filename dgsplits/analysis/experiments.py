@@ -7,24 +7,36 @@ import matplotlib
 import polars as pl
 
 from dgsplits._utils.files import PathLike
-from dgsplits.analysis.finding import Finding, add_legend, line_style, panels, styled
+from dgsplits.analysis.figures import add_legend, axis_label, line_style, panels, styled
+from dgsplits.analysis.finding import Finding
 from dgsplits.errors import DgsplitsError
-from dgsplits.runs.folder import PREDICTIONS_FILE
+from dgsplits.runs.folder import PREDICTIONS_FILE, checked_file
 from dgsplits.runs.gather import Run, gather_runs
 
 # Section 5, by the number of classes taken from sketch; section 3, by the training domains.
 _PAPER_CLASS_PRIOR = dict(enumerate([0.6167, 0.133, 0.557, 0.7388, 0.758, 0.9602, 0.965]))
 _PAPER_SHORTCUT = {"shaded": 0.164, "textured": 0.148, "shaded+textured": 0.24}
+_IN_PERCENT = ("accuracy", "standard_error", "paper")
 
 
 @styled
 def experiment(folder: PathLike) -> Finding:
-    """The table and figure of a finished sweep whose file has `experiment:`."""
-    root = Path(folder).expanduser()
-    gathered = gather_runs(root)
+    """The result of one of the CWDG paper's four experiments.
+
+    Args:
+        folder: The runs of a sweep whose file has `experiment:`.
+
+    Returns:
+        The mean accuracy over seeds in each condition, beside the paper's figure where it has one.
+
+    Example:
+        >>> dgsplits.analysis.experiment("runs/transfer").save("figures")
+    """
+    gathered = gather_runs(Path(folder).expanduser())
     runs = gathered.runs
     kinds = {(run.record.labels.experiment, run.config, run.record.method) for run in runs}
-    if len(kinds) != 1 or (kind := kinds.pop()[0]) not in _FIGURES:
+    kind = runs[0].record.labels.experiment if len(kinds) == 1 else None
+    if kind is None or kind not in _FIGURES:
         raise DgsplitsError(
             f"{folder} must hold the runs of one sweep that has `experiment:`, one method and one config."
         )
@@ -57,57 +69,55 @@ def _accuracies(runs: list[Run], by: list[str]) -> pl.DataFrame:
 
 def _transfer(runs: list[Run]) -> Finding:
     narrow = [run for run in runs if run.record.settings.bottleneck == 2]
-    table = _accuracies([run for run in runs if run not in narrow] or narrow, ["sources", "target"])
-    sources, targets = (table[column].unique().sort().to_list() for column in ("sources", "target"))
-    plotted = {"+".join(run.record.data.sources): run for run in sorted(narrow, key=lambda run: -run.seed)}
+    wide = [run for run in runs if run.record.settings.bottleneck != 2]
+    table = _accuracies(wide or narrow, ["sources", "target"])
+    sources = table["sources"].unique().sort().to_list()
+    targets = table["target"].unique().sort().to_list()
+    lowest_seed_last = sorted(narrow, key=lambda run: -run.seed)
+    plotted = {"+".join(run.record.data.sources): run for run in lowest_seed_last}
     figure, axes = panels(len(targets), len(sources), (2.0, 1.9))
     for source, target, accuracy in table.select("sources", "target", "accuracy").rows():
         panel = axes[sources.index(source) * len(targets) + targets.index(target)]
-        panel.set(xticks=[], yticks=[], facecolor=matplotlib.colormaps["Greys"](0.45 * (1 - accuracy)))
-        panel.set(
-            title=f"{target}: {100 * accuracy:.0f}%", ylabel=f"trained on {source}" if target == targets[0] else ""
-        )
+        shade = matplotlib.colormaps["Greys"](0.45 * (1 - accuracy))
+        panel.set(xticks=[], yticks=[], facecolor=shade, title=f"{target}: {100 * accuracy:.0f}%")
+        if target == targets[0]:
+            panel.set_ylabel(f"trained on {source}")
         if run := plotted.get(source):
-            points = pl.read_parquet(run.folder / PREDICTIONS_FILE).filter(domain=target)
-            colours = [f"C{run.result['data']['classes'].index(label) % 10}" for label in points["label"]]
+            points = pl.read_parquet(checked_file(run.folder, run.record, PREDICTIONS_FILE)).filter(domain=target)
+            colours = [f"C{run.record.data.classes.index(label) % 10}" for label in points["label"]]
             panel.scatter(points["bottleneck_0"], points["bottleneck_1"], s=4, c=colours, linewidths=0)
-    return Finding("transfer", table, figure, ["Points are the two-unit bottleneck's features, coloured by class."])
+    notes = ["Points are the two-unit bottleneck's features, coloured by class."]
+    return Finding("transfer", table, figure, notes, _IN_PERCENT)
 
 
 def _added_domains(runs: list[Run]) -> Finding:
     table = _accuracies(runs, ["target", "source_count", "sources", "train_rows"])
     figure, (panel,) = panels()
-    handles = {
-        line["target"][0]: panel.plot(line["source_count"], 100 * line["accuracy"], marker="o", **line_style(index))[0]
-        for index, line in enumerate(table.partition_by("target"))
-    }
+    handles = {}
+    for index, own in enumerate(table.partition_by("target")):
+        (line,) = panel.plot(own["source_count"], 100 * own["accuracy"], marker="o", **line_style(index))
+        handles[own["target"][0]] = line
     panel.set(xlabel="source domains", ylabel="target accuracy (%)", xticks=table["source_count"].unique().to_list())
     add_legend(figure, handles)
     is_constant = table.group_by("target").agg(pl.col("train_rows").n_unique())["train_rows"].max() == 1
-    return Finding(
-        "added_domains",
-        table,
-        figure,
-        [] if is_constant else ["The training size is not constant: lower max_train_rows."],
-    )
+    notes = [] if is_constant else ["The training size is not constant: lower max_train_rows."]
+    return Finding("added_domains", table, figure, notes, _IN_PERCENT)
 
 
 def _beside_paper(name: str, runs: list[Run], column: str, published: dict, dataset: str) -> Finding:
-    is_papers = runs[0].record.data.known == dataset
+    if runs[0].record.data.known != dataset:
+        published = {}
     table = _accuracies(runs, [column])
-    table = table.with_columns(
-        paper=pl.Series([published.get(key) if is_papers else None for key in table[column]], dtype=pl.Float64)
-    )
+    table = table.with_columns(paper=pl.Series([published.get(key) for key in table[column]], dtype=pl.Float64))
     figure, (panel,) = panels()
     places = table[column].cast(pl.String).to_list()
-    handles = {
-        "ours": panel.errorbar(places, 100 * table["accuracy"], 100 * table["standard_error"].fill_null(0), marker="o")
-    }
-    if is_papers:
-        handles["the paper"] = panel.plot(places, 100 * table["paper"].to_numpy(), "s--")[0]
-    panel.set(xlabel=column.replace("_", " "), ylabel="target accuracy (%)", ylim=(0, 102))
+    errors = 100 * table["standard_error"].fill_null(0)
+    handles = {"ours": panel.errorbar(places, 100 * table["accuracy"], errors, marker="o")}
+    if published:
+        (handles["the paper"],) = panel.plot(places, 100 * table["paper"].to_numpy(), "s--")
+    panel.set(xlabel=axis_label(column), ylabel="target accuracy (%)", ylim=(0, 102))
     add_legend(figure, handles)
-    return Finding(name, table, figure)
+    return Finding(name, table, figure, [], _IN_PERCENT)
 
 
 _FIGURES: dict[str, Callable[[list[Run]], Finding]] = {

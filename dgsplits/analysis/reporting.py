@@ -3,30 +3,34 @@
 import io
 from collections.abc import Sequence
 from dataclasses import replace
-from os import PathLike as OsPathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from dgsplits._utils.files import PathLike
 from dgsplits.analysis import curves, overview
-from dgsplits.analysis.correctness import ZERO_SHOT, collect_correctness, runs_on
-from dgsplits.analysis.finding import Finding, show, styled
-from dgsplits.analysis.web import check_page_name, data_uri, thumbnails, write_page
+from dgsplits.analysis.correctness import correctness_of, folders_and_files, name_files, zero_shot_correctness
+from dgsplits.analysis.finding import Finding, as_text
+from dgsplits.analysis.gallery import galleries
+from dgsplits.analysis.gaps import IS_KEPT, MEASURES, SMALL_NOTE, accuracies_at, gaps
+from dgsplits.analysis.slider import method_titles, slider
+from dgsplits.analysis.split_view import SplitView
+from dgsplits.analysis.web import check_page_name, data_uri, write_page
 from dgsplits.errors import DgsplitsError
+from dgsplits.evaluation.release_runs import ZERO_SHOT, runs_on
 from dgsplits.metrics.display import FROZEN_NOTE
-from dgsplits.release.pixels import some_images
-from dgsplits.release.read import Release, ReleaseLike, as_release
+from dgsplits.release.manifest import config_digest
+from dgsplits.release.read import ReleaseLike
+from dgsplits.release.split_notes import split_notes
 from dgsplits.release.summary import count_rows, cwdg_grid
-from dgsplits.runs.gather import read_records
+from dgsplits.runs.folder import find_runs
+from dgsplits.runs.gather import Run
 from dgsplits.runs.plans import missing_runs
 from dgsplits.runs.tabulate import tabulate_runs
-from dgsplits.splits.rule import SCORE, Rule
+from dgsplits.splits.thresholds import Thresholds
 
-# These bound the page's size whatever the size of the release.
-_BANDS, _PER_BAND, _DROPPED_SHOWN, _TABLE_CELLS, _SLIDER_STOPS, _THUMBNAIL = 5, 9, 54, 15_000, 100, 112
+_TABLE_CELLS = 15_000  # bounds the page's size whatever the size of the release
 
 
 def report(
@@ -37,154 +41,132 @@ def report(
     config: str | None = None,
     images: PathLike | None = None,
     figures: PathLike | None = None,
+    thresholds: Thresholds = None,
 ) -> Path:
-    """Write the page to `out`. `runs` are folders of runs, or tables of predictions; `figures` is as `Finding.save`."""
-    opened, path = as_release(release), check_page_name(out)
-    folders = [Path(folder) for folder in ([runs] if isinstance(runs, str | OsPathLike) else runs)]
-    files, folders = [path for path in folders if path.is_file()], [path for path in folders if not path.is_file()]
+    """Write one HTML page, which opens offline, about a release and any results on it.
+
+    Args:
+        release: A release, its folder, or its name.
+        out: The page to write, whose name ends in `.html`.
+        runs: Runs, folders of runs, or tables of predictions.
+        config: One config. By default, each has a section.
+        images: Your copy of the images, for the galleries of a release without pixels.
+        figures: A folder in which to save each figure and its table too.
+        thresholds: Split the release again first, as `resplit` would.
+
+    Returns:
+        The page's path.
+
+    Example:
+        >>> dgsplits.analysis.report("releases/pacs", "report.html", runs="runs")
+    """
+    path = check_page_name(out)
+    view = SplitView.of(release, thresholds)
+    opened = view.release
+    folders, files = folders_and_files(runs)
     found = runs_on(opened, folders)
     if folders and not found:
         raise DgsplitsError(f"None of the runs was made on {opened.name}.")
+    named_files = name_files(files, [run.row for run in found])
     sections = []
     for name in [opened.config_name(config)] if config or files else opened.configs:
-        section, findings = _section(opened, name, files + [run.folder for run in found if run.config == name], images)
-        for finding in findings.values() if figures else []:
-            replace(finding, name=f"{name}-{finding.name}").save(figures or "")
-        sections.append(section | {"figures": {key: _png(finding) for key, finding in findings.items()}})
-    # A run's own numbers hold only for the split that it was scored on.
-    current = [run for run in found if run.record.data.split_digest == opened.manifest.configs[run.config].digest]
-    tables = tabulate_runs(
-        current, [str(run) for folder in folders for run in missing_runs(folder, read_records(folder))]
-    )
-    manifest = opened.manifest
+        answers = _answers(view, name, named_files, [run for run in found if run.config == name])
+        findings = _findings(view, name, answers)
+        if figures:
+            for finding in findings.values():
+                replace(finding, name=f"{name}-{finding.name}").save(figures)
+        sections.append(_section(view, name, answers, findings, images))
     return write_page(
         "report.html",
         path,
         name=opened.name if opened.repository else opened.folder.name,
-        manifest=manifest,
-        rule=manifest.thresholds and manifest.thresholds.describe(),
+        manifest=opened.manifest,
+        rule=view.rule and view.rule.describe(),
+        has_other_rule=view.other_rule is not None,
         sections=sections,
-        results=tables.grids(),
-        missing=tables.missing,
-        frozen_note=FROZEN_NOTE if any(run.record.frozen for run in found) else None,
-        resplit_runs=len(found) - len(current),
+        small_note=SMALL_NOTE,
+        **_results(view, found, folders),
     )
+
+
+def _answers(view: SplitView, config: str, files: dict[str, Path], runs: list[Run]) -> pl.DataFrame | None:
+    parts = []
+    if view.rule:
+        parts.append(zero_shot_correctness(view, config))
+        runs = [run for run in runs if run.row != ZERO_SHOT]  # the same classifier, perhaps on fewer domains
+    if files or runs:
+        parts.append(correctness_of(view, files, [(run.row, run) for run in runs], config))
+    return pl.concat(parts) if parts else None
+
+
+def _findings(view: SplitView, config: str, answers: pl.DataFrame | None) -> dict[str, Finding]:
+    table = view.table(config)
+    findings = {"composition": overview.composition(table, "subset" if "subset" in table else "split")}
+    if view.rule and answers is not None:
+        findings["histogram"] = overview.histograms(table, view.rule)
+        findings["curves"] = curves.binned(answers)
+        findings["auroc"] = curves.aurocs(answers)
+        if not answers.filter(IS_KEPT).is_empty():
+            findings["gap"] = gaps(view, view.rule, answers)
+    return findings
 
 
 def _section(
-    release: Release, name: str, runs: list[Path], images: PathLike | None
-) -> tuple[dict[str, Any], dict[str, Finding]]:
-    table, rule, assignment = (
-        release.table(name),
-        release.manifest.thresholds,
-        release.manifest.configs[name].assignment,
-    )
-    findings = {"composition": overview.composition(table, "subset" if rule else "split")}
+    view: SplitView, config: str, answers: pl.DataFrame | None, findings: dict[str, Finding], images: PathLike | None
+) -> dict[str, Any]:
+    table = view.table(config)
+    info = view.release.manifest.configs[config]
     section: dict[str, Any] = {
-        "name": name,
+        "name": config,
         "rows": len(table),
-        "grid": _capped(*cwdg_grid(table, assignment)) if assignment else None,
-        "composition": _grid(findings["composition"].table),
-        "scored": bool(rule),
+        "scored": view.rule is not None,
+        "figures": {key: _png(finding) for key, finding in findings.items()},
+        "composition": _capped(*as_text(findings["composition"].table)),
     }
-    if rule:
-        answers = collect_correctness(release, runs, name)
-        if runs and ZERO_SHOT not in answers["method"]:
-            answers = pl.concat([collect_correctness(release, (), name), answers])
-        findings |= {
-            "histogram": overview.histograms(table, rule),
-            "curves": curves.binned(answers),
-            "auroc": curves.aurocs(answers),
-        }
-        if answers["subset"].is_in(["ip", "oop"]).any():
-            findings["gap"] = curves.gaps(answers, rule.column, rule.split)
-        section |= {
-            "counts": _capped(*count_rows(table)),
-            "auroc": _grid(findings["auroc"].table),
-            "slider": _slider(table.filter(pl.col("split") != "train"), answers, rule),
-        }
-        section |= _galleries(release, name, table, rule, images)
-    return section, findings
+    if info.assignment:
+        section["grid"] = _capped(*cwdg_grid(table, info.assignment))
+    if "subset" in table:
+        manifest = view.release.manifest.model_copy(update={"thresholds": view.rule})
+        section["check"] = split_notes(manifest, info.dataset, table)
+        section["counts"] = _capped(*count_rows(table))
+    if answers is None:
+        return section
+    if view.rule is None:
+        return section | {"accuracies": _capped(*_fixed_accuracies(view, config, answers))}
+    section["auroc"] = _capped(*as_text(findings["auroc"].table))
+    section["curve_notes"] = findings["auroc"].notes[1:]
+    section["slider"] = slider(view, view.rule, config, answers)
+    return section | galleries(view.release, config, table, view.rule, images)
 
 
-def _slider(table: pl.DataFrame, answers: pl.DataFrame, rule: Rule) -> dict[str, Any]:
-    """Counts and accuracies at each stop, so that the page holds no row and repeats none of the metric's logic."""
-    values = table[rule.column].to_numpy()
-    current = np.float32(values.min() if rule.split is None else rule.split)
-    stops = np.unique(np.append(np.linspace(values.min(), values.max(), _SLIDER_STOPS, dtype=np.float32), current))
-    domains = (
-        table.filter(pl.col("subset").is_in(["ip", "oop"])).sort("domain").partition_by("domain")[: _TABLE_CELLS // 100]
-    )
-    methods = curves.accuracies_at(answers, rule.column, stops).partition_by("method")
-    covered = dict(answers.group_by("method").agg(pl.col("domain").n_unique()).rows())
-    count = table["domain"].n_unique()
+def _fixed_accuracies(view: SplitView, config: str, answers: pl.DataFrame) -> tuple[list[str], list[list[object]]]:
+    """Each method's accuracies on a split that has no threshold to move."""
+    if view.release.kind == "cwdg":
+        table = answers.group_by("method", maintain_order=True).agg(pl.col("correct").mean().alias("pooled accuracy"))
+    else:
+        by_domain = answers.group_by("method", "domain", maintain_order=True).agg(pl.col("correct").mean())
+        table = by_domain.group_by("method", maintain_order=True).agg(pl.col("correct").mean().alias("all_accuracy"))
+    if "subset" in answers:
+        kept = answers.filter(IS_KEPT).with_columns(first_oop=(pl.col("subset") == "ip").cast(pl.Int64))
+        measured = accuracies_at(kept, stop_count=1).select("method", *MEASURES, "small")
+        table = table.join(measured, on="method", how="left", maintain_order="left")
+    titles = method_titles(answers, view.table(config).filter(pl.col("split") != "train"))
+    numbers = [name for name in table.columns if name not in ("method", "small")]
+    return as_text(table.with_columns(pl.col("method").replace_strict(titles)), numbers)
 
-    def title(method: str) -> str:
-        return method if covered[method] == count else f"{method}, on {covered[method]} of {count} domains"
 
+def _results(view: SplitView, runs: list[Run], folders: list[Path]) -> dict[str, Any]:
+    """A run's own numbers hold only for the split that it was scored on."""
+    digests = {config: config_digest(view.table(config)) for config in {run.config for run in runs}}
+    current = [run for run in runs if run.record.data.split_digest == digests[run.config]]
+    missing = [str(run) for folder in folders for run in missing_runs(folder, find_runs(folder))]
+    tables = tabulate_runs(current, missing)
     return {
-        "column": rule.column,
-        "stops": stops.astype(float).round(6).tolist(),
-        "start": int(np.searchsorted(stops, current)),
-        "domains": [
-            {
-                "name": part["domain"][0],
-                "kept": len(part),
-                "oop": np.searchsorted(part[rule.column].sort().to_numpy(), stops).tolist(),
-            }
-            for part in domains
-        ],
-        "methods": [
-            {
-                "name": title(part["method"][0]),
-                "values": part.select(pl.col("ip_accuracy", "oop_accuracy", "gap").round(6)).rows(),
-            }
-            for part in methods
-        ],
+        "results": tables.grids(),
+        "missing": tables.missing,
+        "frozen_note": FROZEN_NOTE if any(run.record.frozen for run in runs) else None,
+        "resplit_runs": len(runs) - len(current),
     }
-
-
-def _galleries(release: Release, name: str, table: pl.DataFrame, rule: Rule, images: PathLike | None) -> dict[str, Any]:
-    table = table.sort("sha256", "id")  # a fixed random order
-    edges = np.histogram_bin_edges(table[SCORE].to_numpy().astype(float), _BANDS)
-    places = np.digitize(table[SCORE].to_numpy(), edges[1:-1])
-    bands = [table.filter(places == band) for band in range(_BANDS)]
-    dropped = table.filter(pl.col("subset").is_in(["mislabeled", "ocr"]))
-    shown = dropped.filter(
-        pl.int_range(pl.len()).over("subset") < _DROPPED_SHOWN // max(1, dropped["subset"].n_unique())
-    ).sort("subset", "id")
-    has_pixels = release.manifest.images or images is not None
-    wanted = pl.concat([shown, *(band.head(_PER_BAND) for band in bands)])
-    pictures = thumbnails(some_images(release, name, wanted, images), _THUMBNAIL) if has_pixels else {}
-
-    def tiles(rows: pl.DataFrame) -> list[dict[str, Any]]:
-        return [
-            row | {"picture": pictures.get(row["sha256"]), "reason": _reason(row, rule)}
-            for row in rows.iter_rows(named=True)
-        ]
-
-    return {
-        "has_pixels": has_pixels,
-        "bands": [
-            {"low": edges[i], "high": edges[i + 1], "rows": len(band), "tiles": tiles(band.head(_PER_BAND))}
-            for i, band in enumerate(bands)
-        ],
-        "dropped": {"rows": len(dropped), "tiles": tiles(shown)},
-    }
-
-
-def _reason(row: dict[str, Any], rule: Rule) -> str:
-    if row["subset"] == "mislabeled":
-        if row.get("verdict") == "wrong":
-            return "judged wrong in an audit"
-        return f"looks like {row['suggested_label']}" if rule.filter == "verified" else f"score below {rule.low}"
-    if row["subset"] == "ocr":
-        return f"reads “{row['ocr_text'][:60]}”" if rule.filter == "verified" else f"score above {rule.high}"
-    return ""
-
-
-def _grid(table: pl.DataFrame) -> dict[str, Any]:
-    return _capped(table.columns, [[show(cell) for cell in row] for row in table.rows()])
 
 
 def _capped(header: list[str], rows: list[list[Any]]) -> dict[str, Any]:
@@ -192,7 +174,6 @@ def _capped(header: list[str], rows: list[list[Any]]) -> dict[str, Any]:
     return {"header": header, "rows": rows[:most], "left_out": max(0, len(rows) - most)}
 
 
-@styled
 def _png(finding: Finding) -> str:
     buffer = io.BytesIO()
     finding.figure.savefig(buffer, format="png", dpi=110)

@@ -41,8 +41,9 @@ def thumbnails(images: Iterable[tuple[str, bytes]], side: int) -> dict[str, str]
     """Always encoded afresh, so that no byte of a dataset's file reaches the page."""
     uris = {}
     for digest, data in images:
-        image, buffer = decode(data), io.BytesIO()
+        image = decode(data)
         image.thumbnail((side, side))
+        buffer = io.BytesIO()
         image.save(buffer, "JPEG", quality=80, comment=b"")
         uris[digest] = data_uri(buffer.getvalue(), "jpeg")
     return uris

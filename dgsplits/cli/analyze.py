@@ -65,12 +65,10 @@ def auroc(
     figures: Figures = None,
 ) -> None:
     """How well each score predicts a correct answer."""
-    present(
-        dgsplits.analysis.score_auroc(
-            release, predictions or [], config=config, scores=score or [], class_order=class_order, partial=partial
-        ),
-        figures,
+    finding = dgsplits.analysis.score_auroc(
+        release, predictions or [], config=config, scores=score or [], class_order=class_order, partial=partial
     )
+    present(finding, figures)
 
 
 @app.command()
@@ -80,25 +78,24 @@ def gap(
     config: shared.Config = None,
     class_order: shared.ClassOrder = None,
     partial: shared.Partial = False,
+    thresholds: shared.Thresholds = None,
     figures: Figures = None,
 ) -> None:
     """The IP-OOP gap as the threshold moves."""
-    present(
-        dgsplits.analysis.gap_by_threshold(
-            release, predictions or [], config=config, class_order=class_order, partial=partial
-        ),
-        figures,
+    finding = dgsplits.analysis.gap_by_threshold(
+        release, predictions or [], config=config, class_order=class_order, partial=partial, thresholds=thresholds
     )
+    present(finding, figures)
 
 
 @app.command()
 def agreement(
     release: shared.ReleaseName,
-    other: Annotated[str, Argument(metavar="OTHER", help="The same images under another backbone.")],
+    other: Annotated[str, Argument(metavar="OTHER", help="The same images, split otherwise.")],
     config: shared.Config = None,
     figures: Figures = None,
 ) -> None:
-    """How far two backbones' splits agree."""
+    """How far two splits agree: two backbones', or an adopted one and a scored one."""
     present(dgsplits.analysis.split_agreement(release, other, config=config), figures)
 
 
@@ -174,18 +171,10 @@ def shift(
     figures: Figures = None,
 ) -> None:
     """Frechet distance and MMD between domains or splits."""
-    present(
-        dgsplits.analysis.shift(
-            release,
-            config=config,
-            backbone=backbone,
-            between=between,
-            target=target,
-            sources=source or [],
-            images=images,
-        ),
-        figures,
+    finding = dgsplits.analysis.shift(
+        release, config=config, backbone=backbone, between=between, target=target, sources=source or [], images=images
     )
+    present(finding, figures)
 
 
 def report(
@@ -197,9 +186,10 @@ def report(
     config: shared.Config = None,
     images: shared.Images = None,
     figures: Figures = None,
+    thresholds: shared.Thresholds = None,
 ) -> None:
     """Write one offline HTML page about a release and its runs."""
-    print(
-        "Wrote "
-        f"{dgsplits.analysis.report(release, out, runs=runs or [], config=config, images=images, figures=figures)}."
+    page = dgsplits.analysis.report(
+        release, out, runs=runs or [], config=config, images=images, figures=figures, thresholds=thresholds
     )
+    print(f"Wrote {page}.")

@@ -1,10 +1,17 @@
+import re
+from pathlib import Path
+
+import numpy as np
 import polars as pl
 import pytest
 
 import dgsplits
 from dgsplits import analysis
+from dgsplits.analysis.correctness import name_files
 from dgsplits.analysis.curves import aurocs, binned
+from dgsplits.analysis.gaps import MEASURES, accuracies_at, draw_gaps
 from dgsplits.analysis.intervals import wilson
+from dgsplits.splits.rule import Rule
 
 
 @pytest.fixture
@@ -36,9 +43,50 @@ def test_the_moving_threshold_agrees_with_the_metric(release, above_median):
     for row in analysis.gap_by_threshold(release, above_median).table.gather_every(4).iter_rows(named=True):
         cuts = (rule.low, max(rule.low, min(rule.high, row["threshold"])), rule.high)
         expected = dgsplits.evaluate(release, above_median, thresholds=cuts)
-        assert all(
-            row[key] == pytest.approx(expected[key]) for key in ("ip_accuracy", "oop_accuracy", "gap", "oop_rows")
-        )
+        assert all(row[key] == pytest.approx(expected[key]) for key in ("oop_rows", *MEASURES))
+
+
+def test_the_moving_share_agrees_with_the_metric_on_some_rows(release, above_median):
+    some = above_median.with_name("some.csv")
+    pl.read_csv(above_median).gather_every(2).write_csv(some)
+    table = analysis.gap_by_threshold(release, some, thresholds="matched:0.33", partial=True).table
+    assert 0.33 in table["threshold"]
+    for row in table.gather_every(3).iter_rows(named=True):
+        expected = dgsplits.evaluate(release, some, thresholds=f"matched:{row['threshold']}", partial=True)
+        assert all(row[key] == pytest.approx(expected[key]) for key in ("oop_rows", *MEASURES))
+
+
+def test_one_image_makes_no_cliff_in_the_line():
+    """Domain b has one OOP image, and a wrong one, until the last stop."""
+    rows = answers(
+        config="d",
+        label="x",
+        domain=["a"] * 100 + ["b"] * 100,
+        first_oop=[0] * 50 + [3] * 50 + [1] + [2] * 49 + [3] * 50,
+        correct=[1.0] * 100 + [0.0] + [1.0] * 99,
+    )
+    table = accuracies_at(rows, 3).rename({"stop": "threshold"})
+    assert (table["gap"].to_list(), table["small"].to_list()) == (pytest.approx([0, 0.5, 0.01]), [False, True, False])
+    line, hollow = draw_gaps(table, Rule()).axes[0].lines
+    assert np.nanmax(line.get_ydata()) == pytest.approx(1) and hollow.get_ydata().tolist() == [50]
+
+
+def test_accuracies_print_in_percent_and_figures_are_fit_for_a_paper(release, above_median, tmp_path):
+    finding = analysis.accuracy_by_score(release, above_median, scores=["alignment_score"])
+    assert finding.table["accuracy"].max() == 1
+    assert re.search(r"accuracy \(%\)(?s:.*) 100\.0 .*\*\n(?s:.*)Under 30 rows", str(finding))
+    assert finding.figure.axes[0].get_xlabel() == "alignment score"
+    finding.figure.savefig(tmp_path / "by-the-user.pdf")
+    for pdf in (tmp_path / "by-the-user.pdf", finding.save(tmp_path)[2]):
+        assert b"/Type3" not in pdf.read_bytes() and b"/FontFile2" in pdf.read_bytes()
+
+
+def test_a_file_never_takes_the_name_of_another_method():
+    paths = [
+        Path(name) for name in ("a/zero-shot.csv", "erm.csv", "a/x.csv", "b/x.csv", "y.csv", "y.tsv", "z.csv", "erm")
+    ]
+    names = ["zero-shot.csv", "erm.csv", "a/x.csv", "b/x.csv", "y.csv", "y.tsv", "z", "erm (file)"]
+    assert name_files(paths, ["erm"]) == dict(zip(names, paths, strict=True))
 
 
 def test_within_classes_the_auroc_can_reverse():

@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 
 import dgsplits
 from dgsplits import DgsplitsError, analysis
+from dgsplits.analysis.gaps import MEASURES
 from tests.support.data import make_tree, put
 from tests.support.sweeps import sweep_file
 
@@ -59,6 +60,23 @@ def test_the_slider_starts_at_the_release_and_moves_counts_and_accuracies(page, 
     assert page.locator("figcaption", has_text="score below").count() >= len(table.filter(subset="mislabeled")) > 0
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert len(list((tmp_path / "figures").glob("toys-*.pdf"))) == 5
+
+
+def test_a_matched_report_keeps_the_releases_own_zero_shot_row(page, release, tmp_path, cli):
+    run = tmp_path / "runs" / "sketchy"
+    dgsplits.baselines.train(release, "zero-shot", run, target="art", prompt=["a sketch of a {}"])
+    release.table().select("id", prediction="label").write_csv(file := tmp_path / "zero-shot.csv")
+    cli("report", release, "--out", tmp_path / "r.html", "--runs", run, "--runs", file, "--thresholds", "matched:0.3")
+    page.goto((tmp_path / "r.html").as_uri())
+    own = dgsplits.evaluate(
+        release, release.table().select("id", prediction="zero_shot_label"), thresholds="matched:0.3"
+    )
+    first, second, third = cells(page, ".accuracies")
+    assert first == ["zero-shot", *(f"{100 * own[key]:.1f}" for key in MEASURES), "*"]
+    assert second[:3] == ["zero-shot.csv", "100.0", "100.0"]
+    assert third[0] == "zero-shot (prompt=['a sketch of a {}']), on 1 of 3 domains"
+    assert cells(page, ".counts")[0][2] == str(own["domains"]["art"]["oop"]["rows"])
+    assert "lowest 30%" in page.inner_text("output") and "The class distance between" in page.inner_text("body")
 
 
 def test_names_stay_text_on_both_pages(page, tiny_siglip, tmp_path):

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from scipy.linalg import sqrtm
 
-from dgsplits.analysis import frechet_distance, mmd, shift
+import dgsplits
+from dgsplits.analysis import frechet_distance, mmd, shift, similarity
+from tests.support.processes import run_python
 
 
 def gaussian(mean, covariance, count=50):
@@ -38,3 +40,20 @@ def test_shift_between_domains_splits_and_groups(release, cwdg_release, tiny_res
     assert "square-rooted" in str(found) and "fid" not in str(found).lower()
     assert shift(cwdg_release, between="splits", backbone=tiny_resnet).table.row(0)[:4] == ("test", "train", 30, 60)
     assert "photo+toon" in cli("shift", release, "--target", "art").out
+    assert "both the --target and" in cli("shift", release, "--target", "art", "--source", "art", fails=True).err
+
+
+def test_stored_embeddings_need_no_pixels_torch_or_faiss(release, tree, tiny_siglip, tmp_path):
+    stored = dgsplits.build(tree, tmp_path / "stored", model=tiny_siglip, embeddings=True, store_images=False)
+    script = """
+import sys, dgsplits
+print(dgsplits.analysis.shift(sys.argv[1], target="toon").table["frechet"][0])
+dgsplits.analysis.similarity(sys.argv[1], sys.argv[2], sources=True)
+assert not {"torch", "faiss"} & set(sys.modules)
+"""
+    frechet = float(run_python("-c", script, stored.folder, tmp_path / "near").stdout)
+    assert frechet == pytest.approx(shift(release, target="toon").table["frechet"][0], rel=0.01)
+    near = dgsplits.verify(tmp_path / "near")
+    expected = similarity(release, tmp_path / "encoded", sources=True).release.table()["source_similarity"]
+    assert near.has_embeddings
+    np.testing.assert_allclose(near.table()["source_similarity"], expected, atol=1e-3)

@@ -9,8 +9,9 @@ import pytest
 
 import dgsplits
 from dgsplits import DgsplitsError, analysis
+from dgsplits._utils.vectors import unit
 from dgsplits.analysis.corpus import service, shards
-from dgsplits.encoders.embed import unit
+from dgsplits.analysis.corpus.index_folder import IndexFolder
 from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.load import load_model
 from dgsplits.images import decode
@@ -51,6 +52,11 @@ def write_embeddings(folder, names, vectors):
     return folder
 
 
+def as_clip_retrieval_reads(folder):
+    """Its index numbers the rows through the shards sorted as text: 0, 1, 10, 2."""
+    return np.concatenate([np.load(path) for path in sorted(map(str, folder.glob("img_emb/*.npy")))])
+
+
 def knn_service(names, vectors, calls, fails=lambda count: False):
     def answer(request):
         if request.path == "/indices-list":
@@ -74,7 +80,7 @@ def test_each_kind_of_corpus_equals_brute_force(kind, world, release, tiny_sigli
     root, names, vectors, queries = world
     corpus = root if "images" in kind else write_embeddings(tmp_path / "embeddings", names, vectors)
     if kind == "flat index":
-        (index := faiss.IndexFlatIP(vectors.shape[1])).add(vectors)
+        (index := faiss.IndexFlatIP(vectors.shape[1])).add(as_clip_retrieval_reads(corpus))
         faiss.write_index(index, str(corpus / "image.index"))
         shutil.rmtree(corpus / "img_emb")
     if kind.startswith("our index"):
@@ -147,8 +153,10 @@ def test_service_calls_time_out_retry_and_resume(world, release, tmp_path, monke
 @pytest.mark.parametrize("fault", ["long vectors", "other embeddings"])
 def test_an_index_whose_scores_are_not_its_cosines_is_refused(fault, world, release, tmp_path):
     _, names, vectors, _ = world
-    corpus = write_embeddings(tmp_path / "corpus", names, -vectors if fault == "other embeddings" else vectors)
-    (index := faiss.IndexFlatIP(vectors.shape[1])).add(vectors * (3 if fault == "long vectors" else 1))
+    corpus = write_embeddings(tmp_path / "corpus", names, vectors)
+    (index := faiss.IndexFlatIP(vectors.shape[1])).add(
+        as_clip_retrieval_reads(corpus) * (3 if fault == "long vectors" else -1)
+    )
     faiss.write_index(index, str(corpus / "image.index"))
     with pytest.raises(DgsplitsError, match="not the cosines"):
         analysis.similarity(release, tmp_path / "out", corpus=corpus)
@@ -157,3 +165,21 @@ def test_an_index_whose_scores_are_not_its_cosines_is_refused(fault, world, rele
 def test_index_prints_json_alone(world, tmp_path):
     corpus = write_embeddings(tmp_path / "corpus", *world[1:3])
     assert json.loads(run_python("-m", "dgsplits", "index", corpus, "--out", tmp_path / "index").stdout)["rows"] == 122
+
+
+@pytest.mark.parametrize("maker", ["clip-retrieval", "clip-retrieval, padded metadata", "dgsplits 0.1.0"])
+def test_a_compressed_index_over_unpadded_shards_finds_the_right_rows(maker, world, tmp_path):
+    _, names, vectors, _ = world
+    corpus = write_embeddings(tmp_path, names, vectors)
+    rows = vectors if maker == "dgsplits 0.1.0" else as_clip_retrieval_reads(corpus)
+    index = faiss.index_factory(vectors.shape[1], "SQfp16", faiss.METRIC_INNER_PRODUCT)
+    index.add(rows)
+    faiss.write_index(index, str(corpus / "image.index"))
+    if maker == "dgsplits 0.1.0":
+        (corpus / "dgsplits_index.json").write_text('{"lists": 1}')
+    if "padded" in maker:
+        for number in range(10):
+            (corpus / f"metadata/metadata_{number}.parquet").rename(corpus / f"metadata/metadata_0{number}.parquet")
+    found = IndexFolder(corpus).search(vectors)
+    assert found.similarities == pytest.approx(1, abs=1e-3)
+    np.testing.assert_allclose(vectors[[names.index(name) for name in found.ids]], found.vectors, atol=1e-6)

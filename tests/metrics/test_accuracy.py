@@ -13,7 +13,6 @@ from sklearn.metrics import f1_score
 import dgsplits
 from benchmarks.matched_gap_coverage import Layout, coverage
 from dgsplits.metrics.display import format_scores
-from dgsplits.metrics.rows import accuracy
 
 # domain, subset, reference, prediction
 ROWS = [
@@ -104,7 +103,7 @@ def test_inputs_that_would_score_silently_wrong_are_refused(metric, predictions,
 
 def test_a_refusal_is_both_kinds_of_error():
     with pytest.raises(ValueError, match="same length") as refusal:
-        accuracy([0], [0, 1], ["a"])
+        dgsplits.accuracy([0], [0, 1], ["a"])
     assert isinstance(refusal.value, dgsplits.DgsplitsError)
 
 

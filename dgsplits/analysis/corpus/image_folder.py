@@ -2,20 +2,23 @@
 
 import logging
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from dgsplits._utils.walking import is_image, walk
 from dgsplits.analysis.corpus.shards import Shards, write_shard
-from dgsplits.encoders.embed import Embedder
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.release.pixels import FilePixels
 from dgsplits.sources.inspection import inspect_files
 
+if TYPE_CHECKING:
+    from dgsplits.encoders.embed import Embedder
+
 logger = logging.getLogger(__name__)
 
 
-def embed_folder(root: Path, embedder: Embedder, out: Path) -> Shards:
+def embed_folder(root: Path, embedder: "Embedder", out: Path) -> Shards:
     """Write the images' embeddings to `out` in clip-retrieval's layout. Scraped data has bad files; they are named."""
     names = [file for file in walk(root) if is_image(root, file)]
     if not names:
@@ -25,10 +28,9 @@ def embed_folder(root: Path, embedder: Embedder, out: Path) -> Shards:
     if len(good) < len(files):
         bad = files.filter(pl.col("problem").is_not_null())["name"]
         logger.warning("Left %d unreadable file(s) out of the corpus: %s.", len(bad), examples(bad))
+    batches = embedder.stream(good["sha256"].to_list(), FilePixels.of_source(good), "Encoding the corpus")
     start = 0
-    for number, vectors in enumerate(
-        embedder.stream(good["sha256"].to_list(), FilePixels.of_source(good), "Encoding the corpus")
-    ):
+    for number, vectors in enumerate(batches):
         write_shard(out, number, vectors, good["name"].slice(start, len(vectors)).to_list())
         start += len(vectors)
     return Shards(out)

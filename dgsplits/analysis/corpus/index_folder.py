@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from dgsplits._utils.files import read_json
+from dgsplits._utils.vectors import unit
 from dgsplits.analysis.corpus.search import Neighbors, check_width, exact_search, load_faiss, without_chatter
 from dgsplits.analysis.corpus.shards import Shards, row_names
 from dgsplits.analysis.distances import thin
-from dgsplits.encoders.embed import unit
 from dgsplits.errors import DgsplitsError, first_line
 
 logger = logging.getLogger(__name__)
@@ -26,7 +26,8 @@ def read_notes(folder: Path) -> dict[str, Any]:
 
 class IndexFolder:
     def __init__(self, folder: Path) -> None:
-        faiss, path = load_faiss(), folder / "image.index"
+        faiss = load_faiss()
+        path = folder / "image.index"
         try:
             if path.is_dir():  # the lists stay on disk
                 with without_chatter():
@@ -41,7 +42,12 @@ class IndexFolder:
             on_disk = faiss.downcast_InvertedLists(lists.invlists)
             if hasattr(on_disk, "prefetch_nthread"):
                 on_disk.prefetch_nthread = 0  # its threads would read each probed list once more
-        self.folder, self.width, self.is_exact = folder, self.index.d, isinstance(self.index, faiss.IndexFlat)
+        self.folder = folder
+        self.notes = read_notes(folder)
+        # The indexes of dgsplits 0.1.0, which record no order, took their shards by number.
+        self.by_number = "lists" in self.notes and "shard_order" not in self.notes
+        self.width = self.index.d
+        self.is_exact = isinstance(self.index, faiss.IndexFlat)
         self.is_lossless = isinstance(self.index, faiss.IndexFlat | faiss.IndexIVFFlat | faiss.IndexHNSWFlat)
         self.shards = self._find_embeddings()
 
@@ -52,13 +58,9 @@ class IndexFolder:
             raise DgsplitsError(
                 f"The index in {self.folder} found no neighbour for some images. It probes too few lists."
             )
-        settings: dict[str, Any] = {
-            "search": "exact" if self.is_exact else "approximate",
-            "corpus_rows": self.index.ntotal,
-        }
-        vectors = (
-            self.shards.take(rows) if self.shards else self.index.reconstruct_batch(rows) if self.is_exact else None
-        )
+        search = "exact" if self.is_exact else "approximate"
+        settings: dict[str, Any] = {"search": search, "corpus_rows": self.index.ntotal}
+        vectors = self._vectors(rows)
         if vectors is not None:
             exact = (queries * unit(vectors)).sum(1)  # free of the index's compression
             if self.is_lossless and np.abs(exact - cosines).max() > _HALF_PRECISION_ERROR:
@@ -68,17 +70,29 @@ class IndexFolder:
                 )
             cosines = exact
         if self.shards and not self.is_exact:
-            sample = thin(np.arange(len(queries)), _RECALL_QUERIES)
-            truth = exact_search(queries[sample], self.shards.blocks())[0][:, 0]
-            settings["recall"] = float(np.mean(cosines[sample] >= truth - 1e-5))
-            level = logging.WARNING if settings["recall"] < 0.9 else logging.INFO
-            logger.log(level, "Top-1 recall against exact search: %.3f, on %d images.", settings["recall"], len(sample))
+            settings["recall"] = _measure_recall(queries, cosines, self.shards)
         elif not self.is_exact:
             logger.warning("The index is approximate, and without its img_emb folder its recall cannot be measured.")
-        return Neighbors(cosines, row_names(self.folder, rows, self.index.ntotal), vectors, settings)
+        return Neighbors(cosines, row_names(self.folder, rows, self.index.ntotal, self.by_number), vectors, settings)
+
+    def _vectors(self, rows: np.ndarray) -> np.ndarray | None:
+        if self.shards:
+            return self.shards.take(rows)
+        return self.index.reconstruct_batch(rows) if self.is_exact else None
 
     def _find_embeddings(self) -> Shards | None:
-        for folder in (self.folder, Path(read_notes(self.folder).get("embeddings") or self.folder)):
-            if (folder / "img_emb").is_dir() and (shards := Shards(folder)).size == self.index.ntotal:
-                return shards
+        for folder in (self.folder, Path(self.notes.get("embeddings") or self.folder)):
+            if (folder / "img_emb").is_dir():
+                shards = Shards(folder, self.by_number)
+                if shards.size == self.index.ntotal:
+                    return shards
         return None
+
+
+def _measure_recall(queries: np.ndarray, cosines: np.ndarray, shards: Shards) -> float:
+    sample = thin(np.arange(len(queries)), _RECALL_QUERIES)
+    truth = exact_search(queries[sample], shards.blocks())[0][:, 0]
+    recall = float(np.mean(cosines[sample] >= truth - 1e-5))
+    level = logging.WARNING if recall < 0.9 else logging.INFO
+    logger.log(level, "Top-1 recall against exact search: %.3f, on %d images.", recall, len(sample))
+    return recall

@@ -55,7 +55,8 @@ def exact_search(queries: np.ndarray, blocks: Iterable[np.ndarray], k: int = 1) 
     """The cosines and row numbers of each query's `k` nearest rows, best first. All vectors are unit."""
     faiss = load_faiss()
     gpu = faiss.StandardGpuResources() if hasattr(faiss, "StandardGpuResources") and faiss.get_num_gpus() else None
-    best, start = faiss.ResultHeap(len(queries), k, keep_max=True), 0
+    best = faiss.ResultHeap(len(queries), k, keep_max=True)
+    start = 0
     for block in blocks:
         check_width(block.shape[1], queries.shape[1])
         arguments = (queries, block, min(k, len(block)))

@@ -23,7 +23,8 @@ _RETRY = Retry(total=4, backoff_factor=0.25, status_forcelist=(429, 500, 502, 50
 
 class Service:
     def __init__(self, url: str, index_name: str | None, timeout: float) -> None:
-        self.url, self.timeout = url.rstrip("/").removesuffix("/knn-service"), timeout
+        self.url = url.rstrip("/").removesuffix("/knn-service")
+        self.timeout = timeout
         self.host = urlsplit(url).netloc.rpartition("@")[2]  # without any password
         self.session = requests.Session()
         self.session.mount(self.url, HTTPAdapter(max_retries=_RETRY))
@@ -54,9 +55,8 @@ class Service:
                 answers[key] = answer
                 bar.update()
         cosines, ids = zip(*(json.loads(answers[key]) for key in keys), strict=True)
-        return Neighbors(
-            np.array(cosines, np.float32), list(ids), None, {"search": "service", "index_name": self.index_name}
-        )
+        settings = {"search": "service", "index_name": self.index_name}
+        return Neighbors(np.array(cosines, np.float32), list(ids), None, settings)
 
     def _nearest(self, query: Sequence[float]) -> tuple[float, str]:
         # Deduplication, the safety filters and the aesthetic shift would each change the score; all are off by default.
@@ -70,7 +70,8 @@ class Service:
         hits = self._call("POST", "knn-service", request)
         try:
             hit = max(hits, key=lambda hit: float(hit["similarity"]))
-            return float(hit["similarity"]), str(next((hit[name] for name in NAME_COLUMNS if hit.get(name)), hit["id"]))
+            name = next((hit[column] for column in NAME_COLUMNS if hit.get(column)), hit["id"])
+            return float(hit["similarity"]), str(name)
         except (KeyError, TypeError, ValueError) as error:
             raise DgsplitsError(f"{self.host} gave no hit with an id and a similarity: {str(hits)[:100]}") from error
 
@@ -80,17 +81,17 @@ class Service:
             response.raise_for_status()
             answer = response.json()
         except requests.RequestException as error:
-            hint = (
-                f" It also fails so if its embeddings are not of size {len(body['embedding_input'])}; see --model."
-                if body
-                else ""
-            )
-            reason = first_line(error).replace(urlsplit(self.url).netloc, self.host).rpartition("Caused by ")[2][:160]
-            if "timed out" in str(error):
-                reason, hint = f"no answer in {self.timeout:g} seconds", " Raise --timeout."
-            raise DgsplitsError(
-                f"The service at {self.host} failed ({reason}).{hint} Run the command again to go on."
-            ) from None
+            raise DgsplitsError(f"{self._describe_failure(error, body)} Run the command again to go on.") from None
         if not isinstance(answer, list):
             raise DgsplitsError(f"{self.host} does not answer /{route} as clip-retrieval does.")
         return answer
+
+    def _describe_failure(self, error: requests.RequestException, body: dict[str, Any] | None) -> str:
+        if "timed out" in str(error):
+            return f"The service at {self.host} failed (no answer in {self.timeout:g} seconds). Raise --timeout."
+        without_password = first_line(error).replace(urlsplit(self.url).netloc, self.host)
+        reason = without_password.rpartition("Caused by ")[2][:160]
+        text = f"The service at {self.host} failed ({reason})."
+        if body:
+            text += f" It also fails so if its embeddings are not of size {len(body['embedding_input'])}; see --model."
+        return text

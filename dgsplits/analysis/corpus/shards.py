@@ -9,8 +9,8 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dgsplits._utils.vectors import unit
 from dgsplits.analysis.corpus.search import Neighbors, exact_search
-from dgsplits.encoders.embed import unit
 from dgsplits.errors import DgsplitsError, first_line
 
 NAME_COLUMNS = ("url", "image_path", "key")
@@ -18,12 +18,14 @@ _BLOCK_ROWS = 100_000
 
 
 class Shards:
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.paths = folder, _in_order(folder / "img_emb", "*.npy")
+    def __init__(self, folder: Path, by_number: bool = False) -> None:
+        self.folder = folder
+        self.paths = _in_order(folder / "img_emb", "*.npy", by_number)
         shapes = [self._open(path).shape for path in self.paths]
         if not shapes or any(len(shape) != 2 or shape[1] != shapes[0][1] for shape in shapes):
             raise DgsplitsError(f"{folder / 'img_emb'} must hold .npy matrices of one width.")
-        self.width, self.starts = shapes[0][1], np.cumsum([0, *(shape[0] for shape in shapes)])
+        self.width = shapes[0][1]
+        self.starts = np.cumsum([0, *(shape[0] for shape in shapes)])
         self.size = int(self.starts[-1])
         if not self.size:
             raise DgsplitsError(f"{folder / 'img_emb'} holds no embeddings.")
@@ -34,20 +36,21 @@ class Shards:
                 yield self._read(path, slice(start, start + _BLOCK_ROWS))
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        vectors, owners = np.empty((len(rows), self.width), np.float32), np.searchsorted(self.starts, rows, "right") - 1
+        vectors = np.empty((len(rows), self.width), np.float32)
+        owners = np.searchsorted(self.starts, rows, "right") - 1
         for owner in np.unique(owners):
             vectors[owners == owner] = self._read(self.paths[owner], rows[owners == owner] - self.starts[owner])
         return vectors
 
     def search(self, queries: np.ndarray) -> Neighbors:
-        row_names(self.folder, np.zeros(0, int), self.size)  # checks the metadata before the long work
+        self.check_metadata()
         cosines, rows = (values[:, 0] for values in exact_search(queries, self.blocks()))
-        return Neighbors(
-            cosines,
-            row_names(self.folder, rows, self.size),
-            self.take(rows),
-            {"search": "exact", "corpus_rows": self.size},
-        )
+        settings = {"search": "exact", "corpus_rows": self.size}
+        return Neighbors(cosines, row_names(self.folder, rows, self.size), self.take(rows), settings)
+
+    def check_metadata(self) -> None:
+        """Cheap, so that it can come before the long work."""
+        row_names(self.folder, np.zeros(0, int), self.size)
 
     def _read(self, path: Path, rows: slice | np.ndarray) -> np.ndarray:
         vectors = unit(self._open(path)[rows])
@@ -70,14 +73,22 @@ def write_shard(folder: Path, number: int, vectors: np.ndarray, names: list[str]
     pl.DataFrame({"image_path": names}).write_parquet(folder / "metadata" / f"metadata_{number:06d}.parquet")
 
 
-def metadata_files(folder: Path) -> list[Path]:
-    return _in_order(folder / "metadata", "*.parquet")
+def metadata_files(folder: Path, by_number: bool = False) -> list[Path]:
+    """In the order of their shards, also where only one of the two folders pads its numbers."""
+    files = _in_order(folder / "metadata", "*.parquet", by_number)
+    by_shard = {_numbers(path): path for path in files}
+    shards = [_numbers(path) for path in _in_order(folder / "img_emb", "*.npy", by_number)]
+    if len(by_shard) == len(files) and sorted(by_shard) == sorted(shards):
+        return [by_shard[shard] for shard in shards]
+    return files
 
 
-def row_names(folder: Path, rows: np.ndarray, size: int) -> list[str]:
+def row_names(folder: Path, rows: np.ndarray, size: int, by_number: bool = False) -> list[str]:
     """Each row's address or path from the metadata, or failing that its number."""
-    names, start = [str(row) for row in rows], 0
-    for path in (paths := metadata_files(folder)):
+    names = [str(row) for row in rows]
+    paths = metadata_files(folder, by_number)
+    start = 0
+    for path in paths:
         try:
             file = pq.ParquetFile(path)
         except pa.ArrowException as error:
@@ -85,14 +96,23 @@ def row_names(folder: Path, rows: np.ndarray, size: int) -> list[str]:
         inside = np.flatnonzero((rows >= start) & (rows < start + file.metadata.num_rows))
         column = next((name for name in NAME_COLUMNS if name in file.schema_arrow.names), None)
         if column and len(inside):
-            for place, name in zip(inside, file.read([column])[0].take(rows[inside] - start).to_pylist(), strict=True):
-                names[place] = names[place] if name is None else str(name)
+            stored = file.read([column])[0].take(rows[inside] - start).to_pylist()
+            for place, name in zip(inside, stored, strict=True):
+                if name is not None:
+                    names[place] = str(name)
         start += file.metadata.num_rows
     if paths and start != size:
         raise DgsplitsError(f"{folder} has {size:,} embeddings but {start:,} rows of metadata, so they do not line up.")
     return names
 
 
-def _in_order(folder: Path, pattern: str) -> list[Path]:
+def _in_order(folder: Path, pattern: str, by_number: bool) -> list[Path]:
+    """clip-retrieval numbers its rows through the files sorted as text, so shard 10 comes before shard 2."""
     files = [path for path in folder.glob(pattern) if not path.name.startswith(".")]
-    return sorted(files, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(12), path.name))
+    if by_number:
+        return sorted(files, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(12), path.name))
+    return sorted(files, key=lambda path: path.name)
+
+
+def _numbers(path: Path) -> tuple[int, ...]:
+    return tuple(int(digits) for digits in re.findall(r"\d+", path.stem))

@@ -29,7 +29,6 @@ class Counts:
 
     rows: np.ndarray
     hits: np.ndarray
-    answers: np.ndarray  # how often each class was predicted
 
     @property
     def domain_rows(self) -> np.ndarray:
@@ -66,10 +65,13 @@ def accuracy(
     domain_names, domain_of = factorize(domains)
     answer_of = _places(predictions, classes)
     shape = (len(domain_names), len(classes))
-    counts = {
-        part: _count(domain_of[mask], class_of[mask], answer_of[mask], shape)
-        for part, mask in part_masks(subsets, len(references)).items()
-    }
+    counts = {}
+    answers = {}  # how often each class was predicted
+    for part, mask in part_masks(subsets, len(references)).items():
+        rows = _tally(domain_of, class_of, mask, shape)
+        hits = _tally(domain_of, class_of, mask & (answer_of == class_of), shape)
+        counts[part] = Counts(rows, hits)
+        answers[part] = _tally(domain_of, answer_of, mask & (answer_of >= 0), shape)
     commonest_class = int(counts["all"].rows.sum(0).argmax())
     generator = np.random.default_rng(seed)
     resampled = {part: _resample(counts[part], generator) for part in PARTS}
@@ -77,7 +79,8 @@ def accuracy(
     result: dict[str, Any] = {}
     intervals = {}
     for part in PARTS:
-        result |= {f"{part}_{key}": value for key, value in _summarize(counts[part], commonest_class).items()}
+        summary = _summarize(counts[part], answers[part], commonest_class)
+        result |= {f"{part}_{key}": value for key, value in summary.items()}
         intervals[f"{part}_accuracy"] = interval(resampled[part][:, counts[part].domain_rows > 0])
 
     gaps = counts["ip"].domain_accuracy - counts["oop"].domain_accuracy
@@ -140,21 +143,14 @@ def _gaps_disagree(gap: float | None, matched: float | None, bounds: list[float]
     return bool(abs(gap - matched) > tolerance)
 
 
-def _count(domain_of: np.ndarray, class_of: np.ndarray, answer_of: np.ndarray, shape: tuple[int, int]) -> Counts:
-    def tally(columns: np.ndarray, counted: np.ndarray) -> np.ndarray:
-        cells = (domain_of * shape[1] + columns)[counted]
-        return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
-
-    return Counts(
-        rows=tally(class_of, np.ones(len(class_of), bool)),
-        hits=tally(class_of, answer_of == class_of),
-        answers=tally(answer_of, answer_of >= 0),
-    )
+def _tally(domain_of: np.ndarray, class_of: np.ndarray, counted: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    cells = (domain_of * shape[1] + class_of)[counted]
+    return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
 
 
-def _summarize(counts: Counts, commonest_class: int) -> dict[str, Any]:
+def _summarize(counts: Counts, answers: np.ndarray, commonest_class: int) -> dict[str, Any]:
     present = counts.domain_rows > 0
-    cell_f1 = np.where(counts.rows > 0, _ratio(2 * counts.hits, counts.rows + counts.answers), np.nan)
+    cell_f1 = np.where(counts.rows > 0, _ratio(2 * counts.hits, counts.rows + answers), np.nan)
     return {
         "accuracy": _mean(counts.domain_accuracy[present]),
         "worst_domain_accuracy": _lowest(counts.domain_accuracy[present]),

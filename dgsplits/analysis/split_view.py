@@ -1,0 +1,31 @@
+"""A release as an analysis sees it: under its own rule, or under other thresholds."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from dgsplits.evaluation.predictions import own_columns
+from dgsplits.release.other_rule import rule_under
+from dgsplits.release.read import Release, ReleaseLike, as_release
+from dgsplits.splits.rule import Rule
+from dgsplits.splits.thresholds import Thresholds
+
+
+@dataclass(frozen=True)
+class SplitView:
+    release: Release
+    other_rule: Rule | None = None
+
+    @classmethod
+    def of(cls, release: ReleaseLike, thresholds: Thresholds = None) -> "SplitView":
+        opened = as_release(release)
+        return cls(opened, None if thresholds is None else rule_under(opened, thresholds))
+
+    @property
+    def rule(self) -> Rule | None:
+        """None for a release without scores."""
+        return self.other_rule or self.release.manifest.thresholds
+
+    def table(self, config: str | None) -> pl.DataFrame:
+        table = own_columns(self.release.table(config))
+        return self.other_rule.apply(table) if self.other_rule else table
