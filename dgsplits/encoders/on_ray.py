@@ -79,7 +79,8 @@ def encode_on_ray(address: str, embedder: Embedder, paths: Mapping[str, str]) ->
         )
         with progress("Encoding on Ray", len(missing)) as bar:
             for block in encoded.iter_batches(batch_size=None):
-                if fault := block["fault"][0]:
+                fault = block["fault"][0]
+                if fault:
                     raise DgsplitsError(f"A Ray worker cannot encode: {fault}.")
                 embedder.store(block["sha256"], np.stack(list(block["vector"])))
                 bar.update(len(block["sha256"]))

@@ -5,8 +5,8 @@ import pytest
 import torch
 from PIL import Image
 
+from dgsplits._utils.vectors import unit
 from dgsplits.encoders.cpu_linear import Int8Linear
-from dgsplits.encoders.embed import unit
 from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.load import load_model
 from dgsplits.encoders.model import default_device

@@ -5,6 +5,7 @@ from itertools import product
 import polars as pl
 import pytest
 
+import dgsplits
 from dgsplits import DgsplitsError
 from tests.support.data import put, read_source
 
@@ -33,6 +34,9 @@ def test_camelyon17_takes_its_held_out_splits_from_the_hospital(tmp_path):
         }
         row = source.rows.filter(id="hospital_2/tumor/patch_patient_040_node_4_x_1_y_0.png")
         assert row.select("group", "slide").rows() == [("040", "2")]
+    release = dgsplits.verify(dgsplits.cwdg(root, tmp_path / "release"))
+    columns = ["id", "source_split", "group", "wilds_split"]
+    assert release.table().select(columns).sort("id").rows() == source.rows.select(columns).rows()
 
 
 def test_iwildcam_names_its_species_and_keeps_its_bursts(tmp_path):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import dgsplits
 from dgsplits._utils.files import bytes_digest
 from dgsplits.images import decode
 from dgsplits.sources.deep_images import rescale
@@ -48,6 +49,15 @@ def test_one_white_level_serves_the_whole_dataset(tmp_path, caplog, dtype, value
         assert row["sha256"] == bytes_digest(held) == bytes_digest(rescale(original, source.settings))
         # The digest is the cache's key: it changes exactly when the pixels do.
         assert (held == original) == np.array_equal(decode(held), decode(original))
+
+
+def test_a_release_without_pixels_scales_the_users_files_as_it_did(tmp_path):
+    read_with(tmp_path, [flat(1000, np.uint16), flat(4000, np.uint16)])
+    dgsplits.cwdg(tmp_path / "data", tmp_path / "bare", store_images=False)
+    images = {
+        row["id"]: row["image"] for row in dgsplits.load(tmp_path / "bare", split="all", images=tmp_path / "data")
+    }
+    assert images["art/red/deep0.tif"].getpixel((0, 0)) == (62, 62, 62)
 
 
 def png_of_16_bit_colour(value):
