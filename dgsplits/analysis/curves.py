@@ -102,7 +102,7 @@ def binned(answers: pl.DataFrame, scores: Sequence[str] = (), bins: int = 10, eq
     scores = _chosen_scores(answers, scores)
     figure, axes = wrapped_panels(len(scores), (4.6, 3.4))
     tables = []
-    handles = {}
+    handles: dict[str, Any] = {}
     for score, panel in zip(scores, axes, strict=True):
         edges = np.histogram_bin_edges(answers[score].to_numpy().astype(np.float64), bins)
         tables.append(_bin_table(answers, score, edges))

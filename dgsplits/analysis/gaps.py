@@ -142,7 +142,7 @@ def _mean_of_present(values: np.ndarray) -> float | None:
 
 
 def draw_gaps(table: pl.DataFrame, rule: Rule) -> Figure:
-    titles = {"gap": "IP minus OOP accuracy (points)", "matched_gap": "the same, within domain and class (points)"}
+    titles = {"gap": "IP minus OOP accuracy (points)", "matched_gap": "matched gap (points)"}
     if rule.is_matched:
         label, scale, current = "OOP share of each domain and class (%)", 100, rule.share
     else:

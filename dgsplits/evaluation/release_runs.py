@@ -19,7 +19,7 @@ def runs_on(release: Release, folders: Sequence[Path]) -> list[Run]:
 
     A run is named plain "zero-shot" only if it is the release's own classifier.
     """
-    records = {}
+    records: dict[Path, RunRecord] = {}
     for folder in folders:
         if not find_runs(folder):
             read_record(folder)  # for the error that says why

@@ -16,12 +16,11 @@ def paired_difference(a: pl.DataFrame, b: pl.DataFrame, *, cwdg: bool = False, s
     Both must cover the same images. The intervals cover whatever seeds there are; `seed` is that of the bootstrap
     that serves where neither side has two.
     """
-    columns = ["id", "domain", "subset", pl.col("seed").cast(pl.Int64)]
     correct = (pl.col("prediction") == pl.col("label")).alias("correct")
     rows = pl.concat([a.with_columns(is_a=True), b.with_columns(is_a=False)], how="diagonal_relaxed")
     if "subset" not in rows:
         rows = rows.with_columns(subset=pl.lit("dropped"))
-    rows = rows.select(*columns, "is_a", correct).sort("domain")
+    rows = rows.select("id", "domain", "subset", "seed", "is_a", correct).sort("domain")
     generator = np.random.default_rng(seed)
     parts = {"ip": rows.filter(subset="ip"), "oop": rows.filter(subset="oop"), "all": rows}
     result: dict[str, Any] = {part: _difference(own.partition_by("domain"), generator) for part, own in parts.items()}

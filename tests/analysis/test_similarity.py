@@ -167,15 +167,15 @@ def test_index_prints_json_alone(world, tmp_path):
     assert json.loads(run_python("-m", "dgsplits", "index", corpus, "--out", tmp_path / "index").stdout)["rows"] == 122
 
 
-@pytest.mark.parametrize("maker", ["clip-retrieval", "clip-retrieval, padded metadata", "dgsplits 0.1.0"])
+@pytest.mark.parametrize("maker", ["clip-retrieval", "clip-retrieval, padded metadata", "older dgsplits"])
 def test_a_compressed_index_over_unpadded_shards_finds_the_right_rows(maker, world, tmp_path):
     _, names, vectors, _ = world
     corpus = write_embeddings(tmp_path, names, vectors)
-    rows = vectors if maker == "dgsplits 0.1.0" else as_clip_retrieval_reads(corpus)
+    rows = vectors if maker == "older dgsplits" else as_clip_retrieval_reads(corpus)
     index = faiss.index_factory(vectors.shape[1], "SQfp16", faiss.METRIC_INNER_PRODUCT)
     index.add(rows)
     faiss.write_index(index, str(corpus / "image.index"))
-    if maker == "dgsplits 0.1.0":
+    if maker == "older dgsplits":
         (corpus / "dgsplits_index.json").write_text('{"lists": 1}')
     if "padded" in maker:
         for number in range(10):

@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -108,3 +109,18 @@ def test_a_matched_split_ranks_the_whole_dataset_not_the_predicted_rows(release,
     options = {"thresholds": "matched:0.3", "partial": True}
     assert dgsplits.evaluate(release, some, **options)["oop_rows"] == 0
     assert dgsplits.compare(release, some, some, **options)["oop"] is None
+
+
+def test_cwdg_runs_are_compared_on_their_pooled_rows(cwdg_release, tmp_path):
+    dgsplits.baselines.sweep(sweep_file(tmp_path, cwdg_release, seeds=[0, 1]), tmp_path / "runs")
+    scores = [dgsplits.evaluate(cwdg_release, run)["cwdg_accuracy"] for run in (tmp_path / "runs").rglob("seed-*")]
+    found = dgsplits.compare(cwdg_release, tmp_path / "runs", cwdg_release.table().select("id", prediction="label"))
+    assert (found["cwdg"]["a"], found["cwdg"]["b"], found["cwdg"]["rows"]) == (pytest.approx(np.mean(scores)), 1, 30)
+    assert found["seeds"] == {"a": 2, "b": 1}
+
+
+def test_format_1_runs_are_compared_by_variant():
+    fixtures = Path(__file__).parents[1] / "fixtures" / "format-1"
+    sweep = fixtures / "sweep"
+    found = dgsplits.compare(fixtures / "ipoop", sweep, sweep, method_a="tuned", method_b="head")
+    assert found["methods"] == {"a": "swad (tuned)", "b": "swad (head, frozen)"} and found["frozen"]

@@ -4,10 +4,13 @@ import shutil
 import polars as pl
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from transformers import Trainer, TrainingArguments
 
 import dgsplits
 from dgsplits import DgsplitsError
+from dgsplits.release.schema import RESERVED_NAMES
 from tests.support.data import CLASSES, make_tree, put
 
 
@@ -68,8 +71,8 @@ def test_a_digest_serves_every_row_that_has_it(tmp_path, tiny_siglip):
         shutil.copy(root / "art/red/0.png", root / copy)
     release = dgsplits.build(root, tmp_path / "out", model=tiny_siglip)
     rows = release.table().filter(domain="art").select("sha256", prediction="label")
-    for given in (rows, rows.unique()):
-        result = dgsplits.evaluate(release, given)
+    for predictions in (rows, rows.unique()):
+        result = dgsplits.evaluate(release, predictions)
         assert (list(result["domains"]), result["all_rows"]) == (["art"], 7)
 
 
@@ -123,3 +126,27 @@ def test_numerals_that_could_be_names_or_indices_are_not_guessed(tmp_path):
 def test_thresholds_of_another_backbone_are_refused(release, guesses):
     with pytest.raises(DgsplitsError, match="more than half"):
         dgsplits.evaluate(release, guesses, thresholds="0.98,0.99,1")
+
+
+def test_a_kept_column_named_like_one_of_ours_changes_nothing(tree, tiny_siglip, tmp_path):
+    names = [name for name in ("correct", "method", "seed", "is_a", "weight", "len") if name not in RESERVED_NAMES]
+    rows = [(str(path), path.parent.name, path.parts[-3]) for path in sorted(tree.glob("*/*/[0-2].png"))]
+    manifest = pl.DataFrame(rows, ["path", "label", "domain"], orient="row")
+    manifest.with_columns(pl.lit("blue").alias(name) for name in names).write_csv(tmp_path / "all.csv")
+    options = dgsplits.SourceOptions(keep_columns=names)
+    made = dgsplits.build(tmp_path / "all.csv", tmp_path / "out", model=tiny_siglip, source_options=options)
+    assert names and set(names) < set(made.table().columns)
+    manifest.with_columns(prediction="label").write_csv(file := tmp_path / "right.csv")
+    assert dgsplits.evaluate(made, file, thresholds="matched")["all_accuracy"] == 1
+    assert dgsplits.compare(made, file, file)["all"]["a"] == 1
+    assert dgsplits.analysis.accuracy_by_score(made, file).table["accuracy"].min() == 1
+
+
+@given(st.sampled_from(CLASSES), st.floats(0.1, 0.9), st.booleans(), st.booleans())
+def test_a_constant_answer_has_no_matched_gap_under_any_rule(release, cwdg_release, answer, share, matched, cwdg):
+    cut = release.table()["alignment_score"].quantile(share)
+    constant = release.table().select("id", prediction=pl.lit(answer))
+    thresholds = f"matched:{share}" if matched else (None, cut, None)
+    result = dgsplits.evaluate(cwdg_release if cwdg else release, constant, thresholds=thresholds)
+    assert result["matched_gap"] == (0 if result["matched_oop_rows"] else None)
+    assert result["matched_oop_rows"] or not matched

@@ -44,7 +44,7 @@ class IndexFolder:
                 on_disk.prefetch_nthread = 0  # its threads would read each probed list once more
         self.folder = folder
         self.notes = read_notes(folder)
-        # The indexes of dgsplits 0.1.0, which record no order, took their shards by number.
+        # Our older indexes, which record no order, took their shards by number.
         self.by_number = "lists" in self.notes and "shard_order" not in self.notes
         self.width = self.index.d
         self.is_exact = isinstance(self.index, faiss.IndexFlat)
