@@ -12,6 +12,7 @@ from .metrics.location import metric_path
 from .metrics.rows import accuracy
 from .release.builtin import release_path, releases
 from .release.diff import diff
+from .release.export import export
 from .release.load import load
 from .release.push import push
 from .release.push_metric import push_metric
@@ -34,6 +35,7 @@ __all__ = [
     "demo",
     "diff",
     "evaluate",
+    "export",
     "load",
     "make_compute_metrics",
     "metric_path",

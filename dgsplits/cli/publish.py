@@ -1,4 +1,4 @@
-"""Commands that list, check and publish releases."""
+"""Commands that list, check, export and publish releases."""
 
 import sys
 from typing import Annotated
@@ -38,6 +38,20 @@ def diff(
     print(dgsplits.diff(old, new))
 
 
+def export(
+    release: shared.ReleaseName,
+    out: shared.Out,
+    layout: Annotated[
+        str, typer.Option(metavar="folders|lists", help="Image folders, or lists of `path index` lines.")
+    ] = "folders",
+    config: shared.Config = None,
+    images: shared.Images = None,
+) -> None:
+    """Write a release's splits in a form that DomainBed and torchvision read."""
+    folder = dgsplits.export(release, out, layout=layout, config=config, images=images)
+    print(f"Wrote {out}: {', '.join(sorted(path.name for path in folder.iterdir()))}.")
+
+
 def push(
     release: Annotated[str, typer.Argument(metavar="DIR", help="The release's folder.")],
     repository: Repository,
@@ -61,4 +75,4 @@ def push_metric(repository: Repository, public: Public = False) -> None:
     print(f"{repository} is at commit {dgsplits.push_metric(repository, public=public)}.")
 
 
-COMMANDS = (releases, verify, diff, push, push_metric)
+COMMANDS = (releases, verify, diff, export, push, push_metric)

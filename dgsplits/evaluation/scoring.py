@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from dgsplits.errors import DgsplitsError
-from dgsplits.evaluation.comparing import compare as compare
 from dgsplits.evaluation.predictions import ClassOrder, Predictions, caveats, join, with_subsets
 from dgsplits.metrics.ipoop.scoring import as_list
 from dgsplits.metrics.rows import accuracy, score_rows

@@ -65,7 +65,7 @@ class ConfigInfo(BaseModel):
     dataset: str
     assignment_name: str | None = None
     assignment: dict[str, str] | None = None
-    splits: dict[str, list[DataPath]] = {}
+    splits: dict[ConfigName, list[DataPath]] = {}
     counts: dict[str, int] = {}
     digest: str = ""  # of the rows, and of the split and subset of each
 

@@ -13,16 +13,22 @@ from dgsplits.release.manifest import CARD_FILE, MANIFEST_FILE, read_manifest
 _DISPOSABLE = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
-def check_out(out: PathLike) -> Path:
-    """The resolved folder, provided that replacing it would lose nothing but an older release."""
+def resolve_out(out: PathLike) -> Path:
+    """The resolved folder, provided that a folder of the user's can be there."""
     folder = Path(out).expanduser().resolve()
     if folder.is_relative_to(builtin.BUILTIN_FOLDER):
         raise DgsplitsError(f"--out {out} is inside the installed dgsplits. Choose a folder of your own.")
     recover(folder)
-    blocker = next(path for path in (folder, *folder.parents) if path.exists())
-    if not blocker.is_dir():
-        raise DgsplitsError(f"--out {out}: {blocker} is a file. Choose a new or empty folder.")
-    if blocker != folder or all(entry.name in _DISPOSABLE for entry in folder.iterdir()):
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    if not nearest.is_dir():
+        raise DgsplitsError(f"--out {out}: {nearest} is a file. Choose a new or empty folder.")
+    return folder
+
+
+def check_out(out: PathLike) -> Path:
+    """The resolved folder, provided that replacing it would lose nothing but an older release."""
+    folder = resolve_out(out)
+    if not folder.exists() or all(entry.name in _DISPOSABLE for entry in folder.iterdir()):
         return folder
     try:
         own = {MANIFEST_FILE, CARD_FILE, *read_manifest(folder / MANIFEST_FILE).files}

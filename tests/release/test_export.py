@@ -1,0 +1,60 @@
+import json
+
+import polars as pl
+import pytest
+from torchvision.datasets import ImageFolder
+
+import dgsplits
+from dgsplits import DgsplitsError
+from tests.support.data import encoded, make_tree, picture, put
+
+
+def test_the_round_trip_through_torchvision(cwdg_release, tree, tmp_path, cli):
+    assert "allow_empty=True" in cli("export", cwdg_release, "--out", tmp_path / "out").err
+    table = cwdg_release.table()
+    for split in ("all", "train", "test"):
+        folders = [ImageFolder(domain, allow_empty=True) for domain in (tmp_path / "out" / split).iterdir()]
+        samples = sorted(sample for folder in folders for sample in folder.samples)
+        rows = table if split == "all" else table.filter(split=split)
+        assert [path for path, _ in samples] == [f"{tmp_path}/out/{split}/{name}" for name in rows["id"]]
+        assert [cwdg_release.classes()[index] for _, index in samples] == rows["label"].to_list()
+    assert (tmp_path / "out/test" / rows["id"][0]).read_bytes() == (tree / rows["id"][0]).read_bytes()
+    pl.DataFrame(samples, ["path", "prediction"], orient="row").write_csv(tmp_path / "answers.csv")
+    result = dgsplits.evaluate(cwdg_release, tmp_path / "answers.csv", class_order=tmp_path / "out" / "classes.txt")
+    assert (result["cwdg_accuracy"], result["coverage"]) == (1, 1)
+
+
+def test_lists_need_no_pixels_and_folders_do(release, tree, tmp_path):
+    bare = dgsplits.cwdg(release, tmp_path / "bare", store_images=False)
+    out = dgsplits.export(bare, tmp_path / "lists", layout="lists")
+    rows = bare.table().filter(split="train", domain="art")
+    classes = (out / "classes.txt").read_text().splitlines()
+    lines = [line.split() for line in (out / "art_train.txt").read_text().splitlines()]
+    assert [(path, classes[int(index)]) for path, index in lines] == rows.select("id", "label").rows()
+    with pytest.raises(DgsplitsError, match="--images"):
+        dgsplits.export(bare, tmp_path / "folders")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["bare", "lists"]
+    assert len(list(dgsplits.export(bare, tmp_path / "folders", images=tree).glob("all/*/*/*.png"))) == 90
+    with pytest.raises(DgsplitsError, match="not empty"):
+        dgsplits.export(bare, out, layout="lists")
+
+
+def test_torchvision_passes_over_no_file(tmp_path):
+    root = make_tree(tmp_path / "data")
+    put(root / "art/red/moving.gif", encoded(picture("gif"), "GIF"))
+    put(root / "art/red/below/0.png")
+    put(root / "art/red/copy.png", (root / "art/red/1.png").read_bytes())
+    out = dgsplits.export(dgsplits.cwdg(root, tmp_path / "release"), tmp_path / "out")
+    assert [image.size for image, _ in ImageFolder(out / "all" / "art")] == [(20, 16)] * 9
+
+
+def test_a_name_cannot_lead_out_of_the_folder(tmp_path):
+    root = make_tree(tmp_path / "data")
+    made = dgsplits.cwdg(root, tmp_path / "release", source_options=dgsplits.SourceOptions(rename={"red": "../../x"}))
+    with pytest.raises(DgsplitsError, match=r"'\.\./\.\./x' cannot name"):
+        dgsplits.export(made, tmp_path / "out")
+    content = json.loads((made.folder / "release.json").read_text())
+    content["configs"]["data"]["splits"]["../up"] = content["configs"]["data"]["splits"].pop("test")
+    (made.folder / "release.json").write_text(json.dumps(content))
+    with pytest.raises(DgsplitsError, match="damaged at configs"):
+        dgsplits.export(made.folder, tmp_path / "out")
