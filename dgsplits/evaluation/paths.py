@@ -18,6 +18,7 @@ from dgsplits.errors import DgsplitsError, examples
 
 logger = logging.getLogger(__name__)
 _NAMESAKE_SUFFIX = re.compile(r"(~[0-9a-f]{16})?(~\d+)?$")
+_EXPORT_SUFFIX = re.compile(r"\.(jpg|png)$")  # which `export` adds to an id that torchvision would pass over
 
 
 class _Row(NamedTuple):
@@ -73,7 +74,8 @@ class _RowIndex:
     def fitting(self, path: str, stated_domain: str | None) -> list[_Row]:
         """The rows of that file name, in the domain and class that the path's folders name, if they name any."""
         *folders, name = unicodedata.normalize("NFC", path).replace("\\", "/").split("/")
-        if row := self.by_id.get("/".join([*folders[-2:], name])):
+        ending = "/".join([*folders[-2:], name])
+        if row := self.by_id.get(ending) or self.by_id.get(_EXPORT_SUFFIX.sub("", ending)):
             return [row]
         nearest_first = [self.key(folder) for folder in reversed(folders)]
         if stated_domain and self.key(stated_domain) in self.domains:

@@ -78,7 +78,8 @@ def test_folders_of_runs_are_paired_by_target(release, runs, thresholds):
 
 def test_the_output_says_what_the_interval_covers(release, runs, cli):
     text = cli("compare", release, runs, runs, "--method-a", "erm", "--method-b", "zero-shot").out
-    assert "A: erm (frozen), 2 seeds" in text and "seeds and images" in text and "leaves out" not in text
+    assert "A: erm (frozen), 2 seeds\nB: zero-shot, " in text
+    assert "seeds and images" in text and "leaves out" not in text
     erm = runs / "toys" / "art" / "erm"
     text = cli("compare", release, erm / "seed-0", erm / "seed-1").out
     assert "images only" in text and "one seed for A and B" in text and "cannot show" in text

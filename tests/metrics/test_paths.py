@@ -38,6 +38,13 @@ def test_a_path_that_names_another_domain_or_class_finds_none(path):
     assert resolve(IDS, [path]) == [path]
 
 
+def test_an_exported_file_may_have_gained_a_suffix():
+    ids = ["a/x/1.jpg~0123456789abcdef", "a/x/1.jpg~fedcba9876543210", "a/x/2.gif"]
+    assert resolve(ids, [f"export/{ids[1]}.jpg", f"{ids[2]}.png"]) == ids[1:]
+    with pytest.raises(DgsplitsError, match="fits several rows"):
+        resolve(ids, ["a/train/x/1.jpg"])
+
+
 def test_numerals_may_name_both_domains_and_classes():
     ids = ["0/0/a.png", "15/0/a.png", "0/1/a.png"]
     assert resolve(ids, ["15/test/0/a.png", "0/test/0/a.png"]) == ["15/0/a.png", "0/0/a.png"]
