@@ -1,7 +1,9 @@
 """A program written against a released version must keep working. The fixture is only ever added to."""
 
+import inspect
 import json
 import pydoc
+import re
 from pathlib import Path
 
 import pytest
@@ -50,3 +52,14 @@ def test_help_shows_every_public_name(package):
     shown = pydoc.render_doc(package, renderer=pydoc.plaintext)
     callables = [name for name in package.__all__ if callable(getattr(package, name))]
     assert [name for name in callables if f"{name}(" not in shown] == []
+
+
+@pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.__name__)
+def test_every_public_function_documents_its_arguments_its_result_and_an_example(package):
+    lacking = []
+    for name in package.__all__:
+        if inspect.isfunction(function := getattr(package, name)):
+            for heading in [*inspect.signature(function).parameters, "Returns", "Example"]:
+                if not re.search(rf"^ *\**{heading}:", function.__doc__, re.MULTILINE):
+                    lacking.append(f"{name}: {heading}")
+    assert lacking == []

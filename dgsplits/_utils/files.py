@@ -47,9 +47,10 @@ def json_digest(value: Any) -> str:
 @contextmanager
 def writing(path: Path, *kinds: type[Exception]) -> Iterator[None]:
     """Name `path` in a failure to write it. `kinds` are what a library raises in place of an OSError."""
+    failures: tuple[type[Exception], ...] = (OSError, *kinds)
     try:
         yield
-    except (OSError, *kinds) as error:
+    except failures as error:
         reason = getattr(error, "strerror", None) or first_line(error)
         raise DgsplitsError(
             f"Cannot write {path}: {reason}. If the disk is full, free some space and run the same command again."

@@ -60,8 +60,10 @@ def train(
     json: shared.Json = False,
 ) -> None:
     """Train one method, or resume it."""
+    from dgsplits._utils.text import percent
     from dgsplits.baselines import processes
     from dgsplits.metrics.display import format_scores
+    from dgsplits.runs.measurements import METRICS
 
     _load(plugin)
     flags = {
@@ -86,6 +88,9 @@ def train(
     elif processes.rank() == 0:
         print(f"{result['method']}: step {result['selected_step']}, selection by {result['selection']}, in {out}")
         print(format_scores(result))
+        for metric, value in result.get("given", {}).items():
+            mark = ", by which the run was selected" if metric == result["settings"]["selection_metric"] else ""
+            print(f"{METRICS[metric]}, pooled over the official test rows: {percent(value)}{mark}")
     processes.leave()
 
 
@@ -123,9 +128,16 @@ def table(
     format: Annotated[str, Option(metavar="markdown|latex|csv|json")] = "markdown",
     by: Annotated[str | None, Option(metavar="domain|dataset", help="Default: dataset, if there are several.")] = None,
     paper: Annotated[bool, Option("--paper", help="Put the papers' figures beside ours.")] = False,
+    release: Annotated[
+        str | None, Option("--release", metavar="RELEASE", help="Score the stored predictions on this split.")
+    ] = None,
+    metric: Annotated[
+        str,
+        Option(metavar="M", help="Or class_balanced_accuracy, macro_f1, worst_group_accuracy, gap or matched_gap."),
+    ] = "accuracy",
 ) -> None:
     """Print IP, OOP, all and CWDG tables of finished runs."""
-    tables = dgsplits.baselines.table(folder, by=by, paper=paper)
+    tables = dgsplits.baselines.table(folder, by=by, paper=paper, release=release, metric=metric)
     print(tables.render(format))
     if tables.missing:
         logger.warning("%d runs are missing: %s", len(tables.missing), ", ".join(tables.missing))

@@ -109,9 +109,10 @@ def _refuse_mixed_data(records: Mapping[Path, RunRecord], any_split: bool) -> No
         for key, digest in contents.items():
             first_digest, first_folder = seen.setdefault(key, (digest, folder))
             if first_digest != digest:
+                other_way = ", or score them all on one split with --release" if key[0] == "splits" else ""
                 raise DgsplitsError(
                     f"{first_folder} and {folder} ran on data that differ in content: other {key[0]} of {key[1]}. "
-                    "They cannot share a table; keep each release's runs in a folder of its own."
+                    f"They cannot share a table; keep each release's runs in a folder of its own{other_way}."
                 )
 
 

@@ -130,6 +130,11 @@ class RunRecord(Section):
     def is_cwdg(self) -> bool:
         return self.settings.protocol == "cwdg"
 
+    @property
+    def is_pooled(self) -> bool:
+        """Whether its number is over all its test rows at once, not a mean over domains."""
+        return self.settings.protocol != "leave-one-domain-out"
+
     def as_dict(self) -> dict[str, Any]:
         """The content of result.json."""
         return self.model_dump(exclude_unset=True)

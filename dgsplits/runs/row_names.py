@@ -67,7 +67,7 @@ def _show_unasked_differences(groups: list[_Alike]) -> None:
 def _tell_namesakes_apart(groups: Iterable[_Alike]) -> None:
     namesakes = defaultdict(list)
     for group in groups:
-        namesakes[group.name(), group.record.data.config, group.record.is_cwdg].append(group)
+        namesakes[group.name(), group.record.data.config, group.record.settings.protocol].append(group)
     for own in namesakes.values():
         _show_if_differing(own, dict.fromkeys(key for group in own for key in group.settings))
 

@@ -1,189 +1,175 @@
-"""Results tables: means over seeds, with their standard error."""
+"""From runs to the cells of a table: means over seeds, with their standard error."""
 
-import csv
-import io
-import json
 import logging
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
 from importlib.resources import files
 from statistics import mean, stdev
 
 import yaml
 
-from dgsplits._utils.text import markdown_table, markdown_text, percent, plain_table, spreadsheet_text
 from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.metrics.display import FROZEN_NOTE
+from dgsplits.release.read import Release
 from dgsplits.runs.gather import Run
+from dgsplits.runs.grids import MEAN, TITLES, Cell, WinningDraw
+from dgsplits.runs.measurements import METRICS, Measurement, measure, stored_predictions
+from dgsplits.runs.record import DataRecord
+from dgsplits.runs.tables import Tables
 
 logger = logging.getLogger(__name__)
-FORMATS = ("markdown", "latex", "csv", "json")
-AVERAGE = "average"
-_TITLES = {
-    "ip": "IP",
-    "oop": "OOP",
-    "all": "All",
-    "cwdg": "CWDG",
-    "cwdg_ip": "CWDG, IP rows",
-    "cwdg_oop": "CWDG, OOP rows",
-}
-_TITLES |= {
-    "lowest": "Lowest test accuracy in the second half of a run",
-    "highest": "Highest test accuracy (SELECTED ON TEST)",
-}
-BySeed = dict[int, float | None]
+BySeed = dict[int, Measurement]
+ByDomain = dict[str | None, BySeed]  # None stands for a number pooled over the test rows
+ByRow = dict[str, dict[str, ByDomain]]  # by row, then by config
 
 
-@dataclass(frozen=True)
-class Cell:
-    table: str
-    method: str
-    column: str
-    mean: float | None
-    standard_error: float | None
-    seeds: int
-    paper: float | None = None
-
-
-@dataclass(frozen=True)
-class Tables:
-    cells: list[Cell]
-    missing: list[str]
-
-    def render(self, format: str = "markdown") -> str:
-        check_choice("--format", format, FORMATS)
-        if format == "json":
-            return json.dumps(asdict(self), indent=2)
-        if format == "csv":
-            buffer = io.StringIO()
-            lines = [Cell.__annotations__, *(map(spreadsheet_text, asdict(cell).values()) for cell in self.cells)]
-            csv.writer(buffer, lineterminator="\n").writerows(lines)
-            return buffer.getvalue().rstrip("\n")
-        is_latex = format == "latex"
-        blocks = []
-        for title, (header, rows) in self.grids().items():
-            body = (
-                plain_table(header, rows, "latex_booktabs").replace("±", r"$\pm$")
-                if is_latex
-                else markdown_table(header, rows)
-            )
-            blocks.append(f"% {title}\n{body}" if is_latex else f"**{title}**\n\n{body}")
-        notes = ["Accuracy in percent: the mean over seeds and its standard error."]
-        notes += ["A paper's figure, in brackets, is from its own setting."] * any(cell.paper for cell in self.cells)
-        if any(cell.mean is None for cell in self.cells):
-            notes.append("A dash is a cell with no rows, or a mean for which no seed has a run on every domain.")
-        notes += [FROZEN_NOTE] * any("frozen" in cell.method for cell in self.cells)
-        notes += [f"Missing run: {folder}" for folder in self.missing]
-        return "\n\n".join(
-            [*blocks, "\n".join(f"% {note}" if is_latex else f"- {markdown_text(note)}" for note in notes)]
-        )
-
-    def __str__(self) -> str:
-        return self.render()
-
-    def grids(self) -> dict[str, tuple[list[str], list[list[str]]]]:
-        """Each table's header and rows as text, by its title."""
-        return {_TITLES[name]: self._grid(name) for name in dict.fromkeys(cell.table for cell in self.cells)}
-
-    def _grid(self, name: str) -> tuple[list[str], list[list[str]]]:
-        cells = {(cell.method, cell.column): cell for cell in self.cells if cell.table == name}
-        columns, most = list(dict.fromkeys(column for _, column in cells)), max(cell.seeds for cell in cells.values())
-
-        def show(cell: Cell | None) -> str:
-            if cell is None:
-                return "-"
-            text = percent(cell.mean) + ("" if cell.standard_error is None else f" ± {percent(cell.standard_error)}")
-            return (
-                text
-                + f" (n={cell.seeds})" * (0 < cell.seeds < most)
-                + (f" ({percent(cell.paper)})" if cell.paper else "")
-            )
-
-        rows = dict.fromkeys(method for method, _ in cells)
-        return ["method", *columns], [[row, *(show(cells.get((row, column))) for column in columns)] for row in rows]
-
-
-def tabulate_runs(runs: list[Run], missing: list[str], by: str | None = None, paper: bool = False) -> Tables:
-    by = by or ("dataset" if len({run.config for run in runs if not run.record.is_cwdg}) > 1 else "domain")
+def tabulate_runs(
+    runs: list[Run],
+    missing: list[str],
+    by: str | None = None,
+    paper: bool = False,
+    metric: str = "accuracy",
+    release: Release | None = None,
+) -> Tables:
+    check_choice("--metric", metric, METRICS)
+    if by is None:
+        by = "dataset" if len({run.config for run in runs if not run.record.is_pooled}) > 1 else "domain"
     check_choice("--by", by, ("domain", "dataset"))
-    values: dict[str, dict[str, dict[str, dict[str, BySeed]]]] = defaultdict(
-        lambda: defaultdict(lambda: defaultdict(dict))
-    )
-    for run in runs:
-        for name, domain, value in _measurements(run):
-            seeds = values[name][run.row][run.config].setdefault(domain, {})
-            if run.seed in seeds:
-                raise DgsplitsError(f"{run.folder} tests {domain}, as another run of {run.row} with that seed does.")
-            seeds[run.seed] = value
-    figures = yaml.safe_load(files(__package__).joinpath("paper_figures.yaml").read_text()) if paper else {}
-    cells = [cell for name in _TITLES for cell in _cells(name, values[name], runs, by, figures.get(name, {}))]
+    if release:
+        _refuse_other_assignments(runs, release)
+    published = {}
+    if paper and metric == "accuracy":
+        published = yaml.safe_load(files(__package__).joinpath("paper_figures.yaml").read_text())
+    measured = _collect(runs, metric, release)
+    cells: list[Cell] = []
+    for name in TITLES:
+        if name in measured:
+            cells += _Table(name, measured[name], runs, published.get(name, {})).cells(by)
     if paper and not any(cell.paper for cell in cells):
-        logger.warning("No paper's figure applies: they are means over all domains of a known dataset.")
-    return Tables(cells, missing)
+        logger.warning("No paper's figure applies: they are accuracies, and means over all domains of a known dataset.")
+    return Tables(cells, missing, metric, _winning_draws(runs), _remarks(runs, release))
 
 
-def _measurements(run: Run) -> Iterator[tuple[str, str, float | None]]:
-    """Table, domain and value. A CWDG run has one pooled value, under no domain."""
-    result = run.record.as_dict()
-    if run.record.is_cwdg:
-        yield from ((name, "", result[f"{name}_accuracy"]) for name in ("cwdg", "cwdg_ip", "cwdg_oop"))
-    else:
-        yield from (
-            (part, domain, cell["accuracy"])
-            for domain, parts in result["domains"].items()
-            for part, cell in parts.items()
-        )
-    if result["settings"]["track_test"] and result["history"] and (run.record.is_cwdg or len(result["domains"]) == 1):
-        domain, half = "" if run.record.is_cwdg else next(iter(result["domains"])), result["history"][-1]["step"] / 2
-        yield "lowest", domain, min(entry["test_accuracy"] for entry in result["history"] if entry["step"] >= half)
-        yield "highest", domain, max(entry["test_accuracy"] for entry in result["history"])
-
-
-def _cells(
-    name: str, rows: dict[str, dict[str, dict[str, BySeed]]], runs: list[Run], by: str, figures: dict
-) -> Iterator[Cell]:
-    if all(
-        value is None
-        for row in rows.values()
-        for domains in row.values()
-        for seeds in domains.values()
-        for value in seeds.values()
-    ):
-        return
-    data = {run.config: run.record.data.model_dump() for run in runs}
-    configs = list(dict.fromkeys(config for row in rows.values() for config in row))
-    tested = {config: sorted({domain for row in rows.values() for domain in row.get(config, {})}) for config in configs}
-    for row, measured in rows.items():
-        published = figures.get(row.partition(" ")[0], {})
-        totals = []
-        for config in configs:
-            domains = measured.get(config, {})
-            for domain in tested[config]:
-                if domain and (by == "domain" or "" in tested[config]):
-                    yield _summarise(
-                        name, row, domain if len(configs) == 1 else f"{config}/{domain}", domains.get(domain, {})
-                    )
-            expected = [""] if "" in tested[config] else data[config]["domains"]
-            totals.append(_mean_by_seed([domains.get(domain, {}) for domain in expected]))
-            if by == "dataset" or set(expected) <= set(tested[config]):
-                is_papers = (
-                    data[config]["assignment"] in (None, "paper-1") or data[config]["known"] != "pacs" or name != "cwdg"
+def _collect(runs: list[Run], metric: str, release: Release | None) -> dict[str, ByRow]:
+    """By table. One that would hold no number, such as OOP for a release without scores, is left out."""
+    tables: dict[str, ByRow] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
+    filled = set()
+    for run in runs:
+        for found in measure(run, metric, release):
+            by_seed = tables[found.table][run.row][run.config].setdefault(found.domain, {})
+            if run.seed in by_seed:
+                raise DgsplitsError(
+                    f"{run.folder} tests {found.domain}, as another run of {run.row} with that seed does."
                 )
-                figure = published.get(data[config]["known"]) if is_papers else None
-                yield _summarise(name, row, config, totals[-1], figure and figure / 100)
-        if len(configs) > 1:
-            yield _summarise(name, row, AVERAGE, _mean_by_seed(totals))
+            by_seed[run.seed] = found
+            if found.value is not None:
+                filled.add(found.table)
+    if runs and not filled:
+        raise DgsplitsError(f"No run has a {metric}, which needs both IP and OOP rows.")
+    return {name: tables[name] for name in filled}
+
+
+class _Table:
+    def __init__(self, name: str, rows: ByRow, runs: list[Run], published: dict[str, dict[str, float]]) -> None:
+        self.name = name
+        self.rows = rows
+        self.published = published
+        self.records = {run.row: run.record for run in runs}
+        self.data = {run.config: run.record.data for run in runs}
+        self.tested: dict[str, set[str | None]] = defaultdict(set)
+        for by_config in rows.values():
+            for config, by_domain in by_config.items():
+                self.tested[config] |= set(by_domain)
+
+    def cells(self, by: str) -> Iterator[Cell]:
+        has_several = len(self.tested) > 1
+        for row, by_config in self.rows.items():
+            totals = []
+            for config, tested in self.tested.items():
+                by_domain = by_config.get(config, {})
+                prefix = f"{config}/" if has_several else ""
+                is_pooled = None in tested
+                if by == "domain" or is_pooled:
+                    for domain in sorted(filter(None, tested)):
+                        column = prefix + _apart_from_mean(domain, "domain")
+                        yield self._cell(row, column, "domain", by_domain.get(domain, {}))
+                expected: list[str | None] = [None] if is_pooled else list(self.data[config].domains)
+                totals.append(_mean_by_seed([by_domain.get(domain, {}) for domain in expected]))
+                figure = self._figure(row, self.data[config])
+                if by == "dataset" or is_pooled:
+                    yield self._cell(row, _apart_from_mean(config, "dataset"), "dataset", totals[-1], figure)
+                elif tested.issuperset(expected):
+                    yield self._cell(row, prefix + MEAN, "dataset", totals[-1], figure)
+            if has_several:
+                yield self._cell(row, MEAN, "mean", _mean_by_seed(totals))
+
+    def _figure(self, row: str, data: DataRecord) -> float | None:
+        is_other_assignment = self.name == "cwdg" and data.known == "pacs" and data.assignment != "paper-1"
+        figure = self.published.get(self.records[row].method, {}).get(data.known or "")
+        return None if figure is None or is_other_assignment else figure / 100
+
+    def _cell(self, row: str, column: str, scope: str, by_seed: BySeed, figure: float | None = None) -> Cell:
+        record = self.records[row]
+        values = [found.value for _, found in sorted(by_seed.items()) if found.value is not None]
+        return Cell(
+            table=self.name,
+            method=row,
+            column=column,
+            mean=mean(values) if values else None,
+            standard_error=stdev(values) / len(values) ** 0.5 if len(values) > 1 else None,
+            seeds=len(values),
+            paper=figure,
+            scope=scope,
+            small=any(found.small for found in by_seed.values()),
+            saw_target=record.selected_on_test or "oracle" in record.method.split("+"),
+        )
+
+
+def _apart_from_mean(name: str, kind: str) -> str:
+    return f"{name} ({kind})" if name.partition(f" ({kind})")[0] == MEAN else name
 
 
 def _mean_by_seed(parts: list[BySeed]) -> BySeed:
-    """For the seeds that every part has. A part with no rows (None) is left out, as in the metric."""
-    seeds = set.intersection(*(set(part) for part in parts))
-    present = {seed: [value for part in parts if (value := part[seed]) is not None] for seed in seeds}
-    return {seed: mean(values) if values else None for seed, values in present.items()}
+    """For the seeds that every part has. A part with no rows is left out, as in the metric."""
+    means = {}
+    for seed in set.intersection(*map(set, parts)):
+        values = [value for part in parts if (value := part[seed].value) is not None]
+        is_small = any(part[seed].small for part in parts)
+        means[seed] = Measurement("", None, mean(values) if values else None, is_small)
+    return means
 
 
-def _summarise(name: str, row: str, column: str, by_seed: BySeed, figure: float | None = None) -> Cell:
-    values = [value for _, value in sorted(by_seed.items()) if value is not None]
-    error = stdev(values) / len(values) ** 0.5 if len(values) > 1 else None
-    return Cell(name, row, column, mean(values) if values else None, error, len(values), figure)
+def _winning_draws(runs: list[Run]) -> list[WinningDraw]:
+    winners = []
+    for run in runs:
+        settings = run.record.settings
+        if run.draws > 1 or settings.draw:
+            values = settings.model_dump()
+            drawn = {key: values[key] for key in run.record.labels.nominal or {}} if settings.draw else {}
+            target = "+".join(run.record.domains) if settings.target else None
+            winners.append(WinningDraw(run.row, run.config, target, run.seed, settings.draw, drawn))
+    return winners
+
+
+def _remarks(runs: list[Run], release: Release | None) -> list[str]:
+    remarks = []
+    if release:
+        remarks.append(f"The stored predictions are scored on the split of {release.name}, version {release.version}.")
+    if any(run.record.frozen for run in runs):
+        remarks.append(FROZEN_NOTE)
+    if len({run.record.code.source_digest for run in runs}) > 1:
+        remarks.append("These runs come from different versions of dgsplits, between which a method may have changed.")
+    return remarks
+
+
+def _refuse_other_assignments(runs: list[Run], release: Release) -> None:
+    """Another split may change the subsets, but CWDG runs with other test cells answered another question."""
+    first: dict[tuple[str, str], tuple[str, Run]] = {}
+    for run in (run for run in runs if run.record.is_cwdg):
+        for label, domain in stored_predictions(run, release).select("label", "domain").unique().rows():
+            held_out, other = first.setdefault((run.config, label), (domain, run))
+            if held_out != domain:
+                raise DgsplitsError(
+                    f"{other.folder} and {run.folder} hold out different domains for {label!r}, so they cannot share "
+                    "a table."
+                )

@@ -70,7 +70,7 @@ dgsplits.baselines.sweep({str(file)!r}, {str(tmp_path / "cut")!r})
     partial = table(tmp_path / "cut")
     assert "toys/photo/erm/seed-0" in partial.missing and "Missing run" in str(partial)
     assert [
-        cell.mean for cell in partial.cells if (cell.table, cell.method, cell.column) == ("all", "erm (frozen)", "toys")
+        cell.mean for cell in partial.cells if (cell.table, cell.method, cell.column) == ("all", "erm (frozen)", "mean")
     ] == [None]
     again = cli("baselines", "sweep", file, "--out", tmp_path / "cut")
     assert "Resuming" in again.err and "10 runs finished, 10 were already finished" in again.out
@@ -83,13 +83,13 @@ dgsplits.baselines.sweep({str(file)!r}, {str(tmp_path / "cut")!r})
         for seed in (0, 1)
     ]
     (cell,) = [
-        cell for cell in whole.cells if (cell.table, cell.method, cell.column) == ("all", "erm (frozen)", "toys")
+        cell for cell in whole.cells if (cell.table, cell.method, cell.column) == ("all", "erm (frozen)", "mean")
     ]
     assert (cell.mean, cell.standard_error) == pytest.approx((mean(by_seed), stdev(by_seed) / 2**0.5))
     formats = {
         "markdown": "not the papers' setting",
         "latex": r"$\pm$",
-        "csv": "all,erm (frozen),toys,",
+        "csv": "all,erm (frozen),mean,",
         "json": '"standard_error"',
     }
     assert all(
@@ -183,7 +183,7 @@ def test_paper_sweeps_run_tiny(tiny_official, tiny_siglip, tmp_path):
     cells = table(run_tiny("papers/cwdg_appendix_table2", tiny_official, tiny_siglip, tmp_path / "2"), paper=True).cells
     assert [cell.paper for cell in cells] == [pytest.approx(0.796), None, None, None, None, None]
     cells = table(run_tiny("papers/cwdg_appendix_table3", tiny_official, tiny_siglip, tmp_path / "3")).cells
-    means = {cell.table: cell.mean for cell in cells if cell.column == "pacs"}
+    means = {cell.table: cell.mean for cell in cells if cell.column == "mean"}
     assert list(means) == ["all", "lowest", "highest"] and max(means.values()) == means["highest"]
 
 

@@ -46,6 +46,8 @@ def default_values(release: Release, config: str, method: Method, user: Mapping[
     values["precision"] = "bf16" if torch.cuda.is_available() and not asked.frozen else "fp32"
     if method.needs(Need.TEXT) or asked.head == "text":
         values |= {"head": "text", "prompt": release.manifest.prompt or [DEFAULT_PROMPT]}
+    if asked.protocol == "given":
+        values["selection_metric"] = release.dataset(config).source_settings.get("headline_metric", "accuracy")
     values |= of_method
     values["backbone"] = absolute_if_folder(backbone)
 

@@ -18,9 +18,11 @@ from dgsplits.baselines.training.reload_check import ReloadCheck
 from dgsplits.baselines.training.selection import Candidate, Scorer
 from dgsplits.metrics.rows import score_rows
 from dgsplits.runs.folder import PREDICTIONS_FILE, RESULT_FILE, ROWS_FILE, WEIGHTS_FILE
+from dgsplits.runs.measurements import pooled_metric
 from dgsplits.runs.record import FORMAT_VERSION, TEST_SELECTIONS, RunRecord
 
 logger = logging.getLogger(__name__)
+_GIVEN_METRICS = ("accuracy", "macro_f1", "worst_group_accuracy")
 _LIBRARIES = ("torch", "torchvision", "transformers", "timm", "open_clip_torch", "pillow")
 
 
@@ -37,7 +39,7 @@ def write_results(folder: Path, candidate: Candidate, scorer: Scorer, reload_che
         model = reload_check.checked_record(folder / WEIGHTS_FILE)
     if model.reload_fault:
         logger.warning("%s is scored, but load_run will refuse it. %s", folder, model.reload_fault)
-    predictions = rows.select("id", "domain", "label", "prediction", "confidence", "^bottleneck_[01]$")
+    predictions = rows.select("id", "domain", "label", "prediction", "confidence", "^(subset|bottleneck_[01])$")
     _write_table(predictions, folder / PREDICTIONS_FILE)
     _write_table(spec.rows.roles(), folder / ROWS_FILE)
     result = {
@@ -58,6 +60,8 @@ def write_results(folder: Path, candidate: Candidate, scorer: Scorer, reload_che
         "code": _describe_code(spec, scorer.model.device),
         "files": {name: file_digest(folder / name) for name in (WEIGHTS_FILE, PREDICTIONS_FILE, ROWS_FILE)},
     }
+    if settings.protocol == "given":
+        result["given"] = {metric: pooled_metric(rows, metric) for metric in _GIVEN_METRICS}
     RunRecord.model_validate(result)  # what is written must be readable
     write_json(folder / RESULT_FILE, result)
 

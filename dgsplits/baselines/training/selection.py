@@ -17,7 +17,8 @@ from dgsplits.baselines.methods.averaging.base import Averager, load_state, save
 from dgsplits.baselines.modeling.classifier import Classifier, Weights, copy_weights
 from dgsplits.baselines.modeling.inputs import Inputs
 from dgsplits.errors import DgsplitsError
-from dgsplits.metrics.ipoop.scoring import accuracy
+from dgsplits.metrics.rows import score_rows
+from dgsplits.runs.measurements import pooled_metric
 from dgsplits.splits.scores import class_indices
 
 
@@ -38,7 +39,7 @@ class Scorer:
         """What the head sees."""
         return self._outputs(self.model.features, rows)
 
-    def measure(self, rows: pl.DataFrame, pooled: bool = False) -> dict[str, float]:
+    def measure(self, rows: pl.DataFrame, pooled: bool) -> dict[str, float]:
         """Loss, accuracy and the selection's metric, as means over domains unless `pooled`."""
         logits = self.logits(rows)
         labels = torch.tensor(class_indices(rows["label"], self.classes))
@@ -52,17 +53,19 @@ class Scorer:
         measured = scores.drop("domain").mean().row(0, named=True)
         metric = self.spec.settings.selection_metric
         if metric not in measured:
-            measured[metric] = accuracy(guesses.tolist(), labels.tolist(), rows["domain"].to_list())[f"all_{metric}"]
+            named = rows.select("label", "domain", prediction=pl.Series(self.classes).gather(guesses.numpy()))
+            measured[metric] = pooled_metric(named, metric) if pooled else score_rows(named, False)[f"all_{metric}"]
         return measured
 
     def validation(self) -> dict[str, float]:
         rows = self.spec.rows.validation
         if rows.is_empty():
             return {}
-        return {f"validation_{key}": value for key, value in self.measure(rows).items()}
+        measured = self.measure(rows, pooled=self.spec.settings.protocol == "given")
+        return {f"validation_{key}": value for key, value in measured.items()}
 
     def test(self, rows: pl.DataFrame) -> dict[str, float]:
-        measured = self.measure(rows, pooled=self.spec.settings.protocol == "cwdg")
+        measured = self.measure(rows, pooled=self.spec.settings.protocol != "leave-one-domain-out")
         return {f"test_{key}": value for key, value in measured.items() if key != "loss"}
 
     @torch.no_grad()

@@ -1,0 +1,160 @@
+"""Lay cells out as grids of text, with the best of each column marked."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from dgsplits._utils.text import percent
+
+MEAN = "mean"
+SMALL_MARK = "†"
+TITLES = {
+    "ip": "IP",
+    "oop": "OOP",
+    "all": "All",
+    "gap": "Gap",
+    "cwdg_ip": "CWDG, IP rows",
+    "cwdg_oop": "CWDG, OOP rows",
+    "cwdg": "CWDG",
+    "cwdg_gap": "CWDG, gap",
+    "given_ip": "Official test rows, IP",
+    "given_oop": "Official test rows, OOP",
+    "given": "Official test rows",
+    "given_gap": "Official test rows, gap",
+    "lowest": "Lowest test accuracy in the second half of a run",
+    "highest": "Highest test accuracy (SELECTED ON TEST)",
+}
+_SIDE_BY_SIDE = {
+    "IP, OOP and all rows": {"ip": "IP", "oop": "OOP", "all": "All"},
+    "CWDG": {"cwdg_ip": "IP", "cwdg_oop": "OOP", "cwdg": "All"},
+    "Official test rows": {"given_ip": "IP", "given_oop": "OOP", "given": "All"},
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    table: str
+    method: str
+    column: str
+    mean: float | None
+    standard_error: float | None
+    seeds: int
+    paper: float | None = None
+    scope: str = "domain"  # or one dataset, or the mean over several
+    small: bool = False  # it rests on a cell of few rows
+    saw_target: bool = False  # in training or in selection, so it competes with no other
+
+
+@dataclass(frozen=True)
+class WinningDraw:
+    method: str
+    config: str
+    target: str | None
+    seed: int
+    draw: int
+    settings: dict[str, Any]  # those in which it differs from the defaults
+
+
+@dataclass(frozen=True)
+class Entry:
+    text: str
+    is_best: bool = False
+
+
+@dataclass(frozen=True)
+class Grid:
+    title: str
+    header: list[str]
+    rows: list[list[Entry]]
+    groups: list[str] = field(default_factory=list)  # a heading over each column but the first, if there are any
+
+    def flat_header(self) -> list[str]:
+        if not self.groups:
+            return self.header
+        return [self.header[0], *(f"{group} {name}" for group, name in zip(self.groups, self.header[1:], strict=True))]
+
+
+def lay_out(cells: list[Cell], marks_best: bool) -> Iterator[Grid]:
+    """First the parts side by side, then each table whose columns those do not already show."""
+    shown: set[Cell] = set()
+    for title, parts in _SIDE_BY_SIDE.items():
+        own = [cell for cell in cells if cell.table in parts]
+        if len({cell.column for cell in own}) > 1:
+            own = [cell for cell in own if cell.scope != "domain"]
+        if len({cell.table for cell in own}) > 1:
+            shown.update(own)
+            yield _side_by_side(title, own, parts, marks_best)
+    for name in dict.fromkeys(cell.table for cell in cells):
+        own = [cell for cell in cells if cell.table == name]
+        if not shown.issuperset(own):
+            yield one_table(own, marks_best)
+
+
+def one_table(cells: list[Cell], marks_best: bool) -> Grid:
+    name = cells[0].table
+    columns = list(dict.fromkeys(cell.column for cell in cells))
+    return Grid(TITLES[name], ["method", *columns], _rows(cells, [(name, column) for column in columns], marks_best))
+
+
+def draws_grid(winners: list[WinningDraw]) -> Grid:
+    rows = []
+    for winner in winners:
+        values = (f"{key}={_short(value)}" for key, value in winner.settings.items())
+        place = winner.config if winner.target is None else f"{winner.config}/{winner.target}"
+        settings = ", ".join(values) or ("in its result.json" if winner.draw else "the defaults")
+        rows.append([Entry(str(text)) for text in (winner.method, place, winner.seed, winner.draw, settings)])
+    return Grid("The winning draw of each search", ["method", "target", "seed", "draw", "settings"], rows)
+
+
+def _short(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def _side_by_side(title: str, cells: list[Cell], parts: dict[str, str], marks_best: bool) -> Grid:
+    present = {(cell.table, cell.column) for cell in cells}
+    columns = list(dict.fromkeys(cell.column for cell in cells))
+    places = [(table, column) for column in columns for table in parts if (table, column) in present]
+    header = ["method", *(parts[table] for table, _ in places)]
+    rows = _rows(cells, places, marks_best)
+    if len(columns) > 1:
+        return Grid(title, header, rows, [column for _, column in places])
+    return Grid(f"{title}: {'mean over domains' if columns == [MEAN] else columns[0]}", header, rows)
+
+
+def _rows(cells: list[Cell], places: list[tuple[str, str]], marks_best: bool) -> list[list[Entry]]:
+    by_place: dict[tuple[str, str], dict[str, Cell]] = {place: {} for place in places}
+    for cell in cells:
+        by_place[cell.table, cell.column][cell.method] = cell
+    best = {place: _best(list(column.values())) if marks_best else set() for place, column in by_place.items()}
+    most_seeds = max(cell.seeds for cell in cells)
+    rows = []
+    for method in dict.fromkeys(cell.method for cell in cells):
+        entries = [Entry(_text(by_place[place].get(method), most_seeds), method in best[place]) for place in places]
+        rows.append([Entry(method), *entries])
+    return rows
+
+
+def _best(column: list[Cell]) -> set[str]:
+    """Methods that tie as printed are all the best. With one rival or none, there is no contest."""
+    printed = {
+        cell.method: float(percent(cell.mean)) for cell in column if cell.mean is not None and not cell.saw_target
+    }
+    if len(printed) < 2:
+        return set()
+    top = max(printed.values())
+    return {method for method, value in printed.items() if value == top}
+
+
+def _text(cell: Cell | None, most_seeds: int) -> str:
+    if cell is None:
+        return "-"
+    text = percent(cell.mean)
+    if cell.standard_error is not None:
+        text += f" ± {percent(cell.standard_error)}"
+    if cell.small:
+        text += SMALL_MARK
+    if 0 < cell.seeds < most_seeds:
+        text += f" (n={cell.seeds})"
+    if cell.paper:
+        text += f" ({percent(cell.paper)})"
+    return text

@@ -1,0 +1,61 @@
+"""A grid as a booktabs table with a caption."""
+
+from itertools import groupby
+
+from tabulate import LATEX_ESCAPE_RULES
+
+from dgsplits.runs.grids import SMALL_MARK, Entry, Grid
+
+_ESCAPES = LATEX_ESCAPE_RULES | {
+    "±": r"$\pm$",
+    SMALL_MARK: r"$^\dagger$",
+    "|": r"\textbar{}",
+    # After a line break, LaTeX would read these as that command's own options.
+    "[": "{[}",
+    "*": "{*}",
+}
+
+
+def latex_table(grid: Grid, caption: str) -> str:
+    lines = [
+        r"\begin{table}[t]",
+        r"\centering",
+        rf"\caption{{{latex_text(caption)}}}",
+        rf"\begin{{tabular}}{{l{'r' * (len(grid.header) - 1)}}}",
+        r"\toprule",
+        *_group_headings(grid.groups),
+        _line([latex_text(name) for name in grid.header]),
+        r"\midrule",
+        *(_line([_entry(entry) for entry in row]) for row in grid.rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines)
+
+
+def latex_text(text: str) -> str:
+    return "".join(_ESCAPES.get(letter, letter) for letter in " ".join(text.split()))
+
+
+def _entry(entry: Entry) -> str:
+    text = latex_text(entry.text)
+    return rf"\textbf{{{text}}}" if entry.is_best else text
+
+
+def _line(cells: list[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _group_headings(groups: list[str]) -> list[str]:
+    if not groups:
+        return []
+    headings = [""]
+    rules = []
+    first = 2
+    for name, members in groupby(groups):
+        width = len(list(members))
+        headings.append(rf"\multicolumn{{{width}}}{{c}}{{{latex_text(name)}}}")
+        rules.append(rf"\cmidrule(lr){{{first}-{first + width - 1}}}")
+        first += width
+    return [_line(headings), " ".join(rules)]

@@ -1,0 +1,160 @@
+"""Which runs share a row, what the columns are called, and each form of a table."""
+
+import json
+import shutil
+from statistics import mean
+
+import polars as pl
+import pytest
+
+import dgsplits
+from dgsplits import DgsplitsError
+from dgsplits.baselines import sweep, table, train
+from tests.support.data import make_tree
+from tests.support.processes import run_python
+from tests.support.sweeps import QUICK, sweep_file
+from tests.test_formats import FORMAT_1
+
+BRIEF = QUICK | {"steps": 2, "eval_every": 1}
+
+
+def seeds_by_row(folder):
+    return {cell.method: cell.seeds for cell in table(folder).cells if cell.table == "all"}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "rows"),
+    [
+        (
+            {"weight-decay": "0"},
+            {"weight-decay": "0.5"},
+            {"erm (weight_decay=0.0, frozen)": 1, "erm (weight_decay=0.5, frozen)": 1},
+        ),
+        ({"lr": "1e-3", "workers": 0}, {}, {"erm (lr=0.001, frozen)": 2}),
+        ({"draw": 3}, {}, {"erm (search=draw 3, frozen)": 1, "erm (search=none, frozen)": 1}),
+    ],
+)
+def test_runs_share_a_row_exactly_when_their_resolved_settings_do(first, second, rows, release, tmp_path):
+    for seed, settings in enumerate((first, second)):
+        train(release, "erm", tmp_path / str(seed), target="art", seed=seed, settings=BRIEF | settings)
+    assert seeds_by_row(tmp_path) == rows
+
+
+@pytest.mark.parametrize(("key", "value"), [("precision", "bf16"), ("beta1", 0.5), ("center_crop", True)])
+def test_a_default_that_differs_by_machine_or_version_parts_the_rows(key, value, tmp_path):
+    for seed in (0, 1):
+        folder = shutil.copytree(
+            FORMAT_1 / "sweep" / "toys" / "art" / "tuned" / "swad" / "seed-0", tmp_path / str(seed)
+        )
+        result = json.loads((folder / "result.json").read_text())
+        result["settings"] |= {"seed": seed} | ({key: value} if seed else {})
+        (folder / "result.json").write_text(json.dumps(result))
+    rows = seeds_by_row(tmp_path)
+    assert len(rows) == 2 and rows[f"swad (tuned, {key}={value})"] == 1
+
+
+def test_an_old_run_joins_a_like_new_one_with_a_remark(tmp_path, monkeypatch):
+    monkeypatch.chdir(FORMAT_1)
+    shutil.copytree(FORMAT_1 / "sweep", tmp_path / "old")
+    content = {"methods": ["swad"], "targets": ["art"], "seeds": [1], "variants": {"head": {"frozen": True}}}
+    settings = {"batch_size": 2, "eval_every": 1, "lr": 0.01, "steps": 4}
+    file = sweep_file(tmp_path, dgsplits.Release("./ipoop"), settings=settings, **content)
+    assert sweep(file, tmp_path / "new").finished
+    assert seeds_by_row(tmp_path) == {"swad (tuned)": 1, "swad (head, frozen)": 2}
+    assert "different versions of dgsplits" in str(table(tmp_path))
+
+
+def test_lengths_in_epochs_and_drawn_values_do_not_part_a_row(tmp_path, tiny_siglip):
+    root = make_tree(make_tree(tmp_path / "data", ["a", "b"], count=2), ["c"], count=5)
+    made = dgsplits.build(root, tmp_path / "release", model=tiny_siglip)
+    settings = {"frozen": True, "recipe": "cwdg", "validation_fraction": 0.2, "eval_every": 100}
+    sweep(sweep_file(tmp_path, made, settings=settings, draws=2), tmp_path / "out")
+    assert seeds_by_row(tmp_path / "out") == {"erm (frozen)": 1}
+
+
+def test_names_like_ours_keep_their_own_columns(tmp_path, tiny_siglip):
+    domains = ["mean", "toys", "[x]_&"]
+    made = dgsplits.build(make_tree(tmp_path / "toys", domains, count=3), tmp_path / "release", model=tiny_siglip)
+    own = {name: train(made, "erm", tmp_path / "runs" / name, target=name, **BRIEF)["all_accuracy"] for name in domains}
+    tables = table(tmp_path / "runs")
+    assert {cell.column: cell.mean for cell in tables.cells if cell.table == "all"} == {
+        "mean (domain)": own["mean"],
+        "toys": own["toys"],
+        "[x]_&": own["[x]_&"],
+        "mean": mean(own.values()),
+    }
+    assert r"method & {[}x]\_\& & mean (domain) & toys & mean \\" in tables.render("latex")
+
+
+@pytest.fixture(scope="module")
+def runs(release, tmp_path_factory):
+    root = tmp_path_factory.mktemp("tables")
+    settings = QUICK | {"lr": 0.05}
+    sweep(sweep_file(root, release, methods=["zero-shot", "erm", "oracle"], settings=settings), root / "runs")
+    return root / "runs"
+
+
+def cells(tables, name, method="erm (frozen)"):
+    return {cell.column: cell.mean for cell in tables.cells if (cell.table, cell.method) == (name, method)}
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "macro_f1", "worst_group_accuracy", "gap", "matched_gap"])
+def test_each_metric_on_each_split_is_what_evaluate_gives(metric, runs, release, tmp_path):
+    matched = dgsplits.resplit(release, tmp_path / "matched", thresholds="matched:0.3")
+    name, key = ("gap", metric) if metric.endswith("gap") else ("oop", f"oop_{metric}")
+    for split, given in ((release, None), (matched, matched)):
+        expected = {
+            domain: dgsplits.evaluate(split, runs / "toys" / domain / "erm" / "seed-0")[key]
+            for domain in ("art", "photo", "toon")
+        }
+        expected["mean"] = mean(value for value in expected.values() if value is not None)
+        assert cells(table(runs, release=given, metric=metric), name) == pytest.approx(expected)
+
+
+def test_another_split_must_be_of_the_same_rows_and_cells(runs, release, cwdg_release, tmp_path):
+    with pytest.raises(DgsplitsError, match="other images or labels"):
+        table(runs, release=FORMAT_1 / "ipoop")
+    with pytest.raises(DgsplitsError, match="--release"):
+        table(FORMAT_1 / "sweep", metric="macro_f1")
+    assert table(FORMAT_1 / "sweep", release=FORMAT_1 / "ipoop").cells == table(FORMAT_1 / "sweep").cells
+    train(cwdg_release, "erm", tmp_path / "runs" / "0", **BRIEF)
+    assert table(tmp_path / "runs", release=release).cells == table(tmp_path / "runs").cells
+    train(dgsplits.cwdg(release, tmp_path / "other", seeds=[3]), "erm", tmp_path / "runs" / "1", seed=1, **BRIEF)
+    with pytest.raises(DgsplitsError, match="hold out different domains"):
+        table(tmp_path / "runs", release=release)
+
+
+def test_a_table_is_ready_for_a_paper(runs):
+    tables = table(runs)
+    means = {row: cells(tables, "all", row)["mean"] for row in ("zero-shot", "erm (frozen)")}
+    assert means["erm (frozen)"] > means["zero-shot"]
+    first = tables.render("latex").split(r"\end{table}")[0]
+    lines = {line.split(" & ")[0]: line for line in first.splitlines()}
+    assert lines["method"] == r"method & IP & OOP & All \\" and r"\caption{IP, OOP and all rows" in first
+    assert lines["erm (frozen)"].endswith(rf"\textbf{{{100 * means['erm (frozen)']:.1f}}} \\")
+    assert lines["erm (frozen)"].count(r"$^\dagger$") == 2  # a domain's 30 rows are enough, and its parts are not
+    assert "textbf" not in lines["oracle (frozen)"] and "textbf" not in table(runs, metric="gap").render("latex")
+
+
+def test_the_winning_draw_is_given_with_its_settings(release, tmp_path):
+    sweep(sweep_file(tmp_path, release, targets=["art"], draws=4, settings=QUICK | {"steps": 60}), tmp_path / "out")
+    results = pl.DataFrame(
+        {"score": result["selection_score"], "lr": result["settings"]["lr"]}
+        for result in (json.loads(path.read_text()) for path in sorted(tmp_path.glob("out/**/result.json")))
+    )
+    tables = table(tmp_path / "out")
+    (winner,) = tables.winning_draws
+    assert winner.draw == results["score"].arg_max() > 0
+    assert f"lr={results['lr'][winner.draw]:.3g}" in tables.render("markdown")
+
+
+def test_a_record_that_lacks_a_key_is_named_and_never_tabled(runs, tmp_path, caplog):
+    folder = shutil.copytree(runs / "toys" / "art" / "erm" / "seed-0", tmp_path / "run")
+    (folder / "result.json").write_text((folder / "result.json").read_text().replace('"rows_digest"', '"x"'))
+    assert table(tmp_path).missing == ["run"] and "data.rows_digest" in caplog.text
+
+
+def test_tables_need_no_torch(runs):
+    run_python(
+        "-c", f"import sys, dgsplits; dgsplits.baselines.table({str(runs)!r}); assert 'torch' not in sys.modules"
+    )
