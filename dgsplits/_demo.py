@@ -20,7 +20,18 @@ _TARGET = "mosaic"
 
 
 def demo(out: PathLike = "demo-output", *, model: PathLike = SIGLIP) -> Path:
-    """Draw, score, split, train, evaluate and report under `out`, printing each step. Returns the report's path."""
+    """Take a drawn dataset through every stage, then train a few frozen methods on PACS. Each step is printed.
+
+    Args:
+        out: The folder to write. It must be new, empty or an earlier demo.
+        model: The image-text model that scores the drawn dataset.
+
+    Returns:
+        The path of the report.
+
+    Example:
+        >>> dgsplits.demo("demo-output")
+    """
     root = Path(out).expanduser()
     if root.is_file() or (any(root.glob("*")) and not (root / _MARK).exists()):
         raise DgsplitsError(f"--out {out} is not empty and not an earlier demo. Choose a new or empty folder.")

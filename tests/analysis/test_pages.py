@@ -44,7 +44,7 @@ def test_the_slider_starts_at_the_release_and_moves_counts_and_accuracies(page, 
     page.goto((tmp_path / "r.html").as_uri())
     table, means = (
         release.table(),
-        {c.table: c.mean for c in dgsplits.baselines.table(tmp_path / "runs").cells if c.column == "toys"},
+        {c.table: c.mean for c in dgsplits.baselines.table(tmp_path / "runs").cells if c.column == "mean"},
     )
     assert cells(page, ".counts")[0] == [
         "art",
