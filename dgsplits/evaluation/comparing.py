@@ -92,7 +92,7 @@ def compare(
         mean(part.coverage for part in side.parts) * len(rows[name]) / len(given[name]) for name, side in sides.items()
     ]
     return {
-        **paired_difference(rows["a"], rows["b"], cwdg=opened.kind == "cwdg", seed=seed),
+        **paired_difference(rows["a"], rows["b"], cwdg=a.parts[0].is_cwdg and b.parts[0].is_cwdg, seed=seed),
         "methods": {name: side.method for name, side in sides.items()},
         "seeds": seeds,
         "seeds_left_out": seeds_left_out,
@@ -130,7 +130,7 @@ def _read_side(
 
 
 def _runs_of_config(release: Release, folder: Path, config: str | None) -> list[Run]:
-    runs = runs_on(release, [folder])
+    runs = runs_on(release, [folder], any_protocol=True)
     if config is not None or len({run.config for run in runs}) > 1:
         config = release.config_name(config)
         runs = [run for run in runs if run.config == config]

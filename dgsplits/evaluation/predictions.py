@@ -32,6 +32,7 @@ class Joined:
     rows: pl.DataFrame  # the release's columns and `prediction`
     coverage: float
     run: RunRecord | None
+    is_cwdg: bool  # whether the rows are a CWDG release's test rows
 
 
 def join(
@@ -53,17 +54,18 @@ def join(
         folders.append(path.parent)
     config = release.config_name(config)
     table = own_columns(release.table(config))
+    is_cwdg = release.kind == "cwdg" and (run is None or run.is_cwdg)  # a run may follow another protocol
     if run and run.data.rows_digest != release.dataset(config).rows_digest:
         logger.warning("%s was trained on other images or labels than those of %s.", predictions, release.name)
-    elif run and run.data.kind == release.kind == "ipoop" and len(given) == run.all_rows:
+    elif run and not run.is_cwdg and len(given) == run.all_rows:
         partial = True  # its protocol may hold out only part of a domain
     if "id" in given:
         given = given.with_columns(id=resolve_ids(table, given, folders))
     classes = release.classes(config)
     order = _read_order(class_order, classes)
     given = given.with_columns(prediction=name_predictions(given["prediction"], classes, order, class_order == "names"))
-    rows, due = join_predictions(table, given, cwdg=release.kind == "cwdg", partial=partial)
-    return Joined(config, rows, len(rows) / due, run)
+    rows, due = join_predictions(table, given, cwdg=is_cwdg, partial=partial)
+    return Joined(config, rows, len(rows) / due, run, is_cwdg)
 
 
 def own_columns(table: pl.DataFrame) -> pl.DataFrame:

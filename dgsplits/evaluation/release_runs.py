@@ -14,9 +14,10 @@ logger = logging.getLogger(__name__)
 ZERO_SHOT = "zero-shot"
 
 
-def runs_on(release: Release, folders: Sequence[Path]) -> list[Run]:
+def runs_on(release: Release, folders: Sequence[Path], any_protocol: bool = False) -> list[Run]:
     """The runs under `folders` that used this release's images under its kind of protocol.
 
+    With `any_protocol`, a CWDG release that has no CWDG run there takes its runs of the other protocols.
     A run is named plain "zero-shot" only if it is the release's own classifier.
     """
     records: dict[Path, RunRecord] = {}
@@ -24,18 +25,21 @@ def runs_on(release: Release, folders: Sequence[Path]) -> list[Run]:
         if not find_runs(folder):
             read_record(folder)  # for the error that says why
         records |= read_records(folder)
-    own = {folder: record for folder, record in records.items() if _is_made_on(release, record)}
+    wants_cwdg = release.kind == "cwdg"
+    if any_protocol and not any(record.is_cwdg for record in records.values()):
+        wants_cwdg = False
+    own = {folder: record for folder, record in records.items() if _is_made_on(release, record, wants_cwdg)}
     if len(own) < len(records):
         left_out = len(records) - len(own)
         logger.warning("Left out %d run(s) that were made on other data or under another protocol.", left_out)
     return [_named_apart(release, run) for run in pick_runs(own)]
 
 
-def _is_made_on(release: Release, record: RunRecord) -> bool:
+def _is_made_on(release: Release, record: RunRecord, wants_cwdg: bool) -> bool:
     config = release.manifest.configs.get(record.data.config)
     if config is None or record.data.rows_digest != release.dataset(record.data.config).rows_digest:
         return False
-    if release.kind == "cwdg":
+    if wants_cwdg:
         return record.is_cwdg and record.data.assignment == config.assignment_name
     return not record.is_cwdg
 

@@ -7,9 +7,11 @@ import numpy as np
 
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.predictions import ClassOrder, Predictions, caveats, join, with_subsets
+from dgsplits.metrics.display import GIVEN_METRICS
 from dgsplits.metrics.ipoop.scoring import as_list
 from dgsplits.metrics.rows import accuracy, score_rows
 from dgsplits.release.read import ReleaseLike, as_release
+from dgsplits.runs.measurements import pooled_metric
 from dgsplits.splits.thresholds import Thresholds
 
 
@@ -44,7 +46,9 @@ def evaluate(
     opened = as_release(release)
     joined = join(opened, predictions, config, class_order, partial)
     rows = with_subsets(joined.rows, opened, joined.config, thresholds)
-    result = score_rows(rows, opened.kind == "cwdg", seed)
+    result = score_rows(rows, joined.is_cwdg, seed)
+    if joined.run and joined.run.settings.protocol == "given":
+        result["given"] = {metric: pooled_metric(rows, metric) for metric in GIVEN_METRICS}
     return result | {"config": joined.config, "coverage": joined.coverage} | caveats([joined])
 
 

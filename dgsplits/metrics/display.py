@@ -7,6 +7,7 @@ from dgsplits.metrics.ipoop.scoring import PARTS, SMALL_CELL
 
 FROZEN_NOTE = "A frozen run trains on cached embeddings, which is not the papers' setting."
 SMALL_CELL_NOTE = f"* Under {SMALL_CELL} rows: one image moves this cell by over {100 // SMALL_CELL} points."
+GIVEN_METRICS = {"accuracy": "accuracy", "macro_f1": "macro-F1", "worst_group_accuracy": "worst domain and class"}
 _SUMMARIES = {
     "worst domain": "worst_domain_accuracy",
     "worst domain and class": "worst_group_accuracy",
@@ -26,6 +27,9 @@ def format_scores(result: dict[str, Any]) -> str:
     lines += _gap_lines(result)
     if "cwdg_accuracy" in result:
         lines += _cwdg_lines(result, parts)
+    if "given" in result:
+        pooled = ", ".join(f"{title} {percent(result['given'][key])}" for key, title in GIVEN_METRICS.items())
+        lines.append(f"Pooled over the official test rows: {pooled}")
     return "\n".join(lines + _caveats(result))
 
 
