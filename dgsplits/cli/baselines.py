@@ -30,9 +30,9 @@ def list_methods(json: shared.Json = False, plugin: Plugins = None) -> None:
         shared.print_json(methods)
         return
     for method in methods:
-        print(f"{method['name']:<10} {method['part']:<11} {method['paper']}")
+        print(f"{method['name']:<13} {method['part']:<11} {method['paper']}")
         if method["settings"]:
-            print(" " * 23 + " ".join(f"{key}={value}" for key, value in method["settings"].items()))
+            print(" " * 26 + " ".join(f"{key}={value}" for key, value in method["settings"].items()))
     logger.info("Recipe, dataset and --steps change some of these defaults; a run's result.json has those it used.")
 
 

@@ -15,7 +15,8 @@ _OF_ZERO_SHOT = ("backbone", "prompt", "protocol", "test_fraction", "selection")
 _FORMAT_1_SEARCHED = ("lr", "weight_decay", "batch_size", "dropout")
 _FORMAT_1_SCALED = ("eval_every", "irm.switch_step", "vrex.switch_step", "lp-ft.probe_steps", "mpa.burn_in")
 # Settings that came later, with the value that they had in effect.
-FORMAT_1_SETTINGS = {"color_jitter": True, "center_crop": False, "selection_metric": "accuracy"}
+OPT_IN_SETTINGS = {"batch_seed": 0, "domains_per_step": None}  # those of them that no default ever changes
+FORMAT_1_SETTINGS = {"color_jitter": True, "center_crop": False, "selection_metric": "accuracy", **OPT_IN_SETTINGS}
 
 
 def comparable_settings(records: Mapping[Path, RunRecord]) -> dict[Path, dict[str, Any]]:

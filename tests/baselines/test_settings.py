@@ -31,6 +31,8 @@ def declared_departures(method, recipe):
         return {"beta1": 0.5, "beta2": 0.9}
     if method in ("swad", "vl2v-sd") and recipe == "domainbed":
         return {"eval_every": 100}
+    if method == "rdm" and recipe == "domainbed":
+        return {"batch_size": 88}
     if method == "l2-sp":
         return {"weight_decay": 0}
     if method == "oracle" and recipe == "cwdg":
@@ -62,6 +64,14 @@ def test_a_search_keeps_to_the_optimizers_rates_and_spares_what_a_method_fixes(r
     for draw in range(1, 6):
         assert 10**-3.5 <= settings(release, "dann", optimizer="sgd", draw=draw)["dann.lr"] <= 10**-1.5
         assert settings(release, "l2-sp", draw=draw)["weight_decay"] == 0
+
+
+def test_rates_chosen_for_fine_tuning_with_adam_stay_out_of_other_runs(release):
+    for method, rate in (("eqrm", 1e-6), ("rdm", 1.5e-5), ("urm", 5e-5)):
+        key = f"{method}.lr"
+        assert settings(release, method)[key] == rate != settings(release, method, draw=1)[key]
+        for other in ({"frozen": True}, {"optimizer": "sgd"}):
+            assert [settings(release, method, draw=draw, **other)[key] for draw in (0, 1)] == [None, None]
 
 
 def test_the_authors_settings_on_vlcs(tmp_path, tiny_siglip):

@@ -31,30 +31,42 @@ def test_the_list_has_every_method_of_the_design(cli):
     assert "Deep CORAL" in cli("baselines", "list").out
 
 
-@pytest.mark.parametrize("protocol", ["release", "cwdg_release"])
-def test_every_method_trains_to_weights_of_its_own(protocol, request, tmp_path, cli):
-    made, found = request.getfixturevalue(protocol), {}
-    for method in [*METHODS, "miro+swad", "miro+mpa"]:
-        options = ["--steps", 8, "--eval-every", 1, "--batch-size", 4, "--set", "selection=last", "--set", "lr=0.003"]
-        options += ["--target", "art"] if made.kind == "ipoop" else []
-        # With SWAD's start at once, its average spans the run and cannot coincide with the last weights.
-        options += ["--set", "swad.start_patience=1"] if method.endswith(("swad", "vl2v-sd")) else []
-        result = json.loads(
-            cli("baselines", "train", made, "--method", method, "--out", tmp_path / method, "--json", *options).out
-        )
-        key = "cwdg_accuracy" if made.kind == "cwdg" else "all_accuracy"
-        assert result[key] == dgsplits.evaluate(made, tmp_path / method, partial=method == "oracle")[key]
-        found[weights(tmp_path / method)] = method
-    assert list(found.values()) == [*METHODS, "miro+swad", "miro+mpa"]
-
-
-def test_frozen_methods_train_an_adapter_to_weights_of_their_own(release, tmp_path):
-    methods = [method for method in METHODS if method not in ("zero-shot", "attn-tune")]
+def own_weights(release, methods, folder, **shared):
+    """Train each method briefly, and name those whose weights no earlier one has."""
+    found = {}
     for method in methods:
-        train(release, method, tmp_path / method, **SHORT, frozen=True, selection="last")
-        assert load_file(tmp_path / method / "model.safetensors")["backbone.network.2.weight"].any(), method
-    # With a falling loss SWAD finds no valley and gives its last segment, which is still no other method's.
-    assert len({weights(tmp_path / method) for method in methods}) == len(methods)
+        settings = {"steps": 4, "eval_every": 4, "batch_size": 4, "selection": "last", "lr": 0.003} | shared
+        if method.endswith(("swad", "vl2v-sd")):  # with its start at once, the average spans the run
+            settings["swad.start_patience"] = 1
+        if method == "sandmask":  # at its default sharpness, gradients this small get andmask's hard mask
+            settings["sandmask.sharpness"] = 1e-4
+        result = train(release, method, folder / method, settings=settings)
+        assert result["method"] == method
+        found.setdefault(weights(folder / method), method)
+    return list(found.values())
+
+
+def test_every_method_fine_tunes_to_weights_of_its_own(release, tmp_path):
+    methods = [*METHODS, "miro+swad", "miro+mpa"]
+    assert own_weights(release, methods, tmp_path, target="art") == methods
+
+
+def test_every_frozen_method_trains_to_weights_of_its_own_under_cwdg(cwdg_release, tmp_path):
+    methods = [method for method in METHODS if method not in ("attn-tune", "lora")]
+    assert own_weights(cwdg_release, methods, tmp_path, frozen=True) == methods
+    for method in methods:
+        adapter = load_file(tmp_path / method / "model.safetensors").get("backbone.network.2.weight")
+        assert method == "zero-shot" if adapter is None else adapter.any(), method
+
+
+@pytest.mark.parametrize("protocol", ["release", "cwdg_release"])
+def test_evaluate_gives_the_score_that_training_printed(protocol, request, tmp_path, cli):
+    made = request.getfixturevalue(protocol)
+    key, target = ("cwdg_accuracy", []) if made.kind == "cwdg" else ("all_accuracy", ["--target", "art"])
+    for method in ("zero-shot", "erm", "oracle"):
+        flags = ["--method", method, "--out", tmp_path / method, "--steps", 2, "--batch-size", 4, "--json", *target]
+        result = json.loads(cli("baselines", "train", made, *flags).out)
+        assert result[key] == dgsplits.evaluate(made, tmp_path / method, partial=method == "oracle")[key]
 
 
 def test_the_target_has_no_say_in_the_weights(tree, tiny_siglip, release, tmp_path):

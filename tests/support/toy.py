@@ -13,7 +13,8 @@ from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.baselines.training.trainer import MethodTrainer, make_optimizer
 from dgsplits.encoders.model import Tap, Tower
 
-REFERENCE = json.loads((Path(__file__).parents[1] / "fixtures" / "method_steps.json").read_text())
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+REFERENCE = json.loads((FIXTURES / "method_steps.json").read_text())
 
 
 class ToyTower(Tower):
@@ -65,7 +66,7 @@ def toy_part(kind, model, settings=None, texts=None, **options):
     return kind(kind.options_type(**options), context)
 
 
-def fit(model, objective, folder, settings=None, schedule=None, callbacks=()):
+def fit(model, objective, folder, settings=None, schedule=None, callbacks=(), resume=None):
     settings = settings or toy_settings()
     batches = [{"inputs": batch.inputs, "labels": batch.labels} for batch in map(toy_batch, range(settings.steps))]
     schedule = schedule or toy_part(Schedule, model)
@@ -79,5 +80,5 @@ def fit(model, objective, folder, settings=None, schedule=None, callbacks=()):
         finish_inputs=lambda x: x,
         assess=lambda _: {},
         callbacks=callbacks,
-    ).train()
+    ).train(resume_from_checkpoint=resume)
     return model.cpu()

@@ -58,6 +58,8 @@ def default_values(release: Release, config: str, method: Method, user: Mapping[
     elif not ("lr" in of_method and suits_method_rate):
         values["lr"] = default_rate(optimizer, dataset, backbone)
     for part in method.parts:
+        if _tunes_with_adam(asked.frozen, optimizer):
+            values |= part.tuning_defaults(dataset)
         values |= part.optimizer_defaults(optimizer)
     return values
 
@@ -70,6 +72,8 @@ def drawn_values(method: Method, dataset: str | None, settings: Settings) -> dic
     for part in method.parts:
         for key, pick in part.options_type.search.items():
             space[f"{part.name}.{key}"] = space["lr"] if pick is like_network_rate else pick
+        if _tunes_with_adam(settings.frozen, settings.optimizer):
+            space |= part.tuning_search(dataset, settings.recipe)
     unsearched = {key for part in method.parts for key in part.unsearched}
     return {
         key: pick(uniform("search", settings.seed, settings.draw, key))
@@ -81,6 +85,10 @@ def drawn_values(method: Method, dataset: str | None, settings: Settings) -> dic
 def absolute_if_folder(backbone: str) -> str:
     folder = Path(backbone).expanduser()
     return str(folder.resolve()) if folder.is_dir() else backbone
+
+
+def _tunes_with_adam(frozen: bool, optimizer: str) -> bool:
+    return not frozen and optimizer != "sgd"
 
 
 def _method_defaults(method: Method, dataset: str | None, recipe: str) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from dgsplits.baselines.config.settings import Settings
-from dgsplits.baselines.methods.base import Space, log_uniform
+from dgsplits.baselines.methods.base import Space, is_mnist, log_uniform
 from dgsplits.encoders.load import DEFAULT_MODEL
 
 RECIPES = ("ipoop", "cwdg", "domainbed")
@@ -11,10 +11,6 @@ CWDG_EPOCHS = 30
 # For Adam and AdamW. A fine-tuning rate would leave an adapter and a head far from trained.
 FROZEN_LR = 1e-3
 _BACKBONES = {"ipoop": DEFAULT_MODEL, "cwdg": "timm/inception_resnet_v2.tf_in1k", "domainbed": "torchvision:resnet50"}
-
-
-def is_mnist(dataset: str | None) -> bool:
-    return bool(dataset and dataset.endswith("_mnist"))
 
 
 def recipe_backbone(recipe: str, dataset: str | None) -> str:

@@ -60,6 +60,8 @@ def _training_faults(method: Method, settings: Settings, options: Mapping[str, A
     for part in method.parts:
         if len(rows.sources) < part.min_domains:
             yield f"{part.name} needs {part.min_domains} source domains, and this run has only {rows.sources}."
+        if (settings.domains_per_step or part.min_domains) < part.min_domains:
+            yield f"{part.name} needs a domains_per_step of at least {part.min_domains}."
         if settings.batch_size < part.min_batch * count:
             yield f"{part.name} needs a --batch-size of at least {part.min_batch} in each process."
         wait = part.starts_after(options[part.name])

@@ -65,7 +65,7 @@ def _lengths(method: Method, defaults: Mapping[str, Any], user: Mapping[str, Any
     settings = validate(Settings, {**defaults, **user})
     steps = settings.steps
     if _counts_epochs(defaults, user):
-        rows_per_step = settings.batch_size * len(rows.sources)
+        rows_per_step = settings.batch_size * settings.domains_in_batch(len(rows.sources))
         steps = max(1, round(CWDG_EPOCHS * len(rows.train) / rows_per_step))
     full_steps = defaults.get("steps", Settings.model_fields["steps"].default)
     full_lengths = {"eval_every": Settings.model_fields["eval_every"].default}

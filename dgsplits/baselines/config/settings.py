@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from dgsplits._utils import seeding
 from dgsplits.baselines.methods.base import Options, Space, log_uniform, one_of
 from dgsplits.runs.record import Protocol, Selection
 
@@ -20,6 +21,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 class Settings(Options, coerce_numbers_to_str=True):
     recipe: Literal["ipoop", "cwdg", "domainbed"]
     seed: NonNegativeInt = 0
+    batch_seed: NonNegativeInt = 0  # varies the batches, and keeps the seed's start and validation rows
     draw: NonNegativeInt = 0  # of the random search; 0 is the defaults
 
     protocol: Protocol
@@ -54,6 +56,7 @@ class Settings(Options, coerce_numbers_to_str=True):
     beta1: Share = 0.9  # SGD's momentum too
     beta2: Share = 0.999
     batch_size: PositiveInt = 32
+    domains_per_step: PositiveInt | None = None  # by default, every source
     steps: PositiveInt = 5000
     eval_every: PositiveInt = 200
 
@@ -77,6 +80,14 @@ class Settings(Options, coerce_numbers_to_str=True):
         if isinstance(self.target, str):
             return [self.target]
         return self.target or []
+
+    @property
+    def step_seed(self) -> int:
+        """Of all that is drawn anew at each step: the rows, their augmentation, dropout and a method's own draws."""
+        return seeding.draw("batches", self.seed, self.batch_seed) if self.batch_seed else self.seed
+
+    def domains_in_batch(self, source_count: int) -> int:
+        return min(source_count, self.domains_per_step or source_count)
 
     def evaluation_steps(self) -> set[int]:
         return {*range(self.eval_every, self.steps, self.eval_every), self.steps}

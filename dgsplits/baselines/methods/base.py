@@ -1,6 +1,6 @@
 """What a method is made of: an objective, a parameter schedule and a weight average."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, ClassVar
@@ -28,6 +28,10 @@ def log_uniform(low: float, high: float, base: float = 10, kind: type = float) -
     return lambda share: kind(base ** (low + share * (high - low)))
 
 
+def between(low: float, high: float, kind: type = float) -> Callable[[float], Any]:
+    return lambda share: kind(low + share * (high - low))
+
+
 def like_network_rate(share: float) -> float:
     """Stands in a search for the range of the network's own rate, which depends on the optimizer."""
     return log_uniform(-5, -3.5)(share)
@@ -37,19 +41,35 @@ def one_of(*choices: Any) -> Callable[[float], Any]:
     return lambda share: choices[int(share * len(choices))]
 
 
+def is_mnist(dataset: str | None) -> bool:
+    return bool(dataset and dataset.endswith("_mnist"))
+
+
 @dataclass(frozen=True)
 class Batch:
-    """Equally many rows from each source domain, one domain after another."""
+    """Equally many rows from each of the step's domains, one domain after another."""
 
     inputs: Tensor
     labels: Tensor
-    domain_count: int
+    domain_count: int  # in this batch
     step: int  # the number of updates made so far
+    drawn_domains: Tensor | None = None  # under `domains_per_step`
+
+    @property
+    def domain_ids(self) -> Tensor:
+        """The place of each of the batch's domains among all the run's sources."""
+        if self.drawn_domains is None:
+            return torch.arange(self.domain_count, device=self.labels.device)
+        return self.drawn_domains
 
     @property
     def domains(self) -> Tensor:
-        rows_per_domain = len(self.labels) // self.domain_count
-        return torch.arange(self.domain_count, device=self.labels.device).repeat_interleave(rows_per_domain)
+        """The same for each row."""
+        return self.domain_ids.repeat_interleave(len(self.labels) // self.domain_count)
+
+    def each_domain(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """The inputs and the labels of one domain after another."""
+        return zip(self.by_domain(self.inputs), self.by_domain(self.labels), strict=True)
 
     def by_domain(self, rows: Tensor) -> Tensor:
         return rows.unflatten(0, (self.domain_count, -1))
@@ -63,7 +83,7 @@ class Context:
     """What a part may know of its run."""
 
     model: Classifier
-    domain_count: int
+    domain_count: int  # of all the sources, of which a batch may hold fewer
     steps: int
     lr: float
     seed: int
@@ -109,6 +129,16 @@ class Part:
         return {}
 
     @classmethod
+    def tuning_defaults(cls, dataset: str | None) -> dict[str, Any]:
+        """As `defaults`, for settings that suit only fine-tuning with Adam or AdamW: neither SGD nor --frozen."""
+        return {}
+
+    @classmethod
+    def tuning_search(cls, dataset: str | None, recipe: str) -> Space:
+        """Search ranges for that case alone, keyed as `--set` keys them. They take the place of any others."""
+        return {}
+
+    @classmethod
     def starts_after(cls, options: Any) -> int:
         """The number of updates before the part first does what sets it apart."""
         return 0
@@ -141,6 +171,13 @@ class Objective(Part, nn.Module):
         loss.backward()
         return loss.detach()
 
+    def take_steps(self, model: Classifier, batch: Batch, step_optimizer: Callable[[], None]) -> Tensor:
+        """For a method that steps within one update. `step_optimizer` applies the gradients so far, and clears them.
+
+        Any that are left at the end are applied too.
+        """
+        return self.backward(model, batch)
+
     def parameter_groups(self) -> list[dict[str, Any]]:
         """The objective's own parameters, for the run's one optimizer."""
         parameters = list(self.parameters())
@@ -148,6 +185,10 @@ class Objective(Part, nn.Module):
 
     def resets_optimizer(self, step: int) -> bool:
         return False
+
+    def rate_factor(self, step: int) -> float:
+        """What every learning rate is multiplied by at this step."""
+        return 1.0
 
 
 class Schedule(Part):

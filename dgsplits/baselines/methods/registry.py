@@ -15,18 +15,32 @@ from dgsplits.baselines.methods.averaging.swad import Swad
 from dgsplits.baselines.methods.averaging.wise_ft import WiseFt
 from dgsplits.baselines.methods.base import Need, Objective, Part, Schedule
 from dgsplits.baselines.methods.objectives.alignment import Coral, Mmd
+from dgsplits.baselines.methods.objectives.cad import Cad, CondCad
+from dgsplits.baselines.methods.objectives.causirl import CausirlCoral, CausirlMmd
 from dgsplits.baselines.methods.objectives.clipood import Clipood
 from dgsplits.baselines.methods.objectives.dann import Cdann, Dann
+from dgsplits.baselines.methods.objectives.eqrm import Eqrm
+from dgsplits.baselines.methods.objectives.fish import Fish
+from dgsplits.baselines.methods.objectives.fishr import Fishr
 from dgsplits.baselines.methods.objectives.grl import Grl
 from dgsplits.baselines.methods.objectives.groupdro import GroupDro
 from dgsplits.baselines.methods.objectives.idfm import Idfm
+from dgsplits.baselines.methods.objectives.iga import Iga
+from dgsplits.baselines.methods.objectives.information import IbErm, IbIrm
 from dgsplits.baselines.methods.objectives.invariance import Irm, Vrex
 from dgsplits.baselines.methods.objectives.l2sp import L2Sp
+from dgsplits.baselines.methods.objectives.masks import AndMask, SandMask
 from dgsplits.baselines.methods.objectives.miro import Miro
 from dgsplits.baselines.methods.objectives.mixup import Mixup
 from dgsplits.baselines.methods.objectives.mldg import Mldg
+from dgsplits.baselines.methods.objectives.rdm import Rdm
 from dgsplits.baselines.methods.objectives.rsc import Rsc
 from dgsplits.baselines.methods.objectives.sagm import Sagm
+from dgsplits.baselines.methods.objectives.sagnet import SagNet
+from dgsplits.baselines.methods.objectives.sd import Sd
+from dgsplits.baselines.methods.objectives.selfreg import SelfReg
+from dgsplits.baselines.methods.objectives.trm import Trm
+from dgsplits.baselines.methods.objectives.urm import Urm
 from dgsplits.baselines.methods.objectives.vl2v import Vl2vSd
 from dgsplits.baselines.methods.plugins import code_digest, run_plugin
 from dgsplits.baselines.methods.schedules.attention import AttentionTuning
@@ -82,6 +96,24 @@ _BUILT_IN: tuple[type[Part], ...] = (
     Clipood,
     L2Sp,
     WiseFt,
+    Sd,
+    IbErm,
+    IbIrm,
+    Iga,
+    Fish,
+    Fishr,
+    Eqrm,
+    Rdm,
+    AndMask,
+    SandMask,
+    CausirlCoral,
+    CausirlMmd,
+    SelfReg,
+    SagNet,
+    Cad,
+    CondCad,
+    Urm,
+    Trm,
 )
 _PARTS = {part.name: part for part in _BUILT_IN}  # by the name in lower case
 _CODE_DIGESTS: dict[type[Part], str] = {}  # of the user's own parts, as they were when registered

@@ -35,7 +35,7 @@ class Classifier(nn.Module):
         super().__init__()
         self.backbone = backbone
         self.bottleneck = nn.Linear(width, bottleneck) if bottleneck else nn.Identity()
-        self.dropout = nn.Dropout(dropout)
+        self.dropout: nn.Module = nn.Dropout(dropout)
         self.head = nn.Linear(bottleneck or width, classes)
         self.feature_norm = feature_norm
         self.bf16 = bf16

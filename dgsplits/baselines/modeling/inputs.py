@@ -103,10 +103,16 @@ class StepBatches(torch.utils.data.Dataset):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         step, rank = divmod(index, self.process_count)
-        generator = np.random.default_rng(draw("batch", self.settings.seed, step))
-        pools = zip(self.pools, self.chances, strict=True)
+        generator = np.random.default_rng(draw("batch", self.settings.step_seed, step))
+        item = {}
+        pools = list(zip(self.pools, self.chances, strict=True))
+        count = self.settings.domains_in_batch(len(pools))
+        if count < len(pools):
+            drawn = np.sort(generator.choice(len(pools), count, replace=False))
+            item["drawn_domains"] = torch.from_numpy(drawn)
+            pools = [pools[domain] for domain in drawn]
         rows = np.stack([generator.choice(pool, self.settings.batch_size, p=chances) for pool, chances in pools])
         seeds = generator.integers(2**32, size=rows.shape)
         rows, seeds = (values[:, rank :: self.process_count].ravel() for values in (rows, seeds))
         inputs = self.inputs.training([self.digests[row] for row in rows.tolist()], seeds.tolist())
-        return {"inputs": inputs, "labels": torch.from_numpy(self.labels[rows])}
+        return item | {"inputs": inputs, "labels": torch.from_numpy(self.labels[rows])}

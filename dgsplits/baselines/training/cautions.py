@@ -6,7 +6,11 @@ import polars as pl
 
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.methods.base import Need
+from dgsplits.baselines.methods.objectives.cad import CondCad
 from dgsplits.errors import examples
+
+_LARGE_BATCH = 1024
+_FEW_DOMAINS = 8
 
 
 def cautions(spec: RunSpec) -> Iterator[str]:
@@ -14,6 +18,15 @@ def cautions(spec: RunSpec) -> Iterator[str]:
         return
     rows = spec.rows
     settings = spec.settings
+    domain_count = settings.domains_in_batch(len(rows.sources))
+    if domain_count > _FEW_DOMAINS and domain_count * settings.batch_size > _LARGE_BATCH:
+        yield (
+            f"Each batch holds {domain_count * settings.batch_size:,} images, {settings.batch_size} from each of "
+            f"{domain_count:,} domains, which is slow and may not fit in memory. "
+            f"To draw a few domains at each step, add --set domains_per_step={_FEW_DOMAINS}."
+        )
+    if spec.method.objective is CondCad and rows.train.select("label", "domain").unique()["label"].is_unique().all():
+        yield "No class has training rows in two domains, so condcad has nothing to match and trains just as erm does."
     if rows.repeated_test_rows:
         yield f"{rows.repeated_test_rows} test image(s) are byte-identical to a training image."
     if unseen := sorted(set(rows.test["label"]) - set(rows.train["label"])):

@@ -14,7 +14,7 @@ from dgsplits.baselines.config.spec import CODE_KEY
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.manifest import check_format_version
 from dgsplits.runs.folder import RESULT_FILE, SETTINGS_FILE, find_damage, has_result
-from dgsplits.runs.likeness import FORMAT_1_SETTINGS
+from dgsplits.runs.likeness import FORMAT_1_SETTINGS, OPT_IN_SETTINGS
 from dgsplits.runs.record import FORMAT_VERSION
 
 logger = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ def check_folder(folder: Path, identity: dict[str, Any]) -> None:
         return
     old = read_json(path)
     check_format_version(old, path, FORMAT_VERSION)
-    if changes := _changes(old, identity):
+    if changes := _changes(OPT_IN_SETTINGS | old, identity):
         raise DgsplitsError(
             f"{folder} holds a run with other settings: {'; '.join(changes)}. Choose another --out, or delete that "
             "run. To score a finished run on another split, use `dgsplits evaluate`."

@@ -37,7 +37,7 @@ def make_parts(spec: RunSpec, built: Assembly) -> Parts:
         domain_count=len(spec.rows.sources),
         steps=settings.steps,
         lr=settings.lr,
-        seed=settings.seed,
+        seed=settings.step_seed,
         example=built.example,
         make_optimizer=partial(make_optimizer, settings=settings),
         class_embeddings=built.class_embeddings,

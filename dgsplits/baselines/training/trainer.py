@@ -35,8 +35,8 @@ class Learner(nn.Module):
         self.classifier = classifier
         self.objective = objective
 
-    def forward(self, batch: Batch) -> Tensor:
-        return self.objective.backward(self.classifier, batch)
+    def forward(self, batch: Batch, step_optimizer: Callable[[], None]) -> Tensor:
+        return self.objective.take_steps(self.classifier, batch, step_optimizer)
 
 
 class MethodTrainer(Trainer):
@@ -76,22 +76,30 @@ class MethodTrainer(Trainer):
         classifier = self.learner.classifier
         objective = self.learner.objective
         # Dropout then depends on the step alone: not on data workers, evaluations or a restart.
-        seed = draw("step", self.settings.seed, step, processes.rank())
+        seed = draw("step", self.settings.step_seed, step, processes.rank())
         torch.default_generator.manual_seed(seed)
         if self.args.device.type == "cuda":
             torch.cuda.manual_seed(seed)
         self.learner.train()
         self.schedule.before_step(classifier, step)
+        assert self.optimizer
         if objective.resets_optimizer(step):
-            assert self.optimizer
             self.optimizer.state.clear()
+        for group in self.optimizer.param_groups:  # the scheduler sets each rate anew after every step
+            group["lr"] *= objective.rate_factor(step)
         inputs = self._prepare_inputs(inputs)
-        batch = Batch(self.finish_inputs(inputs["inputs"]), inputs["labels"], objective.context.domain_count, step)
+        batch = Batch(
+            inputs=self.finish_inputs(inputs["inputs"]),
+            labels=inputs["labels"],
+            domain_count=self.settings.domains_in_batch(objective.context.domain_count),
+            step=step,
+            drawn_domains=inputs.get("drawn_domains"),
+        )
         # This goes past DDP's wrapper, whose one reduction per backward pass suits neither several passes
         # nor parameters that take turns. The final gradients are averaged here instead.
-        loss = self.learner(batch)
+        loss = self.learner(batch, self._step_optimizer)
         if processes.world_size() > 1:
-            shared = [loss, *(weight.grad for weight in self.learner.parameters() if weight.grad is not None)]
+            shared = [loss, *self._gradients()]
             if classifier.has_live_batch_norm:
                 shared += [buffer for buffer in classifier.buffers() if buffer.is_floating_point()]
             processes.average(shared)
@@ -101,6 +109,15 @@ class MethodTrainer(Trainer):
                 "Try a lower learning rate or penalty weight, with --set, in a new folder."
             )
         return loss
+
+    def _gradients(self) -> list[Tensor]:
+        return [weight.grad for weight in self.learner.parameters() if weight.grad is not None]
+
+    def _step_optimizer(self) -> None:
+        assert self.optimizer
+        processes.average(self._gradients())
+        self.optimizer.step()
+        self.learner.zero_grad()
 
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         measured = self.assess(self.state.global_step)

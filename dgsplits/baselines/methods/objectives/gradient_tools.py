@@ -11,6 +11,11 @@ def trainable(model: nn.Module) -> list[Tensor]:
     return [parameter for parameter in model.parameters() if parameter.requires_grad]
 
 
+def changeable(model: nn.Module) -> list[Tensor]:
+    """The trainable weights and the BatchNorm statistics."""
+    return [*trainable(model), *(buffer for buffer in model.buffers() if buffer.is_floating_point())]
+
+
 def gradients(loss: Tensor, parameters: list[Tensor]) -> list[Tensor]:
     found = torch.autograd.grad(loss, parameters, materialize_grads=True)
     # The fused optimizers need each gradient laid out as its parameter is.
@@ -23,7 +28,7 @@ def gradients(loss: Tensor, parameters: list[Tensor]) -> list[Tensor]:
 @contextmanager
 def restored(model: nn.Module) -> Iterator[None]:
     """Put the trainable weights and the BatchNorm statistics back afterwards, bit for bit."""
-    tensors = [*trainable(model), *(buffer for buffer in model.buffers() if buffer.is_floating_point())]
+    tensors = changeable(model)
     saved = [tensor.detach().clone() for tensor in tensors]
     try:
         yield

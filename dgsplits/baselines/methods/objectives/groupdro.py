@@ -31,5 +31,8 @@ class GroupDro(Objective):
         losses = batch.domain_losses(model(batch.inputs))
         shared = losses.detach().clone()
         processes.average([shared])
-        self.log_weights.copy_((self.log_weights + self.options.eta * shared).log_softmax(0))
-        return losses @ self.log_weights.exp()
+        self.log_weights[batch.domain_ids] += self.options.eta * shared
+        self.log_weights.copy_(self.log_weights.log_softmax(0))
+        if batch.drawn_domains is None:
+            return losses @ self.log_weights.exp()
+        return losses @ self.log_weights[batch.drawn_domains].softmax(0)

@@ -5,15 +5,15 @@ from typing import Any, ClassVar
 from pydantic import NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 
-from dgsplits.baselines.methods.base import Batch, Objective, Options, Space, log_uniform
+from dgsplits.baselines.methods.base import Batch, Space, log_uniform
+from dgsplits.baselines.methods.objectives.rescaling import Rescaled, RescaledOptions
 from dgsplits.baselines.modeling.classifier import Classifier
 
 
-class IrmOptions(Options):
+class IrmOptions(RescaledOptions):
     weight: NonNegativeFloat = 100.0
     switch_step: NonNegativeInt = 500  # the weight is 1 for this many updates
-    rescale: bool = False  # divide the loss by the weight: Adam hardly cares, but SGD diverges without it
-    scaled = ("switch_step",)
+    scaled: ClassVar[tuple[str, ...]] = ("switch_step",)
     search: ClassVar[Space] = {"weight": log_uniform(-1, 5), "switch_step": log_uniform(0, 3.69, kind=int)}
 
 
@@ -21,12 +21,8 @@ class VrexOptions(IrmOptions):
     weight: NonNegativeFloat = 10.0
 
 
-class SwitchedPenalty(Objective):
+class SwitchedPenalty(Rescaled):
     min_domains = 2
-
-    @classmethod
-    def optimizer_defaults(cls, optimizer: str) -> dict[str, Any]:
-        return {f"{cls.name}.rescale": optimizer == "sgd"}
 
     @classmethod
     def starts_after(cls, options: Any) -> int:
@@ -39,7 +35,7 @@ class SwitchedPenalty(Objective):
         logits = model(batch.inputs)
         weight = self.options.weight if batch.step >= self.options.switch_step else 1.0
         loss = batch.domain_losses(logits).mean() + weight * self.penalty(logits, batch)
-        return loss / max(weight, 1) if self.options.rescale else loss
+        return self.rescaled(loss, weight)
 
     def resets_optimizer(self, step: int) -> bool:
         return step == self.options.switch_step  # Adam's moments do not survive the jump in gradient size
@@ -52,9 +48,13 @@ class Irm(SwitchedPenalty):
     min_batch = 2
 
     def penalty(self, logits: Tensor, batch: Batch) -> Tensor:
-        # The derivative of the loss in a scale on the logits, in closed form: no double backward.
-        slopes = batch.by_domain((logits.softmax(1) * logits).sum(1) - logits.gather(1, batch.labels[:, None])[:, 0])
-        return (slopes[:, ::2].mean(1) * slopes[:, 1::2].mean(1)).mean()
+        return irm_penalty(logits, batch)
+
+
+def irm_penalty(logits: Tensor, batch: Batch) -> Tensor:
+    # The derivative of the loss in a scale on the logits, in closed form: no double backward.
+    slopes = batch.by_domain((logits.softmax(1) * logits).sum(1) - logits.gather(1, batch.labels[:, None])[:, 0])
+    return (slopes[:, ::2].mean(1) * slopes[:, 1::2].mean(1)).mean()
 
 
 class Vrex(SwitchedPenalty):

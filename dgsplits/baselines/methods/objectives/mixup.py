@@ -23,17 +23,17 @@ class Mixup(Objective):
     options_type = MixupOptions
     min_domains = 2
 
-    def draw(self, step: int) -> list[tuple[int, int, float]]:
+    def draw(self, batch: Batch) -> list[tuple[int, int, float]]:
         """Pairs of domains, each with the first one's share."""
-        generator = self.context.generator(step)
+        generator = self.context.generator(batch.step)
         alpha = self.options.alpha
-        return [(*pair, generator.beta(alpha, alpha)) for pair in cyclic_pairs(generator, self.context.domain_count)]
+        return [(*pair, generator.beta(alpha, alpha)) for pair in cyclic_pairs(generator, batch.domain_count)]
 
     def loss(self, model: Classifier, batch: Batch) -> Tensor:
         inputs = batch.by_domain(batch.inputs)
         labels = batch.by_domain(batch.labels)
         losses = []
-        for first, second, share in self.draw(batch.step):
+        for first, second, share in self.draw(batch):
             logits = model(share * inputs[first] + (1 - share) * inputs[second])
             first_loss = cross_entropy(logits, labels[first])
             second_loss = cross_entropy(logits, labels[second])

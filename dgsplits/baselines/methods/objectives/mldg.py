@@ -24,15 +24,15 @@ class Mldg(Objective):
     options_type = MldgOptions
     min_domains = 2
 
-    def draw(self, step: int) -> list[tuple[int, int]]:
-        return cyclic_pairs(self.context.generator(step), self.context.domain_count)
+    def draw(self, batch: Batch) -> list[tuple[int, int]]:
+        return cyclic_pairs(self.context.generator(batch.step), batch.domain_count)
 
     def backward(self, model: Classifier, batch: Batch) -> Tensor:
         inputs = batch.by_domain(batch.inputs)
         labels = batch.by_domain(batch.labels)
         parameters = trainable(model)
         beta = self.options.beta
-        pairs = self.draw(batch.step)
+        pairs = self.draw(batch)
         totals = [torch.zeros_like(parameter) for parameter in parameters]
         losses = []
         for first, second in pairs:

@@ -1,0 +1,52 @@
+"""For methods that train as ERM first, and then change their loss and their rate."""
+
+from typing import Any, ClassVar
+
+from pydantic import NonNegativeInt, PositiveFloat
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from dgsplits.baselines.methods.base import Batch, Objective, Options, Space
+from dgsplits.baselines.modeling.classifier import Classifier
+
+_TUNING_RATE = 5e-5  # DomainBed's first rate, beside which the second ones were chosen
+
+
+class SecondPhaseOptions(Options):
+    switch_step: NonNegativeInt
+    lr: PositiveFloat | None = None  # from the switch on. By default the rate falls by the factor that DomainBed's does
+    scaled = ("switch_step",)
+
+
+class SecondPhase(Objective):
+    min_domains = 2
+    tuning_rate: ClassVar[float]  # the second rate, when fine-tuning with Adam
+    tuning_space: ClassVar[Space]
+
+    @classmethod
+    def tuning_defaults(cls, dataset: str | None) -> dict[str, Any]:
+        return {f"{cls.name}.lr": cls.tuning_rate}
+
+    @classmethod
+    def tuning_search(cls, dataset: str | None, recipe: str) -> Space:
+        return cls.tuning_space
+
+    @classmethod
+    def starts_after(cls, options: Any) -> int:
+        return options.switch_step
+
+    def risk(self, losses: Tensor) -> Tensor:
+        """The second phase's loss, from each row's, with a leading domain axis."""
+        raise NotImplementedError
+
+    def loss(self, model: Classifier, batch: Batch) -> Tensor:
+        losses = cross_entropy(model(batch.inputs), batch.labels, reduction="none")
+        return losses.mean() if batch.step < self.options.switch_step else self.risk(batch.by_domain(losses))
+
+    def resets_optimizer(self, step: int) -> bool:
+        return step == self.options.switch_step
+
+    def rate_factor(self, step: int) -> float:
+        if step < self.options.switch_step:
+            return 1.0
+        return self.options.lr / self.context.lr if self.options.lr else self.tuning_rate / _TUNING_RATE
