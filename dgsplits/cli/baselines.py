@@ -60,10 +60,8 @@ def train(
     json: shared.Json = False,
 ) -> None:
     """Train one method, or resume it."""
-    from dgsplits._utils.text import percent
     from dgsplits.baselines import processes
     from dgsplits.metrics.display import format_scores
-    from dgsplits.runs.measurements import METRICS
 
     _load(plugin)
     flags = {
@@ -88,9 +86,6 @@ def train(
     elif processes.rank() == 0:
         print(f"{result['method']}: step {result['selected_step']}, selection by {result['selection']}, in {out}")
         print(format_scores(result))
-        for metric, value in result.get("given", {}).items():
-            mark = ", by which the run was selected" if metric == result["settings"]["selection_metric"] else ""
-            print(f"{METRICS[metric]}, pooled over the official test rows: {percent(value)}{mark}")
     processes.leave()
 
 

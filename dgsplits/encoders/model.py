@@ -95,6 +95,7 @@ class Tower(nn.Module):
 
 def _is_attention(name: str, module: nn.Module) -> bool:
     """By its name and its class, since convolutional networks also call their channel gates `attn`."""
+    module = getattr(module, "base_layer", module)  # inside peft's wrapper
     is_named = name.rpartition(".")[2] in ("attn", "self_attn", "attention", "self_attention", "token_mixer")
     return is_named and bool(re.search("Attention|Attn", type(module).__name__) or hasattr(module, "qkv"))
 

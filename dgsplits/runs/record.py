@@ -1,5 +1,6 @@
 """The content of a run's result.json."""
 
+import re
 from typing import Any, Literal
 
 from pydantic import AliasChoices, BaseModel, Field
@@ -7,6 +8,7 @@ from pydantic import AliasChoices, BaseModel, Field
 FORMAT_VERSION = 2
 Selection = Literal["validation", "last", "leave-one-domain-out", "oracle", "test"]
 Protocol = Literal["leave-one-domain-out", "cwdg", "given"]
+Combining = Literal["soup", "greedy-soup", "ensemble"]
 TEST_SELECTIONS = ("test", "oracle")
 # These change how a run is carried out and never its result, so a resumed run may change them.
 EXECUTION_KEYS = ("workers", "report_to")
@@ -104,6 +106,22 @@ class CodeRecord(Section):
     plugins: dict[str, str] = {}  # from a method of the user's own to the digest of its code
 
 
+class Member(Section):
+    """One of the runs that were combined."""
+
+    folder: str
+    method: str
+    weights_digest: str  # of its saved weights
+    is_kept: bool  # a greedy soup leaves some out
+    settings: RecordedSettings
+    model: ModelRecord
+
+
+class Combination(Section):
+    how: Combining
+    members: list[Member]
+
+
 class RunRecord(Section):
     """The metric's keys stand at the top level, beside these."""
 
@@ -119,6 +137,8 @@ class RunRecord(Section):
     selection_score: float | None
     history: list[Evaluation]
     averaging: dict[str, Any] | None
+    fitted: dict[str, Any] | None = None  # what a method chose or learnt from the validation rows themselves
+    combination: Combination | None = None
     settings: RecordedSettings
     labels: Labels
     data: DataRecord
@@ -134,6 +154,11 @@ class RunRecord(Section):
     def is_pooled(self) -> bool:
         """Whether its number is over all its test rows at once, not a mean over domains."""
         return self.settings.protocol != "leave-one-domain-out"
+
+    @property
+    def saw_target(self) -> bool:
+        """Whether it, or a run that it combines, trained or was selected on the target."""
+        return self.selected_on_test or "oracle" in re.split("[+/ ]", self.method)
 
     def as_dict(self) -> dict[str, Any]:
         """The content of result.json."""

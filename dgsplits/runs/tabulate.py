@@ -121,7 +121,7 @@ class _Table:
             paper=figure,
             scope=scope,
             small=any(found.small for found in by_seed.values()),
-            saw_target=record.selected_on_test or "oracle" in record.method.split("+"),
+            saw_target=record.saw_target,
         )
 
 

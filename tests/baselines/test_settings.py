@@ -31,6 +31,11 @@ def declared_departures(method, recipe):
         return {"beta1": 0.5, "beta2": 0.9}
     if method in ("swad", "vl2v-sd") and recipe == "domainbed":
         return {"eval_every": 100}
+    if method == "lora" and recipe != "cwdg":
+        return {"lr": 5e-4}
+    if method in ("clip-adapter", "tip-adapter"):  # which are always frozen
+        rate = {} if recipe == "cwdg" else {"lr": 1e-3}
+        return rate | ({"steps": 1, "eval_every": 1} if method == "tip-adapter" else {})
     if method == "rdm" and recipe == "domainbed":
         return {"batch_size": 88}
     if method == "l2-sp":

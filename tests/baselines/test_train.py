@@ -38,6 +38,8 @@ def own_weights(release, methods, folder, **shared):
         settings = {"steps": 4, "eval_every": 4, "batch_size": 4, "selection": "last", "lr": 0.003} | shared
         if method.endswith(("swad", "vl2v-sd")):  # with its start at once, the average spans the run
             settings["swad.start_patience"] = 1
+        if method == "erm++":
+            settings["erm++.probe_steps"] = 1
         if method == "sandmask":  # at its default sharpness, gradients this small get andmask's hard mask
             settings["sandmask.sharpness"] = 1e-4
         result = train(release, method, folder / method, settings=settings)
@@ -56,7 +58,7 @@ def test_every_frozen_method_trains_to_weights_of_its_own_under_cwdg(cwdg_releas
     assert own_weights(cwdg_release, methods, tmp_path, frozen=True) == methods
     for method in methods:
         adapter = load_file(tmp_path / method / "model.safetensors").get("backbone.network.2.weight")
-        assert method == "zero-shot" if adapter is None else adapter.any(), method
+        assert method in ("zero-shot", "tip-adapter") if adapter is None else adapter.any(), method
 
 
 @pytest.mark.parametrize("protocol", ["release", "cwdg_release"])
@@ -73,7 +75,7 @@ def test_the_target_has_no_say_in_the_weights(tree, tiny_siglip, release, tmp_pa
     changed = shutil.copytree(tree, tmp_path / "data", ignore=shutil.ignore_patterns("art"))
     make_tree(tmp_path / "new", ["elsewhere"], ["red", "blue"], 7).joinpath("elsewhere").rename(changed / "art")
     other = dgsplits.build(changed, tmp_path / "other", model=tiny_siglip)
-    for method in ("erm", "miro+swad"):
+    for method in ("erm", "miro+swad", "logit-adjust", "dfr", "tip-adapter", "erm++"):
         for made, out in ((release, "a"), (other, "b")):
             train(made, method, tmp_path / method / out, **SHORT)
         assert weights(tmp_path / method / "a") == weights(tmp_path / method / "b")

@@ -50,7 +50,7 @@ def toy_batch(step=0):
     return Batch(inputs, labels, 3, step)
 
 
-def toy_part(kind, model, settings=None, texts=None, **options):
+def toy_part(kind, model, settings=None, texts=None, class_shares=(0.1, 0.2, 0.3, 0.4), **options):
     settings = settings or toy_settings()
     context = Context(
         model=model,
@@ -62,6 +62,7 @@ def toy_part(kind, model, settings=None, texts=None, **options):
         make_optimizer=partial(make_optimizer, settings=settings),
         class_embeddings=texts,
         logit_scale=10.0,
+        class_shares=torch.tensor(class_shares),
     )
     return kind(kind.options_type(**options), context)
 

@@ -27,7 +27,12 @@ def _model_faults(method: Method, settings: Settings) -> Iterator[str]:
     if settings.frozen and (part := method.needs(Need.OWN_LAYERS)):
         yield f"{part} trains the backbone's own layers, which --frozen keeps fixed."
     part = method.needs(Need.BACKBONE) or (None if settings.bottleneck else method.needs(Need.FEATURES))
-    if part and settings.frozen and not settings.adapter:
+    on_embeddings = method.needs(Need.EMBEDDINGS)
+    if on_embeddings and (settings.adapter or not settings.frozen):
+        yield f"{on_embeddings} works on a frozen backbone's own embeddings, so it needs --frozen and adapter=none."
+    if part and on_embeddings:
+        yield f"{part} needs a backbone or an adapter of its own, so it cannot be joined with {on_embeddings}."
+    elif part and settings.frozen and not settings.adapter:
         yield f"{part} shapes the features, and --frozen without an adapter keeps them fixed."
     if settings.init == "random" and (settings.frozen or settings.head == "text" or method.needs(Need.PRETRAINED)):
         needing = method.needs(Need.PRETRAINED) or "--frozen or head=text"
@@ -39,7 +44,7 @@ def _model_faults(method: Method, settings: Settings) -> Iterator[str]:
     if settings.head != "text" and settings.prompt:
         yield "A prompt is used only with head=text."
     if method.needs(Need.TRAINED_HEAD) and (part := method.needs(Need.FIXED_HEAD)):
-        yield f"{method.needs('trained head')} trains the head first, and {part} never trains it."
+        yield f"{method.needs('trained head')} trains the head, and {part} never trains it."
     resizes = settings.image_size or settings.center_crop
     own_pixels = resizes or settings.augment or not settings.color_jitter or settings.normalization != "checkpoint"
     if settings.frozen and (own_pixels or settings.precision != "fp32"):
@@ -70,6 +75,8 @@ def _training_faults(method: Method, settings: Settings, options: Mapping[str, A
                 f"{part.name} would never start: it waits {wait} steps, and the run has {settings.steps}. "
                 "Raise --steps."
             )
+    if method.objective.retrains(options[method.objective.name]):
+        yield from _retraining_faults(method, settings)
     if averager := method.averager:
         evaluations = len(settings.evaluation_steps().union(averager.extra_evaluations))
         needed = averager.evaluations_needed(options[averager.name])
@@ -80,9 +87,23 @@ def _training_faults(method: Method, settings: Settings, options: Mapping[str, A
             )
 
 
+def _retraining_faults(method: Method, settings: Settings) -> Iterator[str]:
+    conflicts = {
+        "protocol=given keeps the dataset's validation rows out of training": settings.protocol == "given",
+        "max_train_rows would be exceeded": settings.max_train_rows,
+        "its average needs them held out": method.averager and method.averager.reads_validation,
+    }
+    name = method.objective.name
+    for conflict, holds in conflicts.items():
+        if holds:
+            yield f"{name} trains again with the validation rows, and {conflict}. Add --set {name}.retrain=false."
+
+
 def _selection_faults(method: Method, settings: Settings, rows: Partition) -> Iterator[str]:
     is_observed = method.averager is not None and method.averager.reads_validation
-    if rows.validation.is_empty() and (settings.selection == "validation" or is_observed):
+    if rows.validation.is_empty() and (part := method.needs(Need.VALIDATION)):
+        yield f"{part} needs validation rows, and there are none. Raise validation_fraction, or give more groups."
+    elif rows.validation.is_empty() and (settings.selection == "validation" or is_observed):
         yield "There are no validation rows. Raise validation_fraction, give more groups, or use --set selection=last."
     if settings.selection == "oracle" and rows.selection.is_empty():
         yield "The target is too small for selection=oracle."

@@ -32,6 +32,8 @@ def resolve(
     dataset = release.dataset(config)
     user = clean_request(requested, method, dataset.domains)
     asked_keys = [key for key in user if key not in _NEVER_IN_A_ROW_NAME]
+    if not method.objective.uses_gradients:  # its one fit counts as its one step
+        user |= {"steps": 1, "eval_every": 1}
 
     defaults = default_values(release, config, method, user)
     user["backbone"] = defaults["backbone"]  # the user's own, if any, as an absolute path

@@ -1,8 +1,10 @@
 """Everything that is settled about a run before it starts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import polars as pl
 
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.protocols import Partition
@@ -27,6 +29,13 @@ class RunSpec:
 
     def flat_settings(self) -> dict[str, Any]:
         return flatten(self.settings, self.options)
+
+    def on_all_source_rows(self, steps: int) -> "RunSpec":
+        """The run that trains on the validation rows too, for a length that they have already chosen."""
+        every_row = pl.concat([self.rows.train, self.rows.validation]).sort("id")
+        rows = replace(self.rows, train=every_row, validation=every_row.clear())
+        changes = {"steps": steps, "selection": "last", "select_step": None, "track_test": False}
+        return replace(self, settings=self.settings.model_copy(update=changes), rows=rows)
 
     def data(self) -> dict[str, Any]:
         config = self.release.manifest.configs[self.config]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -79,6 +79,18 @@ class Batch:
 
 
 @dataclass(frozen=True)
+class RowFeatures:
+    """What the head sees of some rows, without augmentation, and the index of each one's class and domain."""
+
+    features: np.ndarray
+    labels: np.ndarray
+    domains: np.ndarray
+
+
+SourceFeatures = Callable[[Literal["train", "validation"]], RowFeatures]
+
+
+@dataclass(frozen=True)
 class Context:
     """What a part may know of its run."""
 
@@ -91,6 +103,7 @@ class Context:
     make_optimizer: Callable[[Iterable[Any]], torch.optim.Optimizer]
     class_embeddings: Tensor | None = None
     logit_scale: float | None = None
+    class_shares: Tensor | None = None  # of a batch, on average
 
     def generator(self, step: int) -> np.random.Generator:
         """The same in every process, and after a resume."""
@@ -105,6 +118,8 @@ class Need(StrEnum):
     BACKBONE = "backbone"  # one that trains, or an adapter
     FEATURES = "features"  # as BACKBONE, or a bottleneck
     OWN_LAYERS = "own layers"  # the backbone itself, never an adapter
+    EMBEDDINGS = "embeddings"  # a frozen backbone's, with no adapter
+    VALIDATION = "validation"  # rows, whatever the selection rule
     FIXED_HEAD = "fixed head"
     TRAINED_HEAD = "trained head"
 
@@ -157,6 +172,7 @@ class Objective(Part, nn.Module):
 
     name = "erm"
     paper = "Gulrajani and Lopez-Paz, In Search of Lost Domain Generalization"
+    uses_gradients: ClassVar[bool] = True  # if not, `refit` is all of its training
 
     def __init__(self, options: Any, context: Context) -> None:
         super().__init__()
@@ -189,6 +205,15 @@ class Objective(Part, nn.Module):
     def rate_factor(self, step: int) -> float:
         """What every learning rate is multiplied by at this step."""
         return 1.0
+
+    @classmethod
+    def retrains(cls, options: Any) -> bool:
+        """Whether to start again, on the training and validation rows, for as many steps as were selected."""
+        return False
+
+    def refit(self, model: Classifier, features: SourceFeatures) -> dict[str, Any] | None:
+        """Change the selected weights in place, without gradients. Return what was chosen, for result.json."""
+        return None
 
 
 class Schedule(Part):

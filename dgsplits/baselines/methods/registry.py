@@ -19,7 +19,9 @@ from dgsplits.baselines.methods.objectives.cad import Cad, CondCad
 from dgsplits.baselines.methods.objectives.causirl import CausirlCoral, CausirlMmd
 from dgsplits.baselines.methods.objectives.clipood import Clipood
 from dgsplits.baselines.methods.objectives.dann import Cdann, Dann
+from dgsplits.baselines.methods.objectives.dfr import Dfr
 from dgsplits.baselines.methods.objectives.eqrm import Eqrm
+from dgsplits.baselines.methods.objectives.erm_plus_plus import ErmPlusPlus
 from dgsplits.baselines.methods.objectives.fish import Fish
 from dgsplits.baselines.methods.objectives.fishr import Fishr
 from dgsplits.baselines.methods.objectives.grl import Grl
@@ -29,6 +31,7 @@ from dgsplits.baselines.methods.objectives.iga import Iga
 from dgsplits.baselines.methods.objectives.information import IbErm, IbIrm
 from dgsplits.baselines.methods.objectives.invariance import Irm, Vrex
 from dgsplits.baselines.methods.objectives.l2sp import L2Sp
+from dgsplits.baselines.methods.objectives.logit_adjust import LogitAdjust
 from dgsplits.baselines.methods.objectives.masks import AndMask, SandMask
 from dgsplits.baselines.methods.objectives.miro import Miro
 from dgsplits.baselines.methods.objectives.mixup import Mixup
@@ -39,11 +42,14 @@ from dgsplits.baselines.methods.objectives.sagm import Sagm
 from dgsplits.baselines.methods.objectives.sagnet import SagNet
 from dgsplits.baselines.methods.objectives.sd import Sd
 from dgsplits.baselines.methods.objectives.selfreg import SelfReg
+from dgsplits.baselines.methods.objectives.tip_adapter import TipAdapter
 from dgsplits.baselines.methods.objectives.trm import Trm
 from dgsplits.baselines.methods.objectives.urm import Urm
 from dgsplits.baselines.methods.objectives.vl2v import Vl2vSd
 from dgsplits.baselines.methods.plugins import code_digest, run_plugin
 from dgsplits.baselines.methods.schedules.attention import AttentionTuning
+from dgsplits.baselines.methods.schedules.clip_adapter import ClipAdapter
+from dgsplits.baselines.methods.schedules.lora import Lora
 from dgsplits.baselines.methods.schedules.lp_ft import LpFt
 from dgsplits.errors import DgsplitsError, check_choice, examples
 
@@ -114,10 +120,18 @@ _BUILT_IN: tuple[type[Part], ...] = (
     CondCad,
     Urm,
     Trm,
+    LogitAdjust,
+    Dfr,
+    TipAdapter,
+    ClipAdapter,
+    Lora,
+    ErmPlusPlus,
 )
 _PARTS = {part.name: part for part in _BUILT_IN}  # by the name in lower case
 _CODE_DIGESTS: dict[type[Part], str] = {}  # of the user's own parts, as they were when registered
-_OWN_AVERAGE: dict[type[Part], type[Averager]] = {Vl2vSd: Swad, Clipood: BetaAverage}  # unless another is named
+# Unless another is named.
+_OWN_AVERAGE: dict[type[Part], type[Averager]] = {Vl2vSd: Swad, Clipood: BetaAverage, ErmPlusPlus: Mpa}
+_WORD = re.compile(r"(?:^|\+)(\s*erm\+\+\s*(?=\+|$)|[^+]*)", re.IGNORECASE)  # one name has pluses of its own
 _ROLES = {"protocol": (ZeroShot, Oracle), "objective": Objective, "parameters": Schedule, "averaging": Averager}
 
 
@@ -201,7 +215,7 @@ def load_plugins(files: Iterable[PathLike]) -> None:
 
 def parse_method(name: str) -> Method:
     chosen: dict[str, Any] = {}
-    for word in name.split("+"):
+    for word in _WORD.findall(name):
         key = word.strip().lower()
         check_choice("method", key, _PARTS)
         part = _PARTS[key]
@@ -212,6 +226,8 @@ def parse_method(name: str) -> Method:
     if chosen.get("protocol") is ZeroShot and len(chosen) > 1:
         raise DgsplitsError("zero-shot trains nothing, so it cannot be joined with another method.")
     objective = chosen.get("objective", Objective)
+    if not objective.uses_gradients and chosen.keys() & {"parameters", "averaging"}:
+        raise DgsplitsError(f"{objective.name} takes no steps, so it cannot be joined with a schedule or an average.")
     own_average = _OWN_AVERAGE.get(objective)
     words = [chosen[role].name for role in _ROLES if role in chosen and chosen[role] not in (Objective, own_average)]
     method = Method(

@@ -3,6 +3,7 @@
 import logging
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from dgsplits.baselines.training.selection import Candidate
 from dgsplits.errors import DgsplitsError
 
 logger = logging.getLogger(__name__)
+RETRAINING = "retraining-"  # begins the name of a folder that holds the checkpoints of a second training
 _WHOLE = "whole"  # written last, with the digest of each other file
 
 
@@ -73,6 +75,13 @@ def remove_checkpoints(folder: Path, keep: Path | None = None) -> None:
         if checkpoint != keep:
             (checkpoint / _WHOLE).unlink(missing_ok=True)  # first, in case the removal is cut off
             shutil.rmtree(checkpoint)
+
+
+def remove_all_checkpoints(folder: Path) -> None:
+    for own in (*folder.glob(f"{RETRAINING}*"), folder):
+        remove_checkpoints(own)
+        with suppress(OSError):  # it stays if it holds a lock or a logger's files
+            own.rmdir()
 
 
 def _identities(candidates: Sequence[Candidate]) -> list[str]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 import torch
 
 from dgsplits._utils.seeding import draw
@@ -13,7 +15,7 @@ from dgsplits.baselines.methods.base import Context, Objective, Schedule
 from dgsplits.baselines.modeling.assembly import Assembly
 from dgsplits.baselines.modeling.classifier import Classifier, copy_weights
 from dgsplits.baselines.modeling.inputs import StepBatches
-from dgsplits.baselines.training.checkpoints import EvaluateAndSave, resume
+from dgsplits.baselines.training.checkpoints import RETRAINING, EvaluateAndSave, resume
 from dgsplits.baselines.training.selection import Candidate, Scorer
 from dgsplits.baselines.training.trainer import MethodTrainer, make_optimizer
 from dgsplits.errors import DgsplitsError
@@ -42,6 +44,7 @@ def make_parts(spec: RunSpec, built: Assembly) -> Parts:
         make_optimizer=partial(make_optimizer, settings=settings),
         class_embeddings=built.class_embeddings,
         logit_scale=built.logit_scale,
+        class_shares=_class_shares(spec).to(built.example.device),
     )
     torch.manual_seed(draw("objective", settings.seed))
     objective = method.objective(spec.options[method.objective.name], context).to(built.example.device)
@@ -50,12 +53,64 @@ def make_parts(spec: RunSpec, built: Assembly) -> Parts:
     return Parts(objective, method.schedule(spec.options[method.schedule.name], context))
 
 
-def fit(specs: list[RunSpec], scorer: Scorer, parts: Parts, checkpoints: Path) -> list[Candidate]:
+def _class_shares(spec: RunSpec) -> torch.Tensor:
+    """Every domain fills an equal part of a batch, whatever its size."""
+    classes = spec.release.classes(spec.config)
+    cells = spec.rows.train.group_by("domain", "label").len().sort("domain", "label")
+    if spec.settings.class_balanced:
+        cells = cells.with_columns(len=1)
+    within_domain = cells.select(pl.col("len") / pl.col("len").sum().over("domain")).to_series()
+    shares = np.bincount(class_indices(cells["label"], classes), within_domain.to_numpy(), len(classes))
+    return torch.tensor(shares / shares.sum(), dtype=torch.float32)
+
+
+def fit(specs: list[RunSpec], built: Assembly, scorer: Scorer, parts: Parts, checkpoints: Path) -> list[Candidate]:
+    spec = scorer.spec
+    objective = parts.objective
+    if not (spec.method.trains and objective.uses_gradients):
+        return [_fit_without_steps(member, scorer, objective) for member in specs]
+    start = copy_weights(scorer.model) if objective.retrains(objective.options) else None
+    candidates = _take_steps(specs, scorer, parts, checkpoints)
+    for candidate in candidates:
+        if start:
+            scorer.model.load_state_dict(start)
+            _retrain(candidate, built, checkpoints / f"{RETRAINING}{candidate.spec.method.name}")
+        with scorer.using(candidate.weights):
+            _refit(candidate, scorer, objective)
+    return candidates
+
+
+def _fit_without_steps(spec: RunSpec, scorer: Scorer, objective: Objective) -> Candidate:
+    candidate = Candidate(spec, None)
+    if spec.method.trains:
+        _refit(candidate, scorer, objective)
+        candidate.record(scorer, spec.settings.steps)
+    else:
+        candidate.best = {"step": 0, **scorer.validation()}
+        candidate.weights = copy_weights(scorer.model)
+    return candidate
+
+
+@torch.no_grad()
+def _refit(candidate: Candidate, scorer: Scorer, objective: Objective) -> None:
+    fitted = objective.refit(scorer.model, scorer.source_features)
+    if fitted is not None:
+        candidate.fitted = (candidate.fitted or {}) | fitted
+    candidate.weights = copy_weights(scorer.model)
+
+
+def _retrain(candidate: Candidate, built: Assembly, checkpoints: Path) -> None:
+    """The history and the selection's score stay those of the first training, which had rows held out."""
+    spec = candidate.spec.on_all_source_rows(candidate.best["step"])
+    logger.info("Training again on all %d source rows, for %d steps.", len(spec.rows.train), spec.settings.steps)
+    scorer = Scorer(built.classifier, built.inputs, spec)
+    (retrained,) = _take_steps([spec], scorer, make_parts(spec, built), checkpoints)
+    candidate.weights = retrained.weights
+    candidate.fitted = {"retrained_rows": len(spec.rows.train)}
+
+
+def _take_steps(specs: list[RunSpec], scorer: Scorer, parts: Parts, checkpoints: Path) -> list[Candidate]:
     candidates = [_make_candidate(spec, scorer.model, is_alone=len(specs) == 1) for spec in specs]
-    if not scorer.spec.method.trains:
-        candidates[0].best = {"step": 0, **scorer.validation()}
-        candidates[0].weights = copy_weights(scorer.model)
-        return candidates
     settings = scorer.spec.settings
     rows = scorer.spec.rows.train
     labels = class_indices(rows["label"], scorer.classes)

@@ -1,6 +1,7 @@
 """Fill a run's folder when its training ends."""
 
 import logging
+from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -16,22 +17,21 @@ from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.modeling.classifier import save_weights
 from dgsplits.baselines.training.reload_check import ReloadCheck
 from dgsplits.baselines.training.selection import Candidate, Scorer
+from dgsplits.metrics.display import GIVEN_METRICS
 from dgsplits.metrics.rows import score_rows
 from dgsplits.runs.folder import PREDICTIONS_FILE, RESULT_FILE, ROWS_FILE, WEIGHTS_FILE
 from dgsplits.runs.measurements import pooled_metric
 from dgsplits.runs.record import FORMAT_VERSION, TEST_SELECTIONS, RunRecord
 
 logger = logging.getLogger(__name__)
-_GIVEN_METRICS = ("accuracy", "macro_f1", "worst_group_accuracy")
-_LIBRARIES = ("torch", "torchvision", "transformers", "timm", "open_clip_torch", "pillow")
+_LIBRARIES = ("torch", "torchvision", "transformers", "timm", "open_clip_torch", "peft", "pillow")
 
 
 def write_results(folder: Path, candidate: Candidate, scorer: Scorer, reload_check: ReloadCheck) -> None:
     """Score the test rows with the selected weights, and save those very weights."""
     spec = candidate.spec
-    settings = spec.settings
     with scorer.using(candidate.weights):
-        rows = _predict(scorer, spec.rows.test)
+        rows = predict(scorer, spec.rows.test)
         selection_score = candidate.selection_score(scorer)
         if processes.rank() > 0:
             return
@@ -39,6 +39,21 @@ def write_results(folder: Path, candidate: Candidate, scorer: Scorer, reload_che
         model = reload_check.checked_record(folder / WEIGHTS_FILE)
     if model.reload_fault:
         logger.warning("%s is scored, but load_run will refuse it. %s", folder, model.reload_fault)
+    outcome = {
+        "selected_step": candidate.best["step"],
+        "selection_score": selection_score,
+        "history": candidate.history,
+        "averaging": candidate.averager.notes if candidate.averager else None,
+        "fitted": candidate.fitted,
+        "model": model.model_dump(exclude_unset=True),
+        "code": describe_code(spec.method.plugins, scorer.model.device),
+    }
+    write_run(folder, spec, rows, outcome)
+
+
+def write_run(folder: Path, spec: RunSpec, rows: pl.DataFrame, outcome: Mapping[str, Any]) -> None:
+    """All but the weights, which must be saved already. `outcome` adds to, or replaces, what `spec` says."""
+    settings = spec.settings
     predictions = rows.select("id", "domain", "label", "prediction", "confidence", "^(subset|bottleneck_[01])$")
     _write_table(predictions, folder / PREDICTIONS_FILE)
     _write_table(spec.rows.roles(), folder / ROWS_FILE)
@@ -49,19 +64,14 @@ def write_results(folder: Path, candidate: Candidate, scorer: Scorer, reload_che
         "selection": settings.selection,
         "selected_on_test": settings.selection in TEST_SELECTIONS,
         "frozen": settings.frozen and spec.method.trains,
-        "selected_step": candidate.best["step"],
-        "selection_score": selection_score,
-        "history": candidate.history,
-        "averaging": candidate.averager.notes if candidate.averager else None,
         "settings": spec.flat_settings(),
         "labels": spec.labels,
         "data": _describe_data(spec),
-        "model": model.model_dump(exclude_unset=True),
-        "code": _describe_code(spec, scorer.model.device),
+        **outcome,
         "files": {name: file_digest(folder / name) for name in (WEIGHTS_FILE, PREDICTIONS_FILE, ROWS_FILE)},
     }
     if settings.protocol == "given":
-        result["given"] = {metric: pooled_metric(rows, metric) for metric in _GIVEN_METRICS}
+        result["given"] = {metric: pooled_metric(rows, metric) for metric in GIVEN_METRICS}
     RunRecord.model_validate(result)  # what is written must be readable
     write_json(folder / RESULT_FILE, result)
 
@@ -71,17 +81,19 @@ def _write_table(table: pl.DataFrame, path: Path) -> None:
         table.write_parquet(partial)
 
 
-@torch.no_grad()
-def _predict(scorer: Scorer, rows: pl.DataFrame) -> pl.DataFrame:
-    logits = scorer.logits(rows)
-    columns = {
-        "prediction": pl.Series(scorer.classes).gather(logits.argmax(1).numpy()),
-        "confidence": pl.Series(logits.softmax(1).amax(1).numpy()),
-    }
+def with_predictions(rows: pl.DataFrame, logits: torch.Tensor, classes: list[str]) -> pl.DataFrame:
+    return rows.with_columns(
+        prediction=pl.Series(classes).gather(logits.argmax(1).numpy()),
+        confidence=pl.Series(logits.softmax(1).amax(1).numpy()),
+    )
+
+
+def predict(scorer: Scorer, rows: pl.DataFrame) -> pl.DataFrame:
+    rows = with_predictions(rows, scorer.logits(rows), scorer.classes)
     if scorer.spec.settings.bottleneck == 2:
         features = scorer.features(rows)
-        columns |= {f"bottleneck_{unit}": pl.Series(features[:, unit].numpy()) for unit in (0, 1)}
-    return rows.with_columns(**columns)
+        return rows.with_columns(pl.Series(f"bottleneck_{unit}", features[:, unit].numpy()) for unit in (0, 1))
+    return rows
 
 
 def _describe_data(spec: RunSpec) -> dict[str, Any]:
@@ -104,8 +116,8 @@ def _describe_data(spec: RunSpec) -> dict[str, Any]:
     }
 
 
-def _describe_code(spec: RunSpec, device: torch.device) -> dict[str, Any]:
-    return _versions() | {"device": device.type, "processes": processes.world_size(), "plugins": spec.method.plugins}
+def describe_code(plugins: dict[str, str], device: torch.device) -> dict[str, Any]:
+    return _versions() | {"device": device.type, "processes": processes.world_size(), "plugins": plugins}
 
 
 @cache

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.modeling.assembly import Memo, assemble
 from dgsplits.baselines.training.cautions import cautions
-from dgsplits.baselines.training.checkpoints import remove_checkpoints
+from dgsplits.baselines.training.checkpoints import remove_all_checkpoints
 from dgsplits.baselines.training.claims import check_folder, claim_folder, locked, needs_training
 from dgsplits.baselines.training.fitting import fit, make_parts
 from dgsplits.baselines.training.reload_check import ReloadCheck
@@ -87,14 +86,12 @@ def train_together(
         scorer = Scorer(built.classifier, built.inputs, spec)
         # Two sweeps may hold different runs of one training path, and so want the same checkpoints.
         with locked([] if checkpoints.parent in runs else [checkpoints], wait):
-            candidates = fit(list(runs.values()), scorer, parts, checkpoints)
+            candidates = fit(list(runs.values()), built, scorer, parts, checkpoints)
             reload_check = ReloadCheck(spec, built)
             for folder, candidate in zip(runs, candidates, strict=True):
                 write_results(folder, candidate, scorer, reload_check)
             if processes.rank() == 0:
-                remove_checkpoints(checkpoints)
-                with suppress(OSError):  # it stays if it holds a lock or a logger's files
-                    checkpoints.rmdir()
+                remove_all_checkpoints(checkpoints)
     processes.barrier()
     return list(runs)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 import torch
@@ -14,6 +14,7 @@ from torch.nn.functional import cross_entropy
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.methods.averaging.base import Averager, load_state, save_state
+from dgsplits.baselines.methods.base import RowFeatures
 from dgsplits.baselines.modeling.classifier import Classifier, Weights, copy_weights
 from dgsplits.baselines.modeling.inputs import Inputs
 from dgsplits.errors import DgsplitsError
@@ -38,6 +39,11 @@ class Scorer:
     def features(self, rows: pl.DataFrame) -> Tensor:
         """What the head sees."""
         return self._outputs(self.model.features, rows)
+
+    def source_features(self, role: Literal["train", "validation"]) -> RowFeatures:
+        rows = {"train": self.spec.rows.train, "validation": self.spec.rows.validation}[role]
+        domains = rows["domain"].rank("dense").to_numpy().astype(int) - 1
+        return RowFeatures(self.features(rows).numpy(), class_indices(rows["label"], self.classes), domains)
 
     def measure(self, rows: pl.DataFrame, pooled: bool) -> dict[str, float]:
         """Loss, accuracy and the selection's metric, as means over domains unless `pooled`."""
@@ -101,6 +107,7 @@ class Candidate:
         self.history: list[dict[str, Any]] = []
         self.best: dict[str, Any] = {}
         self.weights: Weights = {}
+        self.fitted: dict[str, Any] | None = None  # what a refit or a retraining did with the validation rows
 
     @property
     def picks_own_step(self) -> bool:
