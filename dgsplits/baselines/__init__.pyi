@@ -1,10 +1,11 @@
 # The public names. lazy_loader reads this file, and imports each name at its first use.
+from .combining.run import combine
 from .methods.averaging.base import Averager
 from .methods.averaging.beta import BetaAverage
 from .methods.averaging.mpa import Mpa
 from .methods.averaging.swad import Swad
 from .methods.averaging.wise_ft import WiseFt
-from .methods.base import Batch, Context, Need, Objective, Options, Schedule
+from .methods.base import Batch, Context, Need, Objective, Options, Schedule, between, log_uniform, one_of
 from .methods.registry import list_methods, register
 from .modeling.predictor import load_run
 from .sweeps.execute import sweep
@@ -24,8 +25,12 @@ __all__ = [
     "Schedule",
     "Swad",
     "WiseFt",
+    "between",
+    "combine",
     "list_methods",
     "load_run",
+    "log_uniform",
+    "one_of",
     "plan",
     "register",
     "sweep",

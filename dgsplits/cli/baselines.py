@@ -118,6 +118,30 @@ def sweep(
 
 
 @app.command()
+def combine(
+    runs: Annotated[list[str], Argument(metavar="RUN...", help="Finished runs, or folders that hold them.")],
+    how: Annotated[str, Option(metavar="soup|greedy-soup|ensemble", help="A soup averages weights, not logits.")],
+    out: shared.Out,
+    release: Annotated[
+        str | None, Option("--release", metavar="RELEASE", help="The runs' release, if it has moved.")
+    ] = None,
+    images: shared.Images = None,
+    plugin: Plugins = None,
+    json: shared.Json = False,
+) -> None:
+    """Make one run out of several, by averaging their weights or their outputs."""
+    from dgsplits.metrics.display import format_scores
+
+    result = dgsplits.baselines.combine(runs, how, out, release=release, images=images, plugins=plugin or [])
+    if json:
+        shared.print_json(result)
+        return
+    kept = sum(member["is_kept"] for member in result["combination"]["members"])
+    print(f"{result['method']}: {kept} kept, in {out}")
+    print(format_scores(result))
+
+
+@app.command()
 def table(
     folder: Annotated[str, Argument(metavar="DIR", help="A sweep's folder, or any folder of runs.")],
     format: Annotated[str, Option(metavar="markdown|latex|csv|json")] = "markdown",

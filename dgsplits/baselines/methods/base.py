@@ -25,10 +25,39 @@ class Options(BaseModel, extra="forbid", frozen=True, allow_inf_nan=False):
 
 
 def log_uniform(low: float, high: float, base: float = 10, kind: type = float) -> Callable[[float], Any]:
+    """A search range whose exponent is uniform.
+
+    Args:
+        low: The least exponent.
+        high: The greatest exponent.
+        base: What is raised to it.
+        kind: `int` rounds a value down.
+
+    Returns:
+        A function from a uniform draw in [0, 1) to a value.
+
+    Example:
+        >>> dgsplits.baselines.log_uniform(-3, -1)(0.5)
+        0.01
+    """
     return lambda share: kind(base ** (low + share * (high - low)))
 
 
 def between(low: float, high: float, kind: type = float) -> Callable[[float], Any]:
+    """A uniform search range.
+
+    Args:
+        low: The least value.
+        high: The bound above, which is never drawn.
+        kind: `int` rounds a value down.
+
+    Returns:
+        A function from a uniform draw in [0, 1) to a value.
+
+    Example:
+        >>> dgsplits.baselines.between(100, 200, kind=int)(0.5)
+        150
+    """
     return lambda share: kind(low + share * (high - low))
 
 
@@ -38,6 +67,18 @@ def like_network_rate(share: float) -> float:
 
 
 def one_of(*choices: Any) -> Callable[[float], Any]:
+    """A search among a few values, each as likely.
+
+    Args:
+        *choices: The values.
+
+    Returns:
+        A function from a uniform draw in [0, 1) to a value.
+
+    Example:
+        >>> dgsplits.baselines.one_of("tanh", "relu")(0.5)
+        'relu'
+    """
     return lambda share: choices[int(share * len(choices))]
 
 

@@ -186,6 +186,9 @@ def register(part: P) -> P:
         )
     if is_built_in(part.name):
         raise DgsplitsError(f"The name {name!r} belongs to a built-in method. Choose another.")
+    options = part.options_type
+    if strays := [key for key in (*options.search, *options.scaled) if key not in options.model_fields]:
+        raise DgsplitsError(f"`search` or `scaled` of {options.__name__} names {examples(strays)}, which is no option.")
     if unknown := [need for need in part.needs if need not in list(Need)]:
         logger.warning("%s needs %s, which means nothing. Choose from: %s.", name, examples(unknown), ", ".join(Need))
     _PARTS[part.name.lower()] = part

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors import SafetensorError, safe_open
 from torch import nn
 
 from dgsplits._utils.seeding import draw
@@ -64,9 +64,16 @@ def load_backbone(recorded: ModelRecord, settings: Settings, location: str | Non
     )
 
 
-def load_weights(classifier: Classifier, path: Path) -> None:
+def member_prefix(place: int) -> str:
+    """What the names of one member's weights begin with, in an ensemble's file."""
+    return f"members.{place}."
+
+
+def load_weights(classifier: Classifier, path: Path, prefix: str = "") -> None:
     try:
-        classifier.load_state_dict(load_file(path))
+        with safe_open(path, "pt") as file:
+            names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118 (not a dict)
+            classifier.load_state_dict({name.removeprefix(prefix): file.get_tensor(name) for name in names})
     except (SafetensorError, RuntimeError) as error:
         # torch's message gives the names at fault on the lines after its first.
         raise DgsplitsError(f"Cannot load {path}: {' '.join(str(error).split())[:400]}") from error
@@ -89,3 +96,12 @@ def probe_outputs(classifier: Classifier, recorded: ModelRecord, settings: Setti
         return classifier.eval()(example)[0].tolist()
     finally:
         classifier.bf16 = bf16
+
+
+def check_probe(classifier: Classifier, recorded: ModelRecord, settings: Settings, folder: Path) -> None:
+    expected = recorded.probe_outputs
+    if expected and not np.allclose(probe_outputs(classifier, recorded, settings), expected, rtol=1e-3, atol=1e-3):
+        raise DgsplitsError(
+            f"{' and '.join(recorded.changed_by)} no longer builds the network that {folder} trained: its outputs "
+            "differ. Load the run with the code as it was."
+        )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from os import PathLike as OsPathLike
 from os import fspath
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,9 +21,10 @@ from dgsplits.baselines.modeling.inputs import PixelInputs
 from dgsplits.baselines.modeling.network import (
     build_classifier,
     change_network,
+    check_probe,
     load_backbone,
     load_weights,
-    probe_outputs,
+    member_prefix,
 )
 from dgsplits.encoders.model import Model, default_device
 from dgsplits.errors import DgsplitsError
@@ -36,6 +38,37 @@ Picture = PathLike | bytes | Image.Image
 _BATCH = 32
 
 
+class _Network:
+    """From images to logits, for a run or for one member of an ensemble."""
+
+    def __init__(self, folder: Path, record: RunRecord, backbone: str | None, shared: dict[Any, Model], prefix: str):
+        """`shared` holds the frozen backbones that are loaded already."""
+        self.settings = validate(Settings, record.settings.model_dump())
+        digest = record.model.weights_digest
+        if self.settings.frozen:
+            self.model = shared.get(digest) or load_backbone(record.model, self.settings, backbone)
+            if self.model.weights_digest != digest:
+                raise DgsplitsError(f"{self.model.name} does not have the weights that {folder} was trained on.")
+            shared[digest] = self.model
+        else:
+            self.model = load_backbone(record.model, self.settings, backbone)
+        self.device = default_device()
+        self.classifier = _restore(folder, record, self.settings, self.model, prefix).to(self.device).eval()
+        self.model.tower.to(self.device)
+        self.inputs = PixelInputs(read_image_file, record.model, self.settings)
+
+    def logits(self, images: list[Image.Image], embeddings: dict[Any, torch.Tensor]) -> torch.Tensor:
+        """`embeddings` holds what each frozen backbone has already made of these images."""
+        if not self.settings.frozen:
+            pixels = torch.stack([self.inputs.resized(image) for image in images])
+            return self.classifier(self.inputs.finish(pixels.to(self.device)))
+        digest = self.model.weights_digest
+        if digest not in embeddings:
+            pixels = torch.stack([self.model.preprocess(image) for image in images])
+            embeddings[digest] = self.model.tower(pixels.to(self.device))
+        return self.classifier(embeddings[digest])
+
+
 class Predictor:
     """`classes` are the class names, and `result` is the content of the run's result.json."""
 
@@ -44,15 +77,10 @@ class Predictor:
         self.result = record.as_dict()
         self.classes = list(record.data.classes)
         self._source_settings = record.data.source_settings
-        self._settings = validate(Settings, record.settings.model_dump())
         _check_reloadable(folder, record)
-        self._model = load_backbone(record.model, self._settings, backbone)
-        if self._settings.frozen and self._model.weights_digest != record.model.weights_digest:
-            raise DgsplitsError(f"{self._model.name} does not have the weights that {folder} was trained on.")
-        self._device = default_device()
-        self._classifier = _restore(folder, record, self._settings, self._model).to(self._device).eval()
-        self._model.tower.to(self._device)
-        self._inputs = PixelInputs(read_image_file, record.model, self._settings)
+        checked_file(folder, record, WEIGHTS_FILE)
+        shared: dict[Any, Model] = {}
+        self._networks = [_Network(folder, own, backbone, shared, prefix) for prefix, own in _members(record).items()]
 
     @torch.no_grad()
     def probabilities(self, images: Picture | Iterable[Picture]) -> np.ndarray:
@@ -60,20 +88,15 @@ class Predictor:
         pictures = [images] if isinstance(images, str | OsPathLike | bytes | Image.Image) else list(images)
         rows = [np.zeros((0, len(self.classes)), np.float32)]
         for some in chunks(pictures, _BATCH):
-            logits = self._classifier(self._prepare([self._open(picture) for picture in some]))
+            opened = [self._open(picture) for picture in some]
+            embeddings: dict[Any, torch.Tensor] = {}
+            logits = torch.stack([network.logits(opened, embeddings) for network in self._networks]).mean(0)
             rows.append(logits.softmax(1).cpu().numpy())
         return np.concatenate(rows)
 
     def predict(self, images: Picture | Iterable[Picture]) -> list[str]:
         """A class name for each image."""
         return [self.classes[index] for index in self.probabilities(images).argmax(1)]
-
-    def _prepare(self, images: list[Image.Image]) -> torch.Tensor:
-        if self._settings.frozen:
-            pixels = torch.stack([self._model.preprocess(image) for image in images])
-            return self._model.tower(pixels.to(self._device))
-        pixels = torch.stack([self._inputs.resized(image) for image in images])
-        return self._inputs.finish(pixels.to(self._device))
 
     def _open(self, picture: Picture) -> Image.Image:
         if isinstance(picture, Image.Image):
@@ -105,6 +128,16 @@ def load_run(folder: PathLike, *, backbone: PathLike | None = None, plugins: Seq
     return Predictor(Path(folder).expanduser(), fspath(backbone) if backbone else None)
 
 
+def _members(record: RunRecord) -> dict[str, RunRecord]:
+    """The record of each network whose logits are averaged, by the prefix of its weights."""
+    if not (record.combination and record.combination.how == "ensemble"):
+        return {"": record}
+    return {
+        member_prefix(place): record.model_copy(update={"settings": member.settings, "model": member.model})
+        for place, member in enumerate(record.combination.members)
+    }
+
+
 def _check_reloadable(folder: Path, record: RunRecord) -> None:
     if record.model.reload_fault:
         raise DgsplitsError(f"{folder} cannot be loaded. {record.model.reload_fault}")
@@ -117,7 +150,7 @@ def _check_reloadable(folder: Path, record: RunRecord) -> None:
         )
 
 
-def _restore(folder: Path, record: RunRecord, settings: Settings, model: Model) -> Classifier:
+def _restore(folder: Path, record: RunRecord, settings: Settings, model: Model, prefix: str) -> Classifier:
     tower = None if settings.frozen else model.tower
     classifier = build_classifier(tower, settings, record.model.feature_width, len(record.data.classes))
     parts = []
@@ -132,11 +165,6 @@ def _restore(folder: Path, record: RunRecord, settings: Settings, model: Model) 
     stored = record.settings.model_dump()
     options = {part.name: validate(part.options_type, stored, f"{part.name}.") for part in parts}
     change_network(classifier, parts, options, settings.seed)
-    load_weights(classifier, checked_file(folder, record, WEIGHTS_FILE))
-    expected = record.model.probe_outputs
-    if expected and not np.allclose(probe_outputs(classifier, record.model, settings), expected, rtol=1e-3, atol=1e-3):
-        raise DgsplitsError(
-            f"{' and '.join(record.model.changed_by)} no longer builds the network that {folder} trained: its outputs "
-            "differ. Load the run with the code as it was."
-        )
+    load_weights(classifier, folder / WEIGHTS_FILE, prefix)
+    check_probe(classifier, record.model, settings, folder)
     return classifier

@@ -92,6 +92,8 @@ def plan_runs(sweep: SweepFile, release: Release | None) -> list[PlannedRun]:
 def _every_run(sweep: SweepFile, release: Release | None) -> Iterator[PlannedRun]:
     methods = list({method.name: method for method in map(parse_method, sweep.methods)}.values())
     _check_keys(sweep, methods)
+    if sweep.draws > 1:
+        _warn_of_fixed_options(sweep, methods)
     protocol = "cwdg" if release and release.kind == "cwdg" else "leave-one-domain-out"
     for config in sweep.configs or (release.configs if release else []):
         domains = release.dataset(config).domains if release else list(known_datasets()[_dataset_of(config)].domains)
@@ -117,6 +119,22 @@ def _check_keys(sweep: SweepFile, methods: list[Method]) -> None:
     for variant in sweep.variants.values():
         for key in variant:
             check_choice("setting for these methods", key, [*keys, "methods"])
+
+
+def _warn_of_fixed_options(sweep: SweepFile, methods: list[Method]) -> None:
+    """A plugin whose options stay fixed would meet rivals whose options were tuned."""
+    given = set(sweep.settings).union(*sweep.variants.values())
+    plugins = {part: None for method in methods for part in method.parts if part.name in method.plugins}
+    for part in plugins:
+        options = part.options_type
+        searched = {f"{part.name}.{key}" for key in options.search}.union(part.tuning_search(None, "domainbed"))
+        keys = [f"{part.name}.{key}" for key in options.model_fields]
+        if fixed := [key for key in keys if key not in searched and plain_key(key) not in given]:
+            logger.warning(
+                "The search leaves %s fixed. Give a range in the `search` of %s, or a value in the sweep's settings.",
+                ", ".join(fixed),
+                options.__name__,
+            )
 
 
 def _settings_for(method: Method, settings: Mapping[str, Any], domains: list[str]) -> dict[str, Any]:
@@ -155,9 +173,12 @@ def _runs_of(sweep: SweepFile, base: PlannedRun, method: Method, domains: list[s
         )
     if not method.trains:  # what shapes training is no concern of zero-shot
         base = replace(base, settings={key: value for key, value in base.settings.items() if key in _OF_ZERO_SHOT})
-    for target, seed in product(targets, dict.fromkeys(sweep.seeds)):
+    batch_seeds = sweep.batch_seeds if method.trains else [0]
+    for target, seed, batch_seed in product(targets, dict.fromkeys(sweep.seeds), dict.fromkeys(batch_seeds)):
         run = base.with_settings(target=target, seed=seed, selection=sweep.selection)
         run = replace(run, folder=_folder(run))
+        if batch_seed:
+            run = replace(run.with_settings(batch_seed=batch_seed), folder=f"{run.folder}-batches-{batch_seed}")
         draws = [_drawn(run, draw, sweep.draws) for draw in range(sweep.draws if method.trains else 1)]
         if not has_inner_runs:
             yield from draws

@@ -23,6 +23,7 @@ class SweepFile(BaseModel, extra="forbid", coerce_numbers_to_str=True):
     methods: list[str] = Field(min_length=1)
     targets: list[str | list[str]] | None = None  # by default, each domain in turn; an inner list is held out together
     seeds: list[NonNegativeInt] = Field([0], min_length=1)
+    batch_seeds: list[NonNegativeInt] = Field([0], min_length=1)  # runs of one seed, for a soup
     settings: dict[str, Any] = {}  # a key with a dot goes only to the methods that have that part
     variants: dict[str, dict[str, Any]] = {}  # named sets of further settings; each is a row of the table
     draws: Annotated[int, Field(gt=0, le=MAX_DRAWS)] = 1  # of the random search, the defaults included
@@ -42,6 +43,8 @@ def read_sweep_file(path: Path, overrides: Mapping[str, Any] | None = None) -> S
     for settings in (sweep.settings, *sweep.variants.values()):
         if misplaced := sorted(_TOP_LEVEL_SETTINGS & set(settings)):
             raise DgsplitsError(f"{path}: {misplaced[0]} is set by the top-level keys seeds, draws and selection.")
+        if "batch_seed" in settings and sweep.batch_seeds != [0]:
+            raise DgsplitsError(f"{path}: both batch_seeds and the setting batch_seed are given. Keep one.")
     return sweep
 
 

@@ -1,0 +1,1 @@
+"""Make one run out of several: a mean of their weights, or of their outputs."""
