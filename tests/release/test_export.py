@@ -44,8 +44,12 @@ def test_torchvision_passes_over_no_file(tmp_path):
     put(root / "art/red/moving.gif", encoded(picture("gif"), "GIF"))
     put(root / "art/red/below/0.png")
     put(root / "art/red/copy.png", (root / "art/red/1.png").read_bytes())
-    out = dgsplits.export(dgsplits.cwdg(root, tmp_path / "release"), tmp_path / "out")
+    made = dgsplits.cwdg(root, tmp_path / "release")
+    out = dgsplits.export(made, tmp_path / "out")
     assert [image.size for image, _ in ImageFolder(out / "all" / "art")] == [(20, 16)] * 9
+    samples = [sample for domain in (out / "all").iterdir() for sample in ImageFolder(domain).samples]
+    pl.DataFrame(samples, ["path", "prediction"], orient="row").write_csv(tmp_path / "answers.csv")
+    assert dgsplits.evaluate(made, tmp_path / "answers.csv", class_order="release")["cwdg_accuracy"] == 1
 
 
 def test_a_name_cannot_lead_out_of_the_folder(tmp_path):
