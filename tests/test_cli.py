@@ -41,5 +41,12 @@ def test_a_mistake_gives_the_cause_on_standard_error(cli, tmp_path):
 def test_demo_runs_every_stage_and_spares_other_folders(cli, tmp_path, tiny_siglip):
     out = cli("demo", "--out", tmp_path / "demo", "--model", tiny_siglip).out
     assert "ocr: flat/star/3.png (planted)" in out and "load_dataset(" in out
-    assert "Move the threshold" in (tmp_path / "demo" / "report.html").read_text()
+    rows = {
+        line.split("|")[1].strip(): line.replace("*", "").split("|")[2:5] for line in out.splitlines() if "|" in line
+    }
+    assert [cell.strip() for cell in rows["zero-shot"]] == ["99.6", "83.3†", "96.4"]
+    # scikit-learn's logistic regression on the same embeddings scores 98.3.
+    assert float(rows["erm (frozen)"][2]) == pytest.approx(98.3, abs=0.5)
+    assert "clipood (frozen)" in (tmp_path / "demo" / "report.html").read_text()
+    assert "image/jpeg" in (tmp_path / "demo" / "shapes.html").read_text()
     assert "not an earlier demo" in cli("demo", "--out", tmp_path, fails=True).err
