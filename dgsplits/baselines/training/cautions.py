@@ -27,8 +27,11 @@ def cautions(spec: RunSpec) -> Iterator[str]:
         )
     if spec.method.objective is CondCad and rows.train.select("label", "domain").unique()["label"].is_unique().all():
         yield "No class has training rows in two domains, so condcad has nothing to match and trains just as erm does."
-    if rows.repeated_test_rows:
-        yield f"{rows.repeated_test_rows} test image(s) are byte-identical to a training image."
+    objective = spec.method.objective
+    learns_from_validation = objective.retrains(spec.options[objective.name]) or spec.method.needs(Need.VALIDATION)
+    learnt = spec.on_all_source_rows(settings.steps).rows if learns_from_validation else rows
+    if learnt.repeated_test_rows:
+        yield f"{learnt.repeated_test_rows} test image(s) are byte-identical to a training image."
     if unseen := sorted(set(rows.test["label"]) - set(rows.train["label"])):
         yield f"The test rows hold the class {examples(unseen)}, which no training row has."
     seen = pl.concat([rows.train, rows.validation])
