@@ -33,6 +33,7 @@ class Joined:
     coverage: float
     run: RunRecord | None
     is_cwdg: bool  # whether the rows are a CWDG release's test rows
+    is_official: bool  # whether they are the dataset's own test rows
 
 
 def join(
@@ -64,8 +65,26 @@ def join(
     classes = release.classes(config)
     order = _read_order(class_order, classes)
     given = given.with_columns(prediction=name_predictions(given["prediction"], classes, order, class_order == "names"))
+    is_official = _covers_official_test(table, given, run, is_cwdg)
+    if is_official:
+        table = table.filter(source_split="test")
+        is_cwdg = False
+    elif run and run.settings.protocol == "given":
+        raise DgsplitsError(f"{predictions} was tested on other rows than the official test rows of {release.name}.")
     rows, due = join_predictions(table, given, cwdg=is_cwdg, partial=partial)
-    return Joined(config, rows, len(rows) / due, run, is_cwdg)
+    return Joined(config, rows, len(rows) / due, run, is_cwdg, is_official)
+
+
+def _covers_official_test(table: pl.DataFrame, given: pl.DataFrame, run: RunRecord | None, is_cwdg: bool) -> bool:
+    """A file must hold exactly those rows. A run must have followed them, and may have kept some for selection."""
+    if "source_split" not in table:
+        return False
+    key = "id" if "id" in given else "sha256"
+    official = set(table.filter(source_split="test")[key])
+    predicted = set(given[key])
+    if run:
+        return run.settings.protocol == "given" and predicted <= official
+    return predicted == official and not (is_cwdg and predicted == set(table.filter(split="test")[key]))
 
 
 def own_columns(table: pl.DataFrame) -> pl.DataFrame:

@@ -47,7 +47,7 @@ def evaluate(
     joined = join(opened, predictions, config, class_order, partial)
     rows = with_subsets(joined.rows, opened, joined.config, thresholds)
     result = score_rows(rows, joined.is_cwdg, seed)
-    if joined.run and joined.run.settings.protocol == "given":
+    if joined.is_official:
         result["given"] = {metric: pooled_metric(rows, metric) for metric in GIVEN_METRICS}
     return result | {"config": joined.config, "coverage": joined.coverage} | caveats([joined])
 

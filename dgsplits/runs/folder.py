@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from dgsplits._utils.files import file_digest, read_json
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.manifest import check_format_version
-from dgsplits.runs.record import FORMAT_VERSION, RunRecord
+from dgsplits.runs.record import FORMAT_VERSION, RunRecord, digest_of_scores
 
 SETTINGS_FILE = "settings.json"
 RESULT_FILE = "result.json"  # written last
@@ -38,11 +38,14 @@ def read_record(folder: Path) -> RunRecord:
         raise DamagedRunError(path, "is empty or damaged") from error
     check_format_version(content, path, FORMAT_VERSION)
     try:
-        return RunRecord.model_validate(content)
+        record = RunRecord.model_validate(content)
     except ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"]))
         raise DamagedRunError(path, f"is damaged at {place} ({fault['msg']})") from error
+    if record.scores_digest not in (None, digest_of_scores(content)):
+        raise DamagedRunError(path, "has scores that do not match their digest")
+    return record
 
 
 def checked_file(folder: Path, record: RunRecord, name: str) -> Path:

@@ -61,6 +61,7 @@ def read_records(root: Path) -> dict[Path, RunRecord]:
 
 def pick_runs(records: Mapping[Path, RunRecord]) -> list[Run]:
     """Name each run. Of the draws of a random search, keep only the one that its selection rule picks."""
+    _refuse_other_roles(records)
     settings = comparable_settings(records)
     searches: dict[tuple[Any, ...], list[Path]] = defaultdict(list)
     for folder, record in records.items():
@@ -75,6 +76,7 @@ def pick_runs(records: Mapping[Path, RunRecord]) -> list[Run]:
     names = name_rows({folder: records[folder] for folder in draws}, settings)
     runs = [Run(folder, records[folder], names[folder], count) for folder, count in draws.items()]
     _refuse_unlike_runs(runs)
+    _refuse_other_targets(runs)
     return runs
 
 
@@ -131,4 +133,34 @@ def _refuse_unlike_runs(runs: Iterable[Run]) -> None:
                 raise DgsplitsError(
                     f"{other.folder} and {run.folder} differ in their {what}, so they cannot be averaged as {run.row}. "
                     "Keep them in separate folders."
+                )
+
+
+def _refuse_other_roles(records: Mapping[Path, RunRecord]) -> None:
+    """The same images and labels may come with other official splits or groups, which choose other rows."""
+    first: dict[tuple[str, str], Path] = {}
+    for folder, record in records.items():
+        other = first.setdefault((record.data.config, record.settings.protocol), folder)
+        differences = {
+            "official splits": record.data.official_digest != records[other].data.official_digest,
+            "groups": record.data.groups_digest != records[other].data.groups_digest,
+        }
+        for what, differs in differences.items():
+            if differs:
+                raise DgsplitsError(
+                    f"{other} and {folder} ran on releases with other {what}, so they cannot be set side by side. "
+                    "Keep each release's runs in a folder of its own."
+                )
+
+
+def _refuse_other_targets(runs: list[Run]) -> None:
+    """A domain's accuracy depends on which others were held out with it."""
+    first: dict[tuple[str, ...], Run] = {}
+    for run in (run for run in runs if not run.record.is_pooled):
+        for domain in run.record.domains:
+            other = first.setdefault((run.row, run.config, domain), run)
+            if other.record.domains.keys() != run.record.domains.keys():
+                raise DgsplitsError(
+                    f"{other.folder} and {run.folder} both test {domain}, but hold out different domains with it, so "
+                    f"they cannot be averaged as {run.row}. Keep them in separate folders."
                 )

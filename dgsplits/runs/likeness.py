@@ -41,7 +41,9 @@ def comparable_settings(records: Mapping[Path, RunRecord]) -> dict[Path, dict[st
 
 def _beyond_settings(record: RunRecord) -> dict[str, Any]:
     code = [digest[:8] for _, digest in sorted(record.code.plugins.items())]
+    target = record.settings.target
     return {
+        "held_out": f"{len(target)} domains" if isinstance(target, list) else None,
         "code": "+".join(code) or None,
         "wording": record.data.wording or None,
         "stored_embeddings": record.model.stored_embeddings,

@@ -1,9 +1,12 @@
 """The content of a run's result.json."""
 
 import re
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from pydantic import AliasChoices, BaseModel, Field
+
+from dgsplits._utils.files import json_digest
 
 FORMAT_VERSION = 2
 Selection = Literal["validation", "last", "leave-one-domain-out", "oracle", "test"]
@@ -66,6 +69,8 @@ class DataRecord(Section):
     assignment: str | None
     rows_digest: str
     split_digest: str
+    official_digest: str | None = None  # of the dataset's own splits, where the run follows them
+    groups_digest: str | None = None
     release: str
     version: str
     scored_by: str | None
@@ -144,6 +149,7 @@ class RunRecord(Section):
     data: DataRecord
     model: ModelRecord
     code: CodeRecord
+    scores_digest: str | None = None  # see `digest_of_scores`. Not in format 1.
     files: dict[str, str] = {}  # digests of the folder's other files. Not in format 1.
 
     @property
@@ -163,3 +169,9 @@ class RunRecord(Section):
     def as_dict(self) -> dict[str, Any]:
         """The content of result.json."""
         return self.model_dump(exclude_unset=True)
+
+
+def digest_of_scores(result: Mapping[str, Any]) -> str:
+    """Covers the numbers of a result, since a changed digit leaves its JSON valid."""
+    numbers = {key: value for key, value in result.items() if isinstance(value, float)}
+    return json_digest([numbers, *(result.get(key) for key in ("domains", "intervals", "history", "given"))])

@@ -57,6 +57,10 @@ def name_rows(records: Mapping[Path, RunRecord], settings: Mapping[Path, dict[st
 def _show_unasked_differences(groups: list[_Alike]) -> None:
     """These vary with no word from the user, and must show even between methods and between datasets."""
     _show_if_differing([group for group in groups if not group.record.settings.frozen], ["precision"])
+    if any(group.settings["held_out"] != groups[0].settings["held_out"] for group in groups):
+        for group in groups:
+            if group.settings["held_out"]:
+                group.shown["held_out"] = None
     by_method = defaultdict(list)
     for group in groups:
         by_method[group.record.method].append(group)
@@ -85,4 +89,6 @@ def _differing(mappings: list[dict[str, Any]]) -> set[str]:
 
 
 def _as_text(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(str, value))
     return "none" if value is None else str(value)

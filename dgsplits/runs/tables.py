@@ -46,7 +46,9 @@ class Tables:
         """What a reader needs in order to read these grids."""
         entries = [entry for grid in grids for row in grid.rows for entry in row[1:]]
         unit = "points" if self.metric in GAPS else "percent"
-        notes = [f"{METRICS[self.metric]} in {unit}: the mean over seeds and its standard error."]
+        has_seeds = any(cell.seeds > 1 for cell in self.cells)
+        basis = "the mean over seeds and its standard error" if has_seeds else "from one seed"
+        notes = [f"{METRICS[self.metric]} in {unit}: {basis}."]
         if any(entry.is_best for entry in entries):
             rivals = " of those that never saw the target" if any(cell.saw_target for cell in self.cells) else ""
             notes.append(f"Bold marks the highest mean{rivals}, which need not be a significant lead.")

@@ -47,7 +47,7 @@ def tabulate_runs(
             cells += _Table(name, measured[name], runs, published.get(name, {})).cells(by)
     if paper and not any(cell.paper for cell in cells):
         logger.warning("No paper's figure applies: they are accuracies, and means over all domains of a known dataset.")
-    return Tables(cells, missing, metric, _winning_draws(runs), _remarks(runs, release))
+    return Tables(cells, missing, metric, _winning_draws(runs), _remarks(runs, release, metric))
 
 
 def _collect(runs: list[Run], metric: str, release: Release | None) -> dict[str, ByRow]:
@@ -151,10 +151,13 @@ def _winning_draws(runs: list[Run]) -> list[WinningDraw]:
     return winners
 
 
-def _remarks(runs: list[Run], release: Release | None) -> list[str]:
+def _remarks(runs: list[Run], release: Release | None, metric: str) -> list[str]:
     remarks = []
     if release:
         remarks.append(f"The stored predictions are scored on the split of {release.name}, version {release.version}.")
+    selected_by = {getattr(run.record.settings, "selection_metric", "accuracy") for run in runs}
+    for other in sorted(selected_by - {"accuracy", metric}):
+        remarks.append(f"Some runs were selected by {other}; --metric {other} shows that number.")
     if any(run.record.frozen for run in runs):
         remarks.append(FROZEN_NOTE)
     if len({run.record.code.source_digest for run in runs}) > 1:

@@ -6,6 +6,7 @@ import polars as pl
 
 from dgsplits._utils.tables import Table
 from dgsplits.errors import DgsplitsError, examples
+from dgsplits.sources.labels import MISSING_MARKS
 from dgsplits.sources.listing import Listing, SourceOptions
 from dgsplits.sources.official_splits import split_named
 
@@ -52,9 +53,13 @@ def add_group_and_kept_columns(listing: Listing, table: Table, where: object, op
     listing.left_out_columns = table.other_columns
     if options.group_column:
         groups = table.values[options.group_column]
-        if groups.has_nulls():
-            blank = examples(table.lines.filter(groups.is_null()))
-            raise DgsplitsError(f"{where}: {options.group_column!r} is empty on line {blank}. Give every row a group.")
+        is_missing = groups.is_null() | groups.is_in(MISSING_MARKS)
+        if is_missing.any():
+            blank = examples(table.lines.filter(is_missing))
+            raise DgsplitsError(
+                f"{where}: {options.group_column!r} is empty, or marked as missing, on line {blank}. "
+                "Give every row a group."
+            )
         listing.add_column("group", groups)
     for column in options.keep_columns:
         name = column

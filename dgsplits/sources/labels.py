@@ -1,6 +1,7 @@
 """One spelling for each domain and class, and a check that the domains share their classes."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
@@ -12,9 +13,9 @@ from dgsplits.sources.known import KnownDataset
 
 logger = logging.getLogger(__name__)
 _RENAME_HINT = "If two names mean one class, join them with --rename OLD=NEW."
-# What R, pandas, spreadsheets and training code write for a missing label.
-_UNLABELLED = ("-1", "-1.0", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL")
-_PERHAPS_UNKNOWN = (*_UNLABELLED, "None", "null", "?", "-", "unlabeled", "unlabelled")
+# What R, pandas, spreadsheets and training code write for a missing value.
+MISSING_MARKS = ("-1", "-1.0", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL")
+_PERHAPS_UNKNOWN = (*MISSING_MARKS, "None", "null", "?", "-", "unlabeled", "unlabelled")
 
 
 def tidy_names(rows: pl.DataFrame) -> pl.DataFrame:
@@ -48,7 +49,7 @@ def plan_renames(labels: Collection[str], rename: Mapping[str, str]) -> dict[str
 
 def set_unlabelled_apart(rows: pl.DataFrame, renames: Mapping[str, str]) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The labelled rows, and the others. A mark that the user renames is a class."""
-    is_unlabelled = pl.col("label").is_in([mark for mark in _UNLABELLED if mark not in renames])
+    is_unlabelled = pl.col("label").is_in([mark for mark in MISSING_MARKS if mark not in renames])
     labelled = rows.filter(~is_unlabelled)
     for column, kind in (("domain", "domain"), ("label", "class")):
         doubtful = set(labelled[column].unique()) & set(_PERHAPS_UNKNOWN) - set(renames)
@@ -71,7 +72,7 @@ def unify_spellings(rows: pl.DataFrame, known: KnownDataset | None) -> pl.DataFr
         spellings = defaultdict(list)
         uses = rows.group_by(column).agg(uses=pl.col(other).n_unique())
         for name in uses.sort("uses", column, descending=[True, False])[column]:
-            spellings[name_key(name)].append(name)
+            spellings[name_key(re.sub(r"^(-?\d+)\.0$", r"\1", name))].append(name)  # pandas writes 3 as 3.0
         merged = {name: names[0] for names in spellings.values() for name in names[1:]}
         if merged:
             pairs = examples(f"{old} = {new}" for old, new in merged.items())

@@ -99,3 +99,43 @@ def test_several_targets_and_a_class_that_training_lacks(release, tmp_path, cli)
     result = json.loads(printed.out)
     assert (list(result["domains"]), result["data"]["sources"]) == (["art", "toon"], ["photo"])
     assert "'green', which no training row has" in printed.err
+
+
+def test_each_domain_gives_a_group_to_validation_even_if_all_are_large():
+    rows = grouped([(domain, 3 + place // 10) for domain in "abc" for place in range(20)])
+    split = partition(rows, toy_settings(protocol=LEAVE_OUT, target="a"))
+    assert dict(split.validation["domain"].value_counts().rows()) == {"b": 10, "c": 10}
+
+
+def test_a_file_of_exactly_the_official_test_rows_is_scored_as_such(official):
+    rows = official.table().filter(source_split="test").select("id", prediction=pl.lit("red"))
+    result = dgsplits.evaluate(official, rows)
+    assert (result["given"]["accuracy"], result["coverage"], result["all_rows"]) == (pytest.approx(1 / 3), 1, 27)
+    assert "cwdg_accuracy" not in result
+
+
+@pytest.mark.parametrize(("change", "cause"), [("split", "other official splits"), ("patient", "other groups")])
+def test_runs_on_other_official_splits_or_groups_never_mix(change, cause, official, tiny_siglip, tmp_path):
+    rows = pl.read_csv(official.folder.parent / "toys.csv").with_row_index("patient")
+    if change == "split":
+        rows = rows.with_columns(pl.col("split").replace({"val": "test", "test": "val"}))
+    rows.write_csv(tmp_path / "toys.csv")
+    options = dgsplits.SourceOptions(group_column="patient" if change == "patient" else None)
+    scored = dgsplits.build(tmp_path / "toys.csv", tmp_path / "scored", model=tiny_siglip, source_options=options)
+    other = dgsplits.cwdg(scored, tmp_path / "other")
+    for seed, made in enumerate((official, other)):
+        train(made, "erm", tmp_path / "runs" / str(seed), seed=seed, protocol="given", **QUICK)
+    with pytest.raises(DgsplitsError, match=cause):
+        table(tmp_path / "runs")
+    if change == "split":
+        with pytest.raises(DgsplitsError, match="other rows than the official"):
+            dgsplits.evaluate(other, tmp_path / "runs" / "0")
+
+
+def test_runs_that_hold_out_other_domains_together_are_no_seeds_of_one_another(release, tmp_path):
+    for seed, target in enumerate(("art", ["art", "toon"])):
+        train(release, "erm", tmp_path / str(seed), seed=seed, target=target, **QUICK)
+    assert {cell.method for cell in table(tmp_path).cells} == {"erm (frozen)", "erm (held_out=2 domains, frozen)"}
+    train(release, "erm", tmp_path / "2", seed=2, target=["art", "photo"], **QUICK)
+    with pytest.raises(DgsplitsError, match="hold out different domains with it"):
+        table(tmp_path)

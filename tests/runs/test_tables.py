@@ -158,3 +158,11 @@ def test_tables_need_no_torch(runs):
     run_python(
         "-c", f"import sys, dgsplits; dgsplits.baselines.table({str(runs)!r}); assert 'torch' not in sys.modules"
     )
+
+
+def test_a_changed_digit_is_never_tabled(runs, tmp_path, caplog):
+    folder = shutil.copytree(runs / "toys" / "art" / "erm" / "seed-0", tmp_path / "run")
+    result = json.loads((folder / "result.json").read_text())
+    result["domains"]["art"]["all"]["accuracy"] -= 0.1
+    (folder / "result.json").write_text(json.dumps(result))
+    assert table(tmp_path).missing == ["run"] and "do not match their digest" in caplog.text

@@ -62,3 +62,11 @@ def test_a_dataset_keeps_its_bytes_class_names_and_repeats(folder):
     assert sorted(row[1:] for row in found) == sorted(row[1:] for row in rows)
     assert len({row[0] for row in found}) == len(rows)
     assert all(name.startswith(f"{domain}/{label}/{digest[:16]}") for name, digest, label, domain in found)
+
+
+def test_a_number_written_as_a_float_is_the_same_class_and_na_is_no_group(folder):
+    lines = ["art/red/0.png,0,a,p", "art/red/1.png,0.0,a,NA", "art/blue/0.png,1,a,q"]
+    manifest = put(folder / "list.csv", "\n".join(["path,label,domain,patient", *lines]).encode())
+    assert read_source(manifest).rows["label"].to_list() == ["0", "0", "1"]
+    with pytest.raises(DgsplitsError, match="marked as missing, on line 3"):
+        read_source(manifest, group_column="patient")

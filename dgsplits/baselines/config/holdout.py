@@ -1,6 +1,7 @@
 """Seeded random parts of a table. A group of rows, such as a patient's, always stays on one side."""
 
 from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -30,30 +31,39 @@ def _wanted(share: float, count: int) -> int:
     return int(share * count + 1e-9)
 
 
+@dataclass
+class _Group:
+    ids: list[str] = field(default_factory=list)
+    sizes: Counter[str] = field(default_factory=Counter)  # by domain, of which a group may span several
+
+
 def _whole_groups(rows: pl.DataFrame, share: float, purpose: str, seed: int) -> list[str]:
-    """A group may span domains. It is held if that brings them nearer their shares and empties none."""
-    members: dict[tuple[str, str], list[str]] = defaultdict(list)
-    sizes: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for row, domain, group in rows.select("id", "domain", "group").iter_rows():
-        key = ("row", row) if group is None else ("group", group)
-        members[key].append(row)
-        sizes[key][domain] += 1
-    left = Counter(rows["domain"])
-    lacking = {domain: _wanted(share, count) for domain, count in left.items()}
+    """A group is held if that brings its domains nearer their shares and empties none."""
+    groups: dict[str, _Group] = defaultdict(_Group)
+    for row, domain, name in rows.select("id", "domain", "group").iter_rows():
+        groups[name].ids.append(row)
+        groups[name].sizes[domain] += 1
+    totals = Counter(rows["domain"])
+    wanted = {domain: _wanted(share, count) for domain, count in totals.items()}
+    taken: Counter[str] = Counter()
     held: list[str] = []
+
+    def hold_if(group: _Group, is_wanted: bool) -> bool:
+        empties_a_domain = any(taken[domain] + size == totals[domain] for domain, size in group.sizes.items())
+        if empties_a_domain or not is_wanted:
+            return False
+        held.extend(group.ids)
+        taken.update(group.sizes)
+        return True
+
     spare = []
-    for key in shuffled(members, purpose, seed):
-        own = sizes[key]
-        if any(size == left[domain] for domain, size in own.items()):
-            continue
-        gain = sum(abs(lacking[domain]) - abs(lacking[domain] - size) for domain, size in own.items())
-        if gain <= 0:
-            spare.append(members[key])
-            continue
-        held += members[key]
-        for domain, size in own.items():
-            left[domain] -= size
-            lacking[domain] -= size
-    if not held and any(lacking.values()):  # every group is large, and one is better than none
-        return min(spare, key=len, default=[])
+    for name in shuffled(groups, purpose, seed):
+        group = groups[name]
+        lacking = {domain: wanted[domain] - taken[domain] for domain in group.sizes}
+        gain = sum(abs(lacking[domain]) - abs(lacking[domain] - size) for domain, size in group.sizes.items())
+        if not hold_if(group, gain > 0):
+            spare.append(group)
+    # Where all of a domain's groups are too large, its smallest is better than none.
+    for group in sorted(spare, key=lambda group: len(group.ids)):
+        hold_if(group, any(wanted[domain] and not taken[domain] for domain in group.sizes))
     return held

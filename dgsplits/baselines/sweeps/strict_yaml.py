@@ -1,5 +1,6 @@
 """Read YAML that a person wrote, without its surprises: repeated keys, names read as numbers, and runaway aliases."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ MAX_DEPTH = 10
 MAX_VALUES = 100_000
 _TEXT = "tag:yaml.org,2002:str"
 _MERGE = "tag:yaml.org,2002:merge"
+_INTEGER = "tag:yaml.org,2002:int"
 _NULL = "tag:yaml.org,2002:null"
 
 
@@ -21,16 +23,17 @@ def read_yaml(path: Path, name_keys: Collection[str]) -> Any:
     """Every key, and each value under one of `name_keys`, stays the text that was written: 007 is not 7."""
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise DgsplitsError(f"{path} is over the limit of {MAX_BYTES // 2**10} KiB for a sweep file.")
-    text = read_text(path)
+    text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")  # which comes with text copied from a page
     try:
         _check_depth(path, text)
         root = yaml.compose(text, yaml.SafeLoader)
         if root is None:
-            return None
+            raise DgsplitsError(f"{path} is empty. It needs at least `methods:`.")
         _check_and_keep_names(path, root, name_keys)
         return yaml.SafeLoader("").construct_document(root)
     except (yaml.YAMLError, ValueError) as error:  # an impossible date gives a ValueError
-        raise DgsplitsError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+        reason = " ".join(str(error).replace('in "<unicode string>"', "at").replace("at,", "at").split())
+        raise DgsplitsError(f"{path} is not valid YAML: {reason}") from error
 
 
 def _check_depth(path: Path, text: str) -> None:
@@ -54,6 +57,8 @@ def _check_and_keep_names(path: Path, root: yaml.Node, name_keys: Collection[str
         elif isinstance(node, yaml.MappingNode):
             _check_mapping(path, node, name_keys)
             children = [child for pair in node.value for child in pair]
+        elif node.tag == _INTEGER and re.fullmatch(r"0\d+", node.value):  # YAML would read 010 as eight
+            node.value = str(int(node.value))
         count += len(children)
         if count > MAX_VALUES or depth > MAX_DEPTH:
             raise DgsplitsError(

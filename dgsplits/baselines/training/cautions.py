@@ -34,6 +34,12 @@ def cautions(spec: RunSpec) -> Iterator[str]:
         yield f"{learnt.repeated_test_rows} test image(s) are byte-identical to a training image."
     if unseen := sorted(set(rows.test["label"]) - set(rows.train["label"])):
         yield f"The test rows hold the class {examples(unseen)}, which no training row has."
+    has_own_validation = settings.protocol == "given" and "validation" in rows.validation["source_split"]
+    if has_own_validation and "validation_fraction" in spec.labels["requested"]:
+        yield "The dataset has validation rows of its own, so validation_fraction has no effect."
+    unvalidated = sorted(set(rows.sources) - set(rows.validation["domain"]))
+    if unvalidated and not rows.validation.is_empty() and not has_own_validation:
+        yield f"No validation row comes from {examples(unvalidated)}, which has too few rows or groups to spare one."
     seen = pl.concat([rows.train, rows.validation])
     if "source_split" in seen and (official := len(seen.filter(source_split="test"))):
         yield (

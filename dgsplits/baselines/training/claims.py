@@ -57,6 +57,8 @@ def _changes(old: dict[str, Any], identity: dict[str, Any]) -> list[str]:
     for key in changed:
         if key.endswith(f".{CODE_KEY}"):
             changes.append(f"the code of {key.partition('.')[0]} has changed")
+        elif key == "data.roles_digest":
+            changes.append("other rows would train, validate or test, since the groups or official splits differ")
         else:
             changes.append(f"{key} was {old[key]}, is now {identity[key]}")
     return changes

@@ -21,7 +21,7 @@ from dgsplits.metrics.display import GIVEN_METRICS
 from dgsplits.metrics.rows import score_rows
 from dgsplits.runs.folder import PREDICTIONS_FILE, RESULT_FILE, ROWS_FILE, WEIGHTS_FILE
 from dgsplits.runs.measurements import pooled_metric
-from dgsplits.runs.record import FORMAT_VERSION, TEST_SELECTIONS, RunRecord
+from dgsplits.runs.record import FORMAT_VERSION, TEST_SELECTIONS, RunRecord, digest_of_scores
 
 logger = logging.getLogger(__name__)
 _LIBRARIES = ("torch", "torchvision", "transformers", "timm", "open_clip_torch", "peft", "pillow")
@@ -72,6 +72,7 @@ def write_run(folder: Path, spec: RunSpec, rows: pl.DataFrame, outcome: Mapping[
     }
     if settings.protocol == "given":
         result["given"] = {metric: pooled_metric(rows, metric) for metric in GIVEN_METRICS}
+    result["scores_digest"] = digest_of_scores(result)
     RunRecord.model_validate(result)  # what is written must be readable
     write_json(folder / RESULT_FILE, result)
 
@@ -96,6 +97,10 @@ def predict(scorer: Scorer, rows: pl.DataFrame) -> pl.DataFrame:
     return rows
 
 
+def _column_digest(spec: RunSpec, column: str) -> str:
+    return json_digest(spec.release.table(spec.config)[column].to_list())
+
+
 def _describe_data(spec: RunSpec) -> dict[str, Any]:
     rows = spec.rows
     dataset = spec.release.dataset(spec.config)
@@ -108,6 +113,8 @@ def _describe_data(spec: RunSpec) -> dict[str, Any]:
         "classes": dataset.classes,
         "domains": dataset.domains,
         "source_settings": dataset.source_settings,
+        "official_digest": _column_digest(spec, "source_split") if spec.settings.protocol == "given" else None,
+        "groups_digest": _column_digest(spec, "group") if "group" in dataset.columns else None,
         "sources": rows.sources,
         "train_rows": len(rows.train),
         "validation_rows": len(rows.validation),
