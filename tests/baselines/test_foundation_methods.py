@@ -77,7 +77,7 @@ def test_tip_adapter_adds_each_classs_likeness_to_its_keys():
 def test_tip_adapter_takes_the_least_alpha_that_puts_validation_right():
     model, tip = plane(TipAdapter, shots=1, beta=math.log(2))
     swapped = rows([[0, 1], [1, 0]], [0, 1])  # the head is wrong by 1, and the cache right by alpha / 2
-    assert tip.refit(model, lambda role: swapped)["alpha"] == pytest.approx(0.1 + 14 * 0.145)
+    assert 2 < tip.refit(model, lambda role: swapped)["alpha"] < 2 * 500 ** (1 / 39)  # within one step of the grid
 
 
 @torch.no_grad()

@@ -1,9 +1,12 @@
 """The methods that reach into a backbone take two steps on real ones."""
 
+import numpy as np
+import polars as pl
 import pytest
+from safetensors import safe_open
 
 import dgsplits
-from dgsplits.baselines import train
+from dgsplits.baselines import load_run, train
 from tests.support.data import make_tree
 
 ON_FEATURES = ["coral", "mmd", "dann", "cdann", "grl", "idfm", "rsc", "miro"]
@@ -38,3 +41,15 @@ def test_two_steps(small, backbone, method, request, tmp_path):
     result = train(small, method, tmp_path, **settings)
     (tmp_path / "model.safetensors").unlink()  # 370 MB each
     assert result["selected_step"] == 2 and 0 < result["history"][-1]["validation_loss"] < 100
+
+
+def test_lora_moves_every_update_of_siglip_and_reloads(small, real_siglip, tmp_path):
+    settings = {"protocol": "leave-one-domain-out", "target": "art", "steps": 2, "eval_every": 2, "batch_size": 2}
+    train(small, "lora", tmp_path, **settings, backbone=real_siglip, image_size=32, selection="last")
+    with safe_open(tmp_path / "model.safetensors", "pt") as file:
+        names = file.keys()
+        assert sum(bool(file.get_tensor(name).any()) for name in names if "lora_B" in name) == 24
+    scored = pl.read_parquet(tmp_path / "predictions.parquet")
+    reloaded = load_run(tmp_path).probabilities([small.folder.parent / "data" / name for name in scored["id"]])
+    (tmp_path / "model.safetensors").unlink()
+    np.testing.assert_allclose(reloaded.max(1), scored["confidence"], atol=1e-4)

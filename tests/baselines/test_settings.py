@@ -79,6 +79,11 @@ def test_rates_chosen_for_fine_tuning_with_adam_stay_out_of_other_runs(release):
             assert [settings(release, method, draw=draw, **other)[key] for draw in (0, 1)] == [None, None]
 
 
+def test_weights_that_diverge_outside_fine_tuning_with_adam_are_lower_there(release):
+    cases = ({}, {"frozen": True}, {"optimizer": "sgd"})
+    assert [settings(release, "ib-irm", **case)["ib-irm.weight"] for case in cases] == [100, 10, 10]
+
+
 def test_the_authors_settings_on_vlcs(tmp_path, tiny_siglip):
     vlcs = known_datasets()["vlcs"]
     made = dgsplits.build(

@@ -233,9 +233,10 @@ class Scaled(Objective):
 
 def test_two_torchrun_processes_equal_one(release, tmp_path):
     settings = SHORT | {"optimizer": "sgd", "lr": 0.05, "precision": "fp32"}
+    methods = ("groupdro+swad", "sagm+lp-ft", "grl", "fish", "erm++")
     script = f"""
 import dgsplits
-for method in ("groupdro+swad", "sagm+lp-ft", "grl"):
+for method in {methods!r}:
     dgsplits.baselines.train({release.name!r}, method, {str(tmp_path)!r} + "/two/" + method, **{settings!r})
 """
     launch = [
@@ -247,7 +248,7 @@ for method in ("groupdro+swad", "sagm+lp-ft", "grl"):
         "--local-addr=127.0.0.1",
     ]
     run_python(*launch, put(tmp_path / "script.py", script.encode()), CUDA_VISIBLE_DEVICES="", GLOO_SOCKET_IFNAME="lo")
-    for method in ("groupdro+swad", "sagm+lp-ft", "grl"):
+    for method in methods:
         train(release, method, tmp_path / "one" / method, **settings)
         one, two = (load_file(tmp_path / count / method / "model.safetensors") for count in ("one", "two"))
         torch.testing.assert_close(two, one, atol=1e-4, rtol=1e-3)

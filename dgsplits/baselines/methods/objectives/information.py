@@ -56,6 +56,14 @@ class IbIrm(IbErm):
     min_domains = 2
 
     @classmethod
+    def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
+        return {"ib-irm.weight": 10.0}  # with both weights at 100, a frozen run's validation accuracy collapses
+
+    @classmethod
+    def tuning_defaults(cls, dataset: str | None) -> dict[str, Any]:
+        return {"ib-irm.weight": 100.0}
+
+    @classmethod
     def starts_after(cls, options: Any) -> int:
         return max(options.switch_step, options.irm_switch_step)
 

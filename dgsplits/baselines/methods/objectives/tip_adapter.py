@@ -10,9 +10,8 @@ from torch import Tensor, nn
 from dgsplits.baselines.methods.base import Need, Objective, Options, RowFeatures, SourceFeatures
 from dgsplits.baselines.modeling.classifier import Classifier
 
-# The authors' grid for ImageNet.
-_ALPHAS = np.linspace(0.1, 3, 20, endpoint=False).tolist()
-_BETAS = np.linspace(0.1, 7, 200, endpoint=False).tolist()
+# For alpha and for beta. The authors have a range for each dataset, and this spans them all.
+_GRID = np.geomspace(0.1, 50, 40).tolist()
 
 
 class TipAdapterOptions(Options):
@@ -79,8 +78,8 @@ class TipAdapter(Objective):
 
     def _search(self, head: CachedHead, rows: RowFeatures) -> tuple[float, float]:
         """The first pair with the best mean accuracy over the domains."""
-        alphas = _ALPHAS if self.options.alpha is None else [self.options.alpha]
-        betas = _BETAS if self.options.beta is None else [self.options.beta]
+        alphas = _GRID if self.options.alpha is None else [self.options.alpha]
+        betas = _GRID if self.options.beta is None else [self.options.beta]
         features = torch.from_numpy(rows.features).to(head.keys)
         zero_shot = head.text_head(features)
         distances = head.distances(features)
