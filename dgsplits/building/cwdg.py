@@ -29,6 +29,7 @@ from dgsplits.splits.cwdg import (
     checked_assignment,
     domains_of_classes,
     seeded_assignment,
+    warn_if_official_test_rows_train,
 )
 
 Seeds = Sequence[int] | Mapping[str, Sequence[int]]
@@ -83,14 +84,21 @@ def cwdg(
                 readers = pixels
             elif store_images and options.image_root:
                 readers = {name: _with_stored_form(read) for name, read in pixels.items()}
-            return write_release(out, manifest, tables, readers, parent.dataset_embeddings())
+            return _checked(write_release(out, manifest, tables, readers, parent.dataset_embeddings()))
     with scratch_dir() as scratch:
         listed = list_sources(sources, options, scratch)
         _plan({source.name: source.listing.rows for source in listed}, named, seeds)  # fail before the long work
         checked = check_sources(listed, skip_bad)
         tables = {source.name: source.rows for source in checked}
         manifest = unscored_manifest("cwdg", checked, _plan(tables, named, seeds)).model_copy(update=changes)
-        return write_release(out, manifest, tables, source_readers(checked) if store_images else None)
+        return _checked(write_release(out, manifest, tables, source_readers(checked) if store_images else None))
+
+
+def _checked(release: Release) -> Release:
+    for config in release.configs:
+        if "source_split" in release.dataset(config).columns:
+            warn_if_official_test_rows_train(config, release.table(config))
+    return release
 
 
 def _as_parent(sources: Any) -> Release | None:

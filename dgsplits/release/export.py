@@ -1,5 +1,6 @@
 """Hand a release to other code bases, as image folders or as lists."""
 
+import csv
 import logging
 import os
 import shutil
@@ -8,16 +9,19 @@ from pathlib import Path
 import polars as pl
 
 from dgsplits._utils.files import PathLike, scratch_dir, writing
+from dgsplits._utils.text import spreadsheet_text
 from dgsplits._utils.workers import progress
 from dgsplits.errors import DgsplitsError, check_choice, examples
 from dgsplits.release.pixels import some_images, storable
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.release.staging import resolve_out
+from dgsplits.splits.cwdg import warn_if_official_test_rows_train
 
 logger = logging.getLogger(__name__)
 LAYOUTS = ("folders", "lists")
 WHOLE = "all"
 CLASSES_FILE = "classes.txt"
+ROWS_FILE = "rows.csv"
 # torchvision's ImageFolder passes over any other file without a word.
 _READABLE_SUFFIXES = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 
@@ -50,7 +54,8 @@ def export(
     opened = as_release(release)
     config = opened.config_name(config)
     classes = opened.classes(config)
-    table = opened.table(config).select("id", "sha256", "domain", "label", "split")
+    table = opened.table(config).select("id", "sha256", "domain", "label", "split", "^(subset|source_split|group)$")
+    warn_if_official_test_rows_train(config, table)
     _check_names(table, classes)
     target = resolve_out(out)
     if target.exists() and any(target.iterdir()):
@@ -67,6 +72,7 @@ def export(
         else:
             _write_lists(table, classes, folder)
         _write_lines(folder / CLASSES_FILE, classes)
+        _write_rows(folder / ROWS_FILE, table)
         if target.exists():
             target.rmdir()
         folder.rename(target)
@@ -115,8 +121,8 @@ def _write_folders(table: pl.DataFrame, classes: list[str], folder: Path) -> Non
         for label in classes:
             (folder / split / domain / label).mkdir(parents=True, exist_ok=True)
         empty += [f"{split}/{domain}/{label}" for label in sorted(set(classes) - set(rows["label"]))]
-    for split, path in table.select("split", "path").iter_rows():
-        shutil.copyfile(folder / WHOLE / path, folder / split / path)
+        for path in rows["path"] if split != WHOLE else []:
+            shutil.copyfile(folder / WHOLE / path, folder / split / path)
     if empty:
         logger.warning(
             "%s class folder(s) are empty: %s. Keep them, since they hold the class indices in place, and give "
@@ -134,11 +140,19 @@ def _write_lists(table: pl.DataFrame, classes: list[str], folder: Path) -> None:
 
 
 def _parts(table: pl.DataFrame) -> list[tuple[str, str, pl.DataFrame]]:
-    """The rows of each split and domain, with the whole as one more split."""
-    with_whole = pl.concat([table.with_columns(split=pl.lit(WHOLE)), table])
-    groups = with_whole.group_by("split", "domain", maintain_order=True)
+    """The rows of each split and domain. The whole, and each of the dataset's own splits, count as splits too."""
+    parts = [table.with_columns(split=pl.lit(WHOLE)), table]
+    if "source_split" in table:
+        parts.append(table.drop_nulls("source_split").with_columns(split=pl.format("official_{}", "source_split")))
+    groups = pl.concat(parts).group_by("split", "domain", maintain_order=True)
     return [(str(split), str(domain), rows) for (split, domain), rows in groups]
 
 
 def _write_lines(path: Path, lines: list[str]) -> None:
     path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8", newline="\n")
+
+
+def _write_rows(path: Path, table: pl.DataFrame) -> None:
+    rows = table.select("path", pl.exclude("path", "id", "sha256"))
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(map(spreadsheet_text, row) for row in [rows.columns, *rows.rows()])

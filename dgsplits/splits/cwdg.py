@@ -3,6 +3,7 @@
 From "Reappraising Domain Generalization in Neural Networks", section 5.1 and appendix D.
 """
 
+import logging
 from collections import deque
 from collections.abc import Mapping
 
@@ -12,6 +13,7 @@ from dgsplits._utils.names import match_names
 from dgsplits._utils.seeding import shuffled
 from dgsplits.errors import DgsplitsError, examples
 
+logger = logging.getLogger(__name__)
 Assignment = dict[str, str]
 _A = "art_painting"
 _C = "cartoon"
@@ -97,3 +99,17 @@ def checked_assignment(table: pl.DataFrame, given: Mapping[str, str], name: str)
 def split_of_assignment(assignment: Mapping[str, str]) -> pl.Expr:
     is_test = pl.col("label").replace_strict(dict(assignment), default=None) == pl.col("domain")
     return pl.when(is_test).then(pl.lit("test")).otherwise(pl.lit("train"))
+
+
+def warn_if_official_test_rows_train(config: str, table: pl.DataFrame) -> None:
+    """`table` has a config's `split`."""
+    if "source_split" not in table:
+        return
+    count = len(table.filter(split="train", source_split="test"))
+    if count:
+        logger.warning(
+            "The class-wise train split of %s holds %s of the dataset's official test rows. A model trained on it "
+            "must not be scored on those. The column source_split keeps the official splits.",
+            config,
+            f"{count:,}",
+        )

@@ -62,3 +62,15 @@ def test_a_name_cannot_lead_out_of_the_folder(tmp_path):
     (made.folder / "release.json").write_text(json.dumps(content))
     with pytest.raises(DgsplitsError, match="damaged at configs"):
         dgsplits.export(made.folder, tmp_path / "out")
+
+
+def test_official_splits_are_exported_as_such_and_a_class_wise_train_says_what_it_holds(tmp_path, caplog):
+    for split in ("train", "test"):
+        for name in ("a/cat", "a/dog", "b/cat", "b/dog"):
+            put(tmp_path / "data" / split / name / f"{split}.png")
+    made = dgsplits.cwdg(tmp_path / "data", tmp_path / "release")
+    out = dgsplits.export(made, tmp_path / "out")
+    assert caplog.text.count("holds 2 of the dataset's official test rows") == 2
+    assert [path.name for path in (out / "official_train").rglob("*.png")] == ["train.png"] * 4
+    rows = pl.read_csv(out / "rows.csv").select("path", "split", "source_split")
+    assert rows.rows() == made.table().select("id", "split", "source_split").rows()
