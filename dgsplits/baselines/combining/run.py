@@ -120,7 +120,7 @@ def _ensemble(members: Sequence[MemberRun], images: PathLike | None) -> _Combine
     memo = Memo()
     logits = torch.stack([_scorer(member, images, memo).logits(spec.rows.test) for member in members]).mean(0)
     rows = with_predictions(spec.rows.test, logits, spec.release.classes(spec.config))
-    weights = {}
+    weights: Weights = {}
     for place, member in enumerate(members):
         weights |= {member_prefix(place) + name: tensor for name, tensor in member.weights().items()}
     return _Combined(weights, rows, range(len(members)), members[0].record.model, {})

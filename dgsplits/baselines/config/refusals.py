@@ -44,7 +44,7 @@ def _model_faults(method: Method, settings: Settings) -> Iterator[str]:
     if settings.head != "text" and settings.prompt:
         yield "A prompt is used only with head=text."
     if method.needs(Need.TRAINED_HEAD) and (part := method.needs(Need.FIXED_HEAD)):
-        yield f"{method.needs('trained head')} trains the head, and {part} never trains it."
+        yield f"{method.needs(Need.TRAINED_HEAD)} trains the head, and {part} never trains it."
     resizes = settings.image_size or settings.center_crop
     own_pixels = resizes or settings.augment or not settings.color_jitter or settings.normalization != "checkpoint"
     if settings.frozen and (own_pixels or settings.precision != "fp32"):

@@ -24,7 +24,7 @@ from dgsplits.runs.record import ModelRecord
 def build_classifier(tower: Tower | None, settings: Settings, width: int, classes: int) -> Classifier:
     """A frozen run has no `tower`, since its inputs are embeddings already."""
     if tower is not None:
-        backbone = tower.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        backbone = tower.to(memory_format=torch.channels_last)
     elif settings.adapter:
         backbone = Adapter(width, settings.adapter)
     else:

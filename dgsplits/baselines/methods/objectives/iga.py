@@ -1,6 +1,6 @@
 """IGA: a penalty on how far each domain's gradient is from their mean."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from pydantic import NonNegativeFloat
@@ -24,6 +24,13 @@ class Iga(Rescaled):
     paper = "Koyama and Yamaguchi, When is Invariance Useful in an Out-of-Distribution Generalization Problem?"
     options_type = IgaOptions
     min_domains = 2
+
+    @classmethod
+    def optimizer_defaults(cls, optimizer: str) -> dict[str, Any]:
+        values = super().optimizer_defaults(optimizer)
+        if optimizer == "sgd":  # the penalty curves too sharply for SGD's rate, even once it is rescaled
+            values["iga.weight"] = 0.01
+        return values
 
     def loss(self, model: Classifier, batch: Batch) -> Tensor:
         parameters = trainable(model)
