@@ -9,7 +9,7 @@ Rows = Iterable[Sequence[object]]
 
 
 def percent(fraction: float | None) -> str:
-    return "-" if fraction is None else f"{100 * fraction:.1f}"
+    return "-" if fraction is None else f"{100 * fraction:z.1f}"
 
 
 def plain_table(header: Sequence[str], rows: Rows, style: str = "simple") -> str:

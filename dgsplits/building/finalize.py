@@ -103,9 +103,9 @@ def warn_if_unsound(release: Release, tables: Mapping[str, pl.DataFrame]) -> Non
 def _remedy(release: Release) -> str:
     rule = release.manifest.thresholds
     if rule is None:
-        return "Report matched_gap beside the gap."
+        return "Where `evaluate` can give a matched gap, report it beside the gap."
     if rule.is_matched:
-        return "Its domains have too few images of some classes for this share. Report matched_gap beside the gap."
+        return "Its domains have too few images of some classes for this share. Try a larger one, as in matched:0.3."
     out = release.folder.with_name(f"{release.folder.name}-matched")
     if Path(release.name).name == release.folder.name:  # keep the user's own way of writing the path
         out = Path(release.name).with_name(out.name)

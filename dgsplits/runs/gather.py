@@ -62,6 +62,7 @@ def read_records(root: Path) -> dict[Path, RunRecord]:
 def pick_runs(records: Mapping[Path, RunRecord]) -> list[Run]:
     """Name each run. Of the draws of a random search, keep only the one that its selection rule picks."""
     _refuse_other_roles(records)
+    _refuse_shared_members(records)
     settings = comparable_settings(records)
     searches: dict[tuple[Any, ...], list[Path]] = defaultdict(list)
     for folder, record in records.items():
@@ -163,4 +164,17 @@ def _refuse_other_targets(runs: list[Run]) -> None:
                 raise DgsplitsError(
                     f"{other.folder} and {run.folder} both test {domain}, but hold out different domains with it, so "
                     f"they cannot be averaged as {run.row}. Keep them in separate folders."
+                )
+
+
+def _refuse_shared_members(records: Mapping[Path, RunRecord]) -> None:
+    """Two ensembles with a member in common are no independent repeats."""
+    first: dict[tuple[str, str | None, str], Path] = {}
+    for folder, record in records.items():
+        for member in record.combination.members if record.combination else []:
+            other = first.setdefault((record.method, record.labels.variant, member.weights_digest), folder)
+            if other != folder:
+                raise DgsplitsError(
+                    f"{other} and {folder} both hold the run {member.folder}, so they are not two seeds of "
+                    f"{record.method}. Keep one, or combine runs that do not overlap."
                 )

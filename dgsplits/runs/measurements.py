@@ -19,7 +19,7 @@ METRICS = {
     "macro_f1": "Macro-F1",
     "worst_group_accuracy": "Worst-group accuracy",
     "gap": "IP minus OOP accuracy",
-    "matched_gap": "IP minus OOP accuracy within each class",
+    "matched_gap": "The matched gap, IP minus OOP accuracy within each class,",
 }
 
 
@@ -65,9 +65,26 @@ def stored_predictions(run: Run, release: Release | None) -> pl.DataFrame:
     if config is None:
         raise DgsplitsError(f"{run.folder} ran on other images or labels than those of {release.name}.")
     table = release.table(config)
+    _refuse_other_test_rows(run, rows, release, config)
     if "subset" not in table:
         raise DgsplitsError(f"{release.name} has no IP and OOP rows to score the runs on.")
     return rows.drop("subset", strict=False).join(table.select("id", "subset"), on="id", maintain_order="left")
+
+
+def _refuse_other_test_rows(run: Run, rows: pl.DataFrame, release: Release, dataset: str) -> None:
+    """Stored predictions can take another release's subsets, but not its choice of test rows."""
+    table = release.table(dataset)
+    if run.record.is_cwdg and release.kind == "cwdg":
+        configs = [name for name, config in release.manifest.configs.items() if config.dataset == dataset]
+        choices = [release.table(name).filter(split="test") for name in configs]
+    elif run.record.settings.protocol == "given" and "source_split" in table:
+        choices = [table.filter(source_split="test")]
+    else:
+        return
+    if not any(rows.join(tested, on="id", how="anti").is_empty() for tested in choices):
+        raise DgsplitsError(
+            f"{run.folder} was tested on other rows than the test rows of {release.name}. That takes a new training."
+        )
 
 
 def _recorded_cwdg(run: Run) -> Iterator[Measurement]:

@@ -140,6 +140,7 @@ class RunRecord(Section):
     frozen: bool  # trained on embeddings, and so not in the papers' setting
     selected_step: int
     selection_score: float | None
+    selected_before_start: list[str] = []  # the parts that had not yet begun to act at the selected step
     history: list[Evaluation]
     averaging: dict[str, Any] | None
     fitted: dict[str, Any] | None = None  # what a method chose or learnt from the validation rows themselves

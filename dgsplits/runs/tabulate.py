@@ -1,7 +1,7 @@
 """From runs to the cells of a table: means over seeds, with their standard error."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from importlib.resources import files
 from statistics import mean, stdev
@@ -158,6 +158,11 @@ def _remarks(runs: list[Run], release: Release | None, metric: str) -> list[str]
     selected_by = {getattr(run.record.settings, "selection_metric", "accuracy") for run in runs}
     for other in sorted(selected_by - {"accuracy", metric}):
         remarks.append(f"Some runs were selected by {other}; --metric {other} shows that number.")
+    early = Counter(run.row for run in runs if run.record.selected_before_start)
+    for row, count in early.items():
+        remarks.append(f"In {count} run(s) of {row}, selection chose a step before the method took full effect.")
+    if any(run.record.is_pooled for run in runs):
+        remarks.append("A number on CWDG's or a dataset's own test rows is pooled over them, not a mean over domains.")
     if any(run.record.frozen for run in runs):
         remarks.append(FROZEN_NOTE)
     if len({run.record.code.source_digest for run in runs}) > 1:

@@ -126,3 +126,13 @@ def test_one_run_named_twice_and_a_result_inside_a_member_are_refused(swept, tmp
         combine([swept / "seed-0"] * 2, "soup", tmp_path)
     with pytest.raises(DgsplitsError, match="within the run"):
         combine(of_seed(swept), "soup", swept / "seed-0" / "soup")
+
+
+def test_one_run_never_counts_twice(swept, tmp_path):
+    first, second, shared = swept / "seed-0", swept / "seed-1", of_seed(swept, 1)[-1]
+    with pytest.raises(DgsplitsError, match="very same weights"):
+        combine([first, shutil.copytree(first, tmp_path / "copy")], "soup", tmp_path / "soup")
+    for name, own in (("a", first), ("b", second)):
+        combine([own, shared], "ensemble", tmp_path / "out" / name)
+    with pytest.raises(DgsplitsError, match="not two seeds"):
+        table(tmp_path / "out")

@@ -130,6 +130,8 @@ def test_runs_on_other_official_splits_or_groups_never_mix(change, cause, offici
     if change == "split":
         with pytest.raises(DgsplitsError, match="other rows than the official"):
             dgsplits.evaluate(other, tmp_path / "runs" / "0")
+        with pytest.raises(DgsplitsError, match="other rows than the test rows"):
+            table(tmp_path / "runs" / "0", release=other)
 
 
 def test_runs_that_hold_out_other_domains_together_are_no_seeds_of_one_another(release, tmp_path):

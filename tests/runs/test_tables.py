@@ -119,7 +119,11 @@ def test_another_split_must_be_of_the_same_rows_and_cells(runs, release, cwdg_re
     assert table(FORMAT_1 / "sweep", release=FORMAT_1 / "ipoop").cells == table(FORMAT_1 / "sweep").cells
     train(cwdg_release, "erm", tmp_path / "runs" / "0", **BRIEF)
     assert table(tmp_path / "runs", release=release).cells == table(tmp_path / "runs").cells
-    train(dgsplits.cwdg(release, tmp_path / "other", seeds=[3]), "erm", tmp_path / "runs" / "1", seed=1, **BRIEF)
+    assert table(tmp_path / "runs", release=cwdg_release).cells == table(tmp_path / "runs").cells
+    other = dgsplits.cwdg(release, tmp_path / "other", seeds=[3])
+    with pytest.raises(DgsplitsError, match="other rows than the test rows"):
+        table(tmp_path / "runs", release=other)
+    train(other, "erm", tmp_path / "runs" / "1", seed=1, **BRIEF)
     with pytest.raises(DgsplitsError, match="hold out different domains"):
         table(tmp_path / "runs", release=release)
 
@@ -166,3 +170,10 @@ def test_a_changed_digit_is_never_tabled(runs, tmp_path, caplog):
     result["domains"]["art"]["all"]["accuracy"] -= 0.1
     (folder / "result.json").write_text(json.dumps(result))
     assert table(tmp_path).missing == ["run"] and "do not match their digest" in caplog.text
+
+
+@pytest.mark.parametrize(("switch", "is_early"), [(1, False), (2, True)])
+def test_a_step_selected_before_the_penalty_began_is_remarked_on(switch, is_early, release, tmp_path, caplog):
+    settings = QUICK | {"selection": "leave-one-domain-out", "select_step": 2, "irm.switch_step": switch}
+    train(release, "irm", tmp_path, target="art", settings=settings)
+    assert ("before irm took full effect" in caplog.text) == ("took full effect" in str(table(tmp_path))) == is_early

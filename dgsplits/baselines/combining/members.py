@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 from dgsplits._utils.files import PathLike
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.config.spec import RunSpec
+from dgsplits.baselines.methods.registry import registered_part
 from dgsplits.baselines.modeling.classifier import Weights
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import Release, ReleaseLike, as_release
@@ -42,6 +43,7 @@ def open_members(runs: Sequence[PathLike], how: Combining, out: Path, release: R
         raise DgsplitsError(f"Combining takes two runs or more, and was given {len(records)}.")
     for folder, record in records.items():
         _check_alone(folder, record, how)
+    _check_distinct(records)
     _check_alike(records, _what_is_tested, "cannot be combined")
     if how != "ensemble":
         advice = "Vary batch_seed or the settings of training, not the seed; or use --how ensemble."
@@ -86,6 +88,14 @@ def _check_alone(folder: Path, record: RunRecord, how: Combining) -> None:
     if not (folder / WEIGHTS_FILE).is_file():
         raise DgsplitsError(f"{folder} no longer has its {WEIGHTS_FILE}. Delete the run, and train it again.")
     checked_file(folder, record, WEIGHTS_FILE)
+
+
+def _check_distinct(records: Mapping[Path, RunRecord]) -> None:
+    first: dict[str, Path] = {}
+    for folder, record in records.items():
+        other = first.setdefault(record.files[WEIGHTS_FILE], folder)
+        if other != folder:
+            raise DgsplitsError(f"{other} and {folder} have the very same weights. Leave one out.")
 
 
 def _check_alike(
@@ -147,6 +157,8 @@ def _open_release(release: ReleaseLike | None, record: RunRecord) -> Release:
 
 
 def _spec(folder: Path, record: RunRecord, release: Release) -> RunSpec:
+    if unknown := [name for name in record.code.plugins if registered_part(name) is None]:
+        raise DgsplitsError(f"{folder} uses your own method {unknown[0]}. Give its file with --plugin.")
     spec = resolve(release, record.data.config, record.method, record.settings.model_dump())
     has_same_data = spec.data()["rows_digest"] == record.data.rows_digest
     if not (has_same_data and spec.rows.roles().equals(pl.read_parquet(folder / ROWS_FILE))):

@@ -39,8 +39,18 @@ def write_results(folder: Path, candidate: Candidate, scorer: Scorer, reload_che
         model = reload_check.checked_record(folder / WEIGHTS_FILE)
     if model.reload_fault:
         logger.warning("%s is scored, but load_run will refuse it. %s", folder, model.reload_fault)
+    step = candidate.best["step"]
+    idle = [part.name for part in spec.method.parts if 0 < step <= part.starts_after(spec.options[part.name])]
+    if idle:
+        logger.warning(
+            "%s: selection chose step %d, before %s took full effect, so the result may say nothing of that method.",
+            folder,
+            step,
+            " and ".join(idle),
+        )
     outcome = {
-        "selected_step": candidate.best["step"],
+        "selected_before_start": idle,
+        "selected_step": step,
         "selection_score": selection_score,
         "history": candidate.history,
         "averaging": candidate.averager.notes if candidate.averager else None,
