@@ -36,19 +36,3 @@ def empty_cache():
         finally:
             os.environ.clear()
             os.environ.update(previous)
-
-
-def embeddings_of(name):
-    """A release's table, its unit image embeddings (from the cache) and its model."""
-    import dgsplits
-    from dgsplits.building.features import release_embedder
-    from dgsplits.encoders.embed import unit
-    from dgsplits.release.pixels import ReleasePixels
-
-    release = dgsplits.Release(name)
-    table, embedder = release.table(), release_embedder(release)
-    return (
-        table,
-        unit(embedder.all(table["sha256"].to_list(), ReleasePixels(release, None, None))),
-        embedder.engine.model,
-    )

@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 Cuts = tuple[float | None, float | None, float | None]
 Thresholds = str | Sequence[float | None] | None
 OOP_SHARE = 0.15
-WRONG_LABEL_CUT = 0.4
+WRONG_LABEL_CUT = 0.33
 PRESET_PROMPT = "a photo of a {}"
 
 

@@ -9,20 +9,28 @@ from dgsplits.encoders.embed import unit
 from dgsplits.encoders.ocr import TextReader
 from dgsplits.splits.thresholds import WRONG_LABEL_CUT
 from dgsplits.splits.written_labels import is_legible
-from dgsplits.splits.wrong_labels import weigh_evidence
+from dgsplits.splits.wrong_labels import SETTINGS, weigh_evidence
 from tests.support.data import encoded, make_tree, put
 
 
-def weigh(spread, wrong_labels, count=600):
+def clusters(truth, spread):
     generator = np.random.default_rng(0)
-    centres, truth = unit(generator.normal(size=(5, 24))), np.arange(count) % 5
-    images, labels = unit(centres[truth] + spread * generator.normal(size=(count, 24))), truth.copy()
-    labels[:30] = wrong_labels(truth[:30])
-    table = pl.DataFrame(
-        {"sha256": [bytes_digest(b"%d" % row) for row in range(count)], "domain": np.arange(count) % 3}
-    )
-    evidence = weigh_evidence(table, images, labels, 20 * centres, list("abcde"))
+    centres = unit(generator.normal(size=(5, 24)))
+    return unit(centres[truth] + spread * generator.normal(size=(len(truth), 24))), centres
+
+
+def judge(images, labels, texts):
+    rows = np.arange(len(labels))
+    table = pl.DataFrame({"sha256": [bytes_digest(b"%d" % row) for row in rows], "domain": rows % 3})
+    evidence = weigh_evidence(table, images, labels, 20 * texts, list("abcde"))
     return np.flatnonzero(evidence["wrong_label_probability"].to_numpy() > WRONG_LABEL_CUT), evidence
+
+
+def weigh(spread, wrong_labels):
+    labels = np.arange(600) % 5
+    images, centres = clusters(labels, spread)
+    labels[:30] = wrong_labels(labels[:30])
+    return judge(images, labels, centres)
 
 
 @pytest.mark.parametrize("flip", [lambda truth: (truth + 1 + np.arange(30) % 4) % 5, lambda truth: (truth + 1) % 5])
@@ -35,6 +43,26 @@ def test_scattered_and_systematic_flips_are_found_and_corrected(flip):
 def test_rows_stay_where_the_labels_are_right_or_the_model_cannot_tell():
     assert len(weigh(0.12, lambda truth: truth)[0]) == 0
     assert len(weigh(5.0, lambda truth: (truth + 1) % 5)[0]) <= 3
+
+
+def test_more_errors_are_found_on_unclear_images_and_nothing_changes_on_clear_ones(monkeypatch):
+    def flip(truth):
+        return (truth + 1 + np.arange(30) % 4) % 5
+
+    unclear, clear = weigh(0.5, flip)[0], weigh(0.12, flip)[0]
+    monkeypatch.setitem(SETTINGS, "least_clear_share", 1)
+    assert (unclear < 30).sum() > (weigh(0.5, flip)[0] < 30).sum()
+    assert clear.tolist() == weigh(0.12, flip)[0].tolist()
+
+
+def test_a_small_class_keeps_its_right_labels_where_others_are_wrong():
+    truth = np.repeat(np.arange(5), [400, 300, 30, 30, 30])
+    images, centres = clusters(truth, 0.4)
+    labels = truth.copy()
+    labels[:700:10] = (truth[:700:10] + 1 + np.arange(70) % 4) % 5
+    dropped, _ = judge(images, labels, centres)
+    assert (labels != truth)[dropped].sum() >= 50
+    assert (truth[dropped] > 1).sum() <= 5
 
 
 @pytest.mark.parametrize(
