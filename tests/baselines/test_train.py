@@ -231,6 +231,13 @@ class Scaled(Objective):
     )
 
 
+@pytest.mark.parametrize(("method", "sources"), [("erm", ["photo"]), ("fish", None)])
+def test_a_batch_of_one_for_live_batch_norm_is_explained(method, sources, release, tmp_path):
+    settings = SHORT | {"backbone": "torchvision:resnet18", "init": "random", "image_size": 32, "batch_size": 1}
+    with pytest.raises(DgsplitsError, match="Raise --batch-size"):
+        train(release, method, tmp_path, settings=settings | {"sources": sources})
+
+
 def test_two_torchrun_processes_equal_one(release, tmp_path):
     settings = SHORT | {"optimizer": "sgd", "lr": 0.05, "precision": "fp32"}
     methods = ("groupdro+swad", "sagm+lp-ft", "grl", "fish", "erm++")

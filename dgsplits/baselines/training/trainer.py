@@ -1,6 +1,7 @@
 """The one Trainer, which every method runs through."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -97,7 +98,8 @@ class MethodTrainer(Trainer):
         )
         # This goes past DDP's wrapper, whose one reduction per backward pass suits neither several passes
         # nor parameters that take turns. The final gradients are averaged here instead.
-        loss = self.learner(batch, self._step_optimizer)
+        with _explaining_batch_norm():
+            loss = self.learner(batch, self._step_optimizer)
         if processes.world_size() > 1:
             shared = [loss, *self._gradients()]
             if classifier.has_live_batch_norm:
@@ -138,6 +140,20 @@ class MethodTrainer(Trainer):
 
     def _get_grad_norm(self, model: nn.Module, grad_norm: Any = None) -> Any:
         return grad_norm  # nothing is clipped, and the norm alone costs two passes over every gradient
+
+
+@contextmanager
+def _explaining_batch_norm() -> Iterator[None]:
+    """Whether one image is enough depends on the network, the image size and how the method cuts its batch."""
+    try:
+        yield
+    except ValueError as error:
+        if "more than 1 value per channel" not in str(error):
+            raise
+        raise DgsplitsError(
+            "BatchNorm was given a batch of one image, and cannot train on it. "
+            "Raise --batch-size, which is for each domain, in a new folder."
+        ) from error
 
 
 def _only_item(items: list[Any]) -> Any:
