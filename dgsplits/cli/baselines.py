@@ -158,5 +158,8 @@ def table(
     """Print IP, OOP, all and CWDG tables of finished runs."""
     tables = dgsplits.baselines.table(folder, by=by, paper=paper, release=release, metric=metric)
     print(tables.render(format))
+    if format == "csv":  # which has no place for them
+        for remark in tables.remarks:
+            logger.warning("%s", remark)
     if tables.missing:
         logger.warning("%d runs are missing: %s", len(tables.missing), ", ".join(tables.missing))

@@ -102,6 +102,8 @@ def with_subsets(rows: pl.DataFrame, release: Release, config: str, thresholds: 
 def caveats(sides: Iterable[Joined]) -> dict[str, bool]:
     """What must be said wherever a run's number appears."""
     runs = [side.run for side in sides if side.run]
+    for method in sorted({run.method for run in runs if run.selected_before_start}):
+        logger.warning("In a run of %s, selection chose a step before the method took full effect.", method)
     return {
         "selected_on_test": any(run.selected_on_test for run in runs),
         "frozen": any(run.frozen for run in runs),

@@ -9,7 +9,7 @@ import pytest
 
 import dgsplits
 from dgsplits import DgsplitsError
-from dgsplits.baselines import sweep, table, train
+from dgsplits.baselines import combine, sweep, table, train
 from tests.support.data import make_tree
 from tests.support.processes import run_python
 from tests.support.sweeps import QUICK, sweep_file
@@ -177,3 +177,17 @@ def test_a_step_selected_before_the_penalty_began_is_remarked_on(switch, is_earl
     settings = QUICK | {"selection": "leave-one-domain-out", "select_step": 2, "irm.switch_step": switch}
     train(release, "irm", tmp_path, target="art", settings=settings)
     assert ("before irm took full effect" in caplog.text) == ("took full effect" in str(table(tmp_path))) == is_early
+
+
+def test_an_early_selection_is_remarked_on_wherever_its_number_goes(release, tmp_path, cli):
+    runs = [tmp_path / "runs" / str(seed) for seed in (0, 1)]
+    early = QUICK | {"selection": "leave-one-domain-out", "select_step": 2, "irm.switch_step": 2}
+    for seed, run in enumerate(runs):
+        train(release, "irm", run, target="art", seed=seed, settings=early)
+    combine(runs, "ensemble", tmp_path / "ensemble")
+    for command in (
+        ("baselines", "table", tmp_path / "ensemble", "--format", "csv"),
+        ("evaluate", release.name, tmp_path / "ensemble"),
+        ("compare", release.name, *runs),
+    ):
+        assert "before the method took full effect" in cli(*command).err

@@ -19,6 +19,7 @@ def describe_combination(members: Sequence[MemberRun], how: Combining) -> dict[s
         "method": f"{how} of {len(members)} {'/'.join(methods)}",
         "frozen": any(record.frozen for record in records),
         "selection": first.selection if len(selections) == 1 and how != "greedy-soup" else "validation",
+        "selected_before_start": sorted({part for record in records for part in record.selected_before_start}),
         "selected_step": max(record.selected_step for record in records),
         "settings": first.settings.model_dump() | {"draw": 0, "track_test": False},
         "labels": {
