@@ -9,7 +9,7 @@ import pytest
 
 import dgsplits
 from dgsplits import DgsplitsError
-from dgsplits.baselines import combine, sweep, table, train
+from dgsplits.baselines import sweep, table, train
 from tests.support.data import make_tree
 from tests.support.processes import run_python
 from tests.support.sweeps import QUICK, sweep_file
@@ -184,8 +184,8 @@ def test_an_early_selection_is_remarked_on_wherever_its_number_goes(release, tmp
     early = QUICK | {"selection": "leave-one-domain-out", "select_step": 2, "irm.switch_step": 2}
     for seed, run in enumerate(runs):
         train(release, "irm", run, target="art", seed=seed, settings=early)
-    combine(runs, "ensemble", tmp_path / "ensemble")
     for command in (
+        ("baselines", "combine", *runs, "--how", "ensemble", "--out", tmp_path / "ensemble"),
         ("baselines", "table", tmp_path / "ensemble", "--format", "csv"),
         ("evaluate", release.name, tmp_path / "ensemble"),
         ("compare", release.name, *runs),

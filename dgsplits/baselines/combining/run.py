@@ -152,6 +152,8 @@ def _outcome(
         for place, member in enumerate(members)
     ]
     plugins = {name: digest for member in members for name, digest in member.record.code.plugins.items()}
+    for part in described["selected_before_start"]:
+        logger.warning("In a run of %s, selection chose a step before the method took full effect.", part)
     return {
         "selection_score": combined.validation.get(f"validation_{members[0].spec.settings.selection_metric}"),
         "history": [{"step": described["selected_step"], **combined.validation}],

@@ -152,7 +152,7 @@ def _explaining_batch_norm() -> Iterator[None]:
             raise
         raise DgsplitsError(
             "BatchNorm was given a batch of one image, and cannot train on it. "
-            "Raise --batch-size, which is for each domain, in a new folder."
+            "Raise --batch-size, which is for each domain, and give a new --out."
         ) from error
 
 
