@@ -98,7 +98,7 @@ def test_split_values_are_never_guessed(images, table, caplog):
 
 
 def test_faults_of_groups_are_named(images, table, caplog):
-    with pytest.raises(DgsplitsError, match="'line' is empty on line 3, 5"):
+    with pytest.raises(DgsplitsError, match="'line' is empty, or marked as missing, on line 3, 5"):
         read_source(manifest(images, table), group_column="line")
     with pytest.raises(DgsplitsError, match="'donor'"):
         read_source(manifest(images, table), group_column="donor")
