@@ -17,7 +17,7 @@ from dgsplits.release.other_rule import table_under
 from dgsplits.release.read import Release
 from dgsplits.release.schema import COLUMNS
 from dgsplits.runs.folder import PREDICTIONS_FILE, checked_file, read_record
-from dgsplits.runs.record import RunRecord
+from dgsplits.runs.record import RunRecord, warn_of_early_selection
 from dgsplits.splits.thresholds import Thresholds
 
 logger = logging.getLogger(__name__)
@@ -102,8 +102,7 @@ def with_subsets(rows: pl.DataFrame, release: Release, config: str, thresholds: 
 def caveats(sides: Iterable[Joined]) -> dict[str, bool]:
     """What must be said wherever a run's number appears."""
     runs = [side.run for side in sides if side.run]
-    for method in sorted({run.method for run in runs if run.selected_before_start}):
-        logger.warning("In a run of %s, selection chose a step before the method took full effect.", method)
+    warn_of_early_selection(run.method for run in runs if run.selected_before_start)
     return {
         "selected_on_test": any(run.selected_on_test for run in runs),
         "frozen": any(run.frozen for run in runs),

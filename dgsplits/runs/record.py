@@ -1,13 +1,15 @@
 """The content of a run's result.json."""
 
+import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from pydantic import AliasChoices, BaseModel, Field
 
 from dgsplits._utils.files import json_digest
 
+logger = logging.getLogger(__name__)
 FORMAT_VERSION = 2
 Selection = Literal["validation", "last", "leave-one-domain-out", "oracle", "test"]
 Protocol = Literal["leave-one-domain-out", "cwdg", "given"]
@@ -170,6 +172,11 @@ class RunRecord(Section):
     def as_dict(self) -> dict[str, Any]:
         """The content of result.json."""
         return self.model_dump(exclude_unset=True)
+
+
+def warn_of_early_selection(methods: Iterable[str]) -> None:
+    for method in sorted(set(methods)):
+        logger.warning("In a run of %s, selection chose a step before the method took full effect.", method)
 
 
 def digest_of_scores(result: Mapping[str, Any]) -> str:

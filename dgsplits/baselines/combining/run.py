@@ -26,7 +26,7 @@ from dgsplits.encoders.model import default_device
 from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.release.read import ReleaseLike
 from dgsplits.runs.folder import WEIGHTS_FILE, read_record
-from dgsplits.runs.record import Combining, Member, ModelRecord
+from dgsplits.runs.record import Combining, Member, ModelRecord, warn_of_early_selection
 
 logger = logging.getLogger(__name__)
 
@@ -86,6 +86,7 @@ def combine(
         logger.info("%s is already finished.", folder)
         return read_record(folder).as_dict()
     combined = _ensemble(members, images) if how == "ensemble" else _soup(members, how, images)
+    warn_of_early_selection(described["selected_before_start"])
     with locked([folder]):
         claim_folder(folder, identity)
         save_weights(combined.weights, folder / WEIGHTS_FILE)
@@ -152,8 +153,6 @@ def _outcome(
         for place, member in enumerate(members)
     ]
     plugins = {name: digest for member in members for name, digest in member.record.code.plugins.items()}
-    for part in described["selected_before_start"]:
-        logger.warning("In a run of %s, selection chose a step before the method took full effect.", part)
     return {
         "selection_score": combined.validation.get(f"validation_{members[0].spec.settings.selection_metric}"),
         "history": [{"step": described["selected_step"], **combined.validation}],
