@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from dgsplits.analysis import Finding
 
 logger = logging.getLogger(__name__)
-app = shared.group("Test the papers' hypotheses. Each command gives a table and a figure.")
+app = shared.group("Test the papers' hypotheses, each with a table and a figure.")
 Figures = Annotated[
     str | None, Option("--figures", metavar="DIR", help="Write each figure (PNG, PDF) and table (CSV) here.")
 ]
@@ -34,13 +34,18 @@ def curves(
     predictions: Predictions = None,
     config: shared.Config = None,
     score: Scores = None,
-    bins: Annotated[int, Option(help="Equal-width bins.")] = 10,
+    bins: Annotated[int, Option(help="The number of bins, which have equal widths.")] = 10,
     equal_datasets: Annotated[bool, Option("--equal-datasets", help="Give each dataset the same weight.")] = False,
     class_order: shared.ClassOrder = None,
     partial: shared.Partial = False,
     figures: Figures = None,
 ) -> None:
-    """Accuracy in bins of each score."""
+    """Show accuracy in bins of each score.
+
+    \b
+    Example:
+      dgsplits analyze curves pacs-siglip runs --figures figures
+    """
     finding = dgsplits.analysis.accuracy_by_score(
         release,
         predictions or [],
@@ -64,7 +69,12 @@ def auroc(
     partial: shared.Partial = False,
     figures: Figures = None,
 ) -> None:
-    """How well each score predicts a correct answer."""
+    """Measure how well each score predicts a correct answer.
+
+    \b
+    Example:
+      dgsplits analyze auroc pacs-siglip runs --score alignment_margin
+    """
     finding = dgsplits.analysis.score_auroc(
         release, predictions or [], config=config, scores=score or [], class_order=class_order, partial=partial
     )
@@ -81,7 +91,12 @@ def gap(
     thresholds: shared.Thresholds = None,
     figures: Figures = None,
 ) -> None:
-    """The IP-OOP gap as the threshold moves."""
+    """Show how the IP-OOP gap changes with the threshold.
+
+    \b
+    Example:
+      dgsplits analyze gap pacs-siglip runs --figures figures
+    """
     finding = dgsplits.analysis.gap_by_threshold(
         release, predictions or [], config=config, class_order=class_order, partial=partial, thresholds=thresholds
     )
@@ -95,7 +110,12 @@ def agreement(
     config: shared.Config = None,
     figures: Figures = None,
 ) -> None:
-    """How far two splits agree: two backbones', or an adopted one and a scored one."""
+    """Measure how far two splits of the same images agree.
+
+    \b
+    Example:
+      dgsplits analyze agreement pacs-siglip releases/pacs-authors
+    """
     present(dgsplits.analysis.split_agreement(release, other, config=config), figures)
 
 
@@ -103,10 +123,15 @@ def agreement(
 def duplicates(
     release: shared.ReleaseName,
     config: shared.Config = None,
-    threshold: Annotated[float, Option(help="The least cosine.")] = 0.95,
+    threshold: Annotated[float, Option(help="The least cosine that counts as a near-duplicate.")] = 0.95,
     figures: Figures = None,
 ) -> None:
-    """Images with a near-duplicate in the pretraining corpus."""
+    """Count near-duplicates in the pretraining corpus.
+
+    \b
+    Example:
+      dgsplits analyze duplicates releases/pacs-near --threshold 0.95
+    """
     present(dgsplits.analysis.near_duplicates(release, config=config, threshold=threshold), figures)
 
 
@@ -114,7 +139,12 @@ def duplicates(
 def experiment(
     folder: Annotated[str, Argument(metavar="DIR", help="An experiment's sweep.")], figures: Figures = None
 ) -> None:
-    """The result of one of the CWDG paper's four experiments."""
+    """Show the result of one of the CWDG paper's four experiments.
+
+    \b
+    Example:
+      dgsplits analyze experiment runs/transfer --figures figures
+    """
     present(dgsplits.analysis.experiment(folder), figures)
 
 
@@ -132,7 +162,12 @@ def similarity(
     version: shared.Version = None,
     figures: Figures = None,
 ) -> None:
-    """Add each image's nearest neighbour, as a new version."""
+    """Add each image's nearest neighbour, as a new version.
+
+    \b
+    Example:
+      dgsplits similarity releases/pacs --corpus pretraining-images --out releases/pacs-near
+    """
     result = dgsplits.analysis.similarity(
         release,
         out,
@@ -154,7 +189,12 @@ def index(
     model: Annotated[str | None, Option(metavar="M", help="The model that embeds, or embedded, the corpus.")] = None,
     recall: Annotated[float, Option(help="The top-1 recall to reach.")] = 0.97,
 ) -> None:
-    """Build an approximate index of a corpus, for `similarity`."""
+    """Build an approximate index of a corpus, for `similarity`.
+
+    \b
+    Example:
+      dgsplits index pretraining-images --model google/siglip-base-patch16-224 --out index
+    """
     shared.print_json(dgsplits.analysis.index_corpus(corpus, out, model=model, recall=recall))
 
 
@@ -163,14 +203,19 @@ def shift(
     config: shared.Config = None,
     backbone: Annotated[str | None, Option(metavar="B", help="Default: the model that scored the release.")] = None,
     between: Annotated[
-        str, Option(metavar="domains|splits", help="splits: a CWDG release's train and test.")
+        str, Option(metavar="domains|splits", help="Give splits for a CWDG release's train and test.")
     ] = "domains",
     target: Annotated[str | None, Option(metavar="DOMAIN", help="Measure from the sources together to this.")] = None,
     source: Annotated[list[str] | None, Option(metavar="DOMAIN", help="Repeatable. Default: all the others.")] = None,
     images: shared.Images = None,
     figures: Figures = None,
 ) -> None:
-    """Frechet distance and MMD between domains or splits."""
+    """Measure Frechet distance and MMD between domains or splits.
+
+    \b
+    Example:
+      dgsplits shift pacs-siglip --target sketch
+    """
     finding = dgsplits.analysis.shift(
         release, config=config, backbone=backbone, between=between, target=target, sources=source or [], images=images
     )
@@ -188,7 +233,12 @@ def report(
     figures: Figures = None,
     thresholds: shared.Thresholds = None,
 ) -> None:
-    """Write one offline HTML page about a release and its runs."""
+    """Write one offline HTML page about a release and its runs.
+
+    \b
+    Example:
+      dgsplits report pacs-siglip --runs runs --out report.html
+    """
     page = dgsplits.analysis.report(
         release, out, runs=runs or [], config=config, images=images, figures=figures, thresholds=thresholds
     )

@@ -2,23 +2,36 @@
 
 import logging
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 import dgsplits
 from dgsplits.cli import analyze, audit, baselines, make, publish, score
+from dgsplits.cli.help import GroupedCommands, GroupedFlags
 from dgsplits.cli.options import group
 from dgsplits.errors import DgsplitsError
 
-app = group("IP/OOP and class-wise splits, metrics and baselines for domain generalization.")
-_SCORING = (score.evaluate, score.compare)
-_ANALYSES = (analyze.similarity, analyze.index, analyze.shift, analyze.report)
-for command in (*make.COMMANDS, *publish.COMMANDS, *_SCORING, *_ANALYSES):
-    app.command()(command)
-app.add_typer(baselines.app, name="baselines")
-app.add_typer(analyze.app, name="analyze")
-app.add_typer(audit.app, name="audit")
+_ABOUT = """IP/OOP and class-wise splits, metrics and baselines for domain generalization.
+
+A release is a versioned dataset with its splits; `pacs-siglip` is built in. Each command's --help shows an example.
+"""
+_TASKS: dict[str, list[Callable[..., None]]] = {
+    "Get started": [make.demo, publish.releases],
+    "Make a split": [make.build, make.resplit, make.cwdg, make.adopt],
+    "Train and score": [score.evaluate, score.compare],
+    "Look closer": [analyze.report, analyze.similarity, analyze.index, analyze.shift],
+    "Check and share": [publish.verify, publish.diff, publish.export, publish.push, publish.push_metric],
+}
+
+app = group(_ABOUT, cls=GroupedCommands)
+for task, commands in _TASKS.items():
+    for command in commands:
+        app.command(cls=GroupedFlags, rich_help_panel=task)(command)
+app.add_typer(baselines.app, name="baselines", rich_help_panel="Train and score")
+app.add_typer(analyze.app, name="analyze", rich_help_panel="Look closer")
+app.add_typer(audit.app, name="audit", rich_help_panel="Look closer")
 
 
 def _show_version(asked: bool) -> None:

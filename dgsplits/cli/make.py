@@ -14,7 +14,12 @@ def demo(
     out: shared.Out = "demo-output",
     model: Annotated[str, Option(metavar="M", help="An image-text model.")] = "google/siglip-base-patch16-224",
 ) -> None:
-    """Draw a small dataset and take it through every stage."""
+    """Draw a small dataset and take it through every stage.
+
+    \b
+    Example:
+      dgsplits demo --out demo-output
+    """
     dgsplits.demo(out, model=model)
 
 
@@ -25,7 +30,8 @@ def build(
         str, Option(metavar="M", help="open_clip:ARCH/TAG, a Hub id or a folder.")
     ] = "open_clip:ViT-B-16/laion400m_e32",
     prompt: Annotated[
-        list[str] | None, Option(metavar="T", help="Default: 'a photo of a {}'. Repeat for an ensemble.")
+        list[str] | None,
+        Option(metavar="T", help="Default: 'a photo of a {}'. Repeat for an ensemble."),
     ] = None,
     wording: Wording = None,
     thresholds: shared.Thresholds = None,
@@ -48,10 +54,15 @@ def build(
     images: shared.ImageRoot = None,
     mnist_seed: shared.MnistSeed = 0,
     precision: Annotated[str, Option(metavar="P", help="fp32, bf16, fp16 (CUDA) or int8 (CPU).")] = "fp32",
-    compile: Annotated[bool, Option("--compile", help="Compile the model first; pays on a large GPU build.")] = False,
+    compile: Annotated[bool, Option("--compile", help="Compile the model first, for a large GPU build.")] = False,
     ray: shared.Ray = None,
 ) -> None:
-    """Score images and write an IP/OOP release."""
+    """Score images and write an IP/OOP release.
+
+    \b
+    Example:
+      dgsplits build data/mine --out releases/mine --model google/siglip-base-patch16-224 --thresholds matched
+    """
     reading = shared.source_options(
         rename,
         images,
@@ -104,7 +115,12 @@ def resplit(
     images: shared.Images = None,
     model: shared.MovedModel = None,
 ) -> None:
-    """Split a release again, as its next version."""
+    """Split a release again, as its next version.
+
+    \b
+    Example:
+      dgsplits resplit pacs-siglip --thresholds matched --out releases/pacs-matched
+    """
     revised = dgsplits.resplit(
         release,
         out,
@@ -127,10 +143,11 @@ def cwdg(
     sources: shared.Sources,
     out: shared.Out,
     seed: Annotated[
-        list[int] | None, Option(metavar="N", min=0, help="Draw an assignment. Repeatable; default 0.")
+        list[int] | None, Option(metavar="N", min=0, help="Seed a random assignment. Repeatable; default 0.")
     ] = None,
     assignment: Annotated[
-        list[str] | None, Option(metavar="paper-1..paper-5|FILE", help="A given assignment. Repeatable.")
+        list[str] | None,
+        Option(metavar="paper-1..paper-5|FILE", help="Which domain each class is tested in. Repeatable."),
     ] = None,
     no_images: shared.NoImages = False,
     skip_bad: shared.SkipBad = False,
@@ -146,7 +163,13 @@ def cwdg(
     images: shared.ImageRoot = None,
     mnist_seed: shared.MnistSeed = 0,
 ) -> None:
-    """Hold out one domain for each class, from sources or a release."""
+    """Hold out one domain for each class, from sources or a release.
+
+    \b
+    Examples:
+      dgsplits cwdg data/mine --seed 0 --seed 1 --out releases/mine-cwdg
+      dgsplits cwdg pacs-siglip --assignment paper-1 --out releases/pacs-cwdg
+    """
     reading = shared.source_options(
         rename,
         images,
@@ -191,7 +214,12 @@ def adopt(
     keep_truncated: shared.KeepTruncated = False,
     images: shared.ImageRoot = None,
 ) -> None:
-    """Write a release from someone else's IP and OOP images."""
+    """Write a release from someone else's IP and OOP images.
+
+    \b
+    Example:
+      dgsplits adopt --ip easy.zip --oop hard.zip --name mine --out releases/mine
+    """
     reading = shared.source_options(
         rename,
         images,
@@ -221,6 +249,3 @@ def adopt(
 def print_release(release: "dgsplits.Release") -> None:
     print(f"{release.summary()}\n\nWrote version {release.version} to {release.name}. Load it with:")
     print(f"  datasets.load_dataset({release.name!r}, {release.configs[0]!r})")
-
-
-COMMANDS = (demo, build, resplit, cwdg, adopt)

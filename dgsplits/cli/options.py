@@ -4,6 +4,7 @@ import json
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import dgsplits
 from dgsplits.errors import DgsplitsError
@@ -37,11 +38,11 @@ Filter = Annotated[
     typer.Option(
         "--filter",
         metavar="score|verified",
-        help="score drops by the two cuts; verified by evidence of a wrong or written label.",
+        help="Drop rows by the LOW and HIGH cuts (score), or by evidence of a wrong or written label (verified).",
     ),
 ]
 Force = Annotated[bool, typer.Option("--force", help="Accept a rule that drops more than half of a dataset.")]
-NoImages = Annotated[bool, typer.Option("--no-images", help="Leave the pixels out: the safe public form.")]
+NoImages = Annotated[bool, typer.Option("--no-images", help="Leave the pixels out, so that it is safe to publish.")]
 SkipBad = Annotated[
     bool, typer.Option("--skip-bad", help="Go on without unusable files, and list them in release.json.")
 ]
@@ -57,17 +58,17 @@ Rename = Annotated[
     list[str] | None, typer.Option("--rename", metavar="OLD=NEW", help="Read one class name as another. Repeatable.")
 ]
 PathColumn = Annotated[
-    str | None, typer.Option("--path-column", metavar="NAME", help="The image column of a manifest or dataset.")
+    str | None, typer.Option("--path-column", metavar="NAME", help="The column of images or their paths.")
 ]
-LabelColumn = Annotated[str | None, typer.Option("--label-column", metavar="NAME", help="Its class column.")]
-DomainColumn = Annotated[str | None, typer.Option("--domain-column", metavar="NAME", help="Its domain column.")]
+LabelColumn = Annotated[str | None, typer.Option("--label-column", metavar="NAME", help="The column of classes.")]
+DomainColumn = Annotated[str | None, typer.Option("--domain-column", metavar="NAME", help="The column of domains.")]
 SplitColumn = Annotated[
     str | None,
-    typer.Option("--split-column", metavar="NAME", help="Its column of train, validation and test. Default: split."),
+    typer.Option("--split-column", metavar="NAME", help="The column of official splits. Default: split."),
 ]
 GroupColumn = Annotated[
     str | None,
-    typer.Option("--group-column", metavar="NAME", help="Its column of rows that must stay together, as a patient's."),
+    typer.Option("--group-column", metavar="NAME", help="The column that ties rows together, such as a patient's id."),
 ]
 KeepColumn = Annotated[
     list[str] | None,
@@ -85,7 +86,7 @@ ClassOrder = Annotated[
     typer.Option(
         "--class-order",
         metavar="O",
-        help="For predictions given as indices: release, or a file of class names. names: they are not indices.",
+        help="The order of class indices: release, or a file of names. Give names if the numbers are names.",
     ),
 ]
 Partial = Annotated[bool, typer.Option("--partial", help="Allow rows without a prediction, and report the coverage.")]
@@ -94,10 +95,15 @@ Ray = Annotated[str | None, typer.Option("--ray", metavar="ADDRESS", help="Run o
 Seed = Annotated[int, typer.Option("--seed", min=0, help="The random seed.")]
 
 
-def group(help: str) -> typer.Typer:
+def group(help: str, cls: type[TyperGroup] = TyperGroup) -> typer.Typer:
     # Plain help, because rich takes longer to import than the rest of --help takes to run.
     return typer.Typer(
-        help=help, no_args_is_help=True, rich_markup_mode=None, add_completion=False, pretty_exceptions_enable=False
+        cls=cls,
+        help=help,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        add_completion=False,
+        pretty_exceptions_enable=False,
     )
 
 

@@ -13,7 +13,12 @@ Public = Annotated[bool, typer.Option("--public", help="Make the repository publ
 
 
 def releases() -> None:
-    """List the built-in releases, whose names any RELEASE argument takes."""
+    """List the built-in releases.
+
+    \b
+    Example:
+      dgsplits releases
+    """
     for name in dgsplits.releases():
         release = dgsplits.Release(name)
         print(f"{name}, version {release.version}")
@@ -25,16 +30,26 @@ def releases() -> None:
 
 
 def verify(release: shared.ReleaseName) -> None:
-    """Check a release's digests, schema, ids, splits and rule."""
+    """Check a release's digests, schema, ids, splits and rule.
+
+    \b
+    Example:
+      dgsplits verify pacs-siglip
+    """
     sound = dgsplits.verify(release)
     print(f"{release} is sound: version {sound.version}, configs {', '.join(sound.configs)}.")
 
 
 def diff(
-    old: Annotated[str, typer.Argument(metavar="OLD", help="A release.")],
-    new: Annotated[str, typer.Argument(metavar="NEW", help="Another.")],
+    old: Annotated[str, typer.Argument(metavar="OLD", help="The earlier release.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="The later release.")],
 ) -> None:
-    """Show the settings and rows that differ between two releases."""
+    """Show the settings and rows that differ between two releases.
+
+    \b
+    Example:
+      dgsplits diff pacs-siglip releases/pacs-matched
+    """
     print(dgsplits.diff(old, new))
 
 
@@ -47,7 +62,12 @@ def export(
     config: shared.Config = None,
     images: shared.Images = None,
 ) -> None:
-    """Write a release's splits in a form that DomainBed and torchvision read."""
+    """Write a release's splits for DomainBed or torchvision.
+
+    \b
+    Example:
+      dgsplits export pacs-siglip --images data/PACS --out exports/pacs
+    """
     folder = dgsplits.export(release, out, layout=layout, config=config, images=images)
     print(f"Wrote {out}: {', '.join(sorted(path.name for path in folder.iterdir()))}.")
 
@@ -59,7 +79,12 @@ def push(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would change, and send nothing.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Confirm that you may make the images public.")] = False,
 ) -> None:
-    """Publish a release on the Hub, tagged with its version."""
+    """Publish a release on the Hub, tagged with its version.
+
+    \b
+    Example:
+      dgsplits push releases/mine my-lab/mine --dry-run
+    """
 
     def confirm(terms: str) -> bool:
         if not (yes or sys.stdin.isatty()):
@@ -71,8 +96,10 @@ def push(
 
 
 def push_metric(repository: Repository, public: Public = False) -> None:
-    """Publish the metric, for evaluate.load("org/name")."""
+    """Publish the metric, for evaluate.load("org/name").
+
+    \b
+    Example:
+      dgsplits push-metric my-lab/ipoop --public
+    """
     print(f"{repository} is at commit {dgsplits.push_metric(repository, public=public)}.")
-
-
-COMMANDS = (releases, verify, diff, export, push, push_metric)

@@ -20,7 +20,12 @@ def evaluate(
     seed: shared.Seed = 0,
     json: shared.Json = False,
 ) -> None:
-    """Score predictions on IP, OOP and all rows, or on CWDG's test rows."""
+    """Score predictions on IP, OOP and all rows, or on CWDG's.
+
+    \b
+    Example:
+      dgsplits evaluate pacs-siglip predictions.csv
+    """
     from dgsplits.metrics.display import format_scores
 
     result = dgsplits.evaluate(
@@ -35,7 +40,7 @@ def evaluate(
 def compare(
     release: shared.ReleaseName,
     a: Annotated[str, Argument(metavar="PREDICTIONS_A", help="A folder of runs, one run, or a table of predictions.")],
-    b: Annotated[str, Argument(metavar="PREDICTIONS_B", help="Another, for the same rows.")],
+    b: Annotated[str, Argument(metavar="PREDICTIONS_B", help="The other side, for the same rows.")],
     method_a: Annotated[str | None, Option(metavar="ROW", help="Which method, if A's folder holds several.")] = None,
     method_b: Annotated[str | None, Option(metavar="ROW", help="Which method, if B's folder holds several.")] = None,
     config: shared.Config = None,
@@ -45,7 +50,12 @@ def compare(
     seed: shared.Seed = 0,
     json: shared.Json = False,
 ) -> None:
-    """Give the difference of two methods, with an interval over seeds and images."""
+    """Give the difference between two methods, with a 95% interval.
+
+    \b
+    Example:
+      dgsplits compare pacs-siglip runs runs --method-a swad --method-b erm
+    """
     from dgsplits.metrics.display import format_comparison
 
     result = dgsplits.compare(
