@@ -15,9 +15,10 @@ from dgsplits.building.features import describe_model, embed_classes
 from dgsplits.building.finalize import describe_source, source_readers, split_and_write
 from dgsplits.building.wording import match_wording
 from dgsplits.encoders.embed import Embedder
-from dgsplits.encoders.engine import Engine, check_precision
+from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.load import DEFAULT_MODEL, load_scorer
 from dgsplits.encoders.ocr import require_ocr
+from dgsplits.encoders.precision import check_precision
 from dgsplits.encoders.prompts import DEFAULT_PROMPT, check_prompts
 from dgsplits.errors import check_choice, examples
 from dgsplits.images import DECODER_VERSION

@@ -82,8 +82,9 @@ def release_embedder(release: Release, location: str | None = None) -> "Embedder
             f"{release.name} was not scored by a model. Make it with `dgsplits build`, or name a model."
         )
     from dgsplits.encoders.embed import Embedder
-    from dgsplits.encoders.engine import Engine, usable_precisions
+    from dgsplits.encoders.engine import Engine
     from dgsplits.encoders.load import load_model
+    from dgsplits.encoders.precision import usable_precisions
 
     model = load_model(location) if location else load_model(recorded.name, revision=recorded.revision)
     if model.weights_digest != recorded.weights_digest:

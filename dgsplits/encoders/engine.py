@@ -12,24 +12,13 @@ from dgsplits._utils.workers import map_ahead
 from dgsplits.encoders.cpu_linear import Int8Linear, OneDnnLinear
 from dgsplits.encoders.model import Model, default_device
 from dgsplits.encoders.on_device import CAN_DECODE, DevicePreprocessor, Uploader
-from dgsplits.errors import DgsplitsError, check_choice
+from dgsplits.encoders.precision import full_fp32
 from dgsplits.images import DECODER_VERSION, decode
 
-PRECISIONS = ("fp32", "bf16", "fp16", "int8")
 _AUTOCAST = {"bf16": torch.bfloat16, "fp16": torch.float16}
 # A CPU is fastest when a batch's activations fit its cache: about four images for a ViT-B.
 _CPU_BATCH_PARAMETERS = 360_000_000
 _CUDA_BATCH = 128
-
-
-def usable_precisions() -> tuple[str, ...]:
-    return tuple(name for name in PRECISIONS if name != "fp16" or torch.cuda.is_available())
-
-
-def check_precision(precision: str) -> None:
-    check_choice("--precision", precision, PRECISIONS)
-    if precision not in usable_precisions():
-        raise DgsplitsError(f"--precision {precision} needs a CUDA device. On a CPU, use bf16 or int8.")
 
 
 def _cpu_batch_size(model: Model) -> int:
@@ -91,15 +80,13 @@ class Engine:
         count = len(pixels)
         if self.compiled and count < self.batch_size:  # another shape would compile again
             pixels = torch.cat([pixels, pixels.new_zeros(self.batch_size - count, *pixels.shape[1:])])
-        with torch.inference_mode(), self._arithmetic():
+        with torch.inference_mode(), full_fp32(), self._arithmetic():
             return self._tower(pixels)[:count].float()
 
     def _arithmetic(self) -> AbstractContextManager[Any]:
         stack = ExitStack()
         if self.precision in _AUTOCAST:
             stack.enter_context(torch.autocast(self.device.type, _AUTOCAST[self.precision]))
-        elif self.device.type == "cuda":  # cuDNN would otherwise run fp32 convolutions in TF32
-            stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
-        elif self.precision == "int8" or not self.compiled:
+        elif self.precision == "int8" or (self.device.type == "cpu" and not self.compiled):
             stack.enter_context(self._linear)
         return stack

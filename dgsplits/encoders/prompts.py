@@ -9,6 +9,7 @@ from torch.nn.functional import normalize
 
 from dgsplits._utils.workers import chunks
 from dgsplits.encoders.model import Model
+from dgsplits.encoders.precision import full_fp32
 from dgsplits.encoders.wording import warn_about_meaningless_words
 from dgsplits.errors import DgsplitsError, examples
 
@@ -31,7 +32,7 @@ def class_embeddings(
     words = {name: wording.get(name, name.replace("_", " ")) for name in classes}
     warn_about_meaningless_words(words)
     texts = [prompt.replace("{}", words[name]) for name in classes for prompt in prompts]
-    with torch.no_grad():
+    with torch.no_grad(), full_fp32():
         embeddings = torch.cat([model.text.encode(some) for some in chunks(texts, 128)]).float()
     by_class = normalize(embeddings, dim=-1).view(len(classes), len(prompts), -1)
     vectors = normalize(by_class.mean(1), dim=-1).numpy()

@@ -27,6 +27,7 @@ from dgsplits.baselines.modeling.network import (
     member_prefix,
 )
 from dgsplits.encoders.model import Model, default_device
+from dgsplits.encoders.precision import full_fp32
 from dgsplits.errors import DgsplitsError
 from dgsplits.images import BadImageError, decode, from_pillow, read_image_file
 from dgsplits.runs.folder import WEIGHTS_FILE, checked_file, read_record
@@ -83,6 +84,7 @@ class Predictor:
         self._networks = [_Network(folder, own, backbone, shared, prefix) for prefix, own in _members(record).items()]
 
     @torch.no_grad()
+    @full_fp32()
     def probabilities(self, images: Picture | Iterable[Picture]) -> np.ndarray:
         """A row for each image (a path, bytes or a Pillow image), and a column for each class."""
         pictures = [images] if isinstance(images, str | OsPathLike | bytes | Image.Image) else list(images)
@@ -166,5 +168,6 @@ def _restore(folder: Path, record: RunRecord, settings: Settings, model: Model, 
     options = {part.name: validate(part.options_type, stored, f"{part.name}.") for part in parts}
     change_network(classifier, parts, options, settings.seed)
     load_weights(classifier, folder / WEIGHTS_FILE, prefix)
-    check_probe(classifier, record.model, settings, folder)
+    with full_fp32():
+        check_probe(classifier, record.model, settings, folder)
     return classifier
