@@ -37,7 +37,12 @@ def table(
     root = Path(folder).expanduser()
     other_split = None if release is None else as_release(release)
     gathered = gather_runs(root, any_split=other_split is not None)
-    if not gathered.runs and not gathered.missing:
+    if not gathered.runs and gathered.missing:
+        raise DgsplitsError(
+            f"{folder} holds no run to make a table of: {len(gathered.missing):,} run(s) are damaged or unfinished, "
+            f"such as {gathered.missing[0]}. Run their command again."
+        )
+    if not gathered.runs:
         raise DgsplitsError(f"{folder} holds no runs.")
     missing = [path.relative_to(root).as_posix() for path in gathered.missing]
     return tabulate_runs(gathered.runs, missing, by, paper, metric, other_split)

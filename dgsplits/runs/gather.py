@@ -10,7 +10,7 @@ from typing import Any
 from dgsplits.errors import DgsplitsError
 from dgsplits.runs.folder import DamagedRunError, find_runs, read_record
 from dgsplits.runs.likeness import comparable_settings
-from dgsplits.runs.plans import missing_runs, planned_runs
+from dgsplits.runs.plans import expected_runs
 from dgsplits.runs.record import RunRecord
 from dgsplits.runs.row_names import name_rows
 
@@ -43,9 +43,10 @@ def gather_runs(root: Path, *, any_split: bool = False) -> Gathered:
     """`any_split` lets runs of several splits of the same rows stand together, for a caller that scores them anew."""
     records = read_records(root)
     _refuse_mixed_data(records, any_split)
-    order = {folder: place for place, folder in enumerate(planned_runs(root))}
+    expected = expected_runs(root)
+    order = {folder: place for place, folder in enumerate(expected.planned)}
     runs = sorted(pick_runs(records), key=lambda run: order.get(run.folder, len(order)))
-    return Gathered(runs, missing_runs(root, records))
+    return Gathered(runs, expected.without(records))
 
 
 def read_records(root: Path) -> dict[Path, RunRecord]:

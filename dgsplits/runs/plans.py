@@ -1,6 +1,8 @@
 """A sweep's list of the runs that its folder should hold, by which a table names those that are missing."""
 
-from collections.abc import Collection
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
@@ -9,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from dgsplits._utils.files import read_json, write_json
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.manifest import check_format_version
-from dgsplits.runs.folder import SETTINGS_FILE
+from dgsplits.runs.folder import RESULT_FILE, SETTINGS_FILE
 
 PLAN_FILE = "sweep.json"
 _FORMAT_VERSION = 2
@@ -33,14 +35,31 @@ def record_plan(root: Path, sweep_file: str, title: str, runs: list[str]) -> Non
         write_json(path, Plan(title=title, runs=list(every_run), runs_by_file=by_file).model_dump())
 
 
-def planned_runs(root: Path) -> list[Path]:
-    return [path.parent / run for path in sorted(root.rglob(PLAN_FILE)) for run in _read_plan(path).runs]
+@dataclass(frozen=True)
+class ExpectedRuns:
+    planned: list[Path]  # in the order of the sweeps' plans
+    begun: list[Path]
+
+    def without(self, finished: Iterable[Path]) -> list[Path]:
+        present = set(finished)
+        return [folder for folder in dict.fromkeys(self.planned + self.begun) if folder not in present]
 
 
-def missing_runs(root: Path, finished: Collection[Path]) -> list[Path]:
+def expected_runs(root: Path) -> ExpectedRuns:
+    plans = []
+    begun = []
+    for folder, _, names in os.walk(root):
+        if PLAN_FILE in names:
+            plans.append(Path(folder, PLAN_FILE))
+        if SETTINGS_FILE in names or RESULT_FILE in names:
+            begun.append(Path(folder))
+    planned = [path.parent / run for path in sorted(plans) for run in _read_plan(path).runs]
+    return ExpectedRuns(planned, sorted(begun))
+
+
+def missing_runs(root: Path, finished: Iterable[Path]) -> list[Path]:
     """Runs that a sweep planned or that were begun, and that are not among the finished ones."""
-    begun = [path.parent for path in sorted(root.rglob(SETTINGS_FILE))]
-    return [folder for folder in dict.fromkeys(planned_runs(root) + begun) if folder not in finished]
+    return expected_runs(root).without(finished)
 
 
 def _read_plan(path: Path) -> Plan:

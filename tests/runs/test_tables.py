@@ -155,7 +155,21 @@ def test_the_winning_draw_is_given_with_its_settings(release, tmp_path):
 def test_a_record_that_lacks_a_key_is_named_and_never_tabled(runs, tmp_path, caplog):
     folder = shutil.copytree(runs / "toys" / "art" / "erm" / "seed-0", tmp_path / "run")
     (folder / "result.json").write_text((folder / "result.json").read_text().replace('"rows_digest"', '"x"'))
+    shutil.copytree(runs / "toys" / "toon" / "erm" / "seed-0", tmp_path / "whole")
     assert table(tmp_path).missing == ["run"] and "data.rows_digest" in caplog.text
+    (folder / "settings.json").unlink()
+    assert table(tmp_path).missing == ["run"]
+
+
+@pytest.mark.parametrize("is_damaged", [True, False])
+def test_a_folder_without_one_whole_run_is_an_error(is_damaged, tmp_path, cli):
+    folder = shutil.copytree(FORMAT_1 / "sweep" / "toys" / "art" / "tuned" / "swad" / "seed-0", tmp_path / "run")
+    if is_damaged:
+        (folder / "result.json").write_bytes(b"")
+    else:
+        (folder / "result.json").unlink()
+    printed = cli("baselines", "table", tmp_path, fails=True)
+    assert f"damaged or unfinished, such as {folder}" in printed.err and not printed.out
 
 
 def test_tables_need_no_torch(runs):
@@ -169,6 +183,7 @@ def test_a_changed_digit_is_never_tabled(runs, tmp_path, caplog):
     result = json.loads((folder / "result.json").read_text())
     result["domains"]["art"]["all"]["accuracy"] -= 0.1
     (folder / "result.json").write_text(json.dumps(result))
+    shutil.copytree(runs / "toys" / "toon" / "erm" / "seed-0", tmp_path / "whole")
     assert table(tmp_path).missing == ["run"] and "do not match their digest" in caplog.text
 
 
