@@ -51,11 +51,24 @@ def read_record(folder: Path) -> RunRecord:
 def checked_file(folder: Path, record: RunRecord, name: str) -> Path:
     """The path of one of the run's files, provided that it has the digest that the record gives it."""
     path = folder / name
+    if name == WEIGHTS_FILE:
+        _check_has_weights(folder, record)
     if not path.is_file():
         raise DamagedRunError(path, "is missing")
     if name in record.files and file_digest(path) != record.files[name]:
         raise DamagedRunError(path, f"does not match its digest in {RESULT_FILE}")
     return path
+
+
+def _check_has_weights(folder: Path, record: RunRecord) -> None:
+    """A run without weights is finished all the same, so its command would not bring them back."""
+    if record.files and WEIGHTS_FILE not in record.files:
+        raise DgsplitsError(
+            f"{folder} has predictions but no weights, since it was trained with keep_weights=false. "
+            "Delete the run, and train it again with --set keep_weights=true."
+        )
+    if not (folder / WEIGHTS_FILE).is_file():
+        raise DgsplitsError(f"{folder} no longer has its {WEIGHTS_FILE}. Delete the run, and train it again.")
 
 
 def find_damage(folder: Path) -> DamagedRunError | None:
@@ -65,7 +78,7 @@ def find_damage(folder: Path) -> DamagedRunError | None:
         checked_file(folder, record, PREDICTIONS_FILE)
         if ROWS_FILE in record.files:
             checked_file(folder, record, ROWS_FILE)
-        if (folder / WEIGHTS_FILE).exists():
+        if WEIGHTS_FILE in record.files and (folder / WEIGHTS_FILE).exists():
             checked_file(folder, record, WEIGHTS_FILE)
     except DamagedRunError as damage:
         return damage

@@ -16,7 +16,7 @@ Protocol = Literal["leave-one-domain-out", "cwdg", "given"]
 Combining = Literal["soup", "greedy-soup", "ensemble"]
 TEST_SELECTIONS = ("test", "oracle")
 # These change how a run is carried out and never its result, so a resumed run may change them.
-EXECUTION_KEYS = ("workers", "report_to")
+EXECUTION_KEYS = ("workers", "report_to", "checkpoint_seconds", "keep_weights")
 
 
 class Section(BaseModel, extra="allow", frozen=True):

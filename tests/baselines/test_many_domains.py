@@ -16,7 +16,8 @@ from dgsplits.baselines.methods.base import Batch
 from dgsplits.baselines.methods.objectives.alignment import Coral, Mmd
 from dgsplits.baselines.methods.objectives.fishr import Fishr
 from dgsplits.baselines.methods.objectives.groupdro import GroupDro
-from dgsplits.baselines.modeling.inputs import FeatureInputs, StepBatches
+from dgsplits.baselines.modeling.batches import StepBatches
+from dgsplits.baselines.modeling.inputs import FeatureInputs
 from dgsplits.baselines.training.cautions import cautions
 from tests.support.data import make_tree
 from tests.support.sweeps import QUICK

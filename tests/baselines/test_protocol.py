@@ -5,7 +5,8 @@ import pytest
 import dgsplits
 from dgsplits import DgsplitsError
 from dgsplits.baselines.config.resolving import resolve
-from dgsplits.baselines.modeling.inputs import FeatureInputs, StepBatches
+from dgsplits.baselines.modeling.batches import StepBatches
+from dgsplits.baselines.modeling.inputs import FeatureInputs
 
 
 def rows(release, method="erm", **settings):

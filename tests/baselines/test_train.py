@@ -17,7 +17,7 @@ from tests.support.models import save_transformers
 from tests.support.processes import run_python
 
 METHODS = [method["name"] for method in list_methods()]
-SHORT = {"target": "art", "steps": 8, "eval_every": 2, "batch_size": 4, "lr": 1e-3}
+SHORT = {"target": "art", "steps": 8, "eval_every": 2, "batch_size": 4, "lr": 1e-3, "checkpoint_seconds": 0}
 
 
 def weights(folder):

@@ -85,8 +85,6 @@ def _check_alone(folder: Path, record: RunRecord, how: Combining) -> None:
     for fault, holds in faults.items():
         if holds:
             raise DgsplitsError(f"{folder} {fault}.")
-    if not (folder / WEIGHTS_FILE).is_file():
-        raise DgsplitsError(f"{folder} no longer has its {WEIGHTS_FILE}. Delete the run, and train it again.")
     checked_file(folder, record, WEIGHTS_FILE)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import polars as pl
 
@@ -16,8 +17,15 @@ def holdout(rows: pl.DataFrame, share: float, purpose: str, seed: int) -> pl.Exp
         held = _whole_groups(rows, share, purpose, seed)
     elif share:
         for ids in rows.group_by("domain").agg("id")["id"].to_list():
-            held += shuffled(ids, purpose, seed)[: _wanted(share, len(ids))]
+            held += _held_of_domain("\0".join(ids), share, purpose, seed)
     return pl.col("id").is_in(pl.Series(held, dtype=pl.String).implode())
+
+
+@lru_cache(maxsize=64)
+def _held_of_domain(joined_ids: str, share: float, purpose: str, seed: int) -> tuple[str, ...]:
+    """The runs of a sweep ask for the same rows again and again. As one string, the ids are a small key."""
+    ids = joined_ids.split("\0")
+    return tuple(shuffled(ids, purpose, seed)[: _wanted(share, len(ids))])
 
 
 def capped(rows: pl.DataFrame, most: int, seed: int) -> pl.DataFrame:

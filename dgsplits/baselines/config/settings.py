@@ -67,6 +67,8 @@ class Settings(Options, coerce_numbers_to_str=True):
 
     workers: NonNegativeInt | None = None
     report_to: Names = Field(default_factory=list)
+    checkpoint_seconds: NonNegativeFloat = 10.0  # the least time between two checkpoints
+    keep_weights: bool = True
 
     search: ClassVar[Space] = {
         "lr": log_uniform(-5, -3.5),

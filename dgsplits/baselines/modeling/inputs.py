@@ -1,7 +1,6 @@
 """Rows as network inputs: augmented pixels, or the cached embeddings of a frozen backbone."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -9,9 +8,7 @@ from PIL import Image
 from torch import Tensor
 from torchvision.transforms import v2
 
-from dgsplits._utils.seeding import draw
 from dgsplits._utils.workers import chunks, map_ahead
-from dgsplits.baselines import processes
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.images import decode
 from dgsplits.runs.record import ModelRecord
@@ -43,11 +40,16 @@ class PixelInputs:
             image = image.resize((self.size, self.size), Image.Resampling.BILINEAR)
         return v2.functional.pil_to_tensor(image)
 
-    def training(self, digests: Sequence[str], seeds: Sequence[int]) -> Tensor:
+    def keys(self, digests: Sequence[str]) -> np.ndarray:
+        """What `training` knows these images by."""
+        return np.array(digests, dtype=object)
+
+    def training(self, keys: np.ndarray, seeds: np.ndarray) -> Tensor:
+        digests = keys.tolist()
         if not self.augments:
             return self._plain(digests)
         images = []
-        for digest, seed in zip(digests, seeds, strict=True):
+        for digest, seed in zip(digests, seeds.tolist(), strict=True):
             torch.default_generator.manual_seed(seed)  # torchvision draws from the global generator alone
             images.append(v2.functional.pil_to_tensor(self.augment(decode(self.read(digest)))))
         return torch.stack(images)
@@ -72,47 +74,17 @@ class FeatureInputs:
         self.places = {digest: place for place, digest in enumerate(digests)}
         self.embeddings = embeddings
 
-    def training(self, digests: Sequence[str], seeds: Sequence[int] = ()) -> Tensor:
-        return torch.from_numpy(self.embeddings[[self.places[digest] for digest in digests]])
+    def keys(self, digests: Sequence[str]) -> np.ndarray:
+        return np.array([self.places[digest] for digest in digests])
+
+    def training(self, keys: np.ndarray, seeds: np.ndarray) -> Tensor:
+        return torch.from_numpy(self.embeddings.take(keys, axis=0))
 
     def evaluation(self, digests: Sequence[str]) -> Iterator[Tensor]:
-        return map(self.training, chunks(digests, 8192))
+        return (torch.from_numpy(self.embeddings[self.keys(some)]) for some in chunks(digests, 8192))
 
     def finish(self, features: Tensor) -> Tensor:
         return features
 
 
 Inputs = PixelInputs | FeatureInputs
-
-
-class StepBatches(torch.utils.data.Dataset):
-    """Item i is one process's share of a step's batch, drawn from the seed and the step alone, so resuming is exact."""
-
-    def __init__(self, inputs: Inputs, digests: list[str], labels: np.ndarray, domains: np.ndarray, settings: Settings):
-        self.inputs = inputs
-        self.digests = digests
-        self.labels = labels
-        self.settings = settings
-        self.process_count = processes.world_size()
-        self.pools = [np.flatnonzero(domains == domain) for domain in np.unique(domains)]
-        weights = [1 / np.bincount(labels[pool])[labels[pool]] for pool in self.pools]
-        self.chances = [weight / weight.sum() if settings.class_balanced else None for weight in weights]
-
-    def __len__(self) -> int:
-        return self.settings.steps * self.process_count
-
-    def __getitem__(self, index: int) -> dict[str, Any]:
-        step, rank = divmod(index, self.process_count)
-        generator = np.random.default_rng(draw("batch", self.settings.step_seed, step))
-        item = {}
-        pools = list(zip(self.pools, self.chances, strict=True))
-        count = self.settings.domains_in_batch(len(pools))
-        if count < len(pools):
-            drawn = np.sort(generator.choice(len(pools), count, replace=False))
-            item["drawn_domains"] = torch.from_numpy(drawn)
-            pools = [pools[domain] for domain in drawn]
-        rows = np.stack([generator.choice(pool, self.settings.batch_size, p=chances) for pool, chances in pools])
-        seeds = generator.integers(2**32, size=rows.shape)
-        rows, seeds = (values[:, rank :: self.process_count].ravel() for values in (rows, seeds))
-        inputs = self.inputs.training([self.digests[row] for row in rows.tolist()], seeds.tolist())
-        return item | {"inputs": inputs, "labels": torch.from_numpy(self.labels[rows])}

@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -26,10 +27,12 @@ class EvaluateAndSave(TrainerCallback):
     def __init__(self, candidates: Sequence[Candidate]) -> None:
         self.candidates = candidates
         self.steps = candidates[0].spec.settings.evaluation_steps()
+        self.least_seconds = candidates[0].spec.settings.checkpoint_seconds
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         label = ", ".join(candidate.spec.method.name for candidate in self.candidates)
         self.bar = progress(label, state.max_steps, "step", initial=state.global_step, disable=processes.rank() > 0)
+        self.saved_at = time.monotonic()
 
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self.bar.update()
@@ -38,13 +41,17 @@ class EvaluateAndSave(TrainerCallback):
     def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self.bar.set_postfix(kwargs["metrics"], refresh=False)
         # Never at the very end: a run killed while it writes its results repeats its last stretch.
-        control.should_save = state.global_step in self.steps and not control.should_training_stop
+        may_save = state.global_step in self.steps and not control.should_training_stop
+        is_due = time.monotonic() - self.saved_at >= self.least_seconds
+        control.should_save = may_save and any(processes.gather(is_due))  # all processes must save, or none
 
     def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         processes.barrier()
-        if not args.should_save:
-            return
-        checkpoint = Path(args.output_dir, f"checkpoint-{state.global_step}")
+        if args.should_save:
+            self._complete(Path(args.output_dir, f"checkpoint-{state.global_step}"))
+        self.saved_at = time.monotonic()
+
+    def _complete(self, checkpoint: Path) -> None:
         for candidate in self.candidates:
             candidate.save(checkpoint)
         files = {path.name: file_digest(path) for path in checkpoint.iterdir() if path.name != _WHOLE}

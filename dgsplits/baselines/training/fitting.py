@@ -13,8 +13,8 @@ from dgsplits._utils.seeding import draw
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.methods.base import Context, Objective, Schedule
 from dgsplits.baselines.modeling.assembly import Assembly
+from dgsplits.baselines.modeling.batches import StepBatches
 from dgsplits.baselines.modeling.classifier import Classifier, copy_weights
-from dgsplits.baselines.modeling.inputs import StepBatches
 from dgsplits.baselines.training.checkpoints import RETRAINING, EvaluateAndSave, resume
 from dgsplits.baselines.training.selection import Candidate, Scorer
 from dgsplits.baselines.training.trainer import MethodTrainer, make_optimizer
@@ -114,7 +114,8 @@ def _take_steps(specs: list[RunSpec], scorer: Scorer, parts: Parts, checkpoints:
     settings = scorer.spec.settings
     rows = scorer.spec.rows.train
     labels = class_indices(rows["label"], scorer.classes)
-    batches = StepBatches(scorer.inputs, rows["sha256"].to_list(), labels, rows["domain"].to_numpy(), settings)
+    domains = rows["domain"].rank("dense").to_numpy()
+    batches = StepBatches(scorer.inputs, rows["sha256"].to_list(), labels, domains, settings)
     averagers = [candidate.averager for candidate in candidates if candidate.averager]
     trainer = MethodTrainer(
         scorer.model,

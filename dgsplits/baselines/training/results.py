@@ -35,8 +35,12 @@ def write_results(folder: Path, candidate: Candidate, scorer: Scorer, reload_che
         selection_score = candidate.selection_score(scorer)
         if processes.rank() > 0:
             return
-        save_weights(candidate.weights, folder / WEIGHTS_FILE)
-        model = reload_check.checked_record(folder / WEIGHTS_FILE)
+        if spec.settings.keep_weights:
+            save_weights(candidate.weights, folder / WEIGHTS_FILE)
+            model = reload_check.checked_record(folder / WEIGHTS_FILE)
+        else:
+            (folder / WEIGHTS_FILE).unlink(missing_ok=True)  # of an attempt that was cut off or damaged
+            model = reload_check.built.record
     if model.reload_fault:
         logger.warning("%s is scored, but load_run will refuse it. %s", folder, model.reload_fault)
     step = candidate.best["step"]
@@ -62,11 +66,12 @@ def write_results(folder: Path, candidate: Candidate, scorer: Scorer, reload_che
 
 
 def write_run(folder: Path, spec: RunSpec, rows: pl.DataFrame, outcome: Mapping[str, Any]) -> None:
-    """All but the weights, which must be saved already. `outcome` adds to, or replaces, what `spec` says."""
+    """All but the weights, which are saved first if at all. `outcome` adds to, or replaces, what `spec` says."""
     settings = spec.settings
     predictions = rows.select("id", "domain", "label", "prediction", "confidence", "^(subset|bottleneck_[01])$")
     _write_table(predictions, folder / PREDICTIONS_FILE)
     _write_table(spec.rows.roles(), folder / ROWS_FILE)
+    files = [name for name in (WEIGHTS_FILE, PREDICTIONS_FILE, ROWS_FILE) if (folder / name).exists()]
     result = {
         "format_version": FORMAT_VERSION,
         "method": spec.method.name,
@@ -78,7 +83,7 @@ def write_run(folder: Path, spec: RunSpec, rows: pl.DataFrame, outcome: Mapping[
         "labels": spec.labels,
         "data": _describe_data(spec),
         **outcome,
-        "files": {name: file_digest(folder / name) for name in (WEIGHTS_FILE, PREDICTIONS_FILE, ROWS_FILE)},
+        "files": {name: file_digest(folder / name) for name in files},
     }
     if settings.protocol == "given":
         result["given"] = {metric: pooled_metric(rows, metric) for metric in GIVEN_METRICS}

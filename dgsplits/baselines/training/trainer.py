@@ -40,6 +40,20 @@ class Learner(nn.Module):
         return self.objective.take_steps(self.classifier, batch, step_optimizer)
 
 
+class StepLoader:
+    """This process's batch for each step, from `first_step` on."""
+
+    def __init__(self, batches: Any, first_step: int = 0) -> None:
+        self.batches = batches
+        self.places = range(processes.rank(), len(batches), processes.world_size())[first_step:]
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __iter__(self) -> Iterator[dict[str, Tensor]]:
+        return (self.batches[place] for place in self.places)
+
+
 class MethodTrainer(Trainer):
     """Each item of `batches` is a whole step's batch. `assess(step)` gives the validation metrics."""
 
@@ -62,15 +76,35 @@ class MethodTrainer(Trainer):
         self.finish_inputs = finish_inputs
         self.assess = assess
         groups = [{"params": list(classifier.parameters())}, *objective.parameter_groups()]
+        self._own_optimizer = make_optimizer(groups, settings)
         super().__init__(
             model=self.learner,
             args=_arguments(settings, folder),
             train_dataset=batches,
             data_collator=_only_item,
-            optimizers=(make_optimizer(groups, settings), None),
+            optimizers=(self._own_optimizer, None),
             callbacks=list(callbacks),
         )
         self.remove_callback(PrinterCallback)  # it writes to standard output, which is for results
+        if settings.frozen:
+            # It has nothing to free, and its garbage collection takes as long as a hundred steps.
+            self.accelerator.free_memory = lambda: None
+
+    def get_train_dataloader(self) -> Any:
+        if self.args.dataloader_num_workers:
+            return super().get_train_dataloader()
+        return StepLoader(self.train_dataset)
+
+    def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
+        if self.args.dataloader_num_workers:
+            return super().get_resumed_dataloader(dataloader, num_batches)
+        return StepLoader(self.train_dataset, first_step=num_batches)
+
+    def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
+        # Accelerate has just wrapped the optimizer. Its wrapper serves only loss scaling and accumulation, which no
+        # run uses, and searches the disk for an optional package twice in each step.
+        self.optimizer = self._own_optimizer
+        return super().create_scheduler(num_training_steps, optimizer)
 
     def training_step(self, model: nn.Module, inputs: dict[str, Any], num_items_in_batch: Any = None) -> Tensor:
         step = self.state.global_step
@@ -79,7 +113,8 @@ class MethodTrainer(Trainer):
         # Dropout then depends on the step alone: not on data workers, evaluations or a restart.
         seed = draw("step", self.settings.step_seed, step, processes.rank())
         torch.default_generator.manual_seed(seed)
-        if self.args.device.type == "cuda":
+        device = self.args.device
+        if device.type == "cuda":
             torch.cuda.manual_seed(seed)
         self.learner.train()
         self.schedule.before_step(classifier, step)
@@ -88,7 +123,7 @@ class MethodTrainer(Trainer):
             self.optimizer.state.clear()
         for group in self.optimizer.param_groups:  # the scheduler sets each rate anew after every step
             group["lr"] *= objective.rate_factor(step)
-        inputs = self._prepare_inputs(inputs)
+        inputs = {key: tensor.to(device, non_blocking=True) for key, tensor in inputs.items()}
         batch = Batch(
             inputs=self.finish_inputs(inputs["inputs"]),
             labels=inputs["labels"],
