@@ -22,6 +22,7 @@ RECIPES = {
     "cwdg": dict(zip(KEYS, ("sgd", 0.01, 5e-4, 0.9, 0.999, 32, "constant", 25, 1), strict=True)),
 }
 CLIPOOD = dict(zip(KEYS, ("adamw", 5e-6, 0.1, 0.9, 0.999, 12, "cosine", 5000, 500), strict=True))
+FROZEN = {"optimizer": "adam", "lr": 1e-3, "weight_decay": 0}
 
 
 def declared_departures(method, recipe):
@@ -34,8 +35,7 @@ def declared_departures(method, recipe):
     if method == "lora" and recipe != "cwdg":
         return {"lr": 5e-4}
     if method in ("clip-adapter", "tip-adapter"):  # which are always frozen
-        rate = {} if recipe == "cwdg" else {"lr": 1e-3}
-        return rate | ({"steps": 1, "eval_every": 1} if method == "tip-adapter" else {})
+        return FROZEN | ({"steps": 1, "eval_every": 1} if method == "tip-adapter" else {})
     if method == "rdm" and recipe == "domainbed":
         return {"batch_size": 88}
     if method == "l2-sp":
@@ -63,6 +63,25 @@ def test_what_suits_one_optimizer_follows_the_optimizer(release, recipe):
         assert (dann["lr"], dann["beta1"]) == (rate, beta1)
         assert settings(release, "irm", recipe=recipe, optimizer=optimizer)["irm.rescale"] == (optimizer == "sgd")
     assert settings(release, "clipood", recipe=recipe, optimizer="sgd")["lr"] == 0.01
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_frozen_runs_take_adam_under_every_recipe(release, recipe):
+    resolved = settings(release, recipe=recipe, frozen=True)
+    assert {key: resolved[key] for key in FROZEN} == FROZEN
+
+
+def test_asking_for_sgd_gives_a_frozen_run_the_cwdg_recipe_whole(release):
+    resolved = settings(release, recipe="cwdg", frozen=True, optimizer="sgd")
+    assert {key: resolved[key] for key in KEYS} == RECIPES["cwdg"]
+
+
+def test_a_table_tells_frozen_runs_under_sgd_from_those_under_adam(cwdg_release, tmp_path):
+    train(cwdg_release, "erm", tmp_path / "old", frozen=True, steps=2, optimizer="sgd")
+    train(cwdg_release, "erm", tmp_path / "new", frozen=True, steps=2, seed=1)
+    rows = sorted({cell.method for cell in dgsplits.baselines.table(tmp_path).cells})
+    assert ["optimizer=sgd" in row for row in rows].count(True) == 1
+    assert len(rows) == 2
 
 
 def test_a_search_keeps_to_the_optimizers_rates_and_spares_what_a_method_fixes(release):

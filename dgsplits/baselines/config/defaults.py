@@ -42,7 +42,7 @@ def default_values(release: Release, config: str, method: Method, user: Mapping[
     backbone = asked.backbone or (scorer.name if scorer else recipe_backbone(recipe, dataset))
     if asked.frozen and release.has_embeddings and scorer and backbone == scorer.name:
         of_method.pop("prompt", None)  # other prompts than the release's would need the model itself
-    values = base | recipe_defaults(recipe, dataset, backbone, asked.frozen)
+    values = base | recipe_defaults(recipe, dataset, backbone, asked.frozen, user.get("optimizer"))
     values["precision"] = "bf16" if torch.cuda.is_available() and not asked.frozen else "fp32"
     if method.needs(Need.TEXT) or asked.head == "text":
         values |= {"head": "text", "prompt": release.manifest.prompt or [DEFAULT_PROMPT]}

@@ -17,11 +17,16 @@ def recipe_backbone(recipe: str, dataset: str | None) -> str:
     return "mnist-cnn" if is_mnist(dataset) else _BACKBONES[recipe]
 
 
-def recipe_defaults(recipe: str, dataset: str | None, backbone: str, frozen: bool) -> dict[str, Any]:
+def recipe_defaults(
+    recipe: str, dataset: str | None, backbone: str, frozen: bool, asked_optimizer: str | None
+) -> dict[str, Any]:
     """What differs from the defaults of `Settings`, which are the `ipoop` recipe's. The rate is apart."""
     values: dict[str, Any] = {"optimizer": "adam", "augment": not (frozen or is_mnist(dataset))}
     if recipe == "cwdg":
-        values |= {"optimizer": "sgd", "weight_decay": 5e-4, "validation_fraction": 0.1}
+        values["validation_fraction"] = 0.1
+        # An adapter's gradients are so small that SGD hardly moves it, and under Adam this decay would outweigh them.
+        if not frozen or asked_optimizer == "sgd":
+            values |= {"optimizer": "sgd", "weight_decay": 5e-4}
     elif is_mnist(dataset):
         values |= {"batch_size": 64, "eval_every": 100}
     elif recipe == "domainbed":
