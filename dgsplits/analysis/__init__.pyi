@@ -10,6 +10,7 @@ from .experiments import experiment
 from .finding import Finding
 from .gaps import gap_by_threshold
 from .neighbors import similarity
+from .ranking.contest import leaderboard
 from .reporting import report
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "frechet_distance",
     "gap_by_threshold",
     "index_corpus",
+    "leaderboard",
     "mmd",
     "near_duplicates",
     "report",

@@ -1,0 +1,1 @@
+"""Every frozen method on one release, ranked beside ERM."""

@@ -1,0 +1,121 @@
+"""A leaderboard as text and as a figure."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+from matplotlib.figure import Figure
+
+from dgsplits._utils.text import markdown_table, percent
+from dgsplits.analysis.figures import panels, styled
+from dgsplits.analysis.finding import Finding
+from dgsplits.analysis.ranking.standings import REFERENCE
+from dgsplits.metrics.display import FROZEN_NOTE
+from dgsplits.metrics.ipoop.scoring import SMALL_CELL
+from dgsplits.runs.grids import SMALL_MARK
+
+_TITLES = {
+    "ip": "IP",
+    "oop": "OOP",
+    "all": "All",
+    "matched_ip": "Matched IP",
+    "matched_oop": "Matched OOP",
+    "cwdg": "CWDG",
+}
+_DRAWN_SPLITS = ("oop", "matched_oop", "cwdg")
+_ABOVE = "▲"
+_BELOW = "▼"
+_COLOURS = {_ABOVE: "C0", _BELOW: "C3", "": "0.6"}
+
+
+@dataclass(frozen=True)
+class Leaderboard(Finding):
+    failed: dict[str, str] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return "\n".join([as_markdown(self.table, ranked_methods(self.table)), "", *self.notes])
+
+
+def present(table: pl.DataFrame, failed: Mapping[str, str]) -> Leaderboard:
+    notes = [*_notes(table), *(f"Failed, and its seed left out: {run}: {why}" for run, why in failed.items())]
+    return Leaderboard("leaderboard", table, _figure(table), notes, failed=dict(failed))
+
+
+def ranked_methods(table: pl.DataFrame, split: str = "all") -> list[str]:
+    """The best on `split` first, and those that saw the target last."""
+    accuracy = pl.col("accuracy").filter(split=split).first()
+    methods = table.group_by("method").agg(pl.col("saw_target").any(), accuracy)
+    ranked = methods.sort("saw_target", "accuracy", "method", descending=[False, True, False], nulls_last=True)
+    return ranked["method"].to_list()
+
+
+def as_markdown(table: pl.DataFrame, methods: Sequence[str]) -> str:
+    entries = {(row["method"], row["split"]): _entry(row) for row in table.iter_rows(named=True)}
+    splits = _splits_of(table, list(_TITLES))
+    rows = [[method, *(entries.get((method, split), "-") for split in splits)] for method in methods]
+    return markdown_table(["Method", *(_TITLES[split] for split in splits)], rows)
+
+
+def verdict(row: Mapping[str, Any]) -> str:
+    """A mark where the interval of the difference from the reference leaves out zero."""
+    if row["low"] is not None and row["low"] > 0:
+        return _ABOVE
+    if row["high"] is not None and row["high"] < 0:
+        return _BELOW
+    return ""
+
+
+def _splits_of(table: pl.DataFrame, wanted: Sequence[str]) -> list[str]:
+    present_splits = set(table["split"])
+    return [split for split in wanted if split in present_splits]
+
+
+def _entry(row: Mapping[str, Any]) -> str:
+    text = percent(row["accuracy"])
+    if row["standard_error"] is not None:
+        text += f" ± {percent(row['standard_error'])}"
+    if row["small"]:
+        text += SMALL_MARK
+    return f"{text} {verdict(row)}".rstrip()
+
+
+def _notes(table: pl.DataFrame) -> Iterator[str]:
+    yield "Accuracy in percent: the mean over seeds and its standard error. The methods are in the order of All."
+    yield "CWDG is pooled over its test rows. The other columns are means over the held-out domains."
+    yield (
+        f"{_ABOVE} and {_BELOW} mark a method above or below {REFERENCE} by a 95% interval over seeds and images. "
+        "Chance alone marks up to one entry in twenty."
+    )
+    if table["small"].any():
+        yield f"{SMALL_MARK} marks a number that rests on a cell of under {SMALL_CELL} images."
+    if saw_target := _methods_where(table, pl.col("saw_target")):
+        yield f"These saw the target, and so are not compared: {saw_target}."
+    if early := _methods_where(table, pl.col("early_runs") > 0):
+        yield f"In some runs of these, selection chose a step before the method took full effect: {early}."
+    yield FROZEN_NOTE
+
+
+def _methods_where(table: pl.DataFrame, condition: pl.Expr) -> str:
+    return ", ".join(table.filter(condition)["method"].unique().sort())
+
+
+@styled
+def _figure(table: pl.DataFrame) -> Figure:
+    compared = table.drop_nulls("difference")
+    methods = ranked_methods(compared)
+    splits = _splits_of(table, _DRAWN_SPLITS)
+    figure, axes = panels(len(splits), size=(3.2, 1.2 + 0.15 * len(methods)))
+    for panel, split in zip(axes, splits, strict=True):
+        panel.axvline(0, color="black", linewidth=0.6)
+        for row in compared.filter(split=split).iter_rows(named=True):
+            place = methods.index(row["method"])
+            colour = _COLOURS[verdict(row)]
+            panel.plot([100 * row["low"], 100 * row["high"]], [place, place], color=colour, linewidth=1)
+            panel.plot(100 * row["difference"], place, "o", color=colour, markersize=3)
+        panel.set_yticks(range(len(methods)), methods, fontsize=7.5)
+        panel.tick_params(labelleft=panel is axes[0])
+        panel.set(title=_TITLES[split], ylim=(len(methods), -1))
+        panel.grid(axis="y", color="0.93")
+    figure.supxlabel(f"Accuracy minus {REFERENCE}'s, in points, with its 95% interval", fontsize=9)
+    return figure

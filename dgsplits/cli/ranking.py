@@ -1,0 +1,39 @@
+"""The command that ranks the frozen methods."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+import dgsplits
+from dgsplits.cli import options as shared
+from dgsplits.cli.baselines import Plugins
+
+
+def leaderboard(
+    release: shared.ReleaseName,
+    out: shared.Out,
+    config: shared.Config = None,
+    method: Annotated[list[str] | None, Option(metavar="NAME", help="Train only this and erm. Repeatable.")] = None,
+    set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A setting of the runs. Repeatable.")] = None,
+    plugin: Plugins = None,
+    jobs: Annotated[int | None, Option(min=1, help="How many runs train at once.")] = None,
+) -> None:
+    """Train every frozen method, and rank it beside erm on three splits.
+
+    \b
+    Example:
+      dgsplits leaderboard pacs-siglip --out leaderboard
+    """
+    board = dgsplits.analysis.leaderboard(
+        release,
+        out,
+        config=config,
+        methods=method or [],
+        settings=shared.pairs("--set", set),
+        plugins=plugin or [],
+        jobs=jobs,
+    )
+    print(board)
+    if board.failed:
+        raise typer.Exit(1)
