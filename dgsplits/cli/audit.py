@@ -10,7 +10,7 @@ from dgsplits.cli.analyze import Figures, present
 from dgsplits.cli.make import print_release
 from dgsplits.errors import DgsplitsError
 
-app = shared.group("Check labels by eye, score interval by score interval.")
+app = shared.group("Check labels by eye, on a sample from each interval of scores.")
 Edges = Annotated[str | None, Option("--edges", metavar="A,B,...", help="The intervals' edges. Default: round steps.")]
 Verdicts = Annotated[str, Argument(metavar="VERDICTS", help="The page's file, or any table with id and verdict.")]
 
@@ -32,7 +32,12 @@ def sample(
     seed: shared.Seed = 0,
     images: shared.Images = None,
 ) -> None:
-    """Write the page on which labels are marked right or wrong."""
+    """Write the page on which labels are marked right or wrong.
+
+    \b
+    Example:
+      dgsplits audit sample releases/mine --per-interval 50 --out audit.html
+    """
     page = dgsplits.analysis.audit_page(
         release, out, config=config, per_interval=per_interval, edges=_numbers(edges), seed=seed, images=images
     )
@@ -47,7 +52,12 @@ def rates(
     edges: Edges = None,
     figures: Figures = None,
 ) -> None:
-    """Print the share of wrong labels in each interval."""
+    """Print the share of wrong labels in each interval.
+
+    \b
+    Example:
+      dgsplits audit rates releases/mine verdicts.jsonl
+    """
     present(dgsplits.analysis.audit_rates(release, verdicts, config=config, edges=_numbers(edges)), figures)
 
 
@@ -60,5 +70,10 @@ def apply(
     force: shared.Force = False,
     version: shared.Version = None,
 ) -> None:
-    """Write a new version in which the verdicts override the filter."""
+    """Write a new version in which the verdicts override the filter.
+
+    \b
+    Example:
+      dgsplits audit apply releases/mine verdicts.jsonl --out releases/mine-audited
+    """
     print_release(dgsplits.analysis.apply_audit(release, verdicts, out, config=config, force=force, version=version))
