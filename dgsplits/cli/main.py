@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import dgsplits
-from dgsplits.cli import analyze, audit, baselines, make, publish, score
+from dgsplits.cli import analyze, audit, baselines, make, publish, ranking, score
 from dgsplits.cli.help import GroupedCommands, GroupedFlags
 from dgsplits.cli.options import group
 from dgsplits.errors import DgsplitsError
@@ -20,7 +20,7 @@ A release is a versioned dataset with its splits; `pacs-siglip` is built in. Eac
 _TASKS: dict[str, list[Callable[..., None]]] = {
     "Get started": [make.demo, publish.releases],
     "Make a split": [make.build, make.resplit, make.cwdg, make.adopt],
-    "Train and score": [score.evaluate, score.compare],
+    "Train and score": [ranking.leaderboard, score.evaluate, score.compare],
     "Look closer": [analyze.report, analyze.similarity, analyze.index, analyze.shift],
     "Check and share": [publish.verify, publish.diff, publish.export, publish.push, publish.push_metric],
 }
