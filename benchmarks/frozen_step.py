@@ -16,6 +16,7 @@ from benchmarks.common import empty_cache, hardware
 from dgsplits.baselines import sweep, train
 
 RELEASE = "pacs-siglip"
+SOURCES = ("art_painting", "cartoon", "photo")
 STEPS = 500
 ROUNDS = 3
 
@@ -25,9 +26,7 @@ def plain_loop(release, steps):
     table = release.table()
     embeddings = torch.from_numpy(release.embeddings())
     labels = torch.tensor(table["label"].rank("dense").to_list()) - 1
-    pools = [
-        torch.tensor((table["domain"] == name).arg_true().to_list()) for name in ("art_painting", "cartoon", "photo")
-    ]
+    pools = [torch.tensor((table["domain"] == name).arg_true().to_list()) for name in SOURCES]
     width = embeddings.shape[1]
     adapter = nn.Sequential(nn.Linear(width, 32), nn.GELU(), nn.Linear(32, width, bias=False))
     head = nn.Linear(width, len(release.classes()))
