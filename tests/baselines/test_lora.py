@@ -85,6 +85,7 @@ def test_a_run_trains_only_its_updates_resumes_and_reloads(
 ):
     folder = request.getfixturevalue(backbone)
     settings = {"target": "art", "steps": 4, "eval_every": 2, "batch_size": 4, "selection": "last", "backbone": folder}
+    settings["checkpoint_seconds"] = 0
     whole, step = train(release, "miro+lora+mpa", tmp_path / "whole", **settings), MethodTrainer.training_step
     start = [weight for file in folder.glob("*.safetensors") for weight in load_file(file).values()]
     saved = load_file(tmp_path / "whole" / "model.safetensors")
