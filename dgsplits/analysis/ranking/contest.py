@@ -21,7 +21,7 @@ from dgsplits.release.staging import resolve_out
 
 logger = logging.getLogger(__name__)
 _SEEDS = [0, 1, 2]
-_SETTINGS = {"frozen": True, "steps": 500, "eval_every": 50}
+_SETTINGS = {"frozen": True, "steps": 300, "eval_every": 30, "keep_weights": False}
 _JOINED_METHODS = ("miro+mpa", "miro+swad")  # which the IP/OOP paper ranks, and which share miro's training
 
 
@@ -44,7 +44,7 @@ def leaderboard(
         out: The folder for the sweep files, the other two splits, the runs, and the table as CSV with its figure.
         config: The dataset, if the release has several.
         methods: Train only these and `erm`. By default, every method that can run frozen, your own included.
-        settings: Settings to use in place of 500 steps with an evaluation every 50, and of the methods' defaults.
+        settings: Settings to use in place of 300 steps with an evaluation every 30, and of the methods' defaults.
         plugins: Python files that register your own methods.
         jobs: How many runs train at once.
 
