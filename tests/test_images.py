@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageFile
 
 import dgsplits
-from dgsplits.images import BadImageError, decode, examine, from_pillow, needs_copy, plain_jpeg_pixels
+from dgsplits.images import BadImageError, decode, examine, from_pillow, needs_copy
 from tests.support.data import encoded, make_tree, picture, put, read_source
 
 
@@ -138,7 +138,6 @@ def test_truncated_jpegs_are_kept_on_request_and_read_as_domainbed_reads_them(tm
     with pytest.raises(dgsplits.DgsplitsError, match=r"1 file.*\n.*cut.jpg: truncated; --keep-truncated"):
         read_source(root)
     assert read_source(root, keep_truncated=True).truncated == ["art/red/cut.jpg"]
-    assert plain_jpeg_pixels(whole) and not plain_jpeg_pixels(whole[:-5000])
 
     with monkeypatch.context() as domainbed:
         domainbed.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)

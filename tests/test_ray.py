@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from contextlib import contextmanager, suppress
 
 import psutil
@@ -32,6 +31,8 @@ def cluster():
         patch.setenv("RAY_AUTH_MODE", "token")
         patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
         patch.setenv("RAY_TMPDIR", home)
+        # Ray lowers its workers' priority by 15, which leaves them a thirtieth of a core that another job wants.
+        patch.setenv("RAY_worker_niceness", "0")
         environment = os.environ | {"HOME": home, "PYTHONPATH": str(ROOT), "CUDA_VISIBLE_DEVICES": ""}
         command = [sys.executable, "-m", "tests.support.ray_nodes"]
         with psutil.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as nodes:
@@ -45,29 +46,25 @@ def cluster():
                         process.kill()
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 180
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 @contextmanager
 def a_worker_killed(nodes, title, when):
-    killed = []
+    killed, ended = [], threading.Event()
 
     def kill():
-        wait_until(when)
-        for process in nodes.children(recursive=True):
-            with suppress(psutil.Error):
-                if not killed and " ".join(process.cmdline()).startswith(title):
-                    process.send_signal(signal.SIGKILL)
-                    killed.append(process)
+        while not killed and not ended.wait(0.02):
+            for process in nodes.children(recursive=True) if when() else ():
+                with suppress(psutil.Error):
+                    if not killed and " ".join(process.cmdline()).startswith(title):
+                        process.send_signal(signal.SIGKILL)
+                        killed.append(process)
 
-    killer = threading.Thread(target=kill, daemon=True)
+    killer = threading.Thread(target=kill)
     killer.start()
-    yield
-    killer.join()
+    try:
+        yield
+    finally:
+        ended.set()
+        killer.join()
     assert killed
 
 
@@ -79,8 +76,14 @@ def test_build(cluster, tiny_siglip, tmp_path, monkeypatch, encoded_images):
     with a_worker_killed(nodes, "ray::MapWorker", stored.is_set):
         on_ray = dgsplits.build(root, tmp_path / "a", model=tiny_siglip, ray=address)
     assert not encoded_images
+    assert on_ray.manifest.self_check.images > 2  # from the workers' blocks
     monkeypatch.setenv("DGSPLITS_CACHE", str(tmp_path / "local-cache"))
     assert on_ray.table().equals(dgsplits.build(root, tmp_path / "b", model=tiny_siglip).table())
+
+
+def test_the_cluster_decides_whether_a_precision_can_run(cluster, tiny_siglip, tree, tmp_path):
+    with pytest.raises(dgsplits.DgsplitsError, match=r"fp16 needs a CUDA device, and the Ray cluster .* has none"):
+        dgsplits.build(tree, tmp_path / "a", model=tiny_siglip, ray=cluster[0], precision="fp16")
 
 
 def test_sweep(cluster, release, tmp_path):

@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from typing import Any, TypeVar
 
@@ -39,6 +39,10 @@ class Cache:
     def put(self, entries: Mapping[str, bytes]) -> None:
         rows = [(key, value, _checksum(key, value)) for key, value in entries.items()]
         self._transact(lambda database: database.executemany("REPLACE INTO entries VALUES (?, ?, ?)", rows))
+
+    def remove(self, keys: Iterable[str]) -> None:
+        rows = [(key,) for key in keys]
+        self._transact(lambda database: database.executemany("DELETE FROM entries WHERE key = ?", rows))
 
     def _transact(self, action: Callable[[sqlite3.Connection], T], may_reset: bool = True) -> T:
         try:

@@ -16,6 +16,10 @@ class Cluster:
     worker_resources: dict[str, Any]  # what one worker asks for: a GPU where there are any, or else a node's cores
     worker_count: int
 
+    @property
+    def has_gpus(self) -> bool:
+        return "num_gpus" in self.worker_resources
+
 
 @contextmanager
 def ray_cluster(address: str) -> Iterator[Cluster]:

@@ -47,7 +47,8 @@ def adopt(
         oop: The out-of-pretraining images, in the same form.
         out: The folder to write: new, empty, or an older release to replace.
         all: The whole dataset, in the same form. Its images that are in neither part become `dropped`.
-        name: The config's name, for one dataset. By default, that of a known dataset, or of `all` or `ip`.
+        name: The config's name, for one dataset. By default, that of a known dataset, that of `all`, one that `ip`
+            and `oop` share, or else "dataset".
         store_images: False leaves the pixels out.
         skip_bad: Go on without unusable files, and list them in `release.json`.
         version: `X.Y.Z`; by default, 1.0.0.
@@ -103,7 +104,11 @@ def _list_parts(
     main = _WHOLE if _WHOLE in parts else "ip"
     if name is None:
         known = recognise(stems[main], rows["domain"].unique().to_list(), rows["label"].unique().to_list())
-        name = known.name if known else stems[main]
+        # The name of one part, such as "easy", is no name for the dataset.
+        names_the_whole = main == _WHOLE or stems["ip"] == stems["oop"]
+        name = stems[main] if names_the_whole else "dataset"
+        if known:
+            name = known.name
     return name, replace(listings[main], rows=rows, problems=problems)
 
 

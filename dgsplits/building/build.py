@@ -11,14 +11,14 @@ import polars as pl
 from dgsplits._utils.files import PathLike, scratch_dir
 from dgsplits._utils.vectors import unit
 from dgsplits.building.evidence import add_written_label_evidence, add_wrong_label_evidence
-from dgsplits.building.features import describe_model, embed_classes
+from dgsplits.building.features import describe_model, embed_classes, record_encoding
 from dgsplits.building.finalize import describe_source, source_readers, split_and_write
 from dgsplits.building.wording import match_wording
 from dgsplits.encoders.embed import Embedder
 from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.load import DEFAULT_MODEL, load_scorer
 from dgsplits.encoders.ocr import require_ocr
-from dgsplits.encoders.precision import check_precision
+from dgsplits.encoders.precision import PRECISIONS, check_precision
 from dgsplits.encoders.prompts import DEFAULT_PROMPT, check_prompts
 from dgsplits.errors import check_choice, examples
 from dgsplits.images import DECODER_VERSION
@@ -91,7 +91,9 @@ def build(
     check_choice("--filter", filter, FILTERS)
     if filter == "verified":
         require_ocr()
-    check_precision(precision)
+    check_choice("--precision", precision, PRECISIONS)
+    if not ray:  # a cluster's workers may have what this machine lacks
+        check_precision(precision)
     version = choose_version(version)
     check_out(out)
     with scratch_dir() as scratch:
@@ -109,8 +111,6 @@ def build(
             images=store_images,
             decoder_version=DECODER_VERSION,
             model=scorer,
-            preprocessing=embedder.engine.identity()["preprocessing"],
-            precision=precision,
             prompt=prompts,
             datasets={source.name: describe_source(source, wordings[source.name]) for source in checked},
             configs={source.name: ConfigInfo(dataset=source.name) for source in checked},
@@ -132,6 +132,7 @@ def build(
                 table = add_wrong_label_evidence(manifest, name, table, Embeddings(images, texts, logit_scale))
                 table = add_written_label_evidence(manifest, name, table, pixels[name])
             tables[name] = table
+        record_encoding(manifest, embedder, tables, pixels)
         rule = choose_rule(tables, thresholds, model=scorer.model_dump(), prompts=prompts, filter=filter)
         readers = source_readers(checked) if store_images else None
         return split_and_write(out, manifest, tables, rule, readers, stored, force)

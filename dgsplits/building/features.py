@@ -1,14 +1,16 @@
 """A release's embeddings: those that it stores, or else those that its model gives."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from os import fspath
 from typing import TYPE_CHECKING
 
 import numpy as np
+import polars as pl
 
 from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError
-from dgsplits.release.manifest import Manifest, ModelInfo
+from dgsplits.release.manifest import Manifest, ModelInfo, SelfCheckInfo
 from dgsplits.release.read import Release
 from dgsplits.release.write import Reader
 
@@ -63,6 +65,22 @@ def describe_model(model: "Model") -> ModelInfo:
         mean=list(model.mean),
         std=list(model.std),
         is_clip_vit_b16=_is_clip_vit_b16(model),
+    )
+
+
+def record_encoding(
+    manifest: Manifest, embedder: "Embedder", tables: Mapping[str, pl.DataFrame], pixels: Mapping[str, Reader]
+) -> None:
+    """Say in the manifest how the images of `tables` were encoded, and what the self-check found."""
+    from dgsplits.encoders.self_check import TOLERANCES
+
+    differences = []
+    for name, table in tables.items():
+        differences += embedder.differences(table["sha256"].to_list(), pixels[name])
+    manifest.precision = embedder.engine.precision
+    manifest.preprocessing = embedder.engine.identity()["preprocessing"]
+    manifest.self_check = SelfCheckInfo(
+        images=len(differences), largest_difference=max(differences), tolerance=TOLERANCES[manifest.precision]
     )
 
 

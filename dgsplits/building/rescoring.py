@@ -7,7 +7,7 @@ import polars as pl
 
 from dgsplits._utils.vectors import unit
 from dgsplits.building.evidence import add_wrong_label_evidence
-from dgsplits.building.features import ReleaseFeatures, describe_model
+from dgsplits.building.features import ReleaseFeatures, describe_model, record_encoding
 from dgsplits.building.revision import Revision
 from dgsplits.building.wording import match_wording
 from dgsplits.errors import DgsplitsError
@@ -46,6 +46,8 @@ def rescore(
             revision.embeddings[name] = Embeddings(images, embedded.classes, embedded.logit_scale)
     if not features.release.has_embeddings:
         _record_inputs(revision.manifest, features)
+        if has_new_texts:  # the scores now come from this machine's embeddings
+            record_encoding(revision.manifest, features.embedder, revision.tables, revision.pixels)
 
 
 def _update_scores(revision: Revision, features: ReleaseFeatures, name: str, has_new_texts: bool) -> Embeddings:

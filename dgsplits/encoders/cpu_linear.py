@@ -10,9 +10,11 @@ from typing import Any
 import torch
 from scipy.linalg import hadamard
 from torch import Tensor
-from torch.nn.functional import linear
+from torch.nn.functional import gelu, linear
 from torch.overrides import TorchFunctionMode
 
+# Part of the cache key: raise it whenever int8 would give other embeddings.
+INT8_VERSION = 2
 _ZERO = 128
 # Without VNNI instructions, pairs of products are summed in 16 bits, which larger weights would overflow.
 _WEIGHT_LEVELS = 63
@@ -51,6 +53,11 @@ class Int8Linear(OneDnnLinear):
         _keep_freed_memory()
         self.weights: dict[int, _PackedWeight] = {}
         self.last: tuple[Tensor, Tensor, Tensor] | None = None  # query, key and value read the same tokens
+
+    def __torch_function__(self, func: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is gelu:  # torch's tanh form takes four times as long, and differs by 0.0005 at most
+            return gelu(*args)
+        return super().__torch_function__(func, types, args, kwargs)
 
     def linear(self, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         if not isinstance(weight, torch.nn.Parameter) or inputs.dim() < 3 or inputs.shape[1] == 1:
@@ -103,5 +110,5 @@ def _rotate(rows: Tensor) -> Tensor:
 def _quantize_tokens(rows: Tensor) -> tuple[Tensor, Tensor]:
     rows = _rotate(rows)
     scales = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_min(1e-12) / 127
-    # The half makes the cast, which truncates, round.
-    return torch.addcmul(torch.tensor(_ZERO + 0.5), rows, 1 / scales).to(torch.uint8), scales
+    levels = rows.mul_(1 / scales).add_(_ZERO + 0.5)  # the half makes the cast, which truncates, round
+    return levels.to(torch.int16).to(torch.uint8), scales  # torch's direct cast is slower than these two

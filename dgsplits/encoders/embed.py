@@ -1,7 +1,8 @@
 """Image embeddings by content digest, from the cache where possible."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -10,17 +11,19 @@ from dgsplits._utils.files import bytes_digest
 from dgsplits._utils.vectors import unit as unit
 from dgsplits._utils.workers import chunks, progress
 from dgsplits.encoders.engine import Engine
-from dgsplits.errors import DgsplitsError
+from dgsplits.encoders.pixel_feed import Reader
+from dgsplits.encoders.self_check import SelfCheckError, Stretch, compare_with_plain, encode_checked
 
 logger = logging.getLogger(__name__)
-Reader = Callable[[str], bytes]
 _CHUNK_ROWS = 4096
+_CHECK = "check of "  # before a digest, the key of that image's difference from the plain route
 
 
 class Embedder:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.cache = Cache("embeddings", engine.identity())
+        self._written: list[str] = []
 
     def missing(self, digests: Sequence[str]) -> list[str]:
         absent: list[str] = []
@@ -31,40 +34,68 @@ class Embedder:
 
     def stream(self, digests: Sequence[str], read: Reader, label: str = "Encoding") -> Iterator[np.ndarray]:
         """Raw embeddings in order, a few thousand rows at a time. `read` is called for cache misses only."""
-        total = len(self.missing(digests))
+        absent = self.missing(digests)
         if len(digests) > 1:
-            logger.info("%s: %s images to encode, %s cached.", label, f"{total:,}", f"{len(set(digests)) - total:,}")
-        with progress(label, total) as bar:
-            for some in chunks(digests, _CHUNK_ROWS):
-                found = self.cache.get(some)
-                absent = [digest for digest in dict.fromkeys(some) if digest not in found]
-                for encoded in self._encode(absent, read):
-                    found |= encoded
-                    bar.update(len(encoded))
-                yield np.stack([np.frombuffer(found[digest], np.float32) for digest in some])
+            cached = len(set(digests)) - len(absent)
+            logger.info("%s: %s images to encode, %s cached.", label, f"{len(absent):,}", f"{cached:,}")
+        # Nothing is handed on before the last check has passed.
+        with progress(label, len(absent)) as bar:
+            for _ in self._encode(absent, read, bar.update):
+                pass
+        for some in chunks(digests, _CHUNK_ROWS):
+            found = {digest: np.frombuffer(vector, np.float32) for digest, vector in self.cache.get(some).items()}
+            # These were lost from the cache meanwhile, or are kept under another digest.
+            for stretch in self._encode([digest for digest in dict.fromkeys(some) if digest not in found], read):
+                found.update(zip(stretch.keys, stretch.vectors, strict=True))
+            yield np.stack([found[digest] for digest in some])
 
     def all(self, digests: Sequence[str], read: Reader, label: str = "Encoding") -> np.ndarray:
         return np.concatenate(list(self.stream(digests, read, label)))
 
-    def store(self, digests: Iterable[str], vectors: np.ndarray) -> None:
-        if not np.isfinite(vectors).all():
-            raise DgsplitsError(
-                f"{self.engine.model.name} gave a non-finite embedding in {self.engine.precision}. "
-                "Use --precision fp32, or check the model's weights."
-            )
-        self.cache.put({digest: vector.tobytes() for digest, vector in zip(digests, vectors, strict=True)})
+    def differences(self, digests: Sequence[str], read: Reader) -> list[float]:
+        """What the self-check found for these images, whenever they were encoded. If it saw none, it checks one now."""
+        recorded = self.cache.get([_CHECK + digest for digest in dict.fromkeys(digests)])
+        if recorded:
+            return [float(difference) for difference in recorded.values()]
+        (vector,) = self.all(digests[:1], read)
+        try:
+            return list(compare_with_plain(self.engine, {digests[0]: vector}, read).values())
+        except SelfCheckError as error:
+            raise SelfCheckError(
+                f"The cache file {self.cache.path} holds an embedding that the model does not give. Delete that file."
+            ) from error
 
-    def _encode(self, digests: Sequence[str], read: Reader) -> Iterator[dict[str, bytes]]:
+    def store(self, stretch: Stretch) -> None:
+        entries = {key: vector.tobytes() for key, vector in zip(stretch.keys, stretch.vectors, strict=True)}
+        entries |= {_CHECK + key: repr(difference).encode() for key, difference in stretch.differences.items()}
+        self.cache.put(entries)
+        self._written += entries
+
+    @contextmanager
+    def withdrawing_on_failure(self) -> Iterator[None]:
+        """A fault may come and go, so one failed check puts in doubt the stretches that passed before it."""
+        try:
+            yield
+        except SelfCheckError as error:
+            self.cache.remove(self._written)
+            raise SelfCheckError(f"{error} Nothing that this command encoded is kept in the cache.") from error
+
+    def _encode(
+        self, digests: Sequence[str], read: Reader, advance: Callable[[int], object] = int
+    ) -> Iterator[Stretch]:
         # Entries go under the digest of what was really read, so that a release which
         # misstates an image's digest cannot plant its embedding under another's.
-        real: dict[str, str] = {}
+        misstated: dict[str, str] = {}
 
         def read_and_hash(digest: str) -> bytes:
             data = read(digest)
-            real[digest] = bytes_digest(data)
+            if (real := bytes_digest(data)) != digest:
+                misstated[digest] = real
             return data
 
-        batches = list(chunks(digests, self.engine.batch_size))
-        for batch, vectors in zip(batches, self.engine.encode(batches, read_and_hash), strict=True):
-            self.store([real[digest] for digest in batch], vectors)
-            yield {digest: vector.tobytes() for digest, vector in zip(batch, vectors, strict=True)}
+        with self.withdrawing_on_failure():
+            for stretch in encode_checked(self.engine, digests, read_and_hash, advance):
+                keys = [misstated.get(key, key) for key in stretch.keys]
+                differences = {misstated.get(key, key): value for key, value in stretch.differences.items()}
+                self.store(Stretch(keys, stretch.vectors, differences))
+                yield stretch

@@ -1,17 +1,17 @@
 """The hot path: image files in, embeddings out."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dgsplits._utils.workers import map_ahead
-from dgsplits.encoders.cpu_linear import Int8Linear, OneDnnLinear
+from dgsplits._utils.workers import core_count, map_ahead
+from dgsplits.encoders.cpu_linear import INT8_VERSION, Int8Linear, OneDnnLinear
 from dgsplits.encoders.model import Model, default_device
-from dgsplits.encoders.on_device import CAN_DECODE, DevicePreprocessor, Uploader
+from dgsplits.encoders.pixel_feed import ByteFeed, CheckpointFeed, Reader
 from dgsplits.encoders.precision import full_fp32
 from dgsplits.images import DECODER_VERSION, decode
 
@@ -19,62 +19,74 @@ _AUTOCAST = {"bf16": torch.bfloat16, "fp16": torch.float16}
 # A CPU is fastest when a batch's activations fit its cache: about four images for a ViT-B.
 _CPU_BATCH_PARAMETERS = 360_000_000
 _CUDA_BATCH = 128
+_MAX_DECODING_PROCESSES = 32
 
 
-def _cpu_batch_size(model: Model) -> int:
+def batch_size_on(device_type: str, model: Model) -> int:
+    if device_type == "cuda":
+        return _CUDA_BATCH
     parameter_count = sum(parameter.numel() for parameter in model.tower.parameters())
     fitting = _CPU_BATCH_PARAMETERS // max(parameter_count, 1)
     return min(128, max(2, fitting))
 
 
 class Engine:
-    """In reduced precision on CUDA, JPEG decoding and resizing move to the device as well (`on_device`)."""
+    """In bf16 and fp16, Pillow takes the place of the checkpoint's preprocessing, so that it keeps up with a GPU.
+
+    It then works in `processes` workers: by default, one for each core beside a GPU, and none on a CPU.
+    """
 
     def __init__(
-        self, model: Model, precision: str = "fp32", compile: bool = False, on_device: bool | None = None
+        self, model: Model, precision: str = "fp32", compile: bool = False, processes: int | None = None
     ) -> None:
         self.model = model
         self.precision = precision
         self.compiled = compile
         self.device = torch.device("cpu") if precision == "int8" else default_device()
-        is_cuda = self.device.type == "cuda"
-        if on_device is None:
-            on_device = is_cuda and precision != "fp32" and CAN_DECODE
-        self.preprocessor = DevicePreprocessor(model, self.device) if on_device and model.geometry else None
-        self.batch_size = _CUDA_BATCH if is_cuda else _cpu_batch_size(model)
+        self.batch_size = batch_size_on(self.device.type, model)
+        self.feed: CheckpointFeed | ByteFeed = CheckpointFeed(model, self.device)
+        self._threads = None
+        if precision in _AUTOCAST and model.geometry:
+            if processes is None:
+                processes = core_count() if self.device.type == "cuda" else 0
+            self._threads = min(processes, _MAX_DECODING_PROCESSES)  # each keeps one process busy
+            self.feed = ByteFeed(model, self.device, self._threads)
         self._linear = Int8Linear() if precision == "int8" else OneDnnLinear()
         self._tower: Callable[[Tensor], Tensor] = torch.compile(model.tower) if compile else model.tower
 
     def identity(self) -> dict[str, Any]:
-        """Everything but the image that an embedding depends on."""
-        where = {"decoded_and_resized_on": self.device.type} if self.preprocessor else {}
+        """Everything but the image that an embedding depends on. It is the same on any device."""
+        resizing = {"resized_by": "pillow"} if isinstance(self.feed, ByteFeed) else {}
+        arithmetic = {"int8": INT8_VERSION} if self.precision == "int8" else {}
         return {
             "weights": self.model.weights_digest,
             "architecture": self.model.architecture,
             "decoder": DECODER_VERSION,
-            "preprocessing": self.model.preprocessing | where,
+            "preprocessing": self.model.preprocessing | resizing,
             "precision": self.precision,
+            **arithmetic,
         }
 
-    def encode(self, batches: Iterable[Sequence[str]], read: Callable[[str], bytes]) -> Iterator[np.ndarray]:
+    def encode(self, batches: Iterable[Sequence[str]], read: Reader) -> Iterator[np.ndarray]:
+        """The fast path, unchecked. What is kept or published comes through `self_check`."""
         self.model.tower.to(self.device).eval()
-        upload = Uploader(self.device)
-
-        def prepare(batch: Sequence[str]) -> Any:
-            if self.preprocessor:
-                return self.preprocessor.on_host(read(key) for key in batch)
-            return upload.pin(torch.stack([self.model.preprocess(decode(read(key))) for key in batch]))
-
         running = None
-        for prepared in map_ahead(prepare, batches):
-            pixels = self.preprocessor.on_device(prepared, upload) if self.preprocessor else upload(prepared)
-            # A GPU works on the last batch while this one is copied; only now is its result waited for.
+        for prepared in map_ahead(lambda batch: self.feed.on_host(batch, read), batches, self._threads):
+            pixels = self.feed.on_device(prepared)
+            # A GPU worked on the last batch while this one was prepared; only now is its result waited for.
             finished = None if running is None else running.cpu().numpy()
             running = self._forward(pixels)
             if finished is not None:
                 yield finished
         if running is not None:
             yield running.cpu().numpy()
+
+    def encode_plainly(self, keys: Sequence[str], read: Reader) -> np.ndarray:
+        """The checkpoint's own preprocessing and the model as it is, in fp32, with no thread and no queued copy."""
+        pixels = torch.stack([self.model.preprocess(decode(read(key))) for key in keys])
+        tower = self.model.tower.to(self.device).eval()
+        with torch.inference_mode(), full_fp32(), torch.autocast(self.device.type, enabled=False):
+            return tower(pixels.to(self.device)).cpu().numpy()
 
     def _forward(self, pixels: Tensor) -> Tensor:
         count = len(pixels)
@@ -84,9 +96,8 @@ class Engine:
             return self._tower(pixels)[:count].float()
 
     def _arithmetic(self) -> AbstractContextManager[Any]:
-        stack = ExitStack()
         if self.precision in _AUTOCAST:
-            stack.enter_context(torch.autocast(self.device.type, _AUTOCAST[self.precision]))
-        elif self.precision == "int8" or (self.device.type == "cpu" and not self.compiled):
-            stack.enter_context(self._linear)
-        return stack
+            return torch.autocast(self.device.type, _AUTOCAST[self.precision])
+        if self.precision == "int8" or (self.device.type == "cpu" and not self.compiled):
+            return self._linear
+        return nullcontext()

@@ -11,8 +11,9 @@ from open_clip.transform import PreprocessCfg, image_transform_v2
 
 from dgsplits._utils.files import file_digest
 from dgsplits.encoders.checkpoint import Checkpoint
-from dgsplits.encoders.model import Geometry, Model, TextTower, Tower
+from dgsplits.encoders.model import Model, TextTower, Tower
 from dgsplits.errors import DgsplitsError, check_choice
+from dgsplits.images.geometry import INTERPOLATIONS, Geometry
 
 
 def load_tag(name: str, pretrained: bool, image_size: int | None) -> Model:
@@ -71,7 +72,7 @@ def _wrap(network: Any, location: str, name: str, revision: str | None, digest: 
         return network.encode_text(open_clip.get_tokenizer(location)(list(texts)))
 
     resizes = {"squash": (height, width), "shortest": height if height == width else None}
-    resize = resizes.get(config.resize_mode)
+    resize = resizes.get(config.resize_mode) if config.interpolation in INTERPOLATIONS else None
     return Model(
         name=name,
         revision=revision,

@@ -13,8 +13,9 @@ from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoTokenize
 from transformers.utils import logging as transformers_logging
 
 from dgsplits.encoders.checkpoint import Checkpoint
-from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD, Geometry, Model, TextTower, Tower
+from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD, Model, TextTower, Tower
 from dgsplits.errors import DgsplitsError, examples
+from dgsplits.images.geometry import Geometry
 
 _IMAGE_TEXT_TYPES = ("clip", "siglip")
 

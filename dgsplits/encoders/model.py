@@ -9,6 +9,8 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from dgsplits.images.geometry import Geometry
+
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 _RESNET_STAGES = ("maxpool", "layer1", "layer2", "layer3", "layer4")
@@ -111,16 +113,6 @@ class TextTower:
 
 
 @dataclass(frozen=True)
-class Geometry:
-    """A preprocessing that is a resize and a centre crop, so that a GPU can repeat it."""
-
-    resize: int | tuple[int, int]  # the short side, or height and width
-    crop: tuple[int, int]
-    interpolation: str
-    rounds_crop: bool  # torchvision rounds an odd margin, transformers floors it
-
-
-@dataclass(frozen=True)
 class Model:
     name: str
     revision: str | None
@@ -133,7 +125,7 @@ class Model:
     image_size: int
     mean: Sequence[float]
     std: Sequence[float]
-    geometry: Geometry | None = None
+    geometry: Geometry | None = None  # where `preprocess` only resizes, crops and normalises
 
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, "revision": self.revision, "weights_digest": self.weights_digest}

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from dgsplits.images.jpeg import has_end_marker, lacks_pixels
-from dgsplits.images.loading import BadImageError, Loaded, is_deep, load, open_header
+from dgsplits.images.jpeg import lacks_pixels
+from dgsplits.images.loading import Loaded, is_deep, load
 from dgsplits.images.metadata import without_metadata
 
 # Part of every cache key: raise it whenever `decode` would give other pixels for a file that it read before.
@@ -56,17 +56,6 @@ def to_png(image: Image.Image, compress_level: int = -1) -> bytes:
     buffer = io.BytesIO()
     bare.save(buffer, "PNG", compress_level=compress_level)
     return buffer.getvalue()
-
-
-def plain_jpeg_pixels(data: bytes) -> int:
-    """The size of a file that any JPEG decoder reads as `decode` does (whole, upright, not CMYK); otherwise 0."""
-    try:
-        image = open_header(io.BytesIO(data))
-    except BadImageError:  # `decode` may yet read it without its metadata
-        return 0
-    if image.format != "JPEG" or image.mode not in ("RGB", "L") or _orientation(image) or not has_end_marker(data):
-        return 0
-    return image.width * image.height
 
 
 def from_pillow(image: Image.Image) -> Image.Image:

@@ -32,10 +32,6 @@ class EndedStream(io.BytesIO):
         return _END
 
 
-def has_end_marker(data: bytes) -> bool:
-    return data.rfind(_END) > data.rfind(_START_OF_SCAN)
-
-
 def lacks_pixels(data: bytes) -> bool:
     """For a file without an end marker. If all its pixels are there, what follows them changes none."""
     data = data.rstrip(b"\xff")  # half a marker

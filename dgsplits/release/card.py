@@ -94,6 +94,11 @@ def _scoring(manifest: Manifest, model: ModelInfo, rule: Rule) -> list[str]:
     )
     if _has_column(manifest, MARGIN):
         scores += " `alignment_margin` is the label's cosine minus the highest cosine of any other class."
+    if check := manifest.self_check:
+        scores += (
+            f" Of the images that were encoded again in plain fp32 as a check ({check.images:,}), none had an "
+            f"embedding that differed by more than {check.largest_difference:.2g} of its length."
+        )
     subsets = (
         f"`subset` is {markdown_text(rule.describe())}. `ip` is in-pretraining (well aligned) and "
         "`oop` out-of-pretraining (poorly aligned). Scores and thresholds hold for this model only."

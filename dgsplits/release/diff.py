@@ -65,6 +65,7 @@ def _settings(release: Release, shared: set[str]) -> dict[str, Any]:
         exclude={
             "files": True,
             "description": True,
+            "self_check": True,
             "datasets": {"__all__": {"rows_digest", "skipped", "truncated", "duplicates"}},
             "configs": {"__all__": {"splits", "counts", "digest", "dataset"}},
         }

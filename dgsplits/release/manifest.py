@@ -40,6 +40,14 @@ class EmbeddingInfo(BaseModel):
     logit_scale: float
 
 
+class SelfCheckInfo(BaseModel):
+    """How the embeddings compared with the plain fp32 route. A difference is a share of the embedding's length."""
+
+    images: int
+    largest_difference: float
+    tolerance: float
+
+
 class DatasetInfo(BaseModel):
     """One table of images."""
 
@@ -81,6 +89,7 @@ class Manifest(BaseModel):
     model: ModelInfo | None = None
     preprocessing: dict[str, Any] | None = None
     precision: str | None = None
+    self_check: SelfCheckInfo | None = None
     embeddings: EmbeddingInfo | None = None
     prompt: list[str] = []
     thresholds: Rule | None = None

@@ -1,5 +1,6 @@
 """Check that a release is what its manifest says."""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.release.schema import COLUMNS, NULLABLE, arrow_types, stored_classes
 from dgsplits.release.write import split_of
 from dgsplits.splits.rule import ADOPTED_SUBSETS
+
+logger = logging.getLogger(__name__)
 
 
 def verify(release: ReleaseLike) -> Release:
@@ -36,6 +39,11 @@ def verify(release: ReleaseLike) -> Release:
     for stage in (_column_faults, _stored_faults, _all_row_faults, _embedding_faults):
         if faults := list(stage(opened)):
             raise DgsplitsError(f"{opened.name} is not sound:" + "".join(f"\n  {fault}" for fault in faults))
+    if (opened.manifest.preprocessing or {}).get("decoded_and_resized_on") == "cuda":
+        logger.warning(
+            "%s was scored through a JPEG decoder on the GPU, which can corrupt images in silence. Build it again.",
+            opened.name,
+        )
     return opened
 
 

@@ -1,5 +1,8 @@
 """The fast paths agree with the checkpoint's own. On a machine with CUDA, these run there."""
 
+import sys
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -10,8 +13,9 @@ from dgsplits.encoders.cpu_linear import Int8Linear
 from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.load import load_model
 from dgsplits.encoders.model import default_device
-from dgsplits.encoders.on_device import DevicePreprocessor, Uploader
-from dgsplits.images import decode
+from dgsplits.encoders.pixel_feed import ByteFeed
+from dgsplits.encoders.precision import PRECISIONS
+from dgsplits.images import BadImageError, decode
 from tests.support.data import encoded, picture
 from tests.support.models import save_transformers
 
@@ -38,20 +42,38 @@ def embed(engine):
 
 
 @pytest.mark.parametrize("kind", ["open_clip", "clip", "siglip"])
-def test_preprocessing_on_the_device(kind, tmp_path, tiny_open_clip):
+def test_pixels_sent_as_bytes_are_those_of_the_checkpoints_preprocessing(kind, tmp_path, tiny_open_clip):
     model = load_model(tiny_open_clip if kind == "open_clip" else save_transformers(tmp_path, kind))
-    preprocessor = DevicePreprocessor(model, default_device())
-    items = preprocessor.on_host(mixed_files())
-    assert [item.dim() for item in items] == [3, 1, 1, 1, 1, 1, 3, 3]
-    expected = torch.stack([model.preprocess(decode(data)) for data in mixed_files()])
-    torch.testing.assert_close(
-        preprocessor.on_device(items, Uploader(default_device())).cpu(), expected, atol=0.06, rtol=0
-    )
+    feed, files = ByteFeed(model, default_device(), processes=0), mixed_files()
+    sent = feed.on_host(range(len(files)), files.__getitem__)
+    assert sent.dtype == torch.uint8
+    expected = torch.stack([model.preprocess(decode(data)) for data in files])
+    levels = 0.001 if kind == "open_clip" else 2.001  # transformers resizes with torchvision, which rounds otherwise
+    torch.testing.assert_close(feed.on_device(sent).cpu(), expected, atol=levels / 255 / min(model.std), rtol=0)
 
 
-@pytest.mark.parametrize("options", [{"precision": "bf16"}, {"precision": "int8"}, {"on_device": True}], ids=str)
-def test_a_fast_path_is_close_and_has_its_own_cache_key(options, tiny_siglip):
-    exact, fast = Engine(load_model(tiny_siglip)), Engine(load_model(tiny_siglip), **options)
+def test_worker_processes_give_the_same_pixels_and_pass_on_a_bad_file(tiny_siglip):
+    model, files = load_model(tiny_siglip), mixed_files() * 5
+    here, apart = (ByteFeed(model, default_device(), processes) for processes in (0, 2))
+    assert apart.on_host(files, bytes).equal(here.on_host(files, bytes))
+    assert not apart.pool.submit(lambda: "torch" in sys.modules).result()
+    with pytest.raises(BadImageError, match="empty file"):
+        apart.on_host([b""], bytes)
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_a_head_without_a_gpu_has_the_cache_key_of_a_worker_with_one(precision, tiny_siglip, monkeypatch):
+    model, identities = load_model(tiny_siglip), []
+    for device in ("cpu", "meta"):
+        monkeypatch.setattr("dgsplits.encoders.engine.default_device", partial(torch.device, device))
+        identities.append(Engine(model, precision).identity())
+    assert identities[0] == identities[1]
+    assert "decoded_and_resized_on" not in identities[0]["preprocessing"]  # the key of what nvJPEG may have corrupted
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_a_fast_path_is_close_and_has_its_own_cache_key(precision, tiny_siglip):
+    exact, fast = Engine(load_model(tiny_siglip)), Engine(load_model(tiny_siglip), precision)
     bound = 0.06 if fast.precision == "int8" else 0.03  # its weights have seven bits
     assert 0 < np.abs(embed(exact) - embed(fast)).max() < bound
     assert exact.identity() != fast.identity()

@@ -68,3 +68,10 @@ def test_parts_that_contradict_each_other_are_refused(tmp_path):
         dgsplits.adopt(ip, oop, tmp_path / "out", all=ip)
     with pytest.raises(DgsplitsError, match="the same names"):
         dgsplits.adopt({"a": ip}, {"b": oop}, tmp_path / "out")
+
+
+@pytest.mark.parametrize(("ip", "oop", "name"), [("easy", "hard", "dataset"), ("easy/toys", "hard/toys", "toys")])
+def test_the_config_is_not_named_after_one_part(ip, oop, name, release, tree, tmp_path):
+    for part, folder in (("ip", ip), ("oop", oop)):
+        copy_part(tree, release.table().filter(subset=part)["id"], tmp_path / folder)
+    assert dgsplits.adopt(tmp_path / ip, tmp_path / oop, tmp_path / "out").configs == [name]

@@ -139,7 +139,8 @@ def _on_ray(jobs: Sequence[Job], address: str) -> Iterator[tuple[Job, Outcome]]:
     with ray_cluster(address) as cluster:
         ray = cluster.ray
         # Ray runs a job again when its worker dies, and the job resumes from its checkpoint.
-        task = ray.remote(max_retries=3, max_calls=0, **cluster.worker_resources)(_attempt_on_ray)
+        # Its default ends a GPU's worker after each job. Keep that: a process stays on the first GPU that it used.
+        task = ray.remote(max_retries=3, **cluster.worker_resources)(_attempt_on_ray)
         running = {task.remote(job, sweep_id): job for job in jobs}
         while running:
             (done,), _ = ray.wait(list(running))

@@ -1,0 +1,76 @@
+"""Two ways from image files to a model's input. `on_host` runs in threads, and `on_device` in the caller's own."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from torch import Tensor
+
+from dgsplits._utils.files import writing
+from dgsplits._utils.workers import chunks
+from dgsplits.encoders.model import Model
+from dgsplits.errors import DgsplitsError
+from dgsplits.images import decode
+
+Reader = Callable[[str], bytes]
+_FILES_IN_A_TASK = 16  # a whole batch of large files for each worker could fill the memory
+_IDLE_SECONDS = 30  # after which a worker ends, also if its parent was killed
+
+
+class CheckpointFeed:
+    """The checkpoint's own preprocessing."""
+
+    def __init__(self, model: Model, device: torch.device) -> None:
+        self.preprocess = model.preprocess
+        self.device = device
+
+    def on_host(self, keys: Sequence[str], read: Reader) -> Tensor:
+        return _pinned(torch.stack([self.preprocess(decode(read(key))) for key in keys]), self.device)
+
+    def on_device(self, pixels: Tensor) -> Tensor:
+        return pixels.to(self.device, non_blocking=True)
+
+
+class ByteFeed:
+    """Pillow decodes and resizes, in `processes` workers if any. The pixels reach the device as bytes.
+
+    Nothing is decoded on a GPU: torchvision's decoder writes from a stream of its own, without waiting for the model.
+    """
+
+    def __init__(self, model: Model, device: torch.device, processes: int) -> None:
+        assert model.geometry
+        self.geometry = model.geometry
+        self.device = device
+        self.mean = 255 * torch.tensor(model.mean, device=device).view(-1, 1, 1)
+        self.std = 255 * torch.tensor(model.std, device=device).view(-1, 1, 1)
+        # Unlike the standard pool, this one neither copies a process that holds CUDA nor runs the user's script again.
+        self.pool = ProcessPoolExecutor(processes, timeout=_IDLE_SECONDS) if processes else None
+
+    def on_host(self, keys: Sequence[str], read: Reader) -> Tensor:
+        parts = [self._pixels([read(key) for key in some]) for some in chunks(keys, _FILES_IN_A_TASK)]
+        return _pinned(torch.from_numpy(np.concatenate(parts)), self.device)
+
+    def on_device(self, pixels: Tensor) -> Tensor:
+        pixels = pixels.to(self.device, non_blocking=True).permute(0, 3, 1, 2)
+        return pixels.to(torch.float32, memory_format=torch.contiguous_format).sub_(self.mean).div_(self.std)
+
+    def _pixels(self, files: list[bytes]) -> np.ndarray:
+        if self.pool is None:
+            return self.geometry.pixels(files)
+        # Through a file, since all results would share one pipe, which one thread reads in small pieces.
+        with TemporaryDirectory(prefix="dgsplits-") as folder, writing(Path(folder)):
+            path = f"{folder}/pixels"
+            try:
+                self.pool.submit(self.geometry.write_pixels, files, path).result()
+            except BrokenProcessPool as error:
+                raise DgsplitsError(
+                    "A process that decodes images died, perhaps for lack of memory. Run the same command again."
+                ) from error
+            return np.fromfile(path, np.uint8).reshape(len(files), *self.geometry.crop, 3)
+
+
+def _pinned(pixels: Tensor, device: torch.device) -> Tensor:
+    return pixels.pin_memory() if device.type == "cuda" else pixels
