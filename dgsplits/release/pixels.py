@@ -1,26 +1,23 @@
 """Image bytes by `sha256`, from a release's own files or from the user's copy."""
 
-import logging
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from threading import Lock
 
 import polars as pl
-import pyarrow.parquet as pq
-from filelock import FileLock
 
-from dgsplits._utils.files import PathLike, bytes_digest, cache_dir, file_digest, json_digest, scratch_dir, writing
+from dgsplits._utils.files import PathLike, bytes_digest, scratch_dir
 from dgsplits._utils.walking import is_image, walk
 from dgsplits._utils.workers import chunks, map_ahead, progress
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.images import BadImageError, decode, needs_copy, read_image_file, to_png
+from dgsplits.release.packed_pixels import PackedPixels, stored_images
 from dgsplits.release.read import Release
 from dgsplits.sources.deep_images import rescale
 
-logger = logging.getLogger(__name__)
 Settings = Mapping[str, int | str]
 
 
@@ -60,52 +57,6 @@ def storable(data: bytes) -> bytes:
     return to_png(decode(data)) if needs_copy(data) else data
 
 
-class PackedPixels:
-    """A release's images end to end in one file, since Parquet cannot give one row cheaply."""
-
-    def __init__(self, release: Release, config: str | None, folder: Path) -> None:
-        files = {file: release.manifest.files[file] for file in release.data_files(config)}
-        self.path = folder / f"{json_digest(files)[:32]}.bin"
-        self._index = self.path.with_suffix(".parquet")
-        self._seal = self.path.with_suffix(".sha256")  # the digests of the other two, written last
-        with writing(self.path), FileLock(self.path.with_suffix(".lock")):
-            if not self._is_whole():
-                if self.path.exists() or self._seal.exists():
-                    logger.warning("The unpacked images in %s are damaged or incomplete; unpacking again.", self.path)
-                self._pack(dict(zip(release.local_paths(files), files.values(), strict=True)))
-            self.places = {digest: (offset, size) for digest, offset, size in pl.read_parquet(self._index).iter_rows()}
-
-    def __call__(self, digest: str) -> bytes:
-        offset, size = self.places[digest]
-        with open(self.path, "rb", buffering=0) as file:
-            file.seek(offset)
-            return file.read(size)
-
-    def _digests(self) -> bytes:
-        return f"{file_digest(self.path)} {file_digest(self._index)}".encode()
-
-    def _is_whole(self) -> bool:
-        try:
-            return self._seal.read_bytes() == self._digests()
-        except FileNotFoundError:
-            return False
-
-    def _pack(self, digests: dict[Path, str]) -> None:
-        for path, digest in digests.items():
-            if not path.is_file() or file_digest(path) != digest:
-                raise DgsplitsError(f"{path} does not match its digest in release.json. Run `dgsplits verify`.")
-        places = []
-        with open(self.path, "wb") as pack, progress("Unpacking images", None) as bar:
-            for path in digests:
-                for sha256, data in stored_images(path):
-                    places.append((sha256, pack.tell(), len(data)))
-                    pack.write(data)
-                    bar.update()
-        index = pl.DataFrame(places, schema=["sha256", "offset", "size"], orient="row")
-        pq.write_table(index.to_arrow(), self._index)
-        self._seal.write_bytes(self._digests())
-
-
 class ReleasePixels:
     """Opens its store at the first read, so that work served by a cache needs no pixels at all."""
 
@@ -128,7 +79,7 @@ class ReleasePixels:
 
     def _new_store(self) -> FilePixels | PackedPixels:
         if self.release.manifest.images:
-            return PackedPixels(self.release, self.config, self.folder or cache_dir("images"))
+            return PackedPixels(self.release, self.config, self.folder)
         return find_images(self.release, self.config, self.images)
 
 
@@ -137,21 +88,6 @@ def temporary_pixels(release: Release, images: PathLike | None = None) -> Iterat
     """A reader for each dataset, which leaves nothing in the cache."""
     with scratch_dir() as folder:
         yield {name: ReleasePixels(release, name, images, folder) for name in release.manifest.datasets}
-
-
-def stored_images(path: Path, only: Collection[str] | None = None) -> Iterator[tuple[str, bytes]]:
-    def is_wanted(digest: str) -> bool:
-        return only is None or digest in only
-
-    with pq.ParquetFile(path) as file:
-        for group in range(file.num_row_groups):
-            digests = file.read_row_group(group, columns=["sha256"])["sha256"].to_pylist()
-            if not any(map(is_wanted, digests)):
-                continue
-            images = file.read_row_group(group, columns=["image"])["image"].to_pylist()
-            for digest, image in zip(digests, images, strict=True):
-                if is_wanted(digest):
-                    yield digest, (image or {}).get("bytes") or b""
 
 
 def some_images(
