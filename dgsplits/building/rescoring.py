@@ -55,7 +55,9 @@ def _update_scores(revision: Revision, features: ReleaseFeatures, name: str, has
     manifest = revision.manifest
     table = revision.tables[name]
     texts, logit_scale = features.classes(manifest, name)
-    embedded = Embeddings(features.images(name, revision.pixels[name]), texts, logit_scale)
+    stored = revision.embeddings.get(name)  # already in memory
+    images = stored.images if stored else features.images(name, revision.pixels[name])
+    embedded = Embeddings(images, texts, logit_scale)
     scores = _scores(table, embedded, manifest.datasets[name].classes)
     if has_new_texts:
         revision.tables[name] = table.with_columns(scores)

@@ -50,7 +50,12 @@ class Embedder:
             yield np.stack([found[digest] for digest in some])
 
     def all(self, digests: Sequence[str], read: Reader, label: str = "Encoding") -> np.ndarray:
-        return np.concatenate(list(self.stream(digests, read, label)))
+        vectors = np.empty((0, 0), np.float32)
+        for number, some in enumerate(self.stream(digests, read, label)):
+            if number == 0:  # filled in place, since joining the parts would hold everything twice
+                vectors = np.empty((len(digests), some.shape[1]), np.float32)
+            vectors[number * _CHUNK_ROWS :][: len(some)] = some
+        return vectors
 
     def differences(self, digests: Sequence[str], read: Reader) -> list[float]:
         """What the self-check found for these images, whenever they were encoded. If it saw none, it checks one now."""

@@ -75,3 +75,11 @@ def test_a_misstated_digest_cannot_poison_the_cache(tiny_siglip):
     embedder, honest = Embedder(Engine(load_model(tiny_siglip))), bytes_digest(encoded(picture("honest")))
     embedder.all([honest], lambda digest: encoded(picture("impostor")))
     assert embedder.missing([honest]) == [honest]
+
+
+def test_embeddings_come_back_in_order_across_chunks(tiny_siglip, monkeypatch):
+    monkeypatch.setattr("dgsplits.encoders.embed._CHUNK_ROWS", 3)
+    files = {bytes_digest(data): data for data in (encoded(picture(n)) for n in range(5))}
+    digests, engine = [*files, *reversed(files)], Engine(load_model(tiny_siglip))
+    expected = engine.encode_plainly(digests, files.get)
+    np.testing.assert_allclose(Embedder(engine).all(digests, files.get), expected, atol=1e-5)
