@@ -1,6 +1,7 @@
 # The public names. lazy_loader reads this file, and imports each name at its first use.
 from . import analysis, baselines
 from ._demo import demo
+from ._utils.cache_usage import cache
 from .building.adopt import adopt
 from .building.build import build
 from .building.cwdg import cwdg
@@ -30,6 +31,7 @@ __all__ = [
     "analysis",
     "baselines",
     "build",
+    "cache",
     "compare",
     "cwdg",
     "demo",

@@ -86,10 +86,7 @@ def read_json(path: Path) -> Any:
 def scratch_dir(parent: Path | None = None, prefix: str = "scratch-") -> Iterator[Path]:
     """A temporary folder. Those that killed processes left behind are removed first."""
     parent = parent or cache_dir("scratch")
-    for leftover in parent.iterdir():
-        if leftover.name.startswith(prefix) and (leftover / "ready").exists():
-            with suppress(Timeout, OSError), FileLock(leftover / "lock", timeout=0):
-                shutil.rmtree(leftover, ignore_errors=True)
+    remove_leftovers(parent, prefix)
     holder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
     try:
         with FileLock(holder / "lock"):
@@ -98,3 +95,11 @@ def scratch_dir(parent: Path | None = None, prefix: str = "scratch-") -> Iterato
             yield holder / "work"
     finally:
         shutil.rmtree(holder, ignore_errors=True)
+
+
+def remove_leftovers(parent: Path, prefix: str = "scratch-") -> None:
+    """Remove the scratch folders that no living process holds."""
+    for leftover in parent.iterdir():
+        if leftover.name.startswith(prefix) and (leftover / "ready").exists():
+            with suppress(Timeout, OSError), FileLock(leftover / "lock", timeout=0):
+                shutil.rmtree(leftover, ignore_errors=True)

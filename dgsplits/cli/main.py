@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import dgsplits
-from dgsplits.cli import analyze, audit, baselines, make, publish, ranking, score
+from dgsplits.cli import analyze, audit, baselines, cache, make, publish, ranking, score
 from dgsplits.cli.help import GroupedCommands, GroupedFlags
 from dgsplits.cli.options import group
 from dgsplits.errors import DgsplitsError
@@ -23,6 +23,7 @@ _TASKS: dict[str, list[Callable[..., None]]] = {
     "Train and score": [ranking.leaderboard, score.evaluate, score.compare],
     "Look closer": [analyze.report, analyze.similarity, analyze.index, analyze.shift],
     "Check and share": [publish.verify, publish.diff, publish.export, publish.push, publish.push_metric],
+    "Housekeeping": [cache.cache],
 }
 
 app = group(_ABOUT, cls=GroupedCommands)
