@@ -12,7 +12,7 @@ from dgsplits.encoders.pixel_feed import Reader
 from dgsplits.errors import DgsplitsError
 
 # The largest difference that passes. docs/scaling.md has the measurements that these leave room for.
-TOLERANCES = {"fp32": 0.001, "fp16": 0.1, "bf16": 0.2, "int8": 0.4}
+TOLERANCES = {"fp32": 0.001, "fp16": 0.1, "bf16": 0.15, "int8": 0.3}
 # A stretch is what lies between two checks, and so the most work that a killed process can lose.
 STRETCH_ROWS = {"cpu": 512, "cuda": 16_384}
 _SAMPLE_ROWS = {"cpu": 2, "cuda": 4}
