@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint check-wheel
+.PHONY: setup demo test lint check-wheel gpu-check
 
 setup: .venv/installed
 
@@ -24,3 +24,6 @@ lint: setup
 
 check-wheel: setup
 	bash .ci/check-wheel
+
+gpu-check: setup
+	$(BIN)/python -m benchmarks.gpu
