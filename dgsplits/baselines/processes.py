@@ -1,4 +1,4 @@
-"""The little that a run under torchrun needs. In a lone process each function does nothing."""
+"""The little that a run needs to work beside other processes, as under torchrun."""
 
 import os
 from collections.abc import Sequence
@@ -7,7 +7,10 @@ from typing import TypeVar
 import torch
 from torch import Tensor, distributed
 
+from dgsplits._utils.workers import core_count
+
 T = TypeVar("T")
+_granted_cores: int | None = None
 
 
 def rank() -> int:
@@ -16,6 +19,17 @@ def rank() -> int:
 
 def world_size() -> int:
     return int(os.environ.get("WORLD_SIZE", 1)) if "LOCAL_RANK" in os.environ else 1
+
+
+def grant_cores(count: int) -> None:
+    """Tell a process of a sweep how many cores are its share."""
+    global _granted_cores
+    _granted_cores = count
+
+
+def own_cores() -> int:
+    on_this_machine = int(os.environ.get("LOCAL_WORLD_SIZE", world_size()))
+    return _granted_cores or max(1, core_count() // on_this_machine)
 
 
 def join() -> torch.device:

@@ -121,9 +121,9 @@ def test_clipood_crops_and_flips_alone_and_evaluates_on_the_middle(tmp_path, tin
     (flat,) = made.table().filter(id="toon/red/flat.png")["sha256"]
     for method, keeps_colours in (("clipood", True), ("erm", False)):
         inputs = assemble(resolve(made, None, method, {"target": "art"}), None, torch.device("cpu"), Memo()).inputs
-        assert (
-            inputs.training(inputs.keys([flat] * 20), np.arange(20)).unique().tolist() == [40, 90, 200]
-        ) == keeps_colours
+        draws = np.random.default_rng(0).random((20, inputs.draw_count))
+        images = inputs.finish(inputs.training(inputs.keys([flat] * 20), draws))
+        assert torch.equal(images, images[:1].expand_as(images)) == keeps_colours
     train(made, "clipood", tmp_path / "run", target="art", steps=2)
     wide = picture("wide", size=(60, 20))
     middle = transforms.CenterCrop(16)(transforms.Resize(16)(wide))

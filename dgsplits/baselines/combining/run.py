@@ -23,6 +23,7 @@ from dgsplits.baselines.training.claims import check_folder, claim_folder, locke
 from dgsplits.baselines.training.results import describe_code, predict, with_predictions, write_run
 from dgsplits.baselines.training.selection import Scorer
 from dgsplits.encoders.model import default_device
+from dgsplits.encoders.precision import full_fp32
 from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.release.read import ReleaseLike
 from dgsplits.runs.folder import WEIGHTS_FILE, read_record
@@ -85,7 +86,8 @@ def combine(
     if not needs_training(folder):
         logger.info("%s is already finished.", folder)
         return read_record(folder).as_dict()
-    combined = _ensemble(members, images) if how == "ensemble" else _soup(members, how, images)
+    with full_fp32():
+        combined = _ensemble(members, images) if how == "ensemble" else _soup(members, how, images)
     warn_of_early_selection(described["selected_before_start"])
     with locked([folder]):
         claim_folder(folder, identity)

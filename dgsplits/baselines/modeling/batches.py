@@ -1,10 +1,13 @@
 """The rows of each step. They are drawn from the seed and the step alone, so resuming is exact."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 import torch
-from torch import Tensor
 
 from dgsplits._utils.seeding import draw
+from dgsplits._utils.workers import map_ahead
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.modeling.inputs import Inputs
@@ -29,20 +32,20 @@ class StepBatches:
     def __len__(self) -> int:
         return self.settings.steps * self.process_count
 
-    def __getitem__(self, index: int) -> dict[str, Tensor]:
+    def __getitem__(self, index: int) -> dict[str, Any]:
         step, rank = divmod(index, self.process_count)
         generator = np.random.default_rng(draw("batch", self.settings.step_seed, step))
-        item = {}
+        item: dict[str, Any] = {}
         domains = np.arange(len(self.sizes))
         count = self.settings.domains_in_batch(len(domains))
         if count < len(domains):
             domains = np.sort(generator.choice(len(domains), count, replace=False))
             item["drawn_domains"] = torch.from_numpy(domains)
         rows = self._draw_rows(generator, domains)
-        seeds = generator.integers(2**32, size=rows.shape)
+        draws = generator.random((*rows.shape, self.inputs.draw_count))
         own = np.s_[:, rank :: self.process_count]
         rows = rows[own].ravel()
-        item["inputs"] = self.inputs.training(self.keys[rows], seeds[own].ravel())
+        item["inputs"] = self.inputs.training(self.keys[rows], np.concatenate(draws[own]))
         item["labels"] = torch.from_numpy(self.labels[rows])
         return item
 
@@ -54,3 +57,21 @@ class StepBatches:
         else:
             places = generator.integers(self.sizes[domains, None], size=(len(domains), count))
         return self.rows_by_domain[self.starts[domains, None] + places]
+
+
+class BatchLoader:
+    """The items of `batches` at `places`, in order. With `workers`, that many are made ahead."""
+
+    def __init__(self, batches: Any, places: range, workers: int) -> None:
+        self.batches = batches
+        self.places = places
+        self.workers = workers
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        if not self.workers:
+            return map(self.batches.__getitem__, self.places)
+        # A thread only reads files and waits for a process. The spare one has the next task ready.
+        return map_ahead(self.batches.__getitem__, self.places, self.workers + 1)

@@ -1,6 +1,8 @@
 """Rows as network inputs: augmented pixels, or the cached embeddings of a frozen backbone."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,30 +10,47 @@ from PIL import Image
 from torch import Tensor
 from torchvision.transforms import v2
 
+from dgsplits._utils.image_workers import array_from_worker
 from dgsplits._utils.workers import chunks, map_ahead
+from dgsplits.baselines import processes
 from dgsplits.baselines.config.settings import Settings
+from dgsplits.baselines.modeling.distortions import DISTORTION_DRAWS, Distortions, distort
 from dgsplits.images import decode
+from dgsplits.images.crops import CROP_DRAWS, random_crops
 from dgsplits.runs.record import ModelRecord
 
+# Raise it whenever a step's images would come out otherwise. A checkpoint of another version is not resumed.
+AUGMENTATION_VERSION = 2
+_CACHED_PIXELS = 6 * 224 * 224  # as many as a CPU distorts without going to main memory
 _EVALUATION_PIXELS = 32 * 224 * 224
 _KEPT_BYTES = 2 * 2**30
 
 
+@dataclass(frozen=True)
+class Crops:
+    """A batch as the workers leave it, with the draws for the rest of its augmentation."""
+
+    pixels: Tensor
+    draws: np.ndarray
+
+    def to(self, device: torch.device, non_blocking: bool = False) -> "Crops":
+        return Crops(self.pixels.to(device, non_blocking=non_blocking), self.draws)
+
+
 class PixelInputs:
-    """Images travel as bytes, and become normalised floats on the device."""
+    """Images are decoded and cropped on the host, and travel as bytes. All else is done on the device."""
 
     def __init__(self, read: Callable[[str], bytes], model: ModelRecord, settings: Settings) -> None:
         self.read = read
         self.size = model.image_size
         self.augments = settings.augment
+        self.changes_colours = settings.color_jitter
+        self.draw_count = CROP_DRAWS + DISTORTION_DRAWS
+        self.workers = _default_workers() if settings.workers is None else settings.workers
         self.center_crop = settings.center_crop
         self.mean = 255 * torch.tensor(model.mean).view(3, 1, 1)
         self.std = 255 * torch.tensor(model.std).view(3, 1, 1)
         self.kept: dict[str, Tensor] = {}
-        steps = [v2.RandomResizedCrop(self.size, scale=(0.7, 1.0)), v2.RandomHorizontalFlip()]
-        if settings.color_jitter:
-            steps += [v2.ColorJitter(0.3, 0.3, 0.3, 0.3), v2.RandomGrayscale(0.1)]
-        self.augment = v2.Compose(steps)
 
     def resized(self, image: Image.Image) -> Tensor:
         if self.center_crop:
@@ -44,32 +63,52 @@ class PixelInputs:
         """What `training` knows these images by."""
         return np.array(digests, dtype=object)
 
-    def training(self, keys: np.ndarray, seeds: np.ndarray) -> Tensor:
-        digests = keys.tolist()
+    def training(self, keys: np.ndarray, draws: np.ndarray) -> Tensor | Crops:
+        """`draws` has `draw_count` uniform numbers for each image, from which its whole augmentation follows."""
         if not self.augments:
-            return self._plain(digests)
-        images = []
-        for digest, seed in zip(digests, seeds.tolist(), strict=True):
-            torch.default_generator.manual_seed(seed)  # torchvision draws from the global generator alone
-            images.append(v2.functional.pil_to_tensor(self.augment(decode(self.read(digest)))))
-        return torch.stack(images)
+            return self._plain(keys.tolist())
+        files = [self.read(digest) for digest in keys]
+        crops = array_from_worker(self.workers, random_crops, files, draws[:, :CROP_DRAWS], self.size)
+        return Crops(torch.from_numpy(crops).permute(0, 3, 1, 2), draws[:, CROP_DRAWS:])
 
     def evaluation(self, digests: Sequence[str]) -> Iterator[Tensor]:
         return map_ahead(self._plain, chunks(digests, max(1, _EVALUATION_PIXELS // self.size**2)))
 
-    def finish(self, pixels: Tensor) -> Tensor:
-        pixels = pixels.to(torch.float32, memory_format=torch.channels_last)
-        return pixels.sub_(self.mean.to(pixels.device)).div_(self.std.to(pixels.device))
+    def finish(self, batch: Tensor | Crops) -> Tensor:
+        """From what `training` or `evaluation` gave, once it is on the device, to the network's input."""
+        if isinstance(batch, Tensor):
+            return self._normalise(batch.to(torch.float32, memory_format=torch.channels_last))
+        pixels = batch.pixels
+        finished = torch.empty_like(pixels, dtype=torch.float32, memory_format=torch.channels_last)
+        count = max(1, _CACHED_PIXELS // self.size**2) if pixels.is_cpu else len(pixels)
+        for start in range(0, len(pixels), count):
+            some = slice(start, start + count)
+            distorted = distort(pixels[some], Distortions.of(batch.draws[some]), self.changes_colours)
+            finished[some] = self._normalise(distorted)
+        return finished
+
+    def _normalise(self, images: Tensor) -> Tensor:
+        mean = self.mean.to(images.device, non_blocking=True)
+        std = self.std.to(images.device, non_blocking=True)
+        return images.sub_(mean).div_(std)
 
     def _plain(self, digests: Sequence[str]) -> Tensor:
         """Validation sees the same images dozens of times, so as many as fit are kept decoded."""
         images = [self.kept[d] if d in self.kept else self.resized(decode(self.read(d))) for d in digests]
-        if len(self.kept) * 3 * self.size**2 < _KEPT_BYTES and torch.utils.data.get_worker_info() is None:
+        if len(self.kept) * 3 * self.size**2 < _KEPT_BYTES:
             self.kept.update(zip(digests, images, strict=True))
         return torch.stack(images)
 
 
+def _default_workers() -> int:
+    """On a CPU, the network itself has use for every core."""
+    return processes.own_cores() - 1 if torch.cuda.is_available() else 0
+
+
 class FeatureInputs:
+    draw_count = 0
+    workers = 0
+
     def __init__(self, digests: Sequence[str], embeddings: np.ndarray) -> None:
         self.places = {digest: place for place, digest in enumerate(digests)}
         self.embeddings = embeddings
@@ -77,13 +116,13 @@ class FeatureInputs:
     def keys(self, digests: Sequence[str]) -> np.ndarray:
         return np.array([self.places[digest] for digest in digests])
 
-    def training(self, keys: np.ndarray, seeds: np.ndarray) -> Tensor:
+    def training(self, keys: np.ndarray, draws: np.ndarray) -> Tensor:
         return torch.from_numpy(self.embeddings.take(keys, axis=0))
 
     def evaluation(self, digests: Sequence[str]) -> Iterator[Tensor]:
         return (torch.from_numpy(self.embeddings[self.keys(some)]) for some in chunks(digests, 8192))
 
-    def finish(self, features: Tensor) -> Tensor:
+    def finish(self, features: Any) -> Tensor:
         return features
 
 

@@ -13,6 +13,7 @@ import torch
 
 from dgsplits._utils.cluster import ray_cluster
 from dgsplits._utils.workers import core_count
+from dgsplits.baselines import processes
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.methods.registry import load_plugins
 from dgsplits.baselines.modeling.assembly import Memo
@@ -89,6 +90,7 @@ def _start_worker(gpu: str | None, threads: int) -> None:
     if gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     torch.set_num_threads(threads)
+    processes.grant_cores(threads)
 
 
 def worker_gpus(count: int, gpu_count: int) -> list[str | None]:
@@ -129,6 +131,9 @@ def _in_processes(jobs: Sequence[Job], count: int) -> Iterator[tuple[Job, Outcom
 
 
 def _attempt_on_ray(job: Job, sweep_id: str) -> Outcome:
+    import ray
+
+    processes.grant_cores(max(1, int(ray.get_runtime_context().get_assigned_resources().get("CPU", 1))))
     if not Path(job.root).is_dir():
         return Outcome(f"{job.root} is not there on the Ray worker. --out must be on a disk that all nodes share.")
     return _attempt_in_worker(job, sweep_id)

@@ -13,6 +13,7 @@ from transformers import TrainerCallback
 from dgsplits._utils.files import file_digest, json_digest, read_json, write_json
 from dgsplits._utils.workers import progress
 from dgsplits.baselines import processes
+from dgsplits.baselines.modeling.inputs import AUGMENTATION_VERSION
 from dgsplits.baselines.training.selection import Candidate
 from dgsplits.errors import DgsplitsError
 
@@ -55,7 +56,8 @@ class EvaluateAndSave(TrainerCallback):
         for candidate in self.candidates:
             candidate.save(checkpoint)
         files = {path.name: file_digest(path) for path in checkpoint.iterdir() if path.name != _WHOLE}
-        write_json(checkpoint / _WHOLE, {"runs": _identities(self.candidates), "files": files})
+        mark = {"runs": _identities(self.candidates), "augmentation": AUGMENTATION_VERSION, "files": files}
+        write_json(checkpoint / _WHOLE, mark)
         remove_checkpoints(checkpoint.parent, keep=checkpoint)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
@@ -111,6 +113,9 @@ def _fault(checkpoint: Path, candidates: Sequence[Candidate]) -> str | None:
         return f"{checkpoint} has no digests to check it by"
     if not runs.issuperset(_identities(candidates)):
         return f"{checkpoint} was saved for other runs"
+    settings = candidates[0].spec.settings
+    if settings.augment and not settings.frozen and mark.get("augmentation") != AUGMENTATION_VERSION:
+        return f"{checkpoint} is from a version of dgsplits that drew other augmentations"
     for name, digest in digests.items():
         path = checkpoint / name
         if not path.is_file():

@@ -13,7 +13,7 @@ from dgsplits._utils.seeding import draw
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.methods.base import Context, Objective, Schedule
 from dgsplits.baselines.modeling.assembly import Assembly
-from dgsplits.baselines.modeling.batches import StepBatches
+from dgsplits.baselines.modeling.batches import BatchLoader, StepBatches
 from dgsplits.baselines.modeling.classifier import Classifier, copy_weights
 from dgsplits.baselines.training.checkpoints import RETRAINING, EvaluateAndSave, resume
 from dgsplits.baselines.training.selection import Candidate, Scorer
@@ -127,6 +127,7 @@ def _take_steps(specs: list[RunSpec], scorer: Scorer, parts: Parts, checkpoints:
         finish_inputs=scorer.inputs.finish,
         assess=partial(_assess, candidates, scorer),
         callbacks=[*averagers, EvaluateAndSave(candidates)],
+        workers=scorer.inputs.workers,
     )
     checkpoint = resume(checkpoints, candidates)
     if checkpoint:
@@ -174,6 +175,6 @@ def _finish(candidate: Candidate, scorer: Scorer, batches: StepBatches) -> None:
 def _estimate_batch_norm(scorer: Scorer, batches: StepBatches) -> None:
     """Averaged weights give other activations than those the running statistics saw."""
     torch.manual_seed(draw("batch-norm", batches.settings.seed))
-    items = (batches[index]["inputs"] for index in range(min(_BATCH_NORM_BATCHES, len(batches))))
-    inputs = (scorer.inputs.finish(item.to(scorer.model.device)) for item in items)
+    loader = BatchLoader(batches, range(min(_BATCH_NORM_BATCHES, len(batches))), scorer.inputs.workers)
+    inputs = (scorer.inputs.finish(item["inputs"].to(scorer.model.device)) for item in loader)
     torch.optim.swa_utils.update_bn(inputs, scorer.model)

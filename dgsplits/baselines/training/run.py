@@ -19,6 +19,7 @@ from dgsplits.baselines.training.fitting import fit, make_parts
 from dgsplits.baselines.training.reload_check import ReloadCheck
 from dgsplits.baselines.training.results import write_results
 from dgsplits.baselines.training.selection import Scorer
+from dgsplits.encoders.precision import full_fp32
 from dgsplits.errors import DgsplitsError, check_choice, first_line
 from dgsplits.release.read import ReleaseLike, as_release
 from dgsplits.runs.folder import CHECKPOINTS, is_finished, read_record
@@ -64,6 +65,7 @@ def train(
     return read_record(folder).as_dict()
 
 
+@full_fp32()
 def train_together(
     runs: Mapping[Path, RunSpec], checkpoints: Path, images: PathLike | None, memo: Memo, wait: bool = False
 ) -> list[Path]:

@@ -11,10 +11,10 @@ from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArgu
 
 from dgsplits._utils.files import writing
 from dgsplits._utils.seeding import draw
-from dgsplits._utils.workers import core_count
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.methods.base import Batch, Objective, Schedule
+from dgsplits.baselines.modeling.batches import BatchLoader
 from dgsplits.baselines.modeling.classifier import Classifier, save_weights
 from dgsplits.errors import DgsplitsError
 
@@ -40,20 +40,6 @@ class Learner(nn.Module):
         return self.objective.take_steps(self.classifier, batch, step_optimizer)
 
 
-class StepLoader:
-    """This process's batch for each step, from `first_step` on."""
-
-    def __init__(self, batches: Any, first_step: int = 0) -> None:
-        self.batches = batches
-        self.places = range(processes.rank(), len(batches), processes.world_size())[first_step:]
-
-    def __len__(self) -> int:
-        return len(self.places)
-
-    def __iter__(self) -> Iterator[dict[str, Tensor]]:
-        return (self.batches[place] for place in self.places)
-
-
 class MethodTrainer(Trainer):
     """Each item of `batches` is a whole step's batch. `assess(step)` gives the validation metrics."""
 
@@ -66,12 +52,15 @@ class MethodTrainer(Trainer):
         settings: Settings,
         folder: Path,
         *,
-        finish_inputs: Callable[[Tensor], Tensor],
+        finish_inputs: Callable[[Any], Tensor],
         assess: Callable[[int], dict[str, float]],
         callbacks: Sequence[TrainerCallback] = (),
+        workers: int = 0,
     ) -> None:
         self.learner = Learner(classifier, objective)
         self.schedule = schedule
+        self.batches = batches
+        self.workers = workers
         self.settings = settings
         self.finish_inputs = finish_inputs
         self.assess = assess
@@ -81,7 +70,6 @@ class MethodTrainer(Trainer):
             model=self.learner,
             args=_arguments(settings, folder),
             train_dataset=batches,
-            data_collator=_only_item,
             optimizers=(self._own_optimizer, None),
             callbacks=list(callbacks),
         )
@@ -91,14 +79,11 @@ class MethodTrainer(Trainer):
             self.accelerator.free_memory = lambda: None
 
     def get_train_dataloader(self) -> Any:
-        if self.args.dataloader_num_workers:
-            return super().get_train_dataloader()
-        return StepLoader(self.train_dataset)
+        own_places = range(processes.rank(), len(self.batches), processes.world_size())
+        return BatchLoader(self.batches, own_places, self.workers)
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
-        if self.args.dataloader_num_workers:
-            return super().get_resumed_dataloader(dataloader, num_batches)
-        return StepLoader(self.train_dataset, first_step=num_batches)
+        return BatchLoader(self.batches, dataloader.places[num_batches:], self.workers)
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
         # Accelerate has just wrapped the optimizer. Its wrapper serves only loss scaling and accumulation, which no
@@ -123,7 +108,7 @@ class MethodTrainer(Trainer):
             self.optimizer.state.clear()
         for group in self.optimizer.param_groups:  # the scheduler sets each rate anew after every step
             group["lr"] *= objective.rate_factor(step)
-        inputs = {key: tensor.to(device, non_blocking=True) for key, tensor in inputs.items()}
+        inputs = {key: value.to(device, non_blocking=True) for key, value in inputs.items()}
         batch = Batch(
             inputs=self.finish_inputs(inputs["inputs"]),
             labels=inputs["labels"],
@@ -191,24 +176,17 @@ def _explaining_batch_norm() -> Iterator[None]:
         ) from error
 
 
-def _only_item(items: list[Any]) -> Any:
-    return items[0]
-
-
 def _arguments(settings: Settings, folder: Path) -> TrainingArguments:
     on_cuda = torch.cuda.is_available()
-    spare_cores = min(8, core_count() // processes.world_size() - 1) if on_cuda and not settings.frozen else 0
     arguments = TrainingArguments(
         output_dir=str(folder),
         max_steps=settings.steps,
         per_device_train_batch_size=1,
-        train_sampling_strategy="sequential",
         # The Trainer would otherwise clip at 1, decay the rate linearly and hide a NaN loss.
         max_grad_norm=0,
         lr_scheduler_type=settings.lr_schedule,
         learning_rate=settings.lr,
         logging_nan_inf_filter=False,
-        remove_unused_columns=False,
         logging_steps=settings.eval_every,
         save_strategy="no",
         report_to=settings.report_to or "none",
@@ -216,8 +194,6 @@ def _arguments(settings: Settings, folder: Path) -> TrainingArguments:
         seed=settings.seed % 2**32,
         use_cpu=not on_cuda,
         ddp_backend="gloo" if processes.world_size() > 1 and not on_cuda else None,
-        dataloader_num_workers=max(0, spare_cores) if settings.workers is None else settings.workers,
-        dataloader_pin_memory=on_cuda,
     )
     arguments._n_gpu = min(arguments.n_gpu, 1)  # with several GPUs and no torchrun it would take a batch for each
     return arguments
