@@ -46,7 +46,8 @@ def test_parquet_values_become_text(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"", "needs a header"),
+        (b"", "is empty"),
+        (b"\r\n", "is empty"),
         (b"id,prediction\n", "no rows"),
         (b"name,guess\na,b\n", "Found: 'name', 'guess'"),
         (b"id,prediction,Prediction\na,b,c\n", "2 columns named"),

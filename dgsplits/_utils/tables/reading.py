@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from dgsplits._utils.tables.columns import Table, WantedColumns
+from dgsplits._utils.tables.columns import MissingColumnsError, Table, WantedColumns
 from dgsplits._utils.tables.delimited import parse_delimited
 from dgsplits._utils.tables.json_lines import is_json, parse_json
 from dgsplits._utils.tables.text_files import read_bytes, to_text
@@ -50,6 +50,8 @@ def _parse(path: Path, wanted: WantedColumns) -> Table:
     if data.startswith(b"PAR1"):
         return _parse_parquet(path, data, wanted)
     text = to_text(path, data)
+    if not text.strip():
+        raise MissingColumnsError(f"{path} is empty.")
     parse = parse_json if is_json(text) else parse_delimited
     return parse(path, text, wanted)
 
