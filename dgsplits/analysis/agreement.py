@@ -7,6 +7,7 @@ from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
 from dgsplits.analysis.figures import axis_label, heatmap, panels, styled
 from dgsplits.analysis.finding import Finding
+from dgsplits.analysis.fonts import drawable
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.splits.rule import SCORE, split_of_subset
@@ -111,4 +112,4 @@ def _draw_scores(panel: Any, both: pl.DataFrame, a: Release, b: Release) -> None
 def _draw_subsets(panel: Any, both: pl.DataFrame, a: Release, b: Release) -> None:
     names = [axis_label(split) for split in _SPLITS]
     heatmap(panel, confusion_matrix(both["subset_b"], both["subset"], labels=_SPLITS), names, names, ",d")
-    panel.set(xlabel=f"images in {a.name[-40:]}", ylabel=f"images in {b.name[-40:]}")
+    panel.set(xlabel=f"images in {drawable(a.name[-40:])}", ylabel=f"images in {drawable(b.name[-40:])}")

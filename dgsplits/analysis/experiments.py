@@ -9,6 +9,7 @@ import polars as pl
 from dgsplits._utils.files import PathLike
 from dgsplits.analysis.figures import add_legend, axis_label, line_style, panels, styled
 from dgsplits.analysis.finding import Finding
+from dgsplits.analysis.fonts import drawable
 from dgsplits.errors import DgsplitsError
 from dgsplits.runs.folder import PREDICTIONS_FILE, checked_file
 from dgsplits.runs.gather import Run, gather_runs
@@ -79,9 +80,9 @@ def _transfer(runs: list[Run]) -> Finding:
     for source, target, accuracy in table.select("sources", "target", "accuracy").rows():
         panel = axes[sources.index(source) * len(targets) + targets.index(target)]
         shade = matplotlib.colormaps["Greys"](0.45 * (1 - accuracy))
-        panel.set(xticks=[], yticks=[], facecolor=shade, title=f"{target}: {100 * accuracy:.0f}%")
+        panel.set(xticks=[], yticks=[], facecolor=shade, title=f"{drawable(target)}: {100 * accuracy:.0f}%")
         if target == targets[0]:
-            panel.set_ylabel(f"trained on {source}")
+            panel.set_ylabel(f"trained on {drawable(source)}")
         if run := plotted.get(source):
             points = pl.read_parquet(checked_file(run.folder, run.record, PREDICTIONS_FILE)).filter(domain=target)
             colours = [f"C{run.record.data.classes.index(label) % 10}" for label in points["label"]]

@@ -7,7 +7,9 @@ from typing import Any, ParamSpec, TypeVar
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
+from dgsplits.analysis.fonts import drawable, families_for
 from dgsplits.metrics.ipoop.scoring import SMALL_CELL
 
 P = ParamSpec("P")
@@ -33,6 +35,8 @@ _LABELS = {
     "oop": "OOP",
 }
 _LONGEST_NAME = 60
+_MOST_TICKS = 150
+_INCHES_PER_TICK = 0.16
 
 
 def styled(function: Callable[P, R]) -> Callable[P, R]:
@@ -49,13 +53,20 @@ class StyledFigure(Figure):
 
     savefig = styled(Figure.savefig)
 
+    def draw(self, renderer: Any) -> None:
+        for text in self.findobj(Text):
+            if families := families_for(text.get_text()):
+                text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *families])))
+        super().draw(renderer)
+
 
 def axis_label(column: str) -> str:
     return _LABELS.get(column, column.replace("_", " "))
 
 
 def short_names(names: Sequence[str], longest: int) -> list[str]:
-    """Long names lose their middle, unless two would then look alike."""
+    """Users' names as a figure shows them. Long ones lose their middle, unless two would then look alike."""
+    names = [drawable(name) for name in names]
     half = longest // 2
     short = [name if len(name) <= longest else f"{name[:half]}…{name[-half:]}" for name in names]
     return short if len(set(short)) == len(set(names)) else list(names)
@@ -95,12 +106,24 @@ def add_legend(figure: Figure, handles: dict[str, Any]) -> None:
     figure.legend(handles.values(), names, loc="outside right upper", frameon=False, fontsize=8)
 
 
+def _ticks(names: list[str]) -> tuple[range, list[str]]:
+    """Every name or, of very many, every few."""
+    step = -(-len(names) // _MOST_TICKS)
+    return range(0, len(names), step), short_names(names, 30)[::step]
+
+
 def heatmap(axes: Any, values: Any, rows: list[str], columns: list[str], digits: str = ".3g") -> None:
     picture = axes.imshow(values, cmap="Blues", aspect="auto", interpolation="nearest")
-    if len(columns) <= 40:
-        axes.set_xticks(range(len(columns)), short_names(columns, 30), rotation=30, ha="right")
-    if len(rows) <= 40:
-        axes.set_yticks(range(len(rows)), short_names(rows, 30))
+    column_places, column_names = _ticks(columns)
+    row_places, row_names = _ticks(rows)
+    slant = {"rotation": 90} if len(columns) > 12 else {"rotation": 30, "ha": "right"}
+    axes.set_xticks(column_places, column_names, **slant)
+    axes.set_yticks(row_places, row_names)
+    # The figure grows until no name touches the next.
+    figure = axes.figure
+    panel_rows, panel_columns = axes.get_gridspec().get_geometry()
+    figure.set_figwidth(max(figure.get_figwidth(), panel_columns * (3 + _INCHES_PER_TICK * len(column_places))))
+    figure.set_figheight(max(figure.get_figheight(), panel_rows * (2 + _INCHES_PER_TICK * len(row_places))))
     if len(rows) > 15 or len(columns) > 12:
         axes.figure.colorbar(picture)
         return

@@ -15,7 +15,7 @@ from dgsplits.analysis.corpus.locate import Corpus, open_corpus
 from dgsplits.analysis.corpus.search import Neighbors, check_width
 from dgsplits.analysis.corpus.service import Service
 from dgsplits.analysis.distances import median_distance, mmd
-from dgsplits.analysis.figures import add_legend, axis_label, panels, styled
+from dgsplits.analysis.figures import add_legend, axis_label, panels, short_names, styled
 from dgsplits.analysis.finding import Finding
 from dgsplits.analysis.image_features import ImageFeatures
 from dgsplits.building.revision import next_version
@@ -170,7 +170,7 @@ def _finding(rows: list[dict]) -> Finding:
     handles = {}
     for column, offset in (("mmd_to_neighbors", -0.2), ("mmd_to_sources", 0.2)):
         handles[axis_label(column)] = panel.barh(places + offset, table[column].to_numpy(), 0.4)
-    panel.set_yticks(places, [f"{row['config']}/{row['domain']}" for row in rows])
+    panel.set_yticks(places, short_names([f"{row['config']}/{row['domain']}" for row in rows], 60))
     panel.set_xlabel(axis_label("mmd"))
     add_legend(figure, handles)
     notes = []
