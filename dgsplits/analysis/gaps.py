@@ -21,6 +21,10 @@ from dgsplits.splits.thresholds import Thresholds
 IS_KEPT = pl.col("subset").is_in(["ip", "oop"])
 MEASURES = ("ip_accuracy", "oop_accuracy", "gap", "matched_gap")
 SMALL_NOTE = f"* A domain has under {SMALL_CELL} IP or OOP rows here, so a few images can move the mean over domains."
+_ONE_SIDED_NOTE = (
+    "one_sided counts the domains that have only IP or only OOP rows. The gap leaves them out, so it then differs from "
+    "IP minus OOP accuracy."
+)
 _TWENTIETHS = np.arange(1, 20) / 20
 _SCHEMA = {
     "method": pl.String,
@@ -28,6 +32,7 @@ _SCHEMA = {
     "oop_rows": pl.Int64,
     **dict.fromkeys(MEASURES, pl.Float64),
     "smallest_cell": pl.Int64,
+    "one_sided": pl.Int64,
 }
 
 
@@ -52,7 +57,8 @@ def gap_by_threshold(
 
     Returns:
         A row for each method and `threshold`. Under a matched rule, the threshold is OOP's share of each domain and
-        class. `small` marks the rows where a domain has under 30 IP or OOP images.
+        class. `small` marks the rows where a domain has under 30 IP or OOP images, and `one_sided` counts the
+        domains that lack one of the two, which the gap leaves out.
 
     Example:
         >>> print(dgsplits.analysis.gap_by_threshold("releases/pacs", "runs", thresholds="matched"))
@@ -82,6 +88,8 @@ def gaps(view: SplitView, rule: Rule, answers: pl.DataFrame) -> Finding:
     table = accuracies_at(answers.join(places, on=["config", "id"], maintain_order="left"), len(stops))
     table = table.with_columns(stop=stops.astype(float)[table["stop"].to_numpy()]).rename({"stop": "threshold"})
     notes = [SMALL_NOTE] if table["small"].any() else []
+    if table["one_sided"].sum():
+        notes.append(_ONE_SIDED_NOTE)
     if rule.is_matched:
         notes.append("The split is matched, so the threshold is the share of each domain and class that is OOP.")
     return Finding("gap_by_threshold", table, draw_gaps(table, rule), notes, MEASURES)
@@ -109,11 +117,17 @@ def accuracies_at(answers: pl.DataFrame, stop_count: int) -> pl.DataFrame:
     return (
         pl.DataFrame(rows, _SCHEMA, orient="row")
         .group_by("method", "stop", maintain_order=True)
-        .agg(pl.col("oop_rows").sum(), pl.col(MEASURES).mean(), small=pl.col("smallest_cell").min() < SMALL_CELL)
+        .agg(
+            pl.col("oop_rows").sum(),
+            pl.col(MEASURES).mean(),
+            small=pl.col("smallest_cell").min() < SMALL_CELL,
+            one_sided=pl.col("one_sided").sum(),
+        )
     )
 
 
-def _measure(answers: pl.DataFrame, stop_count: int) -> Iterator[tuple[Any, ...]]:
+def counts_at(answers: pl.DataFrame, stop_count: int) -> Iterator[tuple[Counts, Counts]]:
+    """The IP and the OOP rows at each stop, from one method's answers with `first_oop`."""
     domain_of, class_of = ((answers[column].rank("dense") - 1).to_numpy() for column in ("domain", "label"))
     places = (answers["first_oop"].to_numpy(), domain_of, class_of)
     shape = (stop_count + 1, int(domain_of.max()) + 1, int(class_of.max()) + 1)
@@ -122,22 +136,31 @@ def _measure(answers: pl.DataFrame, stop_count: int) -> Iterator[tuple[Any, ...]
     rows = np.bincount(cells, minlength=np.prod(shape)).reshape(shape).cumsum(0)
     hits = np.bincount(cells, answers["correct"].to_numpy(), np.prod(shape)).reshape(shape).cumsum(0)
     for stop in range(stop_count):
-        oop = Counts(rows[stop], hits[stop])
-        ip = Counts(rows[-1] - rows[stop], hits[-1] - hits[stop])
+        yield Counts(rows[-1] - rows[stop], hits[-1] - hits[stop]), Counts(rows[stop], hits[stop])
+
+
+def one_sided_domains(ip: Counts, oop: Counts) -> int:
+    """Such a domain counts towards one accuracy but not the gap, which then differs from IP minus OOP."""
+    return int(((ip.domain_rows > 0) != (oop.domain_rows > 0)).sum())
+
+
+def _measure(answers: pl.DataFrame, stop_count: int) -> Iterator[tuple[Any, ...]]:
+    for stop, (ip, oop) in enumerate(counts_at(answers, stop_count)):
         sizes = np.concatenate([ip.domain_rows, oop.domain_rows])
         yield (
             answers["method"][0],
             stop,
             int(oop.rows.sum()),
-            _mean_of_present(ip.domain_accuracy),
-            _mean_of_present(oop.domain_accuracy),
-            _mean_of_present(ip.domain_accuracy - oop.domain_accuracy),
+            mean_of_present(ip.domain_accuracy),
+            mean_of_present(oop.domain_accuracy),
+            mean_of_present(ip.domain_accuracy - oop.domain_accuracy),
             matched_gap(ip, oop)[0],
             int(sizes[sizes > 0].min()),
+            one_sided_domains(ip, oop),
         )
 
 
-def _mean_of_present(values: np.ndarray) -> float | None:
+def mean_of_present(values: np.ndarray) -> float | None:
     return None if np.isnan(values).all() else float(np.nanmean(values))
 
 

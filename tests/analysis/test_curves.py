@@ -119,3 +119,9 @@ def test_agreement_between_backbones(release, tree, tiny_open_clip, tmp_path, cl
     other = dgsplits.build(tree, tmp_path / "other", model=tiny_open_clip)
     same = (release.table()["subset"] == other.table()["subset"]).mean()
     assert same < 1 and f"{same:.4g}" in cli("analyze", "agreement", release, other).out
+
+
+def test_a_domain_that_the_gap_leaves_out_is_counted():
+    rows = answers(config="c", label="x", domain=["a", "a", "b"], first_oop=[0, 2, 1], correct=[0.0, 1.0, 0.0])
+    table = accuracies_at(rows, 2)
+    assert table.select("ip_accuracy", "oop_accuracy", "gap", "one_sided").rows() == [(0.5, 0, 1, 1), (1, 0, 1, 1)]
