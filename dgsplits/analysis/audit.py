@@ -10,13 +10,13 @@ from matplotlib.ticker import MaxNLocator
 
 from dgsplits._utils.files import PathLike, json_digest
 from dgsplits._utils.seeding import shuffled
-from dgsplits._utils.tables import read_table, require_values
 from dgsplits.analysis.figures import axis_label, panels, styled
 from dgsplits.analysis.finding import Finding
 from dgsplits.analysis.intervals import wilson
+from dgsplits.analysis.verdicts import read_verdicts
 from dgsplits.analysis.web import check_page_name, thumbnails, write_page
 from dgsplits.building.revision import next_version
-from dgsplits.errors import DgsplitsError, examples
+from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.predictions import own_columns
 from dgsplits.release.pixels import some_images
 from dgsplits.release.read import Release, ReleaseLike, as_release
@@ -24,7 +24,6 @@ from dgsplits.splits.rule import SCORE
 
 logger = logging.getLogger(__name__)
 MAX_PAGE_IMAGES = 2000
-_VERDICTS = ("right", "wrong", "unsure")
 
 
 def audit_page(
@@ -54,19 +53,19 @@ def audit_page(
     Example:
         >>> dgsplits.analysis.audit_page("releases/pacs", "audit.html", per_interval=20)
     """
-    opened = as_release(release)
+    opened = _with_scores(release)
     path = check_page_name(out)
     config = opened.config_name(config)
-    table = _with_intervals(_scored_table(opened, config), edges)
+    table = _with_intervals(own_columns(opened.table(config)), edges)
     if not 1 <= per_interval * table["low"].n_unique() <= MAX_PAGE_IMAGES:
         raise DgsplitsError(f"A page holds 1 to {MAX_PAGE_IMAGES:,} images. Change --per-interval or --edges.")
     chosen = []
     for part in table.partition_by("low"):
         chosen += shuffled(part["id"], "audit", seed)[:per_interval]
     rows = pl.DataFrame({"id": shuffled(chosen, "audit-order", seed)}).join(table, on="id", maintain_order="left")
-    pictures = thumbnails(some_images(opened, config, rows, images), 400)
+    pictures = thumbnails(some_images(opened, config, rows, images), side=400, quality=80)
     items = rows.select("id", "label", "low", "high", picture=pl.col("sha256").replace_strict(pictures)).to_dicts()
-    data = {"config": config, "items": items, "key": json_digest(rows.select("id", "sha256").rows())}
+    data = {"config": config, "items": items, "key": json_digest(rows.select("id", "sha256", "label").rows())}
     return write_page("audit.html", path, config=config, data=data)
 
 
@@ -88,11 +87,10 @@ def audit_rates(
     Example:
         >>> print(dgsplits.analysis.audit_rates("releases/pacs", "verdicts.jsonl"))
     """
-    opened = as_release(release)
-    config, given = _read_verdicts(opened, Path(verdicts), config)
-    bounds = [given[name].cast(pl.Float64, strict=False).drop_nulls() for name in ("low", "high") if name in given]
-    drawn_by = sorted({edge for column in bounds for edge in column})  # the page's own intervals
-    table = _with_intervals(_scored_table(opened, config), edges or drawn_by)
+    opened = _with_scores(release)
+    config, given, drawn_by = read_verdicts(opened, Path(verdicts), config)
+    scored = own_columns(opened.table(config))
+    table = _with_intervals(scored, edges or drawn_by)
     verdict = pl.col("verdict")
     weight = pl.col("weight")
     is_judged = verdict.is_in(["right", "wrong"]).fill_null(False)
@@ -110,6 +108,7 @@ def audit_rates(
             wrong=(verdict == "wrong").sum(),
             rate=(weight.filter(verdict == "wrong").sum() / weight.sum()).fill_nan(None),
             effective_rows=weight.sum() ** 2 / (weight**2).sum(),
+            unheard=(~pl.col("stratum").is_in(pl.col("stratum").filter(is_judged).implode())).sum(),
         )
         .with_columns(**wilson(pl.col("rate"), pl.col("effective_rows")))
         .drop("effective_rows")
@@ -120,7 +119,21 @@ def audit_rates(
     panel.vlines(middle, 100 * rates["interval_low"].to_numpy(), 100 * rates["interval_high"].to_numpy())
     panel.plot(middle, 100 * rates["rate"].to_numpy(), "o")
     panel.set(xlabel=axis_label(SCORE), ylabel="wrong labels (%)", ylim=(-2, 102))
-    return Finding("audit", rates, figure)
+    return Finding("audit", rates.drop("unheard"), figure, _rate_notes(rates, len(scored) - len(table)))
+
+
+def _rate_notes(rates: pl.DataFrame, outside: int) -> list[str]:
+    notes = []
+    if (rates["judged"] == 0).any():
+        notes.append("An interval in which no image was marked right or wrong has no rate.")
+    for row in rates.filter(pl.col("judged") > 0, pl.col("unheard") > 0).to_dicts():
+        notes.append(
+            f"The rate from {row['low']:g} to {row['high']:g} says nothing of {row['unheard']:,} of its images: "
+            "nothing was marked right or wrong at their scores."
+        )
+    if outside:
+        notes.append(f"{outside:,} image(s) have scores outside these intervals. --edges can take them in.")
+    return notes
 
 
 def apply_audit(
@@ -148,8 +161,8 @@ def apply_audit(
     Example:
         >>> dgsplits.analysis.apply_audit("releases/pacs", "verdicts.jsonl", "releases/pacs-audited")
     """
-    old = as_release(release)
-    config, given = _read_verdicts(old, Path(verdicts), config)
+    old = _with_scores(release)
+    config, given, _ = read_verdicts(old, Path(verdicts), config)
     dataset = old.manifest.configs[config].dataset
     with next_version(old, out, version) as revision:
         table = revision.tables[dataset]
@@ -164,10 +177,11 @@ def apply_audit(
         return revision.write(old.manifest.thresholds, force=force)
 
 
-def _scored_table(release: Release, config: str) -> pl.DataFrame:
-    if release.manifest.model is None:
-        raise DgsplitsError(f"{release.name} has no scores to audit by. Make it with `dgsplits build`.")
-    return own_columns(release.table(config))
+def _with_scores(release: ReleaseLike) -> Release:
+    opened = as_release(release)
+    if opened.manifest.model is None:
+        raise DgsplitsError(f"{opened.name} has no scores to audit by. Make it with `dgsplits build`.")
+    return opened
 
 
 def _with_intervals(table: pl.DataFrame, edges: Sequence[float]) -> pl.DataFrame:
@@ -186,25 +200,3 @@ def _with_intervals(table: pl.DataFrame, edges: Sequence[float]) -> pl.DataFrame
             f"No score lies within --edges. The scores run from {scores.min():.3f} to {scores.max():.3f}."
         )
     return table.filter(inside).with_columns(low=bounds[places[inside]], high=bounds[places[inside] + 1])
-
-
-def _read_verdicts(release: Release, path: Path, config: str | None) -> tuple[str, pl.DataFrame]:
-    given = read_table(path, ["id", "verdict"], ["config", "low", "high"])
-    require_values(given, path, ["id"])
-    given = given.drop_nulls("verdict").with_columns(pl.col("verdict").str.to_lowercase())
-    if given.is_empty():
-        raise DgsplitsError(f"{path} has no verdict. Mark some rows right, wrong or unsure.")
-    named = given["config"].drop_nulls().unique().to_list() if "config" in given else []
-    if len(named) > 1:
-        raise DgsplitsError(f"{path} has verdicts for several configs. Give each its own file.")
-    config = release.config_name(config or (named[0] if named else None))
-    faults = {
-        "the verdict is not right, wrong or unsure": ~pl.col("verdict").is_in(_VERDICTS),
-        f"the id is not in {config}": ~pl.col("id").is_in(_scored_table(release, config)["id"].implode()),
-        "the image has two different verdicts": pl.col("verdict").n_unique().over("id") > 1,
-    }
-    for fault, condition in faults.items():
-        bad = given.filter(condition)
-        if len(bad):
-            raise DgsplitsError(f"{path}, line {examples(bad['line'])}: {fault} ({bad['id'][0]}: {bad['verdict'][0]}).")
-    return config, given.unique("id", maintain_order=True)

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from os import PathLike as OsPathLike
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import polars as pl
 from dgsplits._utils.files import PathLike
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.errors import DgsplitsError
-from dgsplits.evaluation.predictions import ClassOrder, join
+from dgsplits.evaluation.predictions import ClassOrder, Joined, join
 from dgsplits.evaluation.release_runs import ZERO_SHOT, runs_on
 from dgsplits.release.read import Release
 from dgsplits.runs.gather import Run
@@ -27,6 +28,21 @@ SCORES = (
     "alignment_and_similarity",
     "source_similarity",
 )
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """The predictions of one run, of one table, or of the release's own classifier."""
+
+    method: str
+    config: str
+    rows: pl.DataFrame  # id and prediction
+    pooled_by: str | None  # the protocol, "cwdg" or "given", where its accuracy is pooled over the test rows
+    run: Run | None = None
+
+    @property
+    def seed(self) -> int | None:
+        return self.run.seed if self.run else None
 
 
 def collect_correctness(
@@ -45,7 +61,7 @@ def collect_correctness(
     can_pool = config is None and len(release.configs) == len(release.manifest.datasets)
     configs = release.configs if can_pool else [release.config_name(config)]
     if not predictions:
-        return pl.concat([zero_shot_correctness(view, name) for name in configs], how="diagonal")
+        return correctness_of(view, [zero_shot_predictions(release, name) for name in configs])
     if isinstance(predictions, Mapping):
         paths = {name: Path(path).expanduser() for name, path in predictions.items()}
         runs = _runs_under_given_names(release, paths, configs)
@@ -57,34 +73,51 @@ def collect_correctness(
         files = name_files(unnamed_files, [name for name, _ in runs])
     if not files and not runs:
         raise DgsplitsError(f"None of the runs was made on {release.name} ({', '.join(configs)}).")
-    return correctness_of(view, files, runs, config, class_order, partial)
+    return correctness_of(view, read_predictions(release, files, runs, config, class_order, partial))
 
 
-def zero_shot_correctness(view: SplitView, config: str) -> pl.DataFrame:
-    if view.release.manifest.model is None:
-        raise DgsplitsError(f"{view.release.name} has no scores to analyse. Make them with `dgsplits build`.")
-    tested = view.release.table(config).filter(pl.col("split") != "train")
-    return _record(view, ZERO_SHOT, config, [tested.select("id", prediction="zero_shot_label")])
+def zero_shot_predictions(release: Release, config: str) -> Predicted:
+    if release.manifest.model is None:
+        raise DgsplitsError(f"{release.name} has no scores to analyse. Make them with `dgsplits build`.")
+    tested = release.table(config).filter(pl.col("split") != "train")
+    protocol = "cwdg" if release.kind == "cwdg" else None
+    return Predicted(ZERO_SHOT, config, tested.select("id", prediction="zero_shot_label"), protocol)
 
 
-def correctness_of(
-    view: SplitView,
+def read_predictions(
+    release: Release,
     files: Mapping[str, Path],
     runs: NamedRuns,
     config: str | None,
     class_order: ClassOrder = None,
     partial: bool = False,
-) -> pl.DataFrame:
-    found: dict[tuple[str, str], list[pl.DataFrame]] = defaultdict(list)
+) -> list[Predicted]:
+    found = []
     for name, path in files.items():
-        joined = join(view.release, path, config, class_order, partial)
+        joined = join(release, path, config, class_order, partial)
         if joined.coverage < 1:
             logger.warning("%s covers %.1f%% of the rows that were due a prediction.", path, 100 * joined.coverage)
-        found[name, joined.config].append(joined.rows.select("id", "prediction"))
+        found.append(_predicted(name, joined, None))
     for name, run in runs:
-        joined = join(view.release, run.folder, run.config, None, partial=True)
-        found[name, run.config].append(joined.rows.select("id", "prediction"))
-    return pl.concat([_record(view, *key, parts) for key, parts in found.items()], how="diagonal")
+        joined = join(release, run.folder, run.config, None, partial=True)
+        if joined.is_cwdg and len(joined.rows) < run.record.all_rows:
+            raise DgsplitsError(f"{run.folder} was tested on other cells than those that {release.name} holds out.")
+        found.append(_predicted(name, joined, run))
+    return found
+
+
+def _predicted(name: str, joined: Joined, run: Run | None) -> Predicted:
+    protocol = "given" if joined.is_official else "cwdg" if joined.is_cwdg else None
+    return Predicted(name, joined.config, joined.rows.select("id", "prediction"), protocol, run)
+
+
+def correctness_of(view: SplitView, predictions: Sequence[Predicted]) -> pl.DataFrame:
+    found: dict[tuple[str, str], list[pl.DataFrame]] = defaultdict(list)
+    for predicted in predictions:
+        found[predicted.method, predicted.config].append(predicted.rows)
+    tables = {config: view.table(config) for config in {predicted.config for predicted in predictions}}
+    records = [_record(tables[config], method, config, parts) for (method, config), parts in found.items()]
+    return pl.concat(records, how="diagonal")
 
 
 def folders_and_files(places: PathLike | Sequence[PathLike]) -> tuple[list[Path], list[Path]]:
@@ -114,8 +147,7 @@ def _runs_under_given_names(release: Release, paths: Mapping[str, Path], configs
     return named
 
 
-def _record(view: SplitView, method: str, config: str, parts: list[pl.DataFrame]) -> pl.DataFrame:
-    table = view.table(config)
+def _record(table: pl.DataFrame, method: str, config: str, parts: list[pl.DataFrame]) -> pl.DataFrame:
     shares = (
         pl.concat(parts)
         .join(table.select("id", "label"), on="id")

@@ -29,3 +29,21 @@ class SplitView:
     def table(self, config: str | None) -> pl.DataFrame:
         table = own_columns(self.release.table(config))
         return self.other_rule.apply(table) if self.other_rule else table
+
+    def as_release(self) -> Release:
+        """For code that takes its subsets from a release's table."""
+        return _ReleaseUnderRule(self.release, self.other_rule) if self.other_rule else self.release
+
+
+class _ReleaseUnderRule(Release):
+    def __init__(self, release: Release, rule: Rule) -> None:
+        vars(self).update(vars(release))
+        self.name = f"{release.name} under --thresholds"
+        self._rule = rule
+        self._resplit: dict[str, pl.DataFrame] = {}
+
+    def table(self, config: str | None = None) -> pl.DataFrame:
+        config = self.config_name(config)
+        if config not in self._resplit:
+            self._resplit[config] = self._rule.apply(super().table(config))
+        return self._resplit[config].clone()

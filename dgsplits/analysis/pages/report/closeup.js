@@ -1,0 +1,52 @@
+// One image, larger, with its scores and each run's prediction. The arrow keys step through the viewer's rows.
+
+class Closeup {
+  #dialog = document.getElementById("closeup");
+  #config;
+  #rows;
+  #place;
+
+  constructor() {
+    this.#dialog.querySelector(".previous").addEventListener("click", () => this.#step(-1));
+    this.#dialog.querySelector(".next").addEventListener("click", () => this.#step(1));
+    // On the document, since a step may remove the element that has the focus.
+    document.addEventListener("keydown", (event) => {
+      if (this.#dialog.open && event.key === "ArrowLeft") this.#step(-1);
+      if (this.#dialog.open && event.key === "ArrowRight") this.#step(1);
+    });
+  }
+
+  open(config, rows, place) {
+    this.#config = config;
+    this.#rows = rows;
+    this.#place = place;
+    this.#draw();
+    this.#dialog.showModal();
+  }
+
+  #step(by) {
+    this.#place = Math.min(Math.max(this.#place + by, 0), this.#rows.length - 1);
+    this.#draw();
+  }
+
+  #draw() {
+    const { grid, listing } = this.#config;
+    const row = this.#rows[this.#place];
+    const facts = [
+      ["class", named(grid.classes[row.cell.classIndex])],
+      ["domain", named(grid.domains[row.cell.domainIndex])],
+      ["subset", subsetTag(row)],
+      ["dropped because", row.reason],
+      ...listing.scores.map((column, index) => [scoreTitle(column), row.scores[index].toFixed(5)]),
+      ["zero-shot", row.guess === null ? null : judged(row.guess, row, grid.classes)],
+      ...listing.runs.map((run, index) => [runTitle(run), judged(row.predictions[index], row, grid.classes)]),
+    ];
+    const lines = facts
+      .filter(([, value]) => value !== null)
+      .map(([title, value]) => element("tr", {}, element("th", { scope: "row" }, title), element("td", {}, value)));
+    const table = element("div", { class: "scroll" }, element("table", {}, element("tbody", {}, lines)));
+    const picture = row.picture ? [element("img", { src: row.picture, alt: row.id })] : [];
+    this.#dialog.querySelector("h2").textContent = `${thousands(this.#place + 1)} of ${thousands(this.#rows.length)}`;
+    this.#dialog.querySelector(".content").replaceChildren(...picture, element("div", {}, copyableName(row), table));
+  }
+}

@@ -1,0 +1,105 @@
+// The slider, and the histogram, chart and tables that follow it. slider.py has worked out every accuracy.
+
+const DROPPED = -1;
+
+// `tallies` are [bin, the first stop at which the rows are OOP, rows]. Returns each subset's rows in each bin.
+function binsAt(stop, tallies, binCount) {
+  const bins = { oop: Array(binCount).fill(0), ip: Array(binCount).fill(0), dropped: Array(binCount).fill(0) };
+  for (const [bin, firstOop, rows] of tallies) {
+    if (firstOop === DROPPED) bins.dropped[bin] += rows;
+    else if (firstOop <= stop) bins.oop[bin] += rows;
+    else bins.ip[bin] += rows;
+  }
+  return bins;
+}
+
+function setUpSlider(card, slider, smallCell) {
+  const find = (selector) => card.querySelector(selector);
+  const input = find("input");
+  const domainMenu = find(".domain");
+  const binCount = slider.edges.length - 1;
+  const positions = slider.isMatched ? slider.stops.map((share) => Number((100 * share).toFixed(6))) : slider.stops;
+
+  function drawHistogram(stop) {
+    const { tallies } = slider.domains[domainMenu.selectedIndex - 1] ?? slider;
+    const bins = binsAt(stop, tallies, binCount);
+    const heights = bins.ip.map((ip, bin) => ip + bins.oop[bin] + bins.dropped[bin]);
+    const { x, y, add, upright } = axesIn(find(".histogram"), {
+      xRange: rangeOf([...slider.edges, ...slider.lines.filter((line) => line !== null)]),
+      yRange: [0, Math.max(5, ...heights)],
+      xTitle: scoreTitle(slider.column),
+      description: `The number of images at each ${scoreTitle(slider.column)}`,
+    });
+    for (let bin = 0; bin < binCount; bin++) {
+      const left = x(slider.edges[bin]);
+      const width = Math.max(x(slider.edges[bin + 1]) - left - 1, 1);
+      let below = 0;
+      for (const [subset, counts] of Object.entries(bins)) {
+        const top = y(below + counts[bin]);
+        if (counts[bin]) add("rect", { class: subset, x: left, y: top, width, height: y(below) - top });
+        below += counts[bin];
+      }
+    }
+    if (slider.lines[slider.start] !== null) upright("own-threshold", slider.lines[slider.start]);
+    if (slider.lines[stop] !== null) upright("threshold", slider.lines[stop]);
+  }
+
+  function drawMeasure(stop) {
+    const menu = find(".measure");
+    const series = slider.methods.map(({ texts }) => {
+      const shown = texts.map((numbers) => numbers[menu.value]);
+      const points = shown.map((text, place) => ({ x: positions[place], y: parseFloat(text), small: text.includes("†") }));
+      return points.filter((point) => !Number.isNaN(point.y));
+    });
+    const axes = axesIn(find(".lines"), {
+      xRange: rangeOf(positions),
+      yRange: rangeOf([0, 1, ...series.flat().map((point) => point.y)]),
+      xTitle: slider.isMatched ? "OOP's share of each cell (%)" : `threshold on the ${scoreTitle(slider.column)}`,
+      description: `${menu.selectedOptions[0].text} as the threshold moves`,
+    });
+    drawLines(axes, series);
+    axes.upright("own-threshold", positions[slider.start]);
+    axes.upright("threshold", positions[stop]);
+  }
+
+  function countText(rows) {
+    if (!rows) return "empty";
+    return thousands(rows) + (rows < smallCell ? "†" : "");
+  }
+
+  function fillTables(stop) {
+    const counts = slider.domains.map(({ name, tallies }) => {
+      const bins = binsAt(stop, tallies, binCount);
+      return tableRow(named(name), [countText(sum(bins.ip)), countText(sum(bins.oop))]);
+    });
+    const methods = slider.methods.map(({ name, texts }, index) => tableRow([swatch(index), named(name)], texts[stop]));
+    find(".counts tbody").replaceChildren(...counts);
+    find(".accuracies tbody").replaceChildren(...methods);
+    find(".one-sided-note").hidden = !slider.methods.some(({ texts }) => texts[stop].join().includes("‡"));
+  }
+
+  function draw() {
+    const stop = input.valueAsNumber;
+    const caption = slider.isMatched
+      ? `OOP is the lowest ${positions[stop]}% of each cell`
+      : `OOP is below ${positions[stop]}`;
+    input.setAttribute("aria-valuetext", caption);
+    find("output").textContent = caption;
+    find(".flag").textContent = slider.flags[stop];
+    fillTables(stop);
+    drawHistogram(stop);
+    drawMeasure(stop);
+  }
+
+  input.max = slider.stops.length - 1;
+  input.value = slider.start;
+  find(".own-mark").style.setProperty("--share", slider.start / input.max || 0);
+  domainMenu.append(new Option("All domains"), ...slider.domains.map(({ name }) => new Option(name)));
+  card.addEventListener("input", draw);
+  find(".reset").addEventListener("click", () => {
+    input.value = slider.start;
+    draw();
+  });
+  new ResizeObserver(draw).observe(find(".histogram"));
+  draw();
+}

@@ -1,0 +1,315 @@
+"""The report, in headless Chromium."""
+
+import json
+import re
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import dgsplits
+from dgsplits import analysis
+from dgsplits._utils.text import percent
+from dgsplits.analysis import reporting
+from dgsplits.analysis.gaps import MEASURES
+from dgsplits.analysis.report_parts.sample import by_priority
+from dgsplits.runs.grids import lay_out
+from dgsplits.splits.rule import Rule
+from tests.support.data import make_tree
+from tests.support.generated import generated_predictions, generated_release, generated_table
+from tests.support.pages import MARKUP, NARROW, fits_its_window, table_rows
+from tests.support.sweeps import QUICK, sweep_file
+
+SUMMARY = ".results > .scroll"
+SLIDER = "input[type=range]"
+
+
+@pytest.fixture(scope="module")
+def runs(release, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    dgsplits.baselines.sweep(sweep_file(folder, release, seeds=[0, 1]), folder / "runs")
+    return folder / "runs"
+
+
+@pytest.fixture(scope="module")
+def address(release, runs):
+    return analysis.report(release, runs.with_name("report.html"), runs=runs).as_uri()
+
+
+def plain(texts):
+    return [text.rstrip("†‡") for text in texts]
+
+
+def measures(result):
+    return [percent(result[key]) for key in MEASURES]
+
+
+def table_row(runs, **options):
+    """What `baselines table` prints for the one method: IP, OOP, all, the gap and the matched gap."""
+    tables = [
+        dgsplits.baselines.table(runs, metric=metric, by="dataset", **options)
+        for metric in ("accuracy", "gap", "matched_gap")
+    ]
+    return [entry.text for table in tables for entry in next(lay_out(table.cells, True)).rows[0][1:]]
+
+
+def slider_row(row):
+    """A row of the methods' table, as the slider has it."""
+    return [re.sub(r" ± [\d.]+", "", text) for text in (*row[:3], *row[4:])]
+
+
+def open_cell(page, label, domain):
+    page.get_by_label(f"{label} in {domain}:").click()
+
+
+def names_shown(page):
+    return page.locator("#viewer .name bdi").all_inner_texts()
+
+
+def test_it_opens_with_the_meaning_the_check_the_grid_and_the_tables_numbers(page, address, release, runs):
+    page.goto(address)
+    cards = page.locator("article > * > section").evaluate_all("cards => cards.map(card => card.classList[1])")
+    assert cards == ["meaning", "check", "cells", "results"]
+    assert "Out-of-pretraining" in page.inner_text(".meaning") and "class distance" in page.inner_text(".check")
+    table = release.table()
+    sizes = [len(table.filter(label="blue", domain=domain, subset="oop")) for domain in ("art", "photo", "toon")]
+    assert table_rows(page, ".heatmap")[0] == ["blue", *(f"{size} / 10" for size in sizes)]
+    zero_shot, erm = table_rows(page, SUMMARY)
+    own = dgsplits.evaluate(release, table.select("id", prediction="zero_shot_label"))
+    assert plain(zero_shot[1:]) == [percent(own[key]) for key in (*MEASURES[:2], "all_accuracy", *MEASURES[2:])]
+    assert erm == ["erm (frozen)", *table_row(runs)]
+    assert [[text.rstrip("‡") for text in row] for row in table_rows(page, ".accuracies")] == [
+        slider_row(zero_shot),
+        slider_row(erm),
+    ]
+
+
+def test_a_cell_shows_its_images_by_keyboard(page, address, release, runs):
+    page.goto(address)
+    page.focus(".cells .measure")
+    for key in ("Tab", "ArrowDown", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    assert page.inner_text("#viewer h2") == "green in photo"
+    cell = release.table().filter(label="green", domain="photo").sort("alignment_score")
+    for subset in ("ip", "oop"):
+        page.locator(f"[data-subset={subset}]").press("Enter")
+        assert names_shown(page) == cell.filter(subset=subset)["id"].to_list()
+    page.locator("[data-subset='']").press("Enter")
+    assert names_shown(page) == cell["id"].to_list() and "All 10 images" in page.inner_text(".extent")
+    page.locator("#viewer .copy").first.press("Enter")
+    page.get_by_text("Copied").wait_for()
+    assert page.evaluate("navigator.clipboard.readText()") == cell["id"][0]
+
+    tile = page.locator("#viewer .open").first
+    tile.press("Enter")
+    page.keyboard.press("ArrowRight")
+    assert page.inner_text("#closeup .name bdi") == cell["id"][1]
+    assert page.locator("#closeup img").bounding_box()["width"] > 2 * tile.bounding_box()["width"]
+    page.locator("#closeup img").evaluate("image => image.decode()")
+    facts = {title: value.lstrip("✓✗ ") for title, value in table_rows(page, "#closeup")}
+    assert facts["zero-shot"] == cell["zero_shot_label"][1]
+    for seed, file in enumerate(sorted(runs.glob("*/photo/**/predictions.parquet"))):
+        assert facts[f"erm (frozen), seed {seed}"] == pl.read_parquet(file).filter(id=cell["id"][1])["prediction"][0]
+    assert seed == 1
+    for key in ("Escape", "Escape"):
+        page.keyboard.press(key)
+    assert page.evaluate("document.activeElement.title").startswith("green in photo")
+
+    page.select_option(".cells .measure", "Dropped images")
+    page.get_by_role("button", name="Everything").click()
+    page.click("[data-subset=mislabeled]")
+    reasons = page.locator("figcaption", has_text="score below")
+    assert reasons.count() == len(release.table().filter(subset="mislabeled")) > 0
+
+
+def test_nothing_spills_over_a_narrow_screen(page, address):
+    page.set_viewport_size(NARROW)
+    page.goto(address)
+    assert fits_its_window(page)
+    open_cell(page, "red", "toon")
+    page.click("[data-subset='']")
+    assert fits_its_window(page)
+    page.click("[data-layout=list]")
+    page.locator("#viewer .open").first.click()
+    assert page.locator("#closeup img").is_visible() and fits_its_window(page)
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """No pixels, and a domain whose scores are so high that its OOP empties first."""
+    table = generated_table(1500, ["cat", "dog", "猫"], ["art", "high", "صورة"])
+    table = table.with_columns(pl.col("alignment_score") + 0.03 * (pl.col("domain") == "high").cast(pl.Float32))
+    return generated_release(tmp_path_factory.mktemp("large") / "large", {"large": table})
+
+
+def test_the_slider_agrees_with_evaluate_marks_thin_cells_and_resets(page, large, tmp_path):
+    predictions = generated_predictions(large.table(), 0)
+    predictions.write_csv(file := tmp_path / "mine.csv")
+    page.goto(analysis.report(large, tmp_path / "r.html", runs=file).as_uri())
+
+    def lines():
+        return [page.locator(f".histogram .{kind}").get_attribute("x1") for kind in ("threshold", "own-threshold")]
+
+    at_start = table_rows(page, ".accuracies")
+    line, own_line = lines()
+    assert line == own_line
+    marks = set()
+    for stop in (0, 3, 12, 50, 99):
+        page.fill(SLIDER, str(stop))
+        result = dgsplits.evaluate(large, predictions, thresholds=page.inner_text(".flag").partition("=")[2])
+        shown = table_rows(page, ".accuracies")[1][1:]
+        assert plain(shown) == measures(result)
+        sizes = [[parts[part]["rows"] for part in ("ip", "oop")] for parts in result["domains"].values()]
+        counts = [[f"{size}†" if size < 30 else str(size) for size in pair] for pair in sizes]
+        assert [row[1:] for row in table_rows(page, ".counts")] == [
+            ["empty" if text == "0†" else text for text in pair] for pair in counts
+        ]
+        is_one_sided = result["gap"] is not None and any(0 in pair for pair in sizes)
+        assert ("‡" in shown[2]) == is_one_sided
+        assert ("†" in shown[1]) == any(0 < oop < 30 for _, oop in sizes)
+        assert page.locator(".one-sided-note").is_visible() == is_one_sided
+        marks |= set("".join(shown)) & set("†‡")
+        assert lines()[0] != own_line == lines()[1]
+    assert marks == set("†‡")
+    page.get_by_role("button", name="Reset").press("Enter")
+    assert table_rows(page, ".accuracies") == at_start and lines() == [own_line] * 2
+    page.press(SLIDER, "ArrowRight")
+    assert float(lines()[0]) > float(own_line)
+
+
+def test_the_best_is_marked_with_ties_and_a_partial_mean_is_left_out(page, large, tmp_path):
+    perfect = large.table().select("id", prediction="label")
+    files = [tmp_path / f"{name}.csv" for name in ("a", "b", "zero-shot")]
+    for file, rows in zip(files, (perfect, perfect, perfect.filter(pl.col("id").str.starts_with("art"))), strict=True):
+        rows.write_csv(file)
+    page.goto(analysis.report(large, tmp_path / "r.html", runs=files).as_uri())
+    bold = [row.locator("strong").count() for row in page.locator(f"{SUMMARY} tbody tr").all()]
+    assert bold == [0, 3, 3, 0]
+    assert table_rows(page, SUMMARY)[3] == ["zero-shot.csv", *["-"] * 5]
+    assert table_rows(page, ".by-domain")[3] == ["zero-shot.csv", "100.0", "-", "-", "-"]
+    assert table_rows(page, ".accuracies")[3][:2] == ["zero-shot.csv, on 1 of 3 domains", "100.0"]
+
+
+def test_a_page_keeps_within_its_size_and_says_what_is_a_sample(page, large, tmp_path, monkeypatch):
+    whole = analysis.report(large, tmp_path / "r.html").stat().st_size
+    monkeypatch.setattr(reporting, "PAGE_BYTES", whole - 50_000)
+    path = analysis.report(large, tmp_path / "r.html")
+    assert path.stat().st_size == pytest.approx(reporting.PAGE_BYTES, abs=200)
+    page.goto(path.as_uri())
+    open_cell(page, "猫", "صورة")
+    cell = large.table().filter(label="猫", domain="صورة").sort("alignment_score")
+    assert names_shown(page) == cell.filter(subset="oop")["id"].to_list()
+    assert "sample" not in page.inner_text(".extent") and "holds no pixels" in page.inner_text(".extent")
+    page.click("[data-subset=ip]")
+    ip = cell.filter(subset="ip")["id"].to_list()
+    shown = names_shown(page)
+    assert f"This is a sample: {len(shown)} of {len(ip)} images" in page.inner_text(".extent")
+    assert shown[0] == ip[0] and shown == [name for name in ip if name in shown]
+
+
+def test_pictures_that_do_not_fit_leave_their_rows_in_the_list(page, release, tmp_path, monkeypatch):
+    whole = analysis.report(release, tmp_path / "r.html").stat().st_size
+    monkeypatch.setattr(reporting, "PAGE_BYTES", whole - 3_000)
+    path = analysis.report(release, tmp_path / "r.html")
+    page.goto(path.as_uri())
+    page.get_by_role("button", name="Everything").click()
+    page.click("[data-subset='']")
+    pictures = page.locator(".tiles img").count()
+    assert 45 < pictures < 90 and f"sample: {pictures} of 90" in page.inner_text(".extent")
+    page.click("[data-layout=list]")
+    assert len(names_shown(page)) == 90
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 99), st.integers(4, 300))
+def test_any_sample_has_every_cell_and_spreads_over_each_subsets_scores(seed, count):
+    rule = Rule(split=0.06)
+    table = rule.apply(generated_table(300, ["a", "b"], ["x", "y"], seed))
+    ranked = table.with_columns(rank=pl.col("alignment_score").rank("ordinal").over("label", "domain", "subset"))
+    sample = by_priority(ranked, rule).head(count)
+    assert sample.select("label", "domain").n_unique() == 4
+    for (label, domain, subset), own in sample.group_by("label", "domain", "subset"):
+        size = len(table.filter(label=label, domain=domain, subset=subset))
+        steps = pl.Series([*own["rank"].sort(), size + 1]).diff()
+        assert own["rank"].min() == 1 and steps.max() <= 3 * size / len(own) + 1
+
+
+def test_other_thresholds_rescore_the_runs_as_a_table_on_that_split_would(page, release, runs, tmp_path, cli):
+    sketchy = tmp_path / "sketchy"
+    dgsplits.baselines.train(release, "zero-shot", sketchy, target="art", prompt=["a sketch of a {}"])
+    out = tmp_path / "r.html"
+    cli("report", release, "--out", out, "--runs", runs, "--runs", sketchy, "--thresholds", "matched:0.3")
+    page.goto(out.as_uri())
+    matched = dgsplits.resplit(release, tmp_path / "matched", thresholds="matched:0.3")
+    assert table_rows(page, SUMMARY)[1][1:] == table_row(runs, release=matched)
+    assert "lowest 30%" in page.inner_text("output") and "not the one stored" in page.inner_text("header")
+    page.press(SLIDER, "ArrowRight")
+    guesses = release.table().select("id", prediction="zero_shot_label")
+    own = dgsplits.evaluate(release, guesses, thresholds="matched:0.35")
+    zero_shot, _, other_prompt = table_rows(page, ".accuracies")
+    assert plain(zero_shot) == ["zero-shot", *measures(own)]
+    assert re.fullmatch(r"zero-shot \(.*a sketch of a.*\), on 1 of 3 domains", other_prompt[0])
+
+
+def test_a_cwdg_report_marks_the_held_out_cells_and_pools_its_numbers(page, cwdg_release, tmp_path):
+    dgsplits.baselines.train(cwdg_release, "erm", tmp_path / "runs" / "erm", **QUICK)
+    page.goto(analysis.report(cwdg_release, tmp_path / "r.html", runs=tmp_path / "runs").as_uri())
+    assignment = cwdg_release.manifest.configs["toys"].assignment
+    held_out = page.locator("button.held-out").evaluate_all("cells => cells.map(cell => cell.title.split(':')[0])")
+    assert held_out == [f"{label} in {domain}" for label, domain in sorted(assignment.items())]
+    erm = table_rows(page, SUMMARY)[1]
+    assert erm[1:] == table_row(tmp_path / "runs") and table_rows(page, ".accuracies")[1] == slider_row(erm)
+
+
+def test_a_report_on_several_configs_has_the_table_across_them(page, release, tmp_path):
+    two = dgsplits.cwdg(release, tmp_path / "cwdg", seeds=[0, 1])
+    for config in two.configs:
+        dgsplits.baselines.train(two, "erm", tmp_path / "runs" / config, config=config, **QUICK)
+    page.goto(analysis.report(two, tmp_path / "r.html", runs=tmp_path / "runs").as_uri())
+    page.get_by_role("button", name="Results across configs").click()
+    (grid,) = lay_out(dgsplits.baselines.table(tmp_path / "runs").cells, True)
+    assert table_rows(page, ".methods") == [[entry.text for entry in grid.rows[0]]]
+
+
+def test_names_stay_text_on_both_pages(page, tiny_siglip, tmp_path):
+    tree = make_tree(tmp_path / "data", [MARKUP, "__proto__"], [MARKUP, "_c"])
+    made = dgsplits.build(tree, tmp_path / "out", model=tiny_siglip, prompt=["</script><img src=x> {}"])
+    made.table().select("id", prediction="label").write_csv(file := tmp_path / f"{MARKUP}.csv")
+    page.goto(analysis.report(made, tmp_path / "r.html", runs=file).as_uri())
+    assert table_rows(page, ".counts")[0][0] == table_rows(page, SUMMARY)[1][0] == MARKUP
+    page.locator(".heatmap td button").first.click()
+    page.locator("#viewer .open").first.click()
+    assert page.inner_text("#viewer h2") == f"{MARKUP} in {MARKUP}"
+    assert [MARKUP, f"✓ {MARKUP}"] in table_rows(page, "#closeup") and page.locator("img[src=x]").count() == 0
+    page.goto(analysis.audit_page(made, tmp_path / "a.html").as_uri())
+    asked = {page.keyboard.press("ArrowRight") or page.inner_text("#question") for _ in range(8)}
+    assert f"Is “{MARKUP}” the right label?" in asked
+
+
+def test_each_config_has_its_part_and_a_large_grid_can_be_searched(page, tmp_path):
+    tables = {
+        "few": generated_table(50, ["a", "b"], ["x", "y"]),
+        "many": generated_table(900, [f"class {n}" for n in range(20)], [f"地点 {n}" for n in range(30)]),
+    }
+    page.set_viewport_size(NARROW)
+    page.goto(analysis.report(generated_release(tmp_path / "two", tables), tmp_path / "r.html").as_uri())
+    assert len(table_rows(page, ".heatmap")) == 2
+    page.get_by_role("button", name="many").click()
+    page.get_by_role("searchbox").fill("Class 19")
+    (row,) = table_rows(page, ".heatmap")
+    filled = tables["many"].filter(label="class 19")["domain"].n_unique()
+    assert (row[0], row.count("·")) == ("class 19", 30 - filled) and fits_its_window(page)
+
+
+def test_reports_without_pixels_or_scores(page, tree, release, tmp_path):
+    def pictures(path):
+        return json.loads(re.search(r'id="page">(.*?)</script>', path.read_text())[1])["pictures"]
+
+    bare = dgsplits.resplit(release, tmp_path / "bare", store_images=False)
+    assert not pictures(analysis.report(bare, tmp_path / "r.html", figures=tmp_path / "figures"))
+    assert len(list((tmp_path / "figures").glob("toys-*.pdf"))) == 5
+    assert len(pictures(analysis.report(bare, tmp_path / "r.html", images=tree))) == 90
+    page.goto(analysis.report(dgsplits.cwdg(tree, tmp_path / "raw"), tmp_path / "r.html").as_uri())
+    page.locator("button.held-out").first.click()
+    assert page.inner_text(".extent") == "All 10 images, by name." and page.locator(".tiles img").count() == 10
