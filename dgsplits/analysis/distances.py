@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.spatial.distance import pdist
-from sklearn.metrics.pairwise import rbf_kernel
 
 from dgsplits.errors import DgsplitsError
 
@@ -23,15 +22,7 @@ def frechet_distance(first: np.ndarray, second: np.ndarray) -> float:
     Example:
         >>> dgsplits.analysis.frechet_distance(photo_features, sketch_features)
     """
-    a = _checked(first)
-    b = _checked(second)
-    # With C = R'R, the trace of (C1 C2)^(1/2) is the sum of the singular values of R1 R2'. That needs no matrix
-    # square root, so it stays exact with fewer rows than dimensions.
-    root_a = _covariance_root(a)
-    root_b = _covariance_root(b)
-    shared = np.linalg.svd(root_a @ root_b.T, compute_uv=False).sum()
-    squared = np.square(a.mean(0) - b.mean(0)).sum() + np.square(root_a).sum() + np.square(root_b).sum() - 2 * shared
-    return float(np.sqrt(max(squared, 0)))
+    return Gaussian(first).distance_to(Gaussian(second))
 
 
 def mmd(first: np.ndarray, second: np.ndarray, bandwidth: float | None = None) -> float:
@@ -51,13 +42,45 @@ def mmd(first: np.ndarray, second: np.ndarray, bandwidth: float | None = None) -
     a = _checked(thin(first))
     b = _checked(thin(second))
     bandwidth = bandwidth or median_distance(np.concatenate([a, b]))
-    gamma = 1 / (2 * bandwidth**2)
-    within = [(rbf_kernel(rows, gamma=gamma).sum() - len(rows)) / (len(rows) * (len(rows) - 1)) for rows in (a, b)]
-    return float(sum(within) - 2 * rbf_kernel(a, b, gamma=gamma).mean())
+    return KernelSample(a, bandwidth).mmd_to(KernelSample(b, bandwidth))
 
 
-def _covariance_root(rows: np.ndarray) -> np.ndarray:
-    return np.asarray(np.linalg.qr(rows - rows.mean(0), mode="r")) / np.sqrt(len(rows) - 1)
+class Gaussian:
+    """One set's part of the Frechet distance, worked out once for all the pairs that it is in."""
+
+    def __init__(self, rows: np.ndarray) -> None:
+        rows = _checked(rows)
+        self.mean = rows.mean(0)
+        self.root = np.asarray(np.linalg.qr(rows - self.mean, mode="r")) / np.sqrt(len(rows) - 1)
+        self.variance = np.square(self.root).sum()
+
+    def distance_to(self, other: "Gaussian") -> float:
+        # With C = R'R, the trace of (C1 C2)^(1/2) is the sum of the singular values of R1 R2'. That needs no matrix
+        # square root, so it stays exact with fewer rows than dimensions.
+        shared = np.linalg.svd(self.root @ other.root.T, compute_uv=False).sum()
+        squared = np.square(self.mean - other.mean).sum() + self.variance + other.variance - 2 * shared
+        return float(np.sqrt(max(squared, 0)))
+
+
+class KernelSample:
+    """One set's part of the MMD, worked out once for all the pairs that it is in."""
+
+    def __init__(self, rows: np.ndarray, bandwidth: float) -> None:
+        self.rows = thin(rows)  # in the precision given, since hundreds of sets may be held at once
+        self.gamma = 1 / (2 * bandwidth**2)
+        self.squared_lengths = np.square(_checked(self.rows)).sum(1)
+        count = len(self.rows)
+        self.within = (self._kernel(self).sum() - count) / (count * (count - 1))
+
+    def mmd_to(self, other: "KernelSample") -> float:
+        return float(self.within + other.within - 2 * self._kernel(other).mean())
+
+    def _kernel(self, other: "KernelSample") -> np.ndarray:
+        products = _checked(self.rows) @ _checked(other.rows).T
+        squared_distances = self.squared_lengths[:, None] + other.squared_lengths - 2 * products
+        if other is self:
+            np.fill_diagonal(squared_distances, 0)
+        return np.exp(-self.gamma * squared_distances.clip(0))
 
 
 def median_distance(rows: np.ndarray) -> float:

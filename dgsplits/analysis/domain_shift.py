@@ -1,21 +1,27 @@
 """Distribution shift, as in section 3.2 of "Reappraising Domain Generalization in Neural Networks"."""
 
+import logging
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from dgsplits._utils.files import PathLike
 from dgsplits._utils.names import spell
-from dgsplits.analysis.distances import frechet_distance, median_distance, mmd
+from dgsplits._utils.workers import chunks, map_ahead, progress
+from dgsplits.analysis.distances import Gaussian, KernelSample, median_distance
 from dgsplits.analysis.figures import axis_label, heatmap, panels, styled
 from dgsplits.analysis.finding import Finding
 from dgsplits.analysis.image_features import ImageFeatures
 from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.release.pixels import temporary_pixels
 from dgsplits.release.read import ReleaseLike, as_release
+
+logger = logging.getLogger(__name__)
+_MANY_PAIRS = 1000
+_PAIRS_IN_A_TASK = 8
 
 
 def shift(
@@ -52,20 +58,21 @@ def shift(
     source = ImageFeatures(opened, backbone, "--backbone")
     with temporary_pixels(opened, images) as pixels:
         read = pixels[opened.manifest.configs[config].dataset]
-        features = {name: source.of(config, rows, read, f"Encoding {name}") for name, rows in groups.items()}
-    return _compare_groups(features, source.model_name)
+        features = source.of(config, pl.concat(groups.values()), read)
+    return compare_groups(features, {name: len(rows) for name, rows in groups.items()}, source.model_name)
 
 
 @styled
-def _compare_groups(features: dict[str, np.ndarray], model: str) -> Finding:
-    names = list(features)
-    bandwidth = median_distance(np.concatenate(list(features.values())))
+def compare_groups(features: np.ndarray, sizes: dict[str, int], model: str) -> Finding:
+    """`features` holds the rows of one group after another, in the order of `sizes`."""
+    names = list(sizes)
+    bandwidth = median_distance(features)
+    groups = np.split(features, np.cumsum(list(sizes.values()))[:-1])
     squared = "fid" if "inception_v3" in model.lower() else "frechet_squared"
-    rows: list[dict[str, Any]] = []
-    for a, b in combinations(names, 2):
-        distance = frechet_distance(features[a], features[b])
-        row = {"a": a, "b": b, "rows_a": len(features[a]), "rows_b": len(features[b]), "frechet": distance}
-        rows.append(row | {squared: distance**2, "mmd": mmd(features[a], features[b], bandwidth)})
+    rows = [
+        {"a": a, "b": b, "rows_a": sizes[a], "rows_b": sizes[b], "frechet": frechet, squared: frechet**2, "mmd": mmd}
+        for (a, b), (frechet, mmd) in zip(combinations(names, 2), _measure_pairs(groups, bandwidth), strict=True)
+    ]
     figure, axes = panels(2, size=(4.2, 3.6))
     for panel, column in zip(axes, ("frechet", "mmd"), strict=True):
         matrix = np.zeros((len(names), len(names)))
@@ -76,9 +83,34 @@ def _compare_groups(features: dict[str, np.ndarray], model: str) -> Finding:
         f"Features: {model}. frechet is the paper's square-rooted form, and {squared} its square.",
         f"mmd is the unbiased squared MMD, Gaussian kernel, bandwidth {bandwidth:.4g}.",
     ]
-    if any(len(own) < own.shape[1] for own in features.values()):
+    if min(sizes.values()) < features.shape[1]:
         notes.append("A group has fewer rows than dimensions, which inflates frechet: compare groups of like size.")
     return Finding("shift", pl.DataFrame(rows), figure, notes)
+
+
+def _measure_pairs(groups: list[np.ndarray], bandwidth: float) -> list[tuple[float, float]]:
+    """The Frechet distance and the MMD of each two groups, in the order of `combinations`."""
+    pairs = list(combinations(range(len(groups)), 2))
+    if len(pairs) > _MANY_PAIRS:
+        logger.info("%d groups make %s pairs. --target measures one distance instead.", len(groups), f"{len(pairs):,}")
+    gaussians = []
+    samples = []
+    with progress("Summarising groups", len(groups), "group") as bar:
+        for rows in groups:
+            gaussians.append(Gaussian(rows))
+            samples.append(KernelSample(rows, bandwidth))
+            bar.update()
+
+    def measure(some: Sequence[tuple[int, int]]) -> list[tuple[float, float]]:
+        return [(gaussians[a].distance_to(gaussians[b]), samples[a].mmd_to(samples[b])) for a, b in some]
+
+    distances = []
+    # One SVD of this size gains little from more threads, so the cores take different pairs instead.
+    with threadpool_limits(1), progress("Comparing groups", len(pairs), "pair") as bar:
+        for measured in map_ahead(measure, chunks(pairs, _PAIRS_IN_A_TASK)):
+            distances += measured
+            bar.update(len(measured))
+    return distances
 
 
 def _groups(table: pl.DataFrame, between: str, target: str | None, sources: Sequence[str]) -> dict[str, pl.DataFrame]:

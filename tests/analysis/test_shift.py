@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 from scipy.linalg import sqrtm
+from scipy.spatial.distance import cdist, pdist
 
 import dgsplits
 from dgsplits.analysis import frechet_distance, mmd, shift, similarity
+from dgsplits.analysis.domain_shift import compare_groups
 from tests.support.processes import run_python
 
 
@@ -31,6 +33,23 @@ def test_mmd_matches_the_closed_form():
     first, second = np.random.default_rng(0).normal(size=(2, 1500, 1))
     assert abs(mmd(first, second)) < 0.002
     assert mmd(first, second + 2, bandwidth=1) == pytest.approx(2 / 3**0.5 * (1 - np.exp(-4 / 6)), rel=0.1)
+
+
+def test_each_of_many_pairs_has_the_distances_of_its_own_two_groups():
+    generator = np.random.default_rng(0)
+    groups = {f"d{index}": generator.normal(index, 1 + index, (5 + 3 * index, 3)) for index in range(9)}
+    features = np.concatenate(list(groups.values()))
+    table = compare_groups(features, {name: len(rows) for name, rows in groups.items()}, "model").table
+    assert table.n_unique(["a", "b"]) == 36
+
+    def mean_kernel(distances):
+        return np.exp(-((distances / np.median(pdist(features))) ** 2) / 2).mean()
+
+    for row in table.iter_rows(named=True):
+        a, b = groups[row["a"]], groups[row["b"]]
+        spread = np.trace(np.cov(a.T) + np.cov(b.T) - 2 * sqrtm(np.cov(a.T) @ np.cov(b.T)))
+        assert row["frechet_squared"] == pytest.approx(np.square(a.mean(0) - b.mean(0)).sum() + spread)
+        assert row["mmd"] == pytest.approx(mean_kernel(pdist(a)) + mean_kernel(pdist(b)) - 2 * mean_kernel(cdist(a, b)))
 
 
 def test_shift_between_domains_splits_and_groups(release, cwdg_release, tiny_resnet, cli):
