@@ -20,13 +20,14 @@ def releases() -> None:
       dgsplits releases
     """
     for name in dgsplits.releases():
-        release = dgsplits.Release(name)
+        folder = dgsplits.release_path(name)
+        release = dgsplits.Release(folder)  # by its name, a local folder of that name would win
         print(f"{name}, version {release.version}")
         for config, info in release.manifest.configs.items():
             print(f"  {config}: " + ", ".join(f"{count:,} {split}" for split, count in info.counts.items()))
         if release.manifest.model:
             print(f"  scored by {release.manifest.model.name}")
-        print(f"  {dgsplits.release_path(name)}")
+        print(f"  {folder}")
 
 
 def verify(release: shared.ReleaseName) -> None:
