@@ -5,6 +5,7 @@ python -m benchmarks.augmentation FOLDER...
 
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,11 +14,13 @@ import torch
 from torchvision.transforms import v2
 
 from benchmarks.common import hardware
+from dgsplits._utils.image_workers import save_result
 from dgsplits._utils.seeding import shuffled
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.modeling.inputs import PixelInputs
 from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD
 from dgsplits.images import SUFFIXES, decode
+from dgsplits.images.crops import CROP_DRAWS, random_crops
 from dgsplits.runs.record import ModelRecord
 
 BATCH = 96
@@ -42,31 +45,34 @@ def pixel_inputs(size):
     return PixelInputs(read, model, Settings(recipe="domainbed", protocol="cwdg", backbone="", workers=0))
 
 
-def core_seconds(function, *arguments):
-    start = time.process_time()
-    result = function(*arguments)
-    return time.process_time() - start, result
-
-
 def compare(paths, size, scratch):
     inputs = pixel_inputs(size)
     generator = np.random.default_rng(0)
 
-    def our_batch(keys):
-        crops = inputs.training(keys, generator.random((len(keys), inputs.draw_count)))
-        np.save(scratch / "pixels.npy", crops.pixels.permute(0, 2, 3, 1).numpy())  # as a worker hands them over
-        return crops
+    def our_worker(keys, draws):
+        """With the reading of the files, and the handing over of the crops."""
+        save_result(scratch / "pixels", random_crops, list(map(read, keys)), draws, size)
+        (scratch / "pixels").unlink()
 
-    seconds = np.zeros((2, 2))  # theirs and ours, in the worker and on the device
+    seconds = Counter()
+
+    def time_as(name, function, *arguments):
+        start = time.process_time()
+        result = function(*arguments)
+        seconds[name] += time.process_time() - start
+        return result
+
     for keys in np.array_split(inputs.keys(paths), BATCHES):
-        for side, (load, *arguments) in enumerate([(torchvision_batch, keys, size), (our_batch, keys)]):
-            in_worker, batch = core_seconds(load, *arguments)
-            on_device, _ = core_seconds(inputs.finish, batch)
-            seconds[side] += in_worker, on_device
-    theirs, ours = len(paths) / seconds[:, 0]
-    print(f"  {size} pixels: a worker makes {ours:.0f} images/s, and {theirs:.0f} before: {ours / theirs:.2f} times")
-    theirs, ours = 1000 * seconds.sum(1) / len(paths)
-    print(f"    with the device's part on the CPU too, an image takes {ours:.2f} ms, and {theirs:.2f} ms before")
+        draws = generator.random((len(keys), inputs.draw_count))
+        time_as("their device", inputs.finish, time_as("their worker", torchvision_batch, keys, size))
+        time_as("our worker", our_worker, keys, draws[:, :CROP_DRAWS])
+        time_as("our whole", lambda *batch: inputs.finish(inputs.training(*batch)), keys, draws)
+    theirs = len(paths) / seconds["their worker"]
+    ours = len(paths) / seconds["our worker"]
+    print(f"  {size} pixels: a worker makes {ours:.0f} images/s, torchvision {theirs:.0f}: {ours / theirs:.2f} times")
+    theirs = 1000 * (seconds["their worker"] + seconds["their device"]) / len(paths)
+    ours = 1000 * seconds["our whole"] / len(paths)
+    print(f"    with the device's part on the CPU too, an image takes {ours:.2f} ms, with torchvision {theirs:.2f} ms")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Worker processes that decode images. They outlive a run, and import only what their task needs."""
 
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from multiprocessing.util import Finalize
 from pathlib import Path
@@ -19,23 +19,26 @@ _IDLE_SECONDS = 30  # after which a worker ends, also if its parent was killed
 _STARTING = Lock()
 
 
-def array_from_worker(workers: int, function: Callable[..., np.ndarray], *arguments: Any) -> np.ndarray:
-    """`function(*arguments)`, in one of `workers` processes or, with none, here. Call it from as many threads."""
+def bytes_from_worker(workers: int, function: Callable[..., Iterable[bytes]], *arguments: Any) -> np.ndarray:
+    """All that `function(*arguments)` yields, end to end. It runs in one of `workers` processes or, with none, here.
+
+    To keep them all busy, call this from as many threads.
+    """
     if not workers:
-        return function(*arguments)
+        return np.frombuffer(bytearray().join(function(*arguments)), np.uint8)
     with _STARTING:
         pool = _pool(workers)
     # Through a file, since all results would share one pipe, which one thread reads in small pieces.
     with TemporaryDirectory(prefix="dgsplits-") as folder, writing(Path(folder)):
-        path = f"{folder}/pixels.npy"
+        path = f"{folder}/pixels"
         try:
-            pool.submit(_save_result, path, function, *arguments).result()
+            pool.submit(save_result, path, function, *arguments).result()
         except BrokenProcessPool as error:
             _pool.cache_clear()
             raise DgsplitsError(
                 "A process that decodes images died, perhaps for lack of memory. Run the same command again."
             ) from error
-        return np.load(path)
+        return np.fromfile(path, np.uint8)
 
 
 @cache
@@ -53,5 +56,7 @@ def _pool(workers: int) -> ProcessPoolExecutor:
     return pool
 
 
-def _save_result(path: str, function: Callable[..., np.ndarray], *arguments: Any) -> None:
-    np.save(path, function(*arguments))
+def save_result(path: str, function: Callable[..., Iterable[bytes]], *arguments: Any) -> None:
+    """A worker's whole task."""
+    with open(path, "wb") as file:
+        file.writelines(function(*arguments))

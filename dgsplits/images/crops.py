@@ -1,7 +1,7 @@
 """DomainBed's random crop in Pillow alone, so that a worker process needs no torch."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -20,15 +20,13 @@ _LEAST_SHRINKING = 1.2  # of a reduced JPEG's smallest crop, so that the resizin
 CROP_DRAWS = 2 + 2 * _ATTEMPTS  # a place, and each attempt's area and shape
 
 
-def random_crops(files: Sequence[bytes], draws: np.ndarray, size: int) -> np.ndarray:
-    """Bytes, by image, row, column and channel. `draws` has `CROP_DRAWS` uniform numbers for each file."""
-    crops = np.empty((len(files), size, size, 3), np.uint8)
+def random_crops(files: Sequence[bytes], draws: np.ndarray, size: int) -> Iterator[bytes]:
+    """Each crop's pixels, by row, column and channel. `draws` has `CROP_DRAWS` uniform numbers for each file."""
     least_side = math.ceil(size * _LEAST_SHRINKING / math.sqrt(_LEAST_AREA / _WIDEST))
-    for place, (data, own) in enumerate(zip(files, draws.tolist(), strict=True)):
+    for data, own in zip(files, draws.tolist(), strict=True):
         image = decode_reduced(data, least_side)
         box = crop_box(image.width, image.height, own)
-        crops[place] = image.crop(box).resize((size, size), Image.Resampling.BILINEAR)
-    return crops
+        yield image.crop(box).resize((size, size), Image.Resampling.BILINEAR).tobytes()
 
 
 def decode_reduced(data: bytes, least_side: int) -> Image.Image:

@@ -14,7 +14,7 @@ from scipy.stats import chisquare, ks_2samp
 from torchvision.transforms import v2
 
 from dgsplits import DgsplitsError
-from dgsplits._utils.image_workers import array_from_worker
+from dgsplits._utils.image_workers import bytes_from_worker
 from dgsplits.baselines import processes, train
 from dgsplits.baselines.modeling import inputs
 from dgsplits.baselines.modeling.distortions import DISTORTION_DRAWS, Distortions, distort
@@ -96,7 +96,8 @@ def test_a_crop_has_torchvisions_pixels_or_nearly_so_from_a_large_jpeg(file, red
     box = crop_box(image.width // reduction, image.height // reduction, draws[0])
     left, top, right, bottom = (reduction * edge for edge in box)
     theirs = np.asarray(v2.functional.resized_crop(image, top, left, bottom - top, right - left, [64, 64]))
-    difference = np.abs(random_crops([data], draws, 64)[0].astype(int) - theirs).mean()
+    ours = bytes_from_worker(0, random_crops, [data], draws, 64)
+    difference = np.abs(ours.astype(int) - theirs.ravel()).mean()
     assert difference == 0 if reduction == 1 else difference < 1.5
 
 
@@ -141,15 +142,18 @@ def test_workers_follow_this_process_s_share_of_the_cores(monkeypatch):
 
 def test_a_worker_lives_on_without_torch_and_is_replaced_if_it_dies():
     def describe():
-        return np.array([os.getpid(), "torch" in sys.modules])
+        yield f"{os.getpid()} {'torch' in sys.modules}".encode()
 
-    arguments = ([photo(64, 48)], uniform(1, CROP_DRAWS), 8)
-    first = array_from_worker(1, describe)
-    assert np.array_equal(array_from_worker(1, random_crops, *arguments), random_crops(*arguments))
-    assert array_from_worker(1, describe).tolist() == [first[0], False] and first[0] != os.getpid()
+    def worker():
+        return bytes_from_worker(1, describe).tobytes().decode()
+
+    arguments = (random_crops, [photo(64, 48)], uniform(1, CROP_DRAWS), 8)
+    first = worker()
+    assert np.array_equal(bytes_from_worker(1, *arguments), bytes_from_worker(0, *arguments))
+    assert worker() == first and first.endswith("False")
     with pytest.raises(DgsplitsError, match="died"):
-        array_from_worker(1, os._exit, 1)
-    assert array_from_worker(1, describe)[0] != first[0]
+        bytes_from_worker(1, os._exit, 1)
+    assert worker() != first
 
 
 def test_a_resumed_run_is_exact_with_any_workers_and_an_older_checkpoint_starts_anew(

@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 from torchvision.transforms import v2
 
-from dgsplits._utils.image_workers import array_from_worker
+from dgsplits._utils.image_workers import bytes_from_worker
 from dgsplits._utils.workers import chunks, map_ahead
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.settings import Settings
@@ -68,8 +68,9 @@ class PixelInputs:
         if not self.augments:
             return self._plain(keys.tolist())
         files = [self.read(digest) for digest in keys]
-        crops = array_from_worker(self.workers, random_crops, files, draws[:, :CROP_DRAWS], self.size)
-        return Crops(torch.from_numpy(crops).permute(0, 3, 1, 2), draws[:, CROP_DRAWS:])
+        crops = bytes_from_worker(self.workers, random_crops, files, draws[:, :CROP_DRAWS], self.size)
+        pixels = torch.from_numpy(crops).view(len(files), self.size, self.size, 3)
+        return Crops(pixels.permute(0, 3, 1, 2), draws[:, CROP_DRAWS:])
 
     def evaluation(self, digests: Sequence[str]) -> Iterator[Tensor]:
         return map_ahead(self._plain, chunks(digests, max(1, _EVALUATION_PIXELS // self.size**2)))
