@@ -50,7 +50,7 @@ def train(
     steps: Annotated[int | None, Option(help="Default: the recipe's.")] = None,
     batch_size: Annotated[int | None, Option(help="Per source domain.")] = None,
     image_size: Annotated[int | None, Option(help="Default: the backbone's.")] = None,
-    eval_every: Annotated[int | None, Option(help="Steps between evaluations and checkpoints.")] = None,
+    eval_every: Annotated[int | None, Option(help="Steps between evaluations.")] = None,
     seed: Annotated[int | None, Option(help="Default: 0.")] = None,
     init: Annotated[str | None, Option(metavar="pretrained|random", help="Default: pretrained.")] = None,
     frozen: Annotated[bool, Option("--frozen", help="Train only an adapter and a head, on cached embeddings.")] = False,
@@ -95,7 +95,7 @@ def sweep(
     out: shared.Out,
     release: Annotated[str | None, Option("--release", metavar="RELEASE", help="In place of the file's.")] = None,
     set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="In place of the file's. Repeatable.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="List the runs, and train nothing.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the runs and their disk space; train none.")] = False,
     jobs: Annotated[int | None, Option(min=1, help="Runs at once. Default: one for each GPU.")] = None,
     ray: shared.Ray = None,
     images: shared.Images = None,
@@ -104,10 +104,13 @@ def sweep(
     """Run, or resume, every run of a sweep file."""
     settings = shared.pairs("--set", set)
     if dry_run:
+        from dgsplits.baselines.sweeps.disk import estimate_disk
+        from dgsplits.baselines.sweeps.planning import plan_with_release
+
         _load(plugin)
-        runs = dgsplits.baselines.plan(file, release=release, settings=settings)
+        runs, opened = plan_with_release(file, release, settings)
         print("\n".join(run.folder for run in runs))
-        logger.info("%d runs.", len(runs))
+        logger.info("%d runs. %s", len(runs), estimate_disk(runs, opened))
         return
     result = dgsplits.baselines.sweep(
         file, out, release=release, settings=settings, images=images, plugins=plugin or [], jobs=jobs, ray=ray

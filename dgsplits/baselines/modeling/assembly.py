@@ -102,7 +102,7 @@ def _inputs(spec: RunSpec, images: PathLike | None, memo: Memo) -> tuple[ModelRe
     if not settings.frozen:
         model = _backbone(spec, memo)
         described = _describe(model, settings.image_size, settings.normalization)
-        width = _feature_width(model, described["image_size"])
+        width = feature_width(model, described["image_size"])
         record = ModelRecord(**described, feature_width=width, changed_by=changed_by)
         return record, PixelInputs(pixels.open(), record, settings)
 
@@ -156,7 +156,7 @@ def _load_backbone(spec: RunSpec) -> Model:
     return model
 
 
-def _feature_width(model: Model, image_size: int) -> int:
+def feature_width(model: Model, image_size: int) -> int:
     try:
         with torch.no_grad():
             return model.tower(torch.zeros(1, 3, image_size, image_size)).shape[1]

@@ -16,7 +16,7 @@ from dgsplits.baselines.methods.registry import Method, Oracle, parse_method
 from dgsplits.baselines.sweeps.sweep_file import SweepFile, read_sweep_file
 from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.release.read import Release
-from dgsplits.sources.known import known_datasets
+from dgsplits.sources.known import KnownDataset, known_datasets
 
 logger = logging.getLogger(__name__)
 MAX_RUNS = 100_000
@@ -56,15 +56,23 @@ def plan(
         >>> [run.folder for run in dgsplits.baselines.plan("sweep.yaml")][:1]
         ['pacs/art_painting/erm/seed-0']
     """
+    runs, _ = plan_with_release(file, release, settings)
+    return runs
+
+
+def plan_with_release(
+    file: PathLike, release: PathLike | None, settings: Mapping[str, Any] | None
+) -> tuple[list[PlannedRun], Release | None]:
+    """As `plan`, with the release too if it is built."""
     sweep = read_sweep_file(Path(file), settings)
     where = release_of(sweep, release)
     is_unbuilt = not Path(where).expanduser().exists() and where.startswith((".", "/", "~"))
     if is_unbuilt and sweep.configs and all(_dataset_of(config) in known_datasets() for config in sweep.configs):
         logger.warning("%s is not built yet, so this plan assumes the published domains.", where)
-        runs = plan_runs(sweep, None)
+        opened = None
     else:
-        runs = plan_runs(sweep, Release(where))
-    return [member for run in runs for member in (*run.inner_runs, run)]
+        opened = Release(where)
+    return [member for run in plan_runs(sweep, opened) for member in (*run.inner_runs, run)], opened
 
 
 def release_of(sweep: SweepFile, override: PathLike | None) -> str:
@@ -96,7 +104,7 @@ def _every_run(sweep: SweepFile, release: Release | None) -> Iterator[PlannedRun
         _warn_of_fixed_options(sweep, methods)
     protocol = "cwdg" if release and release.kind == "cwdg" else "leave-one-domain-out"
     for config in sweep.configs or (release.configs if release else []):
-        domains = release.dataset(config).domains if release else list(known_datasets()[_dataset_of(config)].domains)
+        domains = release.dataset(config).domains if release else list(known_dataset_of(config).domains)
         for variant, own in (sweep.variants or {"": {}}).items():
             for method in _variant_methods(own, methods):
                 settings = _settings_for(method, sweep.settings | own, domains)
@@ -106,6 +114,10 @@ def _every_run(sweep: SweepFile, release: Release | None) -> Iterator[PlannedRun
                 labels = {"variant": variant or None, "requested": requested, "experiment": sweep.experiment}
                 base = PlannedRun("", config, method.name, {"protocol": protocol} | settings, labels)
                 yield from _runs_of(sweep, base, method, domains)
+
+
+def known_dataset_of(config: str) -> KnownDataset:
+    return known_datasets()[_dataset_of(config)]
 
 
 def _dataset_of(config: str) -> str:
