@@ -1,7 +1,12 @@
+import re
+import shlex
+
 import pytest
 
 import dgsplits
+from dgsplits.cli.help import FLAGS_BY_TASK
 from dgsplits.encoders.load import DEFAULT_MODEL, SIGLIP
+from tests.support.manual import CLI, leaf_commands, parse
 from tests.support.processes import run_python
 
 
@@ -9,7 +14,8 @@ def test_help_loads_no_heavy_library():
     code = (
         "import sys\nfrom dgsplits.cli.main import main\ntry: main(['build', '--help'])\nfinally: print(*sys.modules)"
     )
-    assert not {"torch", "polars", "datasets", "numpy", "transformers"} & set(run_python("-c", code).stdout.split())
+    heavy = {"torch", "polars", "datasets", "numpy", "transformers", "rich"}
+    assert not heavy & set(run_python("-c", code).stdout.split())
 
 
 def test_scoring_predictions_needs_no_torch_and_encoding_no_tables():
@@ -50,3 +56,27 @@ def test_demo_runs_every_stage_and_spares_other_folders(cli, tmp_path, tiny_sigl
     assert "clipood (frozen)" in (tmp_path / "demo" / "report.html").read_text()
     assert "image/jpeg" in (tmp_path / "demo" / "shapes.html").read_text()
     assert "not an earlier demo" in cli("demo", "--out", tmp_path, fails=True).err
+
+
+@pytest.mark.parametrize("words", leaf_commands(), ids=" ".join)
+def test_each_command_shows_an_example_that_parses(cli, words):
+    lines = cli(*words, "--help").out.splitlines()
+    examples = [shlex.split(line)[1:] for line in lines if line.startswith("    dgsplits ")]
+    assert examples
+    for example in examples:
+        assert tuple(example[: len(words)]) == words
+        parse(example)
+
+
+def test_help_groups_commands_and_long_lists_of_flags_and_loses_none(cli):
+    assert re.search(r"Make a split:\n  build .*\n  resplit ", cli("--help").out)
+    assert set(CLI.commands) <= set(re.findall(r"^  (\S+)", cli("--help").out, re.MULTILINE))
+    assert "Choosing the split:\n  --thresholds" in cli("build", "--help").out
+    assert "The network:\n  --backbone" in cli("baselines", "train", "--help").out
+    assert "Choosing the split" not in cli("evaluate", "--help").out
+    every_flag = set()
+    for words, command in leaf_commands().items():
+        flags = {parameter.opts[0] for parameter in command.params if parameter.param_type_name == "option"}
+        assert flags <= set(re.findall(r"^  (--\S+)", cli(*words, "--help").out, re.MULTILINE))
+        every_flag |= flags
+    assert set(" ".join(FLAGS_BY_TASK.values()).split()) <= every_flag

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import dgsplits
 from dgsplits.cli import options as shared
+from dgsplits.cli.help import GroupedFlags
 from dgsplits.errors import DgsplitsError
 
 logger = logging.getLogger(__name__)
@@ -23,7 +24,12 @@ def _load(plugins: list[str] | None) -> None:
 
 @app.command("list")
 def list_methods(json: shared.Json = False, plugin: Plugins = None) -> None:
-    """Show each method with its paper and its settings."""
+    """Show each method with its paper and its settings.
+
+    \b
+    Example:
+      dgsplits baselines list
+    """
     _load(plugin)
     methods = dgsplits.baselines.list_methods()
     if json:
@@ -36,7 +42,7 @@ def list_methods(json: shared.Json = False, plugin: Plugins = None) -> None:
     logger.info("Recipe, dataset and --steps change some of these defaults; a run's result.json has those it used.")
 
 
-@app.command()
+@app.command(cls=GroupedFlags)
 def train(
     release: shared.ReleaseName,
     method: Annotated[str, Option(metavar="M", help="A name from `baselines list`, or several joined by +.")],
@@ -59,7 +65,12 @@ def train(
     plugin: Plugins = None,
     json: shared.Json = False,
 ) -> None:
-    """Train one method, or resume it."""
+    """Train one method, or resume it.
+
+    \b
+    Example:
+      dgsplits baselines train pacs-siglip --method swad --target sketch --frozen --steps 500 --out runs/swad
+    """
     from dgsplits.baselines import processes
     from dgsplits.metrics.display import format_scores
 
@@ -101,7 +112,12 @@ def sweep(
     images: shared.Images = None,
     plugin: Plugins = None,
 ) -> None:
-    """Run, or resume, every run of a sweep file."""
+    """Run, or resume, every run of a sweep file.
+
+    \b
+    Example:
+      dgsplits baselines sweep quick.yaml --out runs/quick
+    """
     settings = shared.pairs("--set", set)
     if dry_run:
         from dgsplits.baselines.sweeps.disk import estimate_disk
@@ -132,7 +148,12 @@ def combine(
     plugin: Plugins = None,
     json: shared.Json = False,
 ) -> None:
-    """Make one run out of several, by averaging their weights or their outputs."""
+    """Make one run out of several, by averaging their weights or their outputs.
+
+    \b
+    Example:
+      dgsplits baselines combine runs/a runs/b --how soup --out runs/soup
+    """
     from dgsplits.metrics.display import format_scores
 
     result = dgsplits.baselines.combine(runs, how, out, release=release, images=images, plugins=plugin or [])
@@ -158,7 +179,12 @@ def table(
         Option(metavar="M", help="Or class_balanced_accuracy, macro_f1, worst_group_accuracy, gap or matched_gap."),
     ] = "accuracy",
 ) -> None:
-    """Print IP, OOP, all and CWDG tables of finished runs."""
+    """Print IP, OOP, all and CWDG tables of finished runs.
+
+    \b
+    Example:
+      dgsplits baselines table runs/quick --format latex
+    """
     tables = dgsplits.baselines.table(folder, by=by, paper=paper, release=release, metric=metric)
     print(tables.render(format))
     if format == "csv":  # which has no place for them
