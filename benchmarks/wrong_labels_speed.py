@@ -3,6 +3,7 @@
 OMP_NUM_THREADS=1 python -m benchmarks.wrong_labels_speed [COUNT...]
 """
 
+import resource
 import sys
 import time
 
@@ -37,7 +38,8 @@ def measure(count):
     seconds = time.process_time() - start
     is_dropped = evidence["wrong_label_probability"].to_numpy() > WRONG_LABEL_CUT
     quality = f"precision {is_wrong[is_dropped].mean():.3f}, recall {is_dropped[is_wrong].mean():.3f}"
-    print(f"{count:,} rows: {seconds:.1f} core-seconds, {quality}", flush=True)
+    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9  # Linux counts in KiB
+    print(f"{count:,} rows: {seconds:.1f} core-seconds, {quality}, at most {gigabytes:.1f} GB so far", flush=True)
 
 
 if __name__ == "__main__":
