@@ -102,6 +102,7 @@ def test_weights_that_diverge_outside_fine_tuning_with_adam_are_lower_there(rele
     cases = ({}, {"frozen": True}, {"optimizer": "sgd"})
     assert [settings(release, "ib-irm", **case)["ib-irm.weight"] for case in cases] == [100, 10, 10]
     assert [settings(release, "iga", **case)["iga.weight"] for case in cases] == [1000, 1000, 0.01]
+    assert [settings(release, "grl", **case)["grl.weight"] for case in cases] == [1, 1, 0.1]
 
 
 def test_the_authors_settings_on_vlcs(tmp_path, tiny_siglip):

@@ -27,6 +27,11 @@ class Grl(Objective):
         self.domain_head = nn.Linear(context.model.head.in_features, context.domain_count)
 
     @classmethod
+    def optimizer_defaults(cls, optimizer: str) -> dict[str, Any]:
+        # The backbone can raise the domain loss without bound by growing its features, and SGD's steps grow with them.
+        return {"grl.weight": 0.1} if optimizer == "sgd" else {}
+
+    @classmethod
     def starts_after(cls, options: Any) -> int:
         return 1
 
