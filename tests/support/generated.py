@@ -44,7 +44,7 @@ def generated_release(out, tables, embeddings=None):
         version="1.0.0",
         images=False,
         decoder_version=DECODER_VERSION,
-        model=ModelInfo(name="generated"),
+        model=ModelInfo(name="generated", image_size=224, mean=[0.5] * 3, std=[0.5] * 3, is_clip_vit_b16=False),
         precision="fp32",
         prompt=["a photo of a {}"],
         thresholds=rule,
