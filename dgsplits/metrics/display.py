@@ -6,7 +6,7 @@ from dgsplits._utils.text import percent, plain_table
 from dgsplits.metrics.ipoop.scoring import PARTS, SMALL_CELL
 
 FROZEN_NOTE = "A frozen run trains on cached embeddings, which is not the papers' setting."
-SMALL_CELL_NOTE = f"* Under {SMALL_CELL} rows: one image moves this cell by over {100 // SMALL_CELL} points."
+SMALL_CELL_NOTE = f"* Under {SMALL_CELL} rows: one image moves this number by over {100 // SMALL_CELL} points."
 GIVEN_METRICS = {"accuracy": "accuracy", "macro_f1": "macro-F1", "worst_group_accuracy": "worst domain and class"}
 _SUMMARIES = {
     "worst domain": "worst_domain_accuracy",
@@ -24,6 +24,8 @@ def format_scores(result: dict[str, Any]) -> str:
     groups = [*result.get("worst_groups", {}).values(), *result.get("classes", {}).values()]
     if result["small_cells"] or any(group and group["rows"] < SMALL_CELL for group in groups):
         lines.append(SMALL_CELL_NOTE)
+    if result["small_cells"]:
+        lines.append("An interval marked * rests on such a domain, and can be far too narrow.")
     lines += _gap_lines(result)
     if "cwdg_accuracy" in result:
         lines += _cwdg_lines(result, parts)
@@ -40,7 +42,7 @@ def _accuracy_table(result: dict[str, Any], parts: list[str]) -> str:
     ]
     summaries = [
         ["mean over domains", *(percent(result[f"{part}_accuracy"]) for part in parts)],
-        ["95% interval", *(_span(result["intervals"][f"{part}_accuracy"]) for part in parts)],
+        ["95% interval", *(_marked_span(result, f"{part}_accuracy", [part]) for part in parts)],
     ]
     for title, key in _SUMMARIES.items():
         if f"all_{key}" in result:
@@ -62,7 +64,7 @@ def _gap_lines(result: dict[str, Any]) -> list[str]:
     if result["gap"] is None:
         return []
     intervals = result["intervals"]
-    lines = [f"Gap, IP minus OOP: {percent(result['gap'])} ({_span(intervals['gap'])})"]
+    lines = [f"Gap, IP minus OOP: {percent(result['gap'])} ({_marked_span(result, 'gap', ['ip', 'oop'])})"]
     if "matched_gap" not in result:
         return lines
     if result["matched_gap"] is None:
@@ -149,6 +151,13 @@ def _caveats(result: dict[str, Any]) -> list[str]:
 def _with_rows(accuracy: float | None, rows: int) -> str:
     mark = "*" if 0 < rows < SMALL_CELL else ""
     return f"{percent(accuracy)} ({rows:,}){mark}"
+
+
+def _marked_span(result: dict[str, Any], key: str, parts: list[str]) -> str:
+    """Resampling a few images shows too little spread, and none at all if they are all right or all wrong."""
+    bounds = result["intervals"][key]
+    is_shaky = bounds and any(part in parts for _, part in result["small_cells"])
+    return _span(bounds) + ("*" if is_shaky else "")
 
 
 def _span(bounds: list[float] | None) -> str:

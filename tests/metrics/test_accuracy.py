@@ -174,6 +174,14 @@ def test_a_domain_cannot_pass_for_a_summary_and_a_small_group_is_marked():
     assert result["worst_groups"]["all"] == {"domain": "z", "class": "1", "rows": 1, "small": True}
 
 
+def test_an_interval_from_a_few_images_is_marked_and_so_is_the_gap():
+    rows = [("a", "ip", 0, 0)] * 20 + [("a", "ip", 0, 1)] * 20
+    few = format_scores(dgsplits.accuracy(**columns(rows + [("a", "oop", 0, 1)] * 3)))
+    assert re.search(r"95% interval +[\d.]+ to [\d.]+ +0.0 to 0.0\* ", few)
+    assert re.search(r"Gap, IP minus OOP: 50.0 \(.*\*\)", few) and "far too narrow" in few
+    assert "*" not in format_scores(dgsplits.accuracy(**columns(rows + [("a", "oop", 0, 1)] * 30)))
+
+
 def test_the_result_of_a_format_1_run_prints():
     result = json.loads(next((Path(__file__).parents[1] / "fixtures" / "format-1").rglob("result.json")).read_text())
     text = format_scores(result)
