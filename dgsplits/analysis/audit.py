@@ -119,11 +119,12 @@ def audit_rates(
     panel.vlines(middle, 100 * rates["interval_low"].to_numpy(), 100 * rates["interval_high"].to_numpy())
     panel.plot(middle, 100 * rates["rate"].to_numpy(), "o")
     panel.set(xlabel=axis_label(SCORE), ylabel="wrong labels (%)", ylim=(-2, 102))
-    return Finding("audit", rates.drop("unheard"), figure, _rate_notes(rates, len(scored) - len(table)))
+    notes = _rate_notes(rates, len(scored) - len(table))
+    return Finding("audit", rates.drop("unheard"), figure, notes, ("rate", "interval_low", "interval_high"))
 
 
 def _rate_notes(rates: pl.DataFrame, outside: int) -> list[str]:
-    notes = []
+    notes = ["low and high bound the scores. interval_low and interval_high bound the rate of wrong labels, at 95%."]
     if (rates["judged"] == 0).any():
         notes.append("An interval in which no image was marked right or wrong has no rate.")
     for row in rates.filter(pl.col("judged") > 0, pl.col("unheard") > 0).to_dicts():
@@ -171,7 +172,9 @@ def apply_audit(
         withdrawn = pl.col("verdict").replace("unsure", None)
         table = table.update(given.select("id", withdrawn), on="id", include_nulls=True)
         counts = {name: int((table["verdict"] == name).sum()) for name in ("right", "wrong")}
-        logger.info("%s now has these verdicts: %s.", dataset, counts)
+        logger.info(
+            "%s now has %d label(s) marked right and %d marked wrong.", dataset, counts["right"], counts["wrong"]
+        )
         revision.tables[dataset] = table
         revision.manifest.methods[f"audit of {dataset}"] = counts
         return revision.write(old.manifest.thresholds, force=force)

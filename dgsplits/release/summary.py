@@ -47,7 +47,7 @@ def _rule_lines(manifest: Manifest) -> list[str]:
     elif rule.filter == "score" and rule.low is None and rule.high is None:
         lines.append(
             "These thresholds drop nothing, because a low score alone does not show a wrong label. "
-            "--filter verified drops wrong and written labels."
+            "Adding --filter verified to them drops wrong and written labels."
         )
     return lines
 
@@ -86,7 +86,9 @@ def cwdg_grid(table: pl.DataFrame, assignment: Mapping[str, str]) -> Grid:
 
 
 def dominant_dropped_class(table: pl.DataFrame) -> tuple[str, int, int] | None:
-    """The class that makes up most of the dropped rows, with its count and theirs."""
+    """The class that makes up most of the rows that the rule dropped, with its count and theirs."""
+    if "verdict" in table:
+        table = table.filter(pl.col("verdict").ne_missing("wrong"))
     dropped = table.filter(pl.col("subset").is_in(["mislabeled", "ocr"]))["label"]
     if len(dropped) < 3:
         return None

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 import dgsplits
 from dgsplits import DgsplitsError, analysis
+from dgsplits.release.summary import dominant_dropped_class
 from tests.support.data import put
 from tests.support.pages import NARROW, fits_its_window
 
@@ -47,12 +48,14 @@ def test_an_audit_by_keyboard_gives_rates_and_a_new_version(page, release, tmp_p
     cli("audit", "sample", release, "--out", tmp_path / "a.html", "--per-interval", 4, "--edges=-1,1")
     page.goto((tmp_path / "a.html").as_uri())
     press(page, "w", "w", "ArrowLeft", "r")
+    expect(page.locator("#status")).to_contain_text("replaces the answer “wrong”")
     page.reload()
     press(page, "r", "u")
     given = save(page, file := tmp_path / "verdicts.jsonl")
     assert [row["verdict"] for row in given] == ["wrong", "right", "right", "unsure"]
     assert analysis.audit_rates(release, file).table.row(0)[:7] == (-1, 1, 90, 3, 1, 1, 1 / 3)
-    assert "0.3333" in cli("audit", "rates", release, file).out
+    printed = cli("audit", "rates", release, file).out
+    assert "rate (%)" in printed and " 33.3 " in printed
     cli("audit", "apply", release, file, "--out", tmp_path / "next")
     marked = dgsplits.verify(tmp_path / "next").table().filter(id=given[0]["id"])
     assert marked.select("subset", "verdict").row(0) == ("mislabeled", "wrong")
@@ -173,3 +176,9 @@ def test_wider_intervals_weigh_each_verdict_by_its_own_interval(release, tmp_pat
     lines = f"id,verdict,low,high\n{rows['id'][0]},wrong,-1,{cut}\n{rows['id'][-1]},right,{cut},1"
     rates = analysis.audit_rates(release, put(tmp_path / "v.csv", lines.encode()), edges=[-1, 1]).table
     assert rates.select("judged", "rate").row(0) == (2, pytest.approx(9 / 90))
+
+
+def test_rows_that_a_verdict_dropped_are_not_blamed_on_the_prompt():
+    table = pl.DataFrame({"label": ["cat"] * 3, "subset": ["mislabeled"] * 3})
+    assert dominant_dropped_class(table.with_columns(verdict=pl.lit(None, pl.String))) == ("cat", 3, 3)
+    assert dominant_dropped_class(table.with_columns(verdict=pl.lit("wrong"))) is None

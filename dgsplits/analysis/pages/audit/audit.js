@@ -86,12 +86,14 @@ function answer(verdict, isRepeatedClick) {
     return;
   }
   const answered = place;
+  const earlier = answers.verdict(labeller, answered);
   lastAnswerTime = Date.now();
   hasUnsavedAnswers = true;
   answers.setVerdict(labeller, answered, verdict);
   goToUnanswered();
   const next = unansweredFrom(0) < 0 ? " That was the last one: press S to save." : "";
-  say(`You marked image ${answered + 1} ${verdict}.${next}`);
+  const replaced = earlier && earlier !== verdict ? ` That replaces the answer “${earlier}”.` : "";
+  say(`You marked image ${answered + 1} ${verdict}.${replaced}${next}`);
 }
 
 function clearAnswer() {
