@@ -19,6 +19,7 @@ _USUAL_OOP_SHARES = (0.05, 0.45)
 class SplitNotes:
     facts: list[str]
     faults: list[str]  # why the split is unsound; none for a sound one
+    has_small_parts: bool
 
     def lines(self) -> list[str]:
         if not self.faults:
@@ -28,7 +29,8 @@ class SplitNotes:
 
 def split_notes(manifest: Manifest, dataset: str, table: pl.DataFrame) -> SplitNotes:
     check = check_split(table)
-    return SplitNotes(_facts(check), _faults(check, manifest, dataset))
+    has_small_parts = any(rows < SMALL_CELL for _, _, rows in check.part_sizes)
+    return SplitNotes(_facts(check), _faults(check, manifest, dataset), has_small_parts)
 
 
 def _facts(check: SplitCheck) -> list[str]:

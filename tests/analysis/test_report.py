@@ -313,3 +313,17 @@ def test_reports_without_pixels_or_scores(page, tree, release, tmp_path):
     page.goto(analysis.report(dgsplits.cwdg(tree, tmp_path / "raw"), tmp_path / "r.html").as_uri())
     page.locator("button.held-out").first.click()
     assert page.inner_text(".extent") == "All 10 images, by name." and page.locator(".tiles img").count() == 10
+
+
+def test_no_number_of_the_methods_table_is_cut_off_on_a_wide_screen(page, address):
+    for width in (1300, 1040):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto(address)
+        assert page.locator(SUMMARY).evaluate("box => box.scrollWidth <= box.clientWidth")
+
+
+@pytest.mark.parametrize(("rows", "verdict"), [(120, "too few images"), (1200, "finds no fault")])
+def test_a_sound_split_is_not_called_faultless_on_a_few_images(rows, verdict, tmp_path):
+    table = generated_table(rows, ["a", "b"], ["x", "y"])
+    made = generated_release(tmp_path / "r", {"data": table})
+    assert verdict in analysis.report(made, tmp_path / "r.html", thresholds="matched").read_text("utf-8")

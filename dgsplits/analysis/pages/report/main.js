@@ -17,13 +17,23 @@ function setUp(article) {
   if (data.curves) setUpCurves(article.querySelector(".curves"), data.curves);
 }
 
+// A number that is cut off at a card's edge would still read as a number.
+function widenCrampedCards() {
+  for (const box of document.querySelectorAll(".results .scroll")) {
+    if (box.scrollWidth > box.clientWidth) box.closest(".card").classList.add("wide");
+  }
+}
+
 function showConfig(chosen) {
   articles.forEach((article, index) => {
     article.hidden = index !== chosen;
     tabs[index].setAttribute("aria-pressed", index === chosen);
   });
   setUp(articles[chosen]);
+  widenCrampedCards();
 }
 
 tabs.forEach((tab, index) => tab.addEventListener("click", () => showConfig(index)));
+addEventListener("resize", widenCrampedCards);
+addEventListener("toggle", widenCrampedCards, { capture: true });
 showConfig(0);
