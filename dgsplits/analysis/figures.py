@@ -95,7 +95,7 @@ def plot_curve(panel: Any, x: np.ndarray, y: np.ndarray, is_small: np.ndarray, i
     (line,) = panel.plot(x, np.where(is_small, np.nan, y), marker=".", **style)
     if is_small.any():
         panel.plot(x[is_small], y[is_small], "o", markersize=4, fillstyle="none", color=style["color"], alpha=0.6)
-        panel.figure.supxlabel(f"Hollow points rest on a cell of under {SMALL_CELL} images.", fontsize=8, color="0.35")
+        panel.figure.supxlabel(f"Hollow points rest on under {SMALL_CELL} images.", fontsize=8, color="0.35")
     return line
 
 

@@ -126,7 +126,7 @@ def sweep(
         _load(plugin)
         runs, opened = plan_with_release(file, release, settings)
         print("\n".join(run.folder for run in runs))
-        logger.info("%d runs. %s", len(runs), estimate_disk(runs, opened))
+        logger.info("%d run(s). %s", len(runs), estimate_disk(runs, opened))
         return
     result = dgsplits.baselines.sweep(
         file, out, release=release, settings=settings, images=images, plugins=plugin or [], jobs=jobs, ray=ray

@@ -30,7 +30,10 @@ Version = Annotated[
 Thresholds = Annotated[
     str | None,
     typer.Option(
-        "--thresholds", metavar="T", help="LOW,SPLIT,HIGH (none turns a cut off), quantile, or matched[:SHARE]."
+        "--thresholds",
+        metavar="T",
+        help="LOW,SPLIT,HIGH (none turns a cut off), quantile, or matched[:SHARE]. Without it, build and resplit use "
+        "the model's preset, and other commands the release's own rule.",
     ),
 ]
 Filter = Annotated[
@@ -42,7 +45,7 @@ Filter = Annotated[
     ),
 ]
 Force = Annotated[bool, typer.Option("--force", help="Accept a rule that drops more than half of a dataset.")]
-NoImages = Annotated[bool, typer.Option("--no-images", help="Leave the pixels out, so that it is safe to publish.")]
+NoImages = Annotated[bool, typer.Option("--no-images", help="Leave the pixels out. File names and scores stay.")]
 SkipBad = Annotated[
     bool, typer.Option("--skip-bad", help="Go on without unusable files, and list them in release.json.")
 ]

@@ -53,7 +53,7 @@ class Tables:
             rivals = " of those that never saw the target" if any(cell.saw_target for cell in self.cells) else ""
             notes.append(f"Bold marks the highest mean{rivals}, which need not be a significant lead.")
         if any(SMALL_MARK in entry.text for entry in entries):
-            notes.append(f"{SMALL_MARK} marks a number that rests on a cell of under {SMALL_CELL} images.")
+            notes.append(f"{SMALL_MARK} marks a number that rests on a domain with under {SMALL_CELL} such images.")
         if any(cell.paper for cell in self.cells):
             notes.append("A paper's figure, in brackets, is from its own setting.")
         if any(entry.text.startswith("- ") or entry.text == "-" for entry in entries):

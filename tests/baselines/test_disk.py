@@ -29,5 +29,5 @@ def test_a_dry_run_needs_no_release_and_names_a_backbone_that_it_cannot_measure(
         "variants: {small: {backbone: mnist-cnn}, absent: {backbone: ./absent}}}"
     )
     said = cli("baselines", "sweep", file, "--out", tmp_path / "out", "--dry-run").err
-    assert "8 runs. They leave about 5.96MB of weights" in said  # 4 runs of 372,000 parameters
+    assert "8 run(s). They leave about 5.96MB of weights" in said  # 4 runs of 372,000 parameters
     assert "keep_weights=false" in said and "weights of 4 run(s), since ./absent cannot be loaded" in said

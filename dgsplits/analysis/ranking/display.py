@@ -88,7 +88,7 @@ def _notes(table: pl.DataFrame) -> Iterator[str]:
         "Chance alone marks up to one entry in twenty."
     )
     if table["small"].any():
-        yield f"{SMALL_MARK} marks a number that rests on a cell of under {SMALL_CELL} images."
+        yield f"{SMALL_MARK} marks a number that rests on a domain with under {SMALL_CELL} such images."
     if saw_target := _methods_where(table, pl.col("saw_target")):
         yield f"These saw the target, and so are not compared: {saw_target}."
     if early := _methods_where(table, pl.col("early_runs") > 0):
