@@ -172,9 +172,7 @@ def apply_audit(
         withdrawn = pl.col("verdict").replace("unsure", None)
         table = table.update(given.select("id", withdrawn), on="id", include_nulls=True)
         counts = {name: int((table["verdict"] == name).sum()) for name in ("right", "wrong")}
-        logger.info(
-            "%s now has %d label(s) marked right and %d marked wrong.", dataset, counts["right"], counts["wrong"]
-        )
+        logger.info("%s now has these verdicts: %d right and %d wrong.", dataset, counts["right"], counts["wrong"])
         revision.tables[dataset] = table
         revision.manifest.methods[f"audit of {dataset}"] = counts
         return revision.write(old.manifest.thresholds, force=force)
