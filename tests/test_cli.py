@@ -54,7 +54,7 @@ def test_demo_runs_every_stage_and_spares_other_folders(cli, tmp_path, tiny_sigl
     # scikit-learn's logistic regression on the same embeddings scores 98.3.
     assert float(rows["erm (frozen)"][2]) == pytest.approx(98.3, abs=0.5)
     assert "clipood (frozen)" in (tmp_path / "demo" / "report.html").read_text()
-    assert "image/jpeg" in (tmp_path / "demo" / "shapes.html").read_text()
+    assert "image/webp" in (tmp_path / "demo" / "shapes.html").read_text()
     assert "not an earlier demo" in cli("demo", "--out", tmp_path, fails=True).err
 
 

@@ -18,6 +18,7 @@ def settings():
 )
 def test_fp32_is_full_inside_and_the_callers_settings_come_back(setting, value):
     untouched = settings()
+    earlier = setting.fp32_precision
     setting.fp32_precision = value
     try:
         chosen = settings()
@@ -26,7 +27,7 @@ def test_fp32_is_full_inside_and_the_callers_settings_come_back(setting, value):
             raise KeyError
         assert settings() == chosen
     finally:
-        setting.fp32_precision = "none"
+        setting.fp32_precision = earlier
     assert settings() == untouched
 
 
