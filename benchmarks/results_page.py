@@ -1,0 +1,144 @@
+"""Remake the tables and the figure of docs/results.md from baselines/measured.
+
+python -m benchmarks.results_page [RUNS]
+
+RUNS has a folder for each sweep file in baselines/measured, and `leaderboards/NAME` for each leaderboard. With it, the
+tables in baselines/measured are first made again from those that are there.
+"""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import polars as pl
+
+import dgsplits
+from dgsplits._utils.text import markdown_table, percent
+from dgsplits.analysis.ranking.display import as_markdown, present, ranked_methods
+from dgsplits.runs.gather import gather_runs
+
+ROOT = Path(__file__).parents[1]
+MEASURED = ROOT / "baselines" / "measured"
+PAGE = ROOT / "docs" / "results.md"
+FIGURE = ROOT / "docs" / "leaderboard.png"
+LEADERBOARDS = ("pacs", "terra", "cells")
+TOP_METHODS = 5
+ALWAYS_SHOWN = ("erm", "zero-shot")
+# From the results.tex of DomainBed's repository: ERM, selected on source validation.
+DOMAINBED = {
+    ("colored_mnist", "+90%"): 0.717,
+    ("colored_mnist_long", "+90%"): 0.717,
+    ("colored_mnist", "+80%"): 0.729,
+    ("colored_mnist", "-90%"): 0.100,
+    ("rotated_mnist_0", "0"): 0.959,
+    ("rotated_mnist_30", "30"): 0.988,
+}
+MARKED_TABLE = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def collect(runs):
+    for sweep in (file.stem for file in MEASURED.glob("*.yaml") if (runs / file.stem).is_dir()):
+        validation_curves(runs / sweep).write_csv(MEASURED / f"{sweep}_validation.csv")
+        if not sweep.endswith("_search"):  # a search is judged on validation rows alone
+            (MEASURED / f"{sweep}.csv").write_text(dgsplits.baselines.table(runs / sweep).render("csv"))
+    for board in runs.glob("leaderboards/*"):
+        kept = MEASURED / "leaderboards" / board.name
+        kept.mkdir(parents=True, exist_ok=True)
+        for file in [board / "leaderboard.csv", *board.glob("*.yaml")]:
+            shutil.copy(file, kept)
+
+
+def validation_curves(folder):
+    return pl.DataFrame(
+        {
+            "method": run.row,
+            "target": "+".join(run.record.domains) if not run.record.is_cwdg else None,
+            "step": evaluation.step,
+            "validation_accuracy": evaluation.validation_accuracy,
+            "selection_score": run.record.selection_score,
+        }
+        for run in gather_runs(folder).runs
+        for evaluation in run.record.history
+    )
+
+
+def read(name):
+    return pl.read_csv(MEASURED / f"{name}.csv", schema_overrides={"column": pl.String, "target": pl.String})
+
+
+def accuracy(sweep, **where):
+    """A spreadsheet's apostrophe stands before a domain such as +90%."""
+    table = read(sweep).with_columns(pl.col("column").str.strip_prefix("'"))
+    return table.filter(**where)["mean"].item()
+
+
+def domainbed_table():
+    rows = []
+    for (sweep, target), published in DOMAINBED.items():
+        ours = accuracy(sweep, table="all", column=target)
+        steps = read(f"{sweep}_validation").filter(target=target)["step"].max()
+        dataset = "ColoredMNIST" if sweep.startswith("colored") else "RotatedMNIST"
+        rows.append([dataset, target, steps, percent(ours), percent(published), percent(ours - published)])
+    return markdown_table(["Dataset", "Held out", "Steps", "Ours", "DomainBed", "Difference"], rows)
+
+
+def validation_scores(sweep):
+    return dict(read(f"{sweep}_validation").select("method", "selection_score").unique(maintain_order=True).rows())
+
+
+def search_table():
+    searches = {"sketch": "resnet18_search", "CWDG": "resnet18_cwdg_search"}
+    rows = [
+        [method, held_out, percent(score)]
+        for held_out, sweep in searches.items()
+        for method, score in validation_scores(sweep).items()
+    ]
+    return markdown_table(["Method and setting", "Held out", "Validation"], rows)
+
+
+def tuned_table(sweep, titles, **where):
+    rows = [
+        [method, percent(score), *(percent(accuracy(sweep, table=part, method=method, **where)) for part in titles)]
+        for method, score in validation_scores(sweep).items()
+    ]
+    return markdown_table(["Method", "Validation", *titles.values()], rows)
+
+
+def leaderboard(name):
+    return pl.read_csv(MEASURED / "leaderboards" / name / "leaderboard.csv")
+
+
+def top_of_leaderboard(name):
+    """The best on all rows, and the best on each of the two harder splits."""
+    table = leaderboard(name)
+    ranked = ranked_methods(table)
+    winners = [ranked_methods(table, split)[0] for split in ("matched_oop", "cwdg")]
+    shown = {*ranked[:TOP_METHODS], *winners, *ALWAYS_SHOWN}
+    return as_markdown(table, [method for method in ranked if method in shown])
+
+
+def tables():
+    return {
+        "domainbed": domainbed_table(),
+        "search": search_table(),
+        "sketch": tuned_table("resnet18_pacs", {"ip": "IP", "oop": "OOP", "all": "All"}, column="sketch"),
+        "cwdg": tuned_table("resnet18_pacs_cwdg", {"cwdg": "CWDG"}, scope="dataset"),
+        **{name: top_of_leaderboard(name) for name in LEADERBOARDS},
+    }
+
+
+def remade(page):
+    made = tables()
+    return MARKED_TABLE.sub(lambda match: f"{match[1]}\n{made[match[2]]}\n\n{match[3]}", page)
+
+
+def main(runs=None):
+    if runs:
+        collect(Path(runs))
+    PAGE.write_text(remade(PAGE.read_text("utf-8")), "utf-8")
+    present(leaderboard("pacs"), {}).figure.savefig(FIGURE, dpi=100)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
