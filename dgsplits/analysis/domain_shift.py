@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -69,7 +70,7 @@ def compare_groups(features: np.ndarray, sizes: dict[str, int], model: str) -> F
     bandwidth = median_distance(features)
     groups = np.split(features, np.cumsum(list(sizes.values()))[:-1])
     squared = "fid" if "inception_v3" in model.lower() else "frechet_squared"
-    rows = [
+    rows: list[dict[str, Any]] = [
         {"a": a, "b": b, "rows_a": sizes[a], "rows_b": sizes[b], "frechet": frechet, squared: frechet**2, "mmd": mmd}
         for (a, b), (frechet, mmd) in zip(combinations(names, 2), _measure_pairs(groups, bandwidth), strict=True)
     ]

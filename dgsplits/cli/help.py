@@ -39,7 +39,7 @@ class GroupedCommands(TyperGroup):
     """A group that lists each command under its `rich_help_panel`, which is one of `TASKS`."""
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        commands: dict[str, Any] = self.commands
+        commands: dict[str, Any] = dict(self.commands)
         width = max(map(len, commands))
         sections: dict[str, list[Any]] = {task: [] for task in TASKS}
         for name, command in commands.items():

@@ -67,7 +67,7 @@ def leaderboard(
     sweeps = {"leave-one-domain-out": (opened, names)}
     if class_wise:
         sweeps["cwdg"] = (class_wise, [name for name in names if parse_method(name).protocol is not Oracle])
-    failed = {}
+    failed: dict[str, str] = {}
     for protocol, (split, own_methods) in sweeps.items():
         file = root / f"{protocol}.yaml"
         _write_sweep_file(file, split, config, own_methods, settings or {})
