@@ -5,6 +5,6 @@ targets: ["30"]
 settings:
   recipe: domainbed
   protocol: leave-one-domain-out
-  steps: 400
-  eval_every: 200
+  steps: 800
+  eval_every: 400
   precision: bf16  # slow on a CPU without bf16 instructions; there, add --set precision=fp32
