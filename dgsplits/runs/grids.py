@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dgsplits._utils.text import percent
+from dgsplits.metrics.ipoop.scoring import SMALL_CELL
 
 MEAN = "mean"
 SMALL_MARK = "†"
+SMALL_NOTE = f"{SMALL_MARK} marks a number that rests on a domain with under {SMALL_CELL} such images."
 TITLES = {
     "ip": "IP",
     "oop": "OOP",

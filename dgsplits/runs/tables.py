@@ -7,8 +7,7 @@ from dataclasses import asdict, dataclass, field, fields
 
 from dgsplits._utils.text import markdown_text, plain_table, spreadsheet_text
 from dgsplits.errors import check_choice
-from dgsplits.metrics.ipoop.scoring import SMALL_CELL
-from dgsplits.runs.grids import SMALL_MARK, Cell, Entry, Grid, WinningDraw, draws_grid, lay_out, one_table
+from dgsplits.runs.grids import SMALL_MARK, SMALL_NOTE, Cell, Entry, Grid, WinningDraw, draws_grid, lay_out, one_table
 from dgsplits.runs.latex import latex_table, latex_text
 from dgsplits.runs.measurements import GAPS, METRICS
 
@@ -53,7 +52,7 @@ class Tables:
             rivals = " of those that never saw the target" if any(cell.saw_target for cell in self.cells) else ""
             notes.append(f"Bold marks the highest mean{rivals}, which need not be a significant lead.")
         if any(SMALL_MARK in entry.text for entry in entries):
-            notes.append(f"{SMALL_MARK} marks a number that rests on a domain with under {SMALL_CELL} such images.")
+            notes.append(SMALL_NOTE)
         if any(cell.paper for cell in self.cells):
             notes.append("A paper's figure, in brackets, is from its own setting.")
         if any(entry.text.startswith("- ") or entry.text == "-" for entry in entries):

@@ -12,8 +12,7 @@ from dgsplits.analysis.figures import panels, styled
 from dgsplits.analysis.finding import Finding
 from dgsplits.analysis.ranking.standings import REFERENCE
 from dgsplits.metrics.display import FROZEN_NOTE
-from dgsplits.metrics.ipoop.scoring import SMALL_CELL
-from dgsplits.runs.grids import SMALL_MARK
+from dgsplits.runs.grids import SMALL_MARK, SMALL_NOTE
 
 _TITLES = {
     "ip": "IP",
@@ -88,7 +87,7 @@ def _notes(table: pl.DataFrame) -> Iterator[str]:
         "Chance alone marks up to one entry in twenty."
     )
     if table["small"].any():
-        yield f"{SMALL_MARK} marks a number that rests on a domain with under {SMALL_CELL} such images."
+        yield SMALL_NOTE
     if saw_target := _methods_where(table, pl.col("saw_target")):
         yield f"These saw the target, and so are not compared: {saw_target}."
     if early := _methods_where(table, pl.col("early_runs") > 0):
