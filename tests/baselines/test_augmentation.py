@@ -150,7 +150,7 @@ def test_a_worker_lives_on_without_torch_and_is_replaced_if_it_dies():
     arguments = (random_crops, [photo(64, 48)], uniform(1, CROP_DRAWS), 8)
     first = worker()
     assert np.array_equal(bytes_from_worker(1, *arguments), bytes_from_worker(0, *arguments))
-    assert worker() == first and first.endswith("False")
+    assert worker() == first and first.endswith("False") and int(first.split()[0]) != os.getpid()
     with pytest.raises(DgsplitsError, match="died"):
         bytes_from_worker(1, os._exit, 1)
     assert worker() != first
