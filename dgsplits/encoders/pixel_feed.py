@@ -1,23 +1,18 @@
 """Two ways from image files to a model's input. `on_host` runs in threads, and `on_device` in the caller's own."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
-from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 from torch import Tensor
 
-from dgsplits._utils.files import writing
+from dgsplits._utils.image_workers import bytes_from_worker
 from dgsplits._utils.workers import chunks
 from dgsplits.encoders.model import Model
-from dgsplits.errors import DgsplitsError
 from dgsplits.images import decode
 
 Reader = Callable[[str], bytes]
 _FILES_IN_A_TASK = 16  # a whole batch of large files for each worker could fill the memory
-_IDLE_SECONDS = 30  # after which a worker ends, also if its parent was killed
 
 
 class CheckpointFeed:
@@ -46,8 +41,7 @@ class ByteFeed:
         self.device = device
         self.mean = 255 * torch.tensor(model.mean, device=device).view(-1, 1, 1)
         self.std = 255 * torch.tensor(model.std, device=device).view(-1, 1, 1)
-        # Unlike the standard pool, this one neither copies a process that holds CUDA nor runs the user's script again.
-        self.pool = ProcessPoolExecutor(processes, timeout=_IDLE_SECONDS) if processes else None
+        self.processes = processes
 
     def on_host(self, keys: Sequence[str], read: Reader) -> Tensor:
         parts = [self._pixels([read(key) for key in some]) for some in chunks(keys, _FILES_IN_A_TASK)]
@@ -58,18 +52,8 @@ class ByteFeed:
         return pixels.to(torch.float32, memory_format=torch.contiguous_format).sub_(self.mean).div_(self.std)
 
     def _pixels(self, files: list[bytes]) -> np.ndarray:
-        if self.pool is None:
-            return self.geometry.pixels(files)
-        # Through a file, since all results would share one pipe, which one thread reads in small pieces.
-        with TemporaryDirectory(prefix="dgsplits-") as folder, writing(Path(folder)):
-            path = f"{folder}/pixels"
-            try:
-                self.pool.submit(self.geometry.write_pixels, files, path).result()
-            except BrokenProcessPool as error:
-                raise DgsplitsError(
-                    "A process that decodes images died, perhaps for lack of memory. Run the same command again."
-                ) from error
-            return np.fromfile(path, np.uint8).reshape(len(files), *self.geometry.crop, 3)
+        pixels = bytes_from_worker(self.processes, self.geometry.pixels, files)
+        return pixels.reshape(len(files), *self.geometry.crop, 3)
 
 
 def _pinned(pixels: Tensor, device: torch.device) -> Tensor:

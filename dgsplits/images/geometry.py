@@ -1,10 +1,9 @@
 """A model's resize and centre crop in Pillow alone, so that a worker process needs no torch."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 from PIL import Image
 
 from dgsplits.images.decoding import decode
@@ -19,12 +18,10 @@ class Geometry:
     interpolation: str
     rounds_crop: bool  # torchvision rounds an odd margin, transformers floors it
 
-    def pixels(self, files: Sequence[bytes]) -> np.ndarray:
-        """Bytes, by image, row, column and channel."""
-        return np.stack([np.asarray(self._fit(decode(data))) for data in files])
-
-    def write_pixels(self, files: Sequence[bytes], path: str) -> None:
-        self.pixels(files).tofile(path)
+    def pixels(self, files: Sequence[bytes]) -> Iterator[bytes]:
+        """Each image's bytes, by row, column and channel."""
+        for data in files:
+            yield self._fit(decode(data)).tobytes()
 
     def _fit(self, image: Image.Image) -> Image.Image:
         height, width = self._resized_shape(image.height, image.width)

@@ -8,6 +8,7 @@ import pytest
 import torch
 from PIL import Image
 
+from dgsplits._utils.image_workers import bytes_from_worker
 from dgsplits._utils.vectors import unit
 from dgsplits.encoders.cpu_linear import Int8Linear
 from dgsplits.encoders.engine import Engine
@@ -56,7 +57,7 @@ def test_worker_processes_give_the_same_pixels_and_pass_on_a_bad_file(tiny_sigli
     model, files = load_model(tiny_siglip), mixed_files() * 5
     here, apart = (ByteFeed(model, default_device(), processes) for processes in (0, 2))
     assert apart.on_host(files, bytes).equal(here.on_host(files, bytes))
-    assert not apart.pool.submit(lambda: "torch" in sys.modules).result()
+    assert not bytes_from_worker(2, lambda: [bytes(["torch" in sys.modules])]).item()
     with pytest.raises(BadImageError, match="empty file"):
         apart.on_host([b""], bytes)
 
