@@ -29,8 +29,7 @@ class SplitNotes:
 
 def split_notes(manifest: Manifest, dataset: str, table: pl.DataFrame) -> SplitNotes:
     check = check_split(table)
-    has_small_parts = any(rows < SMALL_CELL for _, _, rows in check.part_sizes)
-    return SplitNotes(_facts(check), _faults(check, manifest, dataset), has_small_parts)
+    return SplitNotes(_facts(check), _faults(check, manifest, dataset), has_small_parts=bool(_small_parts(check)))
 
 
 def _facts(check: SplitCheck) -> list[str]:
@@ -46,10 +45,13 @@ def _facts(check: SplitCheck) -> list[str]:
         facts = [f"Pooled over all rows, {majority}."]
     if check.class_mix:
         facts.append(_class_mix_fact(check.class_mix, check.majority_class))
-    small = [f"{domain} {part} ({rows or 'empty'})" for domain, part, rows in check.part_sizes if rows < SMALL_CELL]
-    if small:
+    if small := _small_parts(check):
         facts.append(f"Under {SMALL_CELL} rows: {_first_few(small)}.")
     return facts
+
+
+def _small_parts(check: SplitCheck) -> list[str]:
+    return [f"{domain} {part} ({rows or 'empty'})" for domain, part, rows in check.part_sizes if rows < SMALL_CELL]
 
 
 def _class_mix_fact(mix: ClassMix, majority_class: str) -> str:
