@@ -101,6 +101,8 @@ def test_rates_chosen_for_fine_tuning_with_adam_stay_out_of_other_runs(release):
 def test_weights_that_diverge_outside_fine_tuning_with_adam_are_lower_there(release):
     cases = ({}, {"frozen": True}, {"optimizer": "sgd"})
     assert [settings(release, "ib-irm", **case)["ib-irm.weight"] for case in cases] == [100, 10, 10]
+    assert [settings(release, "ib-irm", **case)["ib-irm.irm_weight"] for case in cases] == [100, 3, 100]
+    assert [settings(release, "irm", **case)["irm.weight"] for case in cases] == [100, 10, 100]
     assert [settings(release, "iga", **case)["iga.weight"] for case in cases] == [1000, 1000, 0.01]
     assert [settings(release, "grl", **case)["grl.weight"] for case in cases] == [1, 1, 0.1]
 

@@ -60,6 +60,8 @@ def default_values(release: Release, config: str, method: Method, user: Mapping[
     for part in method.parts:
         if _tunes_with_adam(asked.frozen, optimizer):
             values |= part.tuning_defaults(dataset)
+        elif optimizer != "sgd":
+            values |= part.frozen_defaults()
         values |= part.optimizer_defaults(optimizer)
     return values
 

@@ -185,6 +185,11 @@ class Part:
         return {}
 
     @classmethod
+    def frozen_defaults(cls) -> dict[str, Any]:
+        """As `defaults`, for settings that suit only --frozen with Adam or AdamW."""
+        return {}
+
+    @classmethod
     def tuning_defaults(cls, dataset: str | None) -> dict[str, Any]:
         """As `defaults`, for settings that suit only fine-tuning with Adam or AdamW: neither SGD nor --frozen."""
         return {}

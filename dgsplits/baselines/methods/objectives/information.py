@@ -60,6 +60,10 @@ class IbIrm(IbErm):
         return {"ib-irm.weight": 10.0}  # with both weights at 100, a frozen run's validation accuracy collapses
 
     @classmethod
+    def frozen_defaults(cls) -> dict[str, Any]:
+        return {"ib-irm.irm_weight": 3.0}  # beside the other penalty, even irm's own 10 costs validation accuracy
+
+    @classmethod
     def tuning_defaults(cls, dataset: str | None) -> dict[str, Any]:
         return {"ib-irm.weight": 100.0}
 

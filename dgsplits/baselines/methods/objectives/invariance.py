@@ -47,6 +47,10 @@ class Irm(SwitchedPenalty):
     options_type = IrmOptions
     min_batch = 2
 
+    @classmethod
+    def frozen_defaults(cls) -> dict[str, Any]:
+        return {"irm.weight": 10.0}  # at 100, the adapter loses ten points of validation accuracy on PACS
+
     def penalty(self, logits: Tensor, batch: Batch) -> Tensor:
         return irm_penalty(logits, batch)
 
