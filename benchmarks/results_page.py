@@ -137,7 +137,7 @@ def main(runs=None):
     if runs:
         collect(Path(runs))
     PAGE.write_text(remade(PAGE.read_text("utf-8")), "utf-8")
-    present(leaderboard("pacs"), {}).figure.savefig(FIGURE, dpi=100)
+    present(leaderboard("pacs"), {}, {}).figure.savefig(FIGURE, dpi=100)
 
 
 if __name__ == "__main__":

@@ -4,15 +4,35 @@ import shutil
 
 import polars as pl
 import pytest
+import yaml
 
 import dgsplits
 from dgsplits import DgsplitsError
-from dgsplits.analysis.ranking.contest import _frozen_methods
-from dgsplits.analysis.ranking.display import as_markdown, ranked_methods
+from dgsplits.analysis.ranking.display import as_markdown, present, ranked_methods
+from dgsplits.analysis.ranking.entries import describe_sweep, frozen_methods
 from dgsplits.analysis.ranking.standings import standings
 from dgsplits.baselines import list_methods
+from dgsplits.baselines.methods import registry
+from tests.support.data import make_tree
 
 SHORT = {"steps": 4, "eval_every": 4}
+FLAKY = """
+from itertools import cycle
+from dgsplits.baselines import Objective, register
+from torch.nn.functional import cross_entropy
+
+@register
+class Flaky(Objective):
+    name = "flaky"
+    scale_of_each_seed = cycle([1, float("nan"), float("nan")])
+
+    def __init__(self, options, context):
+        super().__init__(options, context)
+        self.scale = next(self.scale_of_each_seed)
+
+    def loss(self, model, batch):
+        return self.scale * cross_entropy(model(batch.inputs), batch.labels)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +41,10 @@ def ranked(release, tmp_path_factory):
     embedded = dgsplits.resplit(release, folder / "release", thresholds="quantile", embeddings=True)
     board = dgsplits.analysis.leaderboard(embedded, folder / "out", methods=["zero-shot", "oracle"], settings=SHORT)
     return embedded, folder / "out", board
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def entry(table, method, split):
@@ -69,13 +93,14 @@ def test_a_seed_that_lacks_a_target_is_left_out_and_one_seed_gets_no_interval(ra
 @pytest.mark.parametrize(("low", "high", "shown"), [(0.01, 0.2, "▲"), (-0.2, -0.01, "▼"), (0.0, 0.2, "1.0")])
 def test_only_an_interval_that_leaves_out_zero_is_marked(low, high, shown):
     row = {"method": "m", "split": "oop", "accuracy": 0.5, "standard_error": 0.01, "small": False}
+    row |= {"seeds": 3, "early_runs": 0}
     assert as_markdown(pl.DataFrame([row | {"low": low, "high": high}]), ["m"]).endswith(f"{shown} |")
 
 
 def test_every_method_that_applies_takes_part():
     names = {method["name"] for method in list_methods()}
-    assert names - set(_frozen_methods(3)) == {"attn-tune", "lora"}
-    assert {"erm", "coral"} & set(_frozen_methods(1)) == {"erm"}
+    assert names - set(frozen_methods(3)) == {"attn-tune", "lora"}
+    assert {"erm", "coral"} & set(frozen_methods(1)) == {"erm"}
 
 
 def test_an_unsuited_release_is_refused_before_anything_is_written(release, cwdg_release, tmp_path):
@@ -83,3 +108,85 @@ def test_an_unsuited_release_is_refused_before_anything_is_written(release, cwdg
         with pytest.raises(DgsplitsError, match=advice):
             dgsplits.analysis.leaderboard(unsuited, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.xdist_group("leaderboard")
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"methods": ["lora"]}, "lora cannot take part"),
+        ({"methods": ["swad"], "settings": SHORT}, "swad would never start"),
+        ({"settings": {"target": "art"}}, "sets target itself"),
+        ({"settings": {"seed": 4}}, "sets seed itself"),
+        ({"settings": {"frozen": False}}, "sets frozen itself"),
+        ({"settings": {"steps": "many"}}, "Bad setting steps=many"),
+    ],
+)
+def test_what_cannot_run_is_refused_before_anything_is_written(ranked, asked, message, tmp_path):
+    with pytest.raises(DgsplitsError, match=message):
+        dgsplits.analysis.leaderboard(ranked[0], tmp_path / "out", **asked)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.xdist_group("leaderboard")
+def test_a_shorter_run_keeps_its_ten_evaluations(ranked):
+    sweeps = [describe_sweep(ranked[0], "toys", [], settings) for settings in ({}, {"steps": "20"}, SHORT)]
+    assert [sweep.settings["eval_every"] for sweep in sweeps] == [30, 2, 4]
+
+
+@pytest.mark.xdist_group("leaderboard")
+def test_a_folder_of_other_data_or_settings_is_refused_and_left_as_it_was(ranked, tree, tiny_siglip, tmp_path):
+    embedded, out, _ = ranked
+    other_tree = make_tree(tmp_path / "other", domains=["day", "night"], count=10)
+    options = {"model": tiny_siglip, "thresholds": "quantile", "embeddings": True}
+    two_datasets = dgsplits.build([f"toys={other_tree}", f"more={tree}"], tmp_path / "two", **options)
+    other_split = dgsplits.resplit(embedded, tmp_path / "split", thresholds="matched")
+    before = contents(out)
+    for release, config in ((two_datasets, "toys"), (two_datasets, "more"), (other_split, None)):
+        with pytest.raises(DgsplitsError, match="another dataset or split"):
+            dgsplits.analysis.leaderboard(release, out, config=config, methods=["erm"], settings=SHORT)
+    with pytest.raises(DgsplitsError, match="other settings"):
+        dgsplits.analysis.leaderboard(embedded, out, methods=["coral"], settings={"steps": 5})
+    assert contents(out) == before
+    with pytest.raises(DgsplitsError, match="is a release"):
+        dgsplits.analysis.leaderboard(embedded, other_split.folder)
+
+
+def test_one_domain_is_refused(tiny_siglip, tmp_path):
+    tree = make_tree(tmp_path / "tree", domains=["art"])
+    release = dgsplits.build(tree, tmp_path / "release", model=tiny_siglip, thresholds="quantile", embeddings=True)
+    with pytest.raises(DgsplitsError, match="needs two"):
+        dgsplits.analysis.leaderboard(release, tmp_path / "out")
+
+
+@pytest.mark.xdist_group("leaderboard")
+def test_a_later_call_still_shows_failed_seeds_and_keeps_the_earlier_sweep_file(ranked, tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "_PARTS", dict(registry._PARTS))
+    plugin, out = tmp_path / "flaky.py", tmp_path / "out"
+    plugin.write_text(FLAKY)
+    matched = dgsplits.resplit(ranked[0], tmp_path / "matched", thresholds="matched")
+    first = dgsplits.analysis.leaderboard(matched, out, methods=["flaky"], plugins=[plugin], settings=SHORT)
+    assert len(first.failed) == 8
+    assert str(first).count("One failed thus") == 1
+
+    later = dgsplits.analysis.leaderboard(matched, out, methods=["erm"], settings=SHORT)
+    assert "flaky lacks 8 failed or unfinished run(s)" in str(later)
+    assert "(1 of 3 seeds)" in str(later)
+    flattering = later.table.with_columns(accuracy=(pl.col("method") == "flaky").cast(float))
+    assert ranked_methods(flattering) == ["erm", "flaky"]
+    files = [out / "leave-one-domain-out.yaml", out / "leave-one-domain-out-2.yaml"]
+    assert [yaml.safe_load(file.read_text())["methods"] for file in files] == [["erm", "flaky"], ["erm"]]
+
+    assert set(later.table["split"]) == {"ip", "oop", "all", "cwdg"}
+    assert "own split is the matched one" in str(later)
+
+
+@pytest.mark.xdist_group("leaderboard")
+def test_the_notes_follow_the_table(ranked):
+    table = ranked[2].table
+    assert "§" not in str(present(table, {}, {}))
+    changed = table.filter(~pl.col("split").is_in(["oop", "cwdg"])).with_columns(early_runs=1)
+    text = str(present(changed, {}, {}))
+    assert text.count("§") == len(changed) + 1
+    assert "has no OOP row" in text
+    assert "CWDG" not in text

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import Any
 
 import polars as pl
@@ -10,7 +11,7 @@ from matplotlib.figure import Figure
 from dgsplits._utils.text import markdown_table, percent
 from dgsplits.analysis.figures import panels, styled
 from dgsplits.analysis.finding import Finding
-from dgsplits.analysis.ranking.standings import REFERENCE
+from dgsplits.analysis.ranking.standings import REFERENCE, SEEDS
 from dgsplits.metrics.display import FROZEN_NOTE
 from dgsplits.runs.grids import SMALL_MARK, SMALL_NOTE
 
@@ -22,9 +23,10 @@ _TITLES = {
     "matched_oop": "Matched OOP",
     "cwdg": "CWDG",
 }
-_DRAWN_SPLITS = ("oop", "matched_oop", "cwdg")
+_DRAWN_SPLITS = ("all", "oop", "matched_oop", "cwdg")
 _ABOVE = "▲"
 _BELOW = "▼"
+_EARLY = "§"
 _COLOURS = {_ABOVE: "C0", _BELOW: "C3", "": "0.6"}
 
 
@@ -36,16 +38,22 @@ class Leaderboard(Finding):
         return "\n".join([as_markdown(self.table, ranked_methods(self.table)), "", *self.notes])
 
 
-def present(table: pl.DataFrame, failed: Mapping[str, str]) -> Leaderboard:
-    notes = [*_notes(table), *(f"Failed, and its seed left out: {run}: {why}" for run, why in failed.items())]
+def present(
+    table: pl.DataFrame, failed: Mapping[str, str], missing: Mapping[str, int], is_matched: bool = False
+) -> Leaderboard:
+    """`failed` gives the reason for each run that failed just now, and `missing` counts all absent runs by method."""
+    notes = [*_notes(table), *_missing_notes(missing, failed)]
+    if is_matched:
+        notes.insert(1, "The release's own split is the matched one.")
     return Leaderboard("leaderboard", table, _figure(table), notes, failed=dict(failed))
 
 
 def ranked_methods(table: pl.DataFrame, split: str = "all") -> list[str]:
-    """The best on `split` first, and those that saw the target last."""
+    """The best on `split` first. Last come those that lack a seed, perhaps their worst, or that saw the target."""
     accuracy = pl.col("accuracy").filter(split=split).first()
-    methods = table.group_by("method").agg(pl.col("saw_target").any(), accuracy)
-    ranked = methods.sort("saw_target", "accuracy", "method", descending=[False, True, False], nulls_last=True)
+    lacks_seeds = (pl.col("seeds").filter(split=split) < len(SEEDS)).any()
+    methods = table.group_by("method").agg(pl.col("saw_target").any(), accuracy, lacks_seeds=lacks_seeds)
+    ranked = methods.sort("saw_target", "lacks_seeds", -pl.col("accuracy"), "method", nulls_last=True)
     return ranked["method"].to_list()
 
 
@@ -76,12 +84,22 @@ def _entry(row: Mapping[str, Any]) -> str:
         text += f" ± {percent(row['standard_error'])}"
     if row["small"]:
         text += SMALL_MARK
+    if row["early_runs"]:
+        text += _EARLY
+    if row["seeds"] < len(SEEDS):
+        text += f" ({row['seeds']} of {len(SEEDS)} seeds)"
     return f"{text} {verdict(row)}".rstrip()
 
 
 def _notes(table: pl.DataFrame) -> Iterator[str]:
     yield "Accuracy in percent: the mean over seeds and its standard error. The methods are in the order of All."
-    yield "CWDG is pooled over its test rows. The other columns are means over the held-out domains."
+    splits = _splits_of(table, list(_TITLES))
+    yield "The IP, OOP and All columns are means over the held-out domains."
+    if "cwdg" in splits:
+        yield "CWDG is pooled over the test rows of one assignment. These are other rows, so compare within the column."
+    for part in ("ip", "oop"):
+        if part not in splits:
+            yield f"The release's own split has no {_TITLES[part]} row, so that column is left out."
     yield (
         f"{_ABOVE} and {_BELOW} mark a method above or below {REFERENCE} by a 95% interval over seeds and images. "
         "Chance alone marks up to one entry in twenty."
@@ -90,9 +108,16 @@ def _notes(table: pl.DataFrame) -> Iterator[str]:
         yield SMALL_NOTE
     if saw_target := _methods_where(table, pl.col("saw_target")):
         yield f"These saw the target, and so are not compared: {saw_target}."
-    if early := _methods_where(table, pl.col("early_runs") > 0):
-        yield f"In some runs of these, selection chose a step before the method took full effect: {early}."
+    if table["early_runs"].sum():
+        yield f"{_EARLY} marks a number for which some run selected a step before the method took full effect."
     yield FROZEN_NOTE
+
+
+def _missing_notes(missing: Mapping[str, int], failed: Mapping[str, str]) -> Iterator[str]:
+    reasons = {PurePosixPath(run).parent.name: reason for run, reason in failed.items()}
+    for method, count in missing.items():
+        note = f"{method} lacks {count} failed or unfinished run(s), whose seeds are left out."
+        yield f"{note} One failed thus: {reasons[method]}" if method in reasons else note
 
 
 def _methods_where(table: pl.DataFrame, condition: pl.Expr) -> str:
@@ -104,7 +129,7 @@ def _figure(table: pl.DataFrame) -> Figure:
     compared = table.drop_nulls("difference")
     methods = ranked_methods(compared)
     splits = _splits_of(table, _DRAWN_SPLITS)
-    figure, axes = panels(len(splits), size=(3.2, 1.2 + 0.15 * len(methods)))
+    figure, axes = panels(len(splits), size=(2.7, 1.2 + 0.15 * len(methods)))
     for panel, split in zip(axes, splits, strict=True):
         panel.axvline(0, color="black", linewidth=0.6)
         for row in compared.filter(split=split).iter_rows(named=True):
@@ -114,7 +139,11 @@ def _figure(table: pl.DataFrame) -> Figure:
             panel.plot(100 * row["difference"], place, "o", color=colour, markersize=3)
         panel.set_yticks(range(len(methods)), methods, fontsize=7.5)
         panel.tick_params(labelleft=panel is axes[0])
-        panel.set(title=_TITLES[split], ylim=(len(methods), -1))
+        mark = SMALL_MARK if table.filter(split=split)["small"].any() else ""
+        panel.set(title=_TITLES[split] + mark, ylim=(len(methods), -1))
         panel.grid(axis="y", color="0.93")
-    figure.supxlabel(f"Accuracy minus {REFERENCE}'s, in points, with its 95% interval", fontsize=9)
+    caption = [f"Accuracy minus {REFERENCE}'s, in points, with its 95% interval. Blue is above it, and red is below."]
+    if table.filter(pl.col("split").is_in(splits))["small"].any():
+        caption.append(SMALL_NOTE)
+    figure.supxlabel("\n".join(caption), fontsize=8)
     return figure

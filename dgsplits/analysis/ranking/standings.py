@@ -1,6 +1,6 @@
 """Each method's accuracy on each split, and its difference from ERM's."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +10,13 @@ import polars as pl
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.paired import paired_difference
 from dgsplits.release.read import Release
-from dgsplits.runs.gather import Run, gather_runs
+from dgsplits.runs.gather import Run, gather_runs, read_records
 from dgsplits.runs.measurements import stored_predictions
+from dgsplits.runs.plans import missing_runs
 from dgsplits.runs.tabulate import tabulate_runs
 
 REFERENCE = "erm"
+SEEDS = (0, 1, 2)
 
 
 @dataclass(frozen=True)
@@ -32,16 +34,20 @@ class Standing:
     early_runs: int  # those whose selected step came before the method took full effect
 
 
-def standings(runs: Path, matched: Release, cwdg_runs: Path | None) -> pl.DataFrame:
+def standings(runs: Path, matched: Release | None, cwdg_runs: Path | None) -> pl.DataFrame:
     """`runs` leave one domain out, and are scored on their own split and on `matched`."""
     held_out = gather_runs(runs).runs
-    rows = [
-        *_standings(held_out, None, {"ip": "ip", "oop": "oop", "all": "all"}),
-        *_standings(held_out, matched, {"ip": "matched_ip", "oop": "matched_oop"}),
-    ]
+    rows = list(_standings(held_out, None, {"ip": "ip", "oop": "oop", "all": "all"}))
+    if matched:
+        rows += _standings(held_out, matched, {"ip": "matched_ip", "oop": "matched_oop"})
     if cwdg_runs:
         rows += _standings(gather_runs(cwdg_runs).runs, None, {"cwdg": "cwdg"})
     return pl.DataFrame(rows, infer_schema_length=None)
+
+
+def missing_counts(runs: Path) -> Counter[str]:
+    """By method, the runs that failed or are unfinished, whichever call planned them."""
+    return Counter(seed_folder.parent.name for seed_folder in missing_runs(runs, read_records(runs)))
 
 
 def _standings(runs: list[Run], release: Release | None, splits: Mapping[str, str]) -> Iterator[Standing]:

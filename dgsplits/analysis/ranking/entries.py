@@ -1,0 +1,85 @@
+"""The methods and settings of a leaderboard. What cannot work is refused here, before anything is written."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dgsplits.analysis.ranking.standings import REFERENCE, SEEDS
+from dgsplits.baselines.config.request import check_values, plain_key
+from dgsplits.baselines.config.resolving import resolve
+from dgsplits.baselines.config.spec import RunSpec
+from dgsplits.baselines.methods.base import Need
+from dgsplits.baselines.methods.registry import list_methods, parse_method
+from dgsplits.baselines.sweeps.planning import plan_runs
+from dgsplits.baselines.sweeps.sweep_file import SweepFile
+from dgsplits.errors import DgsplitsError
+from dgsplits.release.read import Release
+
+_STEPS = 300
+_EVALUATIONS = 10
+_JOINED_METHODS = ("miro+mpa", "miro+swad")  # which the IP/OOP paper ranks, and which share miro's training
+# The columns mean what their titles say only while these stay as they are.
+_FIXED_SETTINGS = (
+    *("frozen", "backbone", "protocol", "target", "sources", "cells"),
+    *("seed", "draw", "selection", "select_step"),
+)
+
+
+def describe_sweep(release: Release, config: str, methods: Sequence[str], settings: Mapping[str, Any]) -> SweepFile:
+    """The sweep that holds out each domain in turn."""
+    _refuse_unsuited(release, config)
+    source_count = len(release.dataset(config).domains) - 1
+    return SweepFile(
+        release=release.name,
+        configs=[config],
+        methods=_chosen_methods(methods) or frozen_methods(source_count),
+        seeds=list(SEEDS),
+        settings=_all_settings(settings),
+    )
+
+
+def first_runs(sweep: SweepFile, release: Release) -> dict[str, RunSpec]:
+    """The first run of each method, by its folder. A method that cannot start there is refused."""
+    planned = {run.method: run for run in reversed(plan_runs(sweep, release))}
+    specs = {}
+    for run in reversed(planned.values()):
+        try:
+            specs[run.folder] = resolve(release, run.config, run.method, run.settings)
+        except DgsplitsError as error:
+            raise DgsplitsError(
+                f"{run.method} cannot take part. {error} A leaderboard takes each setting as --set KEY=VALUE, "
+                "and --method chooses its methods."
+            ) from error
+    return specs
+
+
+def frozen_methods(source_count: int) -> list[str]:
+    methods = [parse_method(name) for name in (*(entry["name"] for entry in list_methods()), *_JOINED_METHODS)]
+    return [
+        method.name
+        for method in methods
+        if not method.needs(Need.OWN_LAYERS) and all(part.min_domains <= source_count for part in method.parts)
+    ]
+
+
+def _refuse_unsuited(release: Release, config: str) -> None:
+    if release.kind == "cwdg" or release.manifest.model is None:
+        raise DgsplitsError(f"A leaderboard starts from a release that `dgsplits build` scored, unlike {release.name}.")
+    if not release.has_embeddings:
+        raise DgsplitsError(f"{release.name} stores no embeddings. Add them with `dgsplits resplit --embeddings`.")
+    if len(release.dataset(config).domains) < 2:
+        raise DgsplitsError(f"A leaderboard holds out each domain in turn, so it needs two, and {config} has one.")
+
+
+def _chosen_methods(methods: Sequence[str]) -> list[str]:
+    names = [methods] if isinstance(methods, str) else methods
+    return list(dict.fromkeys(parse_method(name).name for name in (REFERENCE, *names))) if names else []
+
+
+def _all_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    given = {plain_key(key): value for key, value in settings.items()}
+    if fixed := [key for key in given if key in _FIXED_SETTINGS]:
+        raise DgsplitsError(f"A leaderboard sets {fixed[0]} itself. To choose it, use `dgsplits baselines sweep`.")
+    steps = given.get("steps", _STEPS)
+    check_values(parse_method(REFERENCE), {"steps": steps})
+    eval_every = max(1, int(steps) // _EVALUATIONS)
+    return {"frozen": True, "steps": steps, "eval_every": eval_every, "keep_weights": False} | given

@@ -1,0 +1,50 @@
+"""A leaderboard's folder, which holds the runs of one dataset under one set of settings."""
+
+from collections.abc import Mapping
+from itertools import count
+from pathlib import Path
+
+import yaml
+
+from dgsplits._utils.files import atomic_path
+from dgsplits.baselines.config.spec import RunSpec
+from dgsplits.baselines.sweeps.sweep_file import SweepFile
+from dgsplits.baselines.training.claims import check_folder
+from dgsplits.errors import DgsplitsError
+from dgsplits.release.manifest import MANIFEST_FILE
+from dgsplits.runs.gather import read_records
+
+HELD_OUT = "leave-one-domain-out"
+_DATA_KEYS = ("config", "rows_digest", "split_digest")
+
+
+def runs_folder(root: Path, protocol: str) -> Path:
+    return root / "runs" / protocol
+
+
+def refuse_other_contents(root: Path, specs: Mapping[str, RunSpec]) -> None:
+    """The table ranks every run in the folder, so all must be of the data and settings that `specs` have."""
+    if (root / MANIFEST_FILE).exists():
+        raise DgsplitsError(f"--out {root} is a release. Choose a new or empty folder.")
+    runs = runs_folder(root, HELD_OUT)
+    data = next(iter(specs.values())).data()
+    earlier = read_records(runs) if runs.is_dir() else {}
+    for record in earlier.values():
+        if any(getattr(record.data, key) != data[key] for key in _DATA_KEYS):
+            raise DgsplitsError(
+                f"--out {root} holds the leaderboard of another dataset or split: {record.data.config}, from "
+                f"{record.data.release} as it was then. Choose another --out."
+            )
+    for folder, spec in specs.items():
+        check_folder(runs / folder, spec.identity())
+
+
+def save_sweep_file(root: Path, protocol: str, sweep: SweepFile) -> Path:
+    """Another request gets a file of its own, so that each run keeps the file that made it."""
+    content = sweep.model_dump(mode="json", exclude_unset=True)
+    text = yaml.safe_dump(content, sort_keys=False, default_flow_style=None, width=116)
+    paths = (root / (f"{protocol}-{number}.yaml" if number > 1 else f"{protocol}.yaml") for number in count(1))
+    path = next(path for path in paths if not path.exists() or path.read_bytes() == text.encode())
+    with atomic_path(path) as partial:
+        partial.write_bytes(text.encode())
+    return path
