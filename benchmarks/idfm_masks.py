@@ -63,17 +63,18 @@ class DomainBiases(Objective):
         return cross_entropy(model(batch.inputs) + length * self.biases[batch.domains], batch.labels)
 
 
-def mean_accuracy(release: str, method: str, optimizer: str, out: Path) -> float | None:
+def mean_accuracy(release: str, method: str, optimizer: str, out: Path) -> str:
     folder = out / optimizer / method
     for seed in range(3):
         settings = {"frozen": True, "steps": 500, "eval_every": 50, "optimizer": optimizer, "seed": seed}
         baselines.train(release, method, folder / f"seed-{seed}", **settings)
-    return next(cell.mean for cell in baselines.table(folder).cells if cell.table == "cwdg")
+    cell = next(cell for cell in baselines.table(folder).cells if cell.table == "cwdg")
+    return f"{percent(cell.mean)} ± {percent(cell.standard_error)}"
 
 
 def main(release: str, out: str) -> None:
     rows = [
-        [method, *(percent(mean_accuracy(release, method, optimizer, Path(out))) for optimizer in OPTIMIZERS)]
+        [method, *(mean_accuracy(release, method, optimizer, Path(out)) for optimizer in OPTIMIZERS)]
         for method in ("erm", "idfm", RandomMasks.name, ShuffledMasks.name, DomainBiases.name)
     ]
     print(plain_table(["method", *OPTIMIZERS], rows, "pipe"))
