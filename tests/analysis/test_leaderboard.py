@@ -97,10 +97,11 @@ def test_only_an_interval_that_leaves_out_zero_is_marked(low, high, shown):
     assert as_markdown(pl.DataFrame([row | {"low": low, "high": high}]), ["m"]).endswith(f"{shown} |")
 
 
-def test_every_method_that_applies_takes_part():
+def test_every_method_that_applies_takes_part(caplog):
     names = {method["name"] for method in list_methods()}
     assert names - set(frozen_methods(3)) == {"attn-tune", "lora"}
     assert {"erm", "coral"} & set(frozen_methods(1)) == {"erm"}
+    assert caplog.text.count("need more source domains") == 1
 
 
 def test_an_unsuited_release_is_refused_before_anything_is_written(release, cwdg_release, tmp_path):
@@ -115,7 +116,7 @@ def test_an_unsuited_release_is_refused_before_anything_is_written(release, cwdg
     ("asked", "message"),
     [
         ({"methods": ["lora"]}, "lora cannot take part"),
-        ({"methods": ["swad"], "settings": SHORT}, "swad would never start"),
+        ({"methods": ["swad"], "settings": SHORT}, "swad would never start.*Lower --set eval_every"),
         ({"settings": {"target": "art"}}, "sets target itself"),
         ({"settings": {"seed": 4}}, "sets seed itself"),
         ({"settings": {"frozen": False}}, "sets frozen itself"),
@@ -148,8 +149,9 @@ def test_a_folder_of_other_data_or_settings_is_refused_and_left_as_it_was(ranked
     with pytest.raises(DgsplitsError, match="other settings"):
         dgsplits.analysis.leaderboard(embedded, out, methods=["coral"], settings={"steps": 5})
     assert contents(out) == before
-    with pytest.raises(DgsplitsError, match="is a release"):
-        dgsplits.analysis.leaderboard(embedded, other_split.folder)
+    for inside in (other_split.folder, other_split.folder / "data" / "board"):
+        with pytest.raises(DgsplitsError, match="would write into the release"):
+            dgsplits.analysis.leaderboard(embedded, inside)
 
 
 def test_one_domain_is_refused(tiny_siglip, tmp_path):
@@ -171,7 +173,8 @@ def test_a_later_call_still_shows_failed_seeds_and_keeps_the_earlier_sweep_file(
 
     later = dgsplits.analysis.leaderboard(matched, out, methods=["erm"], settings=SHORT)
     assert "flaky lacks 8 failed or unfinished run(s)" in str(later)
-    assert "(1 of 3 seeds)" in str(later)
+    assert "(1 of 3 seeds)" in (out / "leaderboard.txt").read_text("utf-8")
+    assert "not drawn: 'flaky'" in later.figure.get_supxlabel()
     flattering = later.table.with_columns(accuracy=(pl.col("method") == "flaky").cast(float))
     assert ranked_methods(flattering) == ["erm", "flaky"]
     files = [out / "leave-one-domain-out.yaml", out / "leave-one-domain-out-2.yaml"]

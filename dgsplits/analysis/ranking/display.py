@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import polars as pl
 from matplotlib.figure import Figure
 
+from dgsplits._utils.files import PathLike
 from dgsplits._utils.text import markdown_table, percent
 from dgsplits.analysis.figures import panels, styled
 from dgsplits.analysis.finding import Finding
 from dgsplits.analysis.ranking.standings import REFERENCE, SEEDS
+from dgsplits.errors import examples
 from dgsplits.metrics.display import FROZEN_NOTE
 from dgsplits.runs.grids import SMALL_MARK, SMALL_NOTE
 
@@ -36,6 +38,13 @@ class Leaderboard(Finding):
 
     def __str__(self) -> str:
         return "\n".join([as_markdown(self.table, ranked_methods(self.table)), "", *self.notes])
+
+    def save(self, folder: PathLike) -> list[Path]:
+        """Also writes the printed table, whose notes tell what the CSV and the figure lack."""
+        paths = super().save(folder)
+        printed = Path(folder, f"{self.name}.txt")
+        printed.write_text(f"{self}\n", "utf-8")
+        return [*paths, printed]
 
 
 def present(
@@ -129,7 +138,8 @@ def _figure(table: pl.DataFrame) -> Figure:
     compared = table.drop_nulls("difference")
     methods = ranked_methods(compared)
     splits = _splits_of(table, _DRAWN_SPLITS)
-    figure, axes = panels(len(splits), size=(2.7, 1.2 + 0.15 * len(methods)))
+    small_splits = set(compared.filter("small")["split"])
+    figure, axes = panels(len(splits), size=(2.7, 1.8 + 0.14 * len(methods)))
     for panel, split in zip(axes, splits, strict=True):
         panel.axvline(0, color="black", linewidth=0.6)
         for row in compared.filter(split=split).iter_rows(named=True):
@@ -139,11 +149,20 @@ def _figure(table: pl.DataFrame) -> Figure:
             panel.plot(100 * row["difference"], place, "o", color=colour, markersize=3)
         panel.set_yticks(range(len(methods)), methods, fontsize=7.5)
         panel.tick_params(labelleft=panel is axes[0])
-        mark = SMALL_MARK if table.filter(split=split)["small"].any() else ""
+        mark = SMALL_MARK if split in small_splits else ""
         panel.set(title=_TITLES[split] + mark, ylim=(len(methods), -1))
         panel.grid(axis="y", color="0.93")
-    caption = [f"Accuracy minus {REFERENCE}'s, in points, with its 95% interval. Blue is above it, and red is below."]
-    if table.filter(pl.col("split").is_in(splits))["small"].any():
-        caption.append(SMALL_NOTE)
-    figure.supxlabel("\n".join(caption), fontsize=8)
+    figure.supxlabel(_caption(table, has_small=bool(small_splits & set(splits))), fontsize=8)
     return figure
+
+
+def _caption(table: pl.DataFrame, has_small: bool) -> str:
+    lines = [
+        f"Accuracy minus {REFERENCE}'s, in points, with its 95% interval.",
+        "Grey intervals include zero. Blue ones lie above it, and red ones below.",
+    ]
+    if has_small:
+        lines.append(SMALL_NOTE)
+    if short := sorted(set(table.filter(pl.col("seeds") < len(SEEDS))["method"])):
+        lines.append(f"These lack seeds, and with only one are not drawn: {examples(short)}.")
+    return "\n".join(lines)

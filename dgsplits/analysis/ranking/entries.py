@@ -1,5 +1,7 @@
 """The methods and settings of a leaderboard. What cannot work is refused here, before anything is written."""
 
+import logging
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +16,8 @@ from dgsplits.baselines.sweeps.sweep_file import SweepFile
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import Release
 
+logger = logging.getLogger(__name__)
+_TRAINING_FLAG = re.compile("--(steps|eval-every|batch-size)")  # which a leaderboard takes only through --set
 _STEPS = 300
 _EVALUATIONS = 10
 _JOINED_METHODS = ("miro+mpa", "miro+swad")  # which the IP/OOP paper ranks, and which share miro's training
@@ -45,20 +49,18 @@ def first_runs(sweep: SweepFile, release: Release) -> dict[str, RunSpec]:
         try:
             specs[run.folder] = resolve(release, run.config, run.method, run.settings)
         except DgsplitsError as error:
-            raise DgsplitsError(
-                f"{run.method} cannot take part. {error} A leaderboard takes each setting as --set KEY=VALUE, "
-                "and --method chooses its methods."
-            ) from error
+            reason = _TRAINING_FLAG.sub(lambda flag: f"--set {plain_key(flag[1])}", str(error))
+            raise DgsplitsError(f"{run.method} cannot take part: {reason}") from error
     return specs
 
 
 def frozen_methods(source_count: int) -> list[str]:
     methods = [parse_method(name) for name in (*(entry["name"] for entry in list_methods()), *_JOINED_METHODS)]
-    return [
-        method.name
-        for method in methods
-        if not method.needs(Need.OWN_LAYERS) and all(part.min_domains <= source_count for part in method.parts)
-    ]
+    frozen = [method for method in methods if not method.needs(Need.OWN_LAYERS)]
+    names = [method.name for method in frozen if all(part.min_domains <= source_count for part in method.parts)]
+    if left_out := len(frozen) - len(names):
+        logger.warning("%d methods are left out, since they need more source domains than %d.", left_out, source_count)
+    return names
 
 
 def _refuse_unsuited(release: Release, config: str) -> None:

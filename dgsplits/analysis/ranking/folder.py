@@ -11,7 +11,7 @@ from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
 from dgsplits.baselines.training.claims import check_folder
 from dgsplits.errors import DgsplitsError
-from dgsplits.release.manifest import MANIFEST_FILE
+from dgsplits.release.manifest import MANIFEST_FILE, read_manifest
 from dgsplits.runs.gather import read_records
 
 HELD_OUT = "leave-one-domain-out"
@@ -24,8 +24,9 @@ def runs_folder(root: Path, protocol: str) -> Path:
 
 def refuse_other_contents(root: Path, specs: Mapping[str, RunSpec]) -> None:
     """The table ranks every run in the folder, so all must be of the data and settings that `specs` have."""
-    if (root / MANIFEST_FILE).exists():
-        raise DgsplitsError(f"--out {root} is a release. Choose a new or empty folder.")
+    for folder in (root.resolve(), *root.resolve().parents):
+        if _is_release(folder):
+            raise DgsplitsError(f"--out {root} would write into the release {folder}. Choose a folder outside it.")
     runs = runs_folder(root, HELD_OUT)
     data = next(iter(specs.values())).data()
     earlier = read_records(runs) if runs.is_dir() else {}
@@ -35,8 +36,16 @@ def refuse_other_contents(root: Path, specs: Mapping[str, RunSpec]) -> None:
                 f"--out {root} holds the leaderboard of another dataset or split: {record.data.config}, from "
                 f"{record.data.release} as it was then. Choose another --out."
             )
-    for folder, spec in specs.items():
-        check_folder(runs / folder, spec.identity())
+    for run, spec in specs.items():
+        check_folder(runs / run, spec.identity())
+
+
+def _is_release(folder: Path) -> bool:
+    try:
+        read_manifest(folder / MANIFEST_FILE)
+    except (DgsplitsError, OSError):
+        return False
+    return True
 
 
 def save_sweep_file(root: Path, protocol: str, sweep: SweepFile) -> Path:

@@ -67,7 +67,7 @@ def _standings(runs: list[Run], release: Release | None, splits: Mapping[str, st
                 continue
             found = compared.get(cell.table) or {"difference": None, "interval": (None, None)}
             yield Standing(
-                method=row.removesuffix(" (frozen)"),
+                method=row.replace(" (frozen)", "").replace(", frozen)", ")"),  # as every one is
                 split=splits[cell.table],
                 accuracy=cell.mean,
                 standard_error=cell.standard_error,
