@@ -104,7 +104,11 @@ def test_weights_that_diverge_outside_fine_tuning_with_adam_are_lower_there(rele
     assert [settings(release, "ib-irm", **case)["ib-irm.irm_weight"] for case in cases] == [100, 3, 100]
     assert [settings(release, "irm", **case)["irm.weight"] for case in cases] == [100, 10, 100]
     assert [settings(release, "iga", **case)["iga.weight"] for case in cases] == [1000, 1000, 0.01]
-    assert [settings(release, "grl", **case)["grl.weight"] for case in cases] == [1, 1, 0.1]
+
+
+def test_grl_reverses_gently_wherever_the_backbone_trains(release):
+    cases = ({"frozen": True}, {"optimizer": "sgd"}, {"optimizer": "adam"}, {"optimizer": "adamw"})
+    assert [settings(release, "grl", **case)["grl.weight"] for case in cases] == [1, 0.1, 0.01, 0.01]
 
 
 def test_the_authors_settings_on_vlcs(tmp_path, tiny_siglip):

@@ -32,6 +32,11 @@ class Grl(Objective):
         return {"grl.weight": 0.1} if optimizer == "sgd" else {}
 
     @classmethod
+    def tuning_defaults(cls, dataset: str | None) -> dict[str, Any]:
+        # At 1 a ResNet-18 falls to chance, and at 0.1 it loses validation accuracy once the ramp is up.
+        return {"grl.weight": 0.01}
+
+    @classmethod
     def starts_after(cls, options: Any) -> int:
         return 1
 
