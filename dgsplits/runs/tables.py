@@ -56,7 +56,7 @@ class Tables:
         if any(cell.paper for cell in self.cells):
             notes.append("A paper's figure, in brackets, is from its own setting.")
         if any(entry.text.startswith("- ") or entry.text == "-" for entry in entries):
-            notes.append("A dash is a cell with no rows, or a mean for which no seed has a run on every domain.")
+            notes.append("A dash is a cell with no rows, or a mean for which no seed has a number on every domain.")
         return notes + self.remarks
 
     def _laid_out(self) -> list[Grid]:

@@ -8,7 +8,7 @@ from statistics import mean, stdev
 
 import yaml
 
-from dgsplits.errors import DgsplitsError, check_choice
+from dgsplits.errors import DgsplitsError, check_choice, examples
 from dgsplits.metrics.display import FROZEN_NOTE
 from dgsplits.release.read import Release
 from dgsplits.runs.gather import Run
@@ -42,12 +42,15 @@ def tabulate_runs(
         published = yaml.safe_load(files(__package__).joinpath("paper_figures.yaml").read_text())
     measured = _collect(runs, metric, release)
     cells: list[Cell] = []
+    remarks = _remarks(runs, release, metric)
     for name in TITLES:
         if name in measured:
-            cells += _Table(name, measured[name], runs, published.get(name, {})).cells(by)
+            table = _Table(name, measured[name], runs, published.get(name, {}))
+            cells += table.cells(by)
+            remarks += table.coverage_remarks()
     if paper and not any(cell.paper for cell in cells):
         logger.warning("No paper's figure applies: they are accuracies, and means over all domains of a known dataset.")
-    return Tables(cells, missing, metric, _winning_draws(runs), _remarks(runs, release, metric))
+    return Tables(cells, missing, metric, _winning_draws(runs), remarks)
 
 
 def _collect(runs: list[Run], metric: str, release: Release | None) -> dict[str, ByRow]:
@@ -103,6 +106,28 @@ class _Table:
             if has_several:
                 yield self._cell(row, MEAN, "mean", _mean_by_seed(totals))
 
+    def coverage_remarks(self) -> Iterator[str]:
+        """IP and OOP means over different domains can show a gap of the wrong sign."""
+        rows_by_places = defaultdict(list)
+        for row, by_config in self.rows.items():
+            if places := tuple(sorted(self._empty_places(by_config))):
+                rows_by_places[places].append(row)
+        for places, rows in rows_by_places.items():
+            whose = "" if len(rows) == len(self.rows) else f" for {examples(rows)}"
+            yield (
+                f"{TITLES[self.name]} has no rows in {examples(places)}{whose}, so a mean of it covers only the rest. "
+                "Compare it with another mean only where both have rows."
+            )
+
+    def _empty_places(self, by_config: dict[str, ByDomain]) -> Iterator[str]:
+        has_several = len(self.tested) > 1
+        for config, by_domain in by_config.items():
+            for domain in (domain for domain, by_seed in by_domain.items() if _is_empty(by_seed)):
+                if domain is None:
+                    yield config
+                else:
+                    yield f"{config}/{domain}" if has_several else domain
+
     def _figure(self, row: str, data: DataRecord) -> float | None:
         is_other_assignment = self.name == "cwdg" and data.known == "pacs" and data.assignment != "paper-1"
         figure = self.published.get(self.records[row].method, {}).get(data.known or "")
@@ -130,13 +155,21 @@ def _apart_from_mean(name: str, kind: str) -> str:
 
 
 def _mean_by_seed(parts: list[BySeed]) -> BySeed:
-    """For the seeds that every part has. A part with no rows is left out, as in the metric."""
+    """For the seeds that every part has. A part with no rows in any seed is left out, as in the metric."""
     means = {}
+    filled = [part for part in parts if not _is_empty(part)]
     for seed in set.intersection(*map(set, parts)):
+        if any(part[seed].value is None for part in filled):
+            continue  # its mean would be over other domains than those of the other seeds
         values = [value for part in parts if (value := part[seed].value) is not None]
         is_small = any(part[seed].small for part in parts)
         means[seed] = Measurement("", None, mean(values) if values else None, is_small)
     return means
+
+
+def _is_empty(by_seed: BySeed) -> bool:
+    """Whether it was tested, and had no such rows."""
+    return bool(by_seed) and all(found.value is None for found in by_seed.values())
 
 
 def _winning_draws(runs: list[Run]) -> list[WinningDraw]:

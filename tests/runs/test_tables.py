@@ -10,6 +10,8 @@ import pytest
 import dgsplits
 from dgsplits import DgsplitsError
 from dgsplits.baselines import sweep, table, train
+from dgsplits.runs.gather import gather_runs
+from dgsplits.runs.tabulate import tabulate_runs
 from tests.support.data import make_tree
 from tests.support.processes import run_python
 from tests.support.sweeps import QUICK, sweep_file
@@ -51,6 +53,30 @@ def test_a_default_that_differs_by_machine_or_version_parts_the_rows(key, value,
         (folder / "result.json").write_text(json.dumps(result))
     rows = seeds_by_row(tmp_path)
     assert len(rows) == 2 and rows[f"swad (tuned, {key}={value})"] == 1
+
+
+def swept_with_oop(release, folder, accuracies):
+    """A sweep whose runs record these OOP accuracies, by seed and domain. None stands for no such rows."""
+    sweep(sweep_file(folder, release, settings=BRIEF, seeds=list(range(len(accuracies)))), folder / "out")
+    runs = gather_runs(folder / "out").runs
+    for run in runs:
+        for domain, parts in run.record.domains.items():
+            parts["oop"] = parts["oop"].model_copy(update={"accuracy": accuracies[run.seed].get(domain, 1.0)})
+    return tabulate_runs(runs, [])
+
+
+def test_a_seed_without_rows_in_one_domain_does_not_enter_the_mean(release, tmp_path):
+    tables = swept_with_oop(release, tmp_path, [{"art": 0.4}, {"art": None}])
+    (cell,) = [cell for cell in tables.cells if (cell.table, cell.column) == ("oop", "mean")]
+    assert (cell.mean, cell.seeds) == (pytest.approx(0.8), 1)
+    assert "OOP has no rows in" not in str(tables)
+
+
+def test_a_mean_that_leaves_out_a_domain_says_so(release, tmp_path):
+    tables = swept_with_oop(release, tmp_path, [{"art": None, "toon": 0.5}])
+    (cell,) = [cell for cell in tables.cells if (cell.table, cell.column) == ("oop", "mean")]
+    assert cell.mean == 0.75
+    assert "OOP has no rows in 'art', so a mean of it covers only the rest." in str(tables)
 
 
 def test_an_old_run_joins_a_like_new_one_with_a_remark(tmp_path, monkeypatch):
