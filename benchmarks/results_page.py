@@ -15,7 +15,8 @@ import polars as pl
 
 import dgsplits
 from dgsplits._utils.text import markdown_table, percent
-from dgsplits.analysis.ranking.display import as_markdown, present, ranked_methods
+from dgsplits.analysis.ranking.display import as_markdown, ranked_methods
+from dgsplits.analysis.ranking.figure import draw
 from dgsplits.runs.gather import gather_runs
 
 ROOT = Path(__file__).parents[1]
@@ -137,7 +138,7 @@ def main(runs=None):
     if runs:
         collect(Path(runs))
     PAGE.write_text(remade(PAGE.read_text("utf-8")), "utf-8")
-    present(leaderboard("pacs"), {}, {}).figure.savefig(FIGURE, dpi=100)
+    draw(leaderboard("pacs")).savefig(FIGURE, dpi=100)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@ import yaml
 
 import dgsplits
 from dgsplits import DgsplitsError
-from dgsplits.analysis.ranking.display import as_markdown, present, ranked_methods
+from dgsplits.analysis.ranking.board import present
+from dgsplits.analysis.ranking.display import as_markdown, ranked_methods
 from dgsplits.analysis.ranking.entries import describe_sweep, frozen_methods
 from dgsplits.analysis.ranking.standings import standings
 from dgsplits.baselines import list_methods
@@ -76,6 +77,9 @@ def test_the_oracle_stands_last_and_is_not_compared(ranked):
     assert ranked_methods(board.table)[-1] == "oracle"
     assert board.table.filter(method="oracle")["difference"].is_null().all()
     assert "saw the target, and so are not compared: oracle." in str(board)
+    assert "so it has no CWDG entry" in str(board)
+    short = board.table.with_columns(seeds=pl.when(method="oracle").then(2).otherwise("seeds"))
+    assert "oracle" not in present(short, {}, {}).figure.get_supxlabel()
 
 
 @pytest.mark.xdist_group("leaderboard")
@@ -102,6 +106,7 @@ def test_every_method_that_applies_takes_part(caplog):
     assert names - set(frozen_methods(3)) == {"attn-tune", "lora"}
     assert {"erm", "coral"} & set(frozen_methods(1)) == {"erm"}
     assert caplog.text.count("need more source domains") == 1
+    assert "coral" in caplog.text
 
 
 def test_an_unsuited_release_is_refused_before_anything_is_written(release, cwdg_release, tmp_path):
@@ -189,7 +194,29 @@ def test_the_notes_follow_the_table(ranked):
     table = ranked[2].table
     assert "§" not in str(present(table, {}, {}))
     changed = table.filter(~pl.col("split").is_in(["oop", "cwdg"])).with_columns(early_runs=1)
-    text = str(present(changed, {}, {}))
+    board = present(changed, {}, {})
+    assert [label.get_text() for label in board.figure.axes[0].get_yticklabels()] == ["zero-shot§"]
+    text = str(board)
     assert text.count("§") == len(changed) + 1
     assert "has no OOP row" in text
     assert "CWDG" not in text
+
+
+def test_the_saved_notes_tell_of_empty_domains_confined_classes_and_settings(tiny_siglip, tmp_path):
+    tree = make_tree(tmp_path / "tree", domains=["art", "toon"], count=10)
+    shutil.rmtree(tree / "toon" / "green")
+    options = {"model": tiny_siglip, "thresholds": "quantile", "embeddings": True}
+    built = dgsplits.build(tree, tmp_path / "built", **options)
+    lowest_of_each_domain = built.table().group_by("domain").agg(lowest=pl.col("alignment_score").min())["lowest"]
+    between_them = lowest_of_each_domain.mean()
+    release = dgsplits.resplit(built, tmp_path / "release", thresholds=(-1, between_them, None))
+    settings = SHORT | {"optimizer": "sgd"}
+    board = dgsplits.analysis.leaderboard(release, tmp_path / "out", methods=["erm"], settings=settings)
+
+    left_out = dict(board.table.select("split", "domains_left_out").rows())
+    assert (left_out["ip"], left_out["oop"], left_out["all"]) == (0, 1, 0)
+    saved = (tmp_path / "out" / "leaderboard.txt").read_text("utf-8")
+    assert "OOP leaves out 1 domain(s) with no such rows, so" in saved
+    assert "Only one domain has the class 'green'" in saved
+    assert "steps=4, eval_every=4, optimizer=sgd" in saved
+    assert "There is no CWDG column" in saved

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from dgsplits._utils.files import PathLike
-from dgsplits.analysis.ranking.display import Leaderboard, present
-from dgsplits.analysis.ranking.entries import describe_sweep, first_runs
+from dgsplits.analysis.ranking.board import Leaderboard, present
+from dgsplits.analysis.ranking.entries import describe_sweep, entry_remarks, first_runs
 from dgsplits.analysis.ranking.folder import HELD_OUT, refuse_other_contents, runs_folder, save_sweep_file
 from dgsplits.analysis.ranking.standings import missing_counts, standings
 from dgsplits.baselines.methods.registry import Oracle, load_plugins, parse_method
@@ -72,7 +72,12 @@ def leaderboard(
         failed |= {f"{protocol}/{folder}": reason for folder, reason in result.failed.items()}
 
     table = standings(runs_folder(root, HELD_OUT), matched, runs_folder(root, "cwdg") if class_wise else None)
-    board = present(table, failed, missing_counts(root / "runs"), is_matched=matched is None)
+    remarks = list(entry_remarks(opened, config, held_out))
+    if matched is None:
+        remarks.append("The release's own split is the matched one.")
+    if class_wise is None:
+        remarks.append("There is no CWDG column, since `dgsplits cwdg` finds no split of this dataset.")
+    board = present(table, failed, missing_counts(root / "runs"), remarks)
     board.save(root)
     return board
 

@@ -2,8 +2,10 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+import polars as pl
 
 from dgsplits.analysis.ranking.standings import REFERENCE, SEEDS
 from dgsplits.baselines.config.request import check_values, plain_key
@@ -13,7 +15,7 @@ from dgsplits.baselines.methods.base import Need
 from dgsplits.baselines.methods.registry import list_methods, parse_method
 from dgsplits.baselines.sweeps.planning import plan_runs
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
-from dgsplits.errors import DgsplitsError
+from dgsplits.errors import DgsplitsError, examples
 from dgsplits.release.read import Release
 
 logger = logging.getLogger(__name__)
@@ -21,6 +23,7 @@ _TRAINING_FLAG = re.compile("--(steps|eval-every|batch-size)")  # which a leader
 _STEPS = 300
 _EVALUATIONS = 10
 _JOINED_METHODS = ("miro+mpa", "miro+swad")  # which the IP/OOP paper ranks, and which share miro's training
+_UNREMARKED = ("frozen", "keep_weights")
 # The columns mean what their titles say only while these stay as they are.
 _FIXED_SETTINGS = (
     *("frozen", "backbone", "protocol", "target", "sources", "cells"),
@@ -54,12 +57,22 @@ def first_runs(sweep: SweepFile, release: Release) -> dict[str, RunSpec]:
     return specs
 
 
+def entry_remarks(release: Release, config: str, sweep: SweepFile) -> Iterator[str]:
+    """What every method's number rests on. A setting of one method shows in its row's name."""
+    shared = {key: value for key, value in sweep.settings.items() if "." not in key and key not in _UNREMARKED}
+    listed = ", ".join(f"{key}={value}" for key, value in shared.items())
+    yield f"The settings are {listed}, and otherwise the defaults."
+    classes = release.table(config).group_by("label").agg(pl.col("domain").n_unique())
+    if confined := sorted(classes.filter(domain=1)["label"]):
+        yield f"Only one domain has the class {examples(confined)}, so no run that holds that domain out trains on it."
+
+
 def frozen_methods(source_count: int) -> list[str]:
     methods = [parse_method(name) for name in (*(entry["name"] for entry in list_methods()), *_JOINED_METHODS)]
     frozen = [method for method in methods if not method.needs(Need.OWN_LAYERS)]
     names = [method.name for method in frozen if all(part.min_domains <= source_count for part in method.parts)]
-    if left_out := len(frozen) - len(names):
-        logger.warning("%d methods are left out, since they need more source domains than %d.", left_out, source_count)
+    if left_out := ", ".join(method.name for method in frozen if method.name not in names):
+        logger.warning("These need more source domains than %d, and are left out: %s.", source_count, left_out)
     return names
 
 

@@ -32,6 +32,7 @@ class Standing:
     small: bool  # it rests on a cell of few rows
     saw_target: bool
     early_runs: int  # those whose selected step came before the method took full effect
+    domains_left_out: int  # of the mean, since they have no such rows
 
 
 def standings(runs: Path, matched: Release | None, cwdg_runs: Path | None) -> pl.DataFrame:
@@ -62,8 +63,10 @@ def _standings(runs: list[Run], release: Release | None, splits: Mapping[str, st
         compared = {}
         if own is not reference and not record.saw_target and _has_repeats(own) and _has_repeats(reference):
             compared = paired_difference(_answers(own, release), reference_answers, cwdg=record.is_cwdg)
-        for cell in tabulate_runs(own, [], by="dataset", release=release).cells:
-            if cell.table not in splits:
+        cells = tabulate_runs(own, [], by="domain", release=release).cells
+        empty_domains = Counter(cell.table for cell in cells if cell.scope == "domain" and cell.mean is None)
+        for cell in cells:
+            if cell.table not in splits or cell.scope != "dataset":
                 continue
             found = compared.get(cell.table) or {"difference": None, "interval": (None, None)}
             yield Standing(
@@ -78,6 +81,7 @@ def _standings(runs: list[Run], release: Release | None, splits: Mapping[str, st
                 small=cell.small,
                 saw_target=cell.saw_target,
                 early_runs=sum(bool(run.record.selected_before_start) for run in own),
+                domains_left_out=empty_domains[cell.table],
             )
 
 
