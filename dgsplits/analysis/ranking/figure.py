@@ -2,6 +2,7 @@
 
 import polars as pl
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator
 
 from dgsplits.analysis.figures import panels, styled
 from dgsplits.analysis.ranking.display import ABOVE, BELOW, EARLY, TITLES, ranked_methods, splits_of, verdict
@@ -12,6 +13,7 @@ from dgsplits.runs.grids import SMALL_MARK, SMALL_NOTE
 _DRAWN_SPLITS = ("all", "oop", "matched_oop", "cwdg")
 _COLOURS = {ABOVE: "C0", BELOW: "C3", "": "0.6"}
 _LINEAR_POINTS = 1  # beyond this the axis is logarithmic, or one wide interval would shrink all the others to dots
+_TICKS = (-100, -10, -3, -1, -0.5, 0, 0.5, 1, 3, 10, 100)
 
 
 @styled
@@ -25,6 +27,8 @@ def draw(table: pl.DataFrame) -> Figure:
     figure, axes = panels(len(splits), size=(2.7, 1.8 + 0.14 * len(methods)))
     for panel, split in zip(axes, splits, strict=True):
         panel.set_xscale("symlog", linthresh=_LINEAR_POINTS)
+        panel.xaxis.set_major_locator(FixedLocator(_TICKS))
+        panel.tick_params(axis="x", labelsize=7.5)
         panel.xaxis.set_major_formatter("{x:g}")
         panel.axvline(0, color="black", linewidth=0.6)
         for row in compared.filter(split=split).iter_rows(named=True):
