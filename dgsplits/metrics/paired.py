@@ -13,8 +13,8 @@ def paired_difference(a: pl.DataFrame, b: pl.DataFrame, *, cwdg: bool = False, s
     """A minus B on `ip`, `oop` and `all` rows, and on each of the `domains`, with 95% intervals.
 
     Each side has a row for each seed and image: `seed`, `id`, `domain`, `label`, `prediction` and perhaps `subset`.
-    Both must cover the same images. The intervals cover whatever seeds there are; `seed` is that of the bootstrap
-    that serves where neither side has two.
+    The intervals cover whatever seeds there are. Where neither side has two, both must cover the same images, and
+    `seed` is that of the bootstrap. A part is None unless both sides have such rows in the same domains.
     """
     correct = (pl.col("prediction") == pl.col("label")).alias("correct")
     rows = pl.concat([a.with_columns(is_a=True), b.with_columns(is_a=False)], how="diagonal_relaxed")
@@ -36,11 +36,11 @@ def fewest_seeds(rows: pl.DataFrame) -> int:
 
 
 def _difference(targets: list[pl.DataFrame], generator: np.random.Generator) -> dict[str, Any] | None:
-    if not targets:
+    if not targets or any(own["is_a"].n_unique() < 2 for own in targets):
         return None
     targets = [own.with_columns(image=pl.col("id").rank("dense") - 1) for own in targets]
-    a = [_answers(own.filter("is_a")) for own in targets]
-    b = [_answers(own.filter(~pl.col("is_a"))) for own in targets]
+    a = [_answers(own, is_a=True) for own in targets]
+    b = [_answers(own, is_a=False) for own in targets]
     found = difference_over_seeds(a, b)
     has_seeds = any(len(own.seeds) > 1 for own in (*a, *b))
     sizes = [own.correct.shape[1] for own in a]
@@ -54,9 +54,10 @@ def _difference(targets: list[pl.DataFrame], generator: np.random.Generator) -> 
     }
 
 
-def _answers(rows: pl.DataFrame) -> Answers:
+def _answers(target: pl.DataFrame, is_a: bool) -> Answers:
+    rows = target.filter(is_a=is_a)
     seeds, places = np.unique(rows["seed"].to_numpy(), return_inverse=True)
-    correct = np.full((len(seeds), rows["image"].n_unique()), np.nan)
+    correct = np.full((len(seeds), target["image"].n_unique()), np.nan)
     correct[places, rows["image"].to_numpy()] = rows["correct"].to_numpy()
     return Answers(tuple(seeds.tolist()), correct)
 

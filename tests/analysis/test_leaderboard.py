@@ -94,6 +94,21 @@ def test_a_seed_that_lacks_a_target_is_left_out_and_one_seed_gets_no_interval(ra
         assert (entry(table, "zero-shot", "all")["low"] is not None) == has_interval
 
 
+@pytest.mark.xdist_group("leaderboard")
+def test_a_difference_is_that_of_the_table_when_seeds_test_other_rows(ranked, tmp_path):
+    settings = SHORT | {"test_fraction": 0.3}
+    board = dgsplits.analysis.leaderboard(ranked[0], tmp_path, methods=["zero-shot"], settings=settings)
+    runs = tmp_path / "runs" / "leave-one-domain-out"
+    assert board.table.filter(split="oop")["seeds"].to_list() == [2, 2]
+    shutil.rmtree(next(runs.glob("*/art/zero-shot/seed-0")))
+    for table in (board.table, standings(runs, None, None)):
+        compared = table.drop_nulls("difference")
+        assert "all" in compared["split"]
+        assert compared["seeds"].min() > 1
+        for own in compared.iter_rows(named=True):
+            assert own["difference"] == pytest.approx(own["accuracy"] - entry(table, "erm", own["split"])["accuracy"])
+
+
 @pytest.mark.parametrize(("low", "high", "shown"), [(0.01, 0.2, "▲"), (-0.2, -0.01, "▼"), (0.0, 0.2, "1.0")])
 def test_only_an_interval_that_leaves_out_zero_is_marked(low, high, shown):
     row = {"method": "m", "split": "oop", "accuracy": 0.5, "standard_error": 0.01, "small": False}

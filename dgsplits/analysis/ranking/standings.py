@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -11,12 +12,14 @@ from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.paired import paired_difference
 from dgsplits.release.read import Release
 from dgsplits.runs.gather import Run, gather_runs, read_records
+from dgsplits.runs.grids import Cell
 from dgsplits.runs.measurements import stored_predictions
 from dgsplits.runs.plans import missing_runs
 from dgsplits.runs.tabulate import tabulate_runs
 
 REFERENCE = "erm"
 SEEDS = (0, 1, 2)
+_NOT_COMPARED: dict[str, Any] = {"difference": None, "interval": (None, None)}
 
 
 @dataclass(frozen=True)
@@ -58,17 +61,20 @@ def _standings(runs: list[Run], release: Release | None, splits: Mapping[str, st
     if reference is None:
         raise DgsplitsError(f"No seed of {REFERENCE} finished on every target, so there is nothing to compare with.")
     reference_answers = _answers(reference, release)
+    reference_seeds = _seeds_by_part(_cells(reference, release))
     for row, own in by_row.items():
         record = own[0].record
         compared = {}
-        if own is not reference and not record.saw_target and _has_repeats(own) and _has_repeats(reference):
+        if own is not reference and not record.saw_target:
             compared = paired_difference(_answers(own, release), reference_answers, cwdg=record.is_cwdg)
-        cells = tabulate_runs(own, [], by="domain", release=release).cells
+        cells = _cells(own, release)
         empty_domains = Counter(cell.table for cell in cells if cell.scope == "domain" and cell.mean is None)
         for cell in cells:
             if cell.table not in splits or cell.scope != "dataset":
                 continue
-            found = compared.get(cell.table) or {"difference": None, "interval": (None, None)}
+            # An interval from one seed would leave out the variation between seeds.
+            has_repeats = min(cell.seeds, reference_seeds.get(cell.table, 0)) > 1
+            found = (has_repeats and compared.get(cell.table)) or _NOT_COMPARED
             yield Standing(
                 method=row.replace(" (frozen)", "").replace(", frozen)", ")"),  # as every one is
                 split=splits[cell.table],
@@ -98,13 +104,20 @@ def _whole_seeds(runs: list[Run]) -> dict[str, list[Run]]:
     return by_row
 
 
-def _has_repeats(runs: list[Run]) -> bool:
-    """An interval from one seed would leave out the variation between seeds."""
-    return len({run.seed for run in runs}) > 1
+def _cells(runs: list[Run], release: Release | None) -> list[Cell]:
+    return tabulate_runs(runs, [], by="domain", release=release).cells
+
+
+def _seeds_by_part(cells: list[Cell]) -> dict[str, int]:
+    return {cell.table: cell.seeds for cell in cells if cell.scope == "dataset"}
 
 
 def _answers(runs: list[Run], release: Release | None) -> pl.DataFrame:
-    return pl.concat(
+    """As in a table, a seed counts towards IP or OOP only if it has such rows wherever another seed has."""
+    rows = pl.concat(
         stored_predictions(run, release).select("id", "domain", "label", "subset", "prediction", seed=run.seed)
         for run in runs
     )
+    domains = pl.col("domain").n_unique()
+    is_whole = domains.over("subset", "seed") == domains.over("subset")
+    return rows.with_columns(subset=pl.when(is_whole).then("subset"))
