@@ -13,7 +13,9 @@ from dgsplits.runs.grids import SMALL_MARK, SMALL_NOTE
 _DRAWN_SPLITS = ("all", "oop", "matched_oop", "cwdg")
 _COLOURS = {ABOVE: "C0", BELOW: "C3", "": "0.6"}
 _LINEAR_POINTS = 1  # beyond this the axis is logarithmic, or one wide interval would shrink all the others to dots
-_TICKS = (-100, -10, -3, -1, -0.5, 0, 0.5, 1, 3, 10, 100)
+_TICKS = (-100, -10, -1, 0, 1, 10, 100)
+_FINE_TICKS = (-3, -0.5, 0.5, 3)
+_WIDE_POINTS = 10  # on an axis that reaches this far on both sides, the fine ticks' labels would collide
 
 
 @styled
@@ -27,7 +29,6 @@ def draw(table: pl.DataFrame) -> Figure:
     figure, axes = panels(len(splits), size=(2.7, 1.8 + 0.14 * len(methods)))
     for panel, split in zip(axes, splits, strict=True):
         panel.set_xscale("symlog", linthresh=_LINEAR_POINTS)
-        panel.xaxis.set_major_locator(FixedLocator(_TICKS))
         panel.tick_params(axis="x", labelsize=7.5)
         panel.xaxis.set_major_formatter("{x:g}")
         panel.axvline(0, color="black", linewidth=0.6)
@@ -36,6 +37,7 @@ def draw(table: pl.DataFrame) -> Figure:
             colour = _COLOURS[verdict(row)]
             panel.plot([100 * row["low"], 100 * row["high"]], [place, place], color=colour, linewidth=1)
             panel.plot(100 * row["difference"], place, "o", color=colour, markersize=3)
+        panel.xaxis.set_major_locator(FixedLocator(_ticks(*panel.get_xlim())))
         panel.set_yticks(range(len(methods)), labels, fontsize=7.5)
         panel.tick_params(labelleft=panel is axes[0])
         mark = SMALL_MARK if split in small_splits else ""
@@ -43,6 +45,11 @@ def draw(table: pl.DataFrame) -> Figure:
         panel.grid(axis="y", color="0.93")
     figure.supxlabel(_caption(table, has_small=bool(small_splits & set(splits)), has_early=bool(early)), fontsize=8)
     return figure
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    is_wide = min(-low, high) > _WIDE_POINTS
+    return sorted(_TICKS if is_wide else (*_TICKS, *_FINE_TICKS))
 
 
 def _caption(table: pl.DataFrame, has_small: bool, has_early: bool) -> str:
@@ -55,6 +62,15 @@ def _caption(table: pl.DataFrame, has_small: bool, has_early: bool) -> str:
         lines.append(SMALL_NOTE)
     if has_early:
         lines.append(f"{EARLY} marks a method of which some run selected a step before it took full effect.")
-    if short := sorted(set(table.filter(pl.col("seeds") < len(SEEDS), saw_target=False)["method"])):
-        lines.append(f"These lack seeds, and with only one are not drawn: {examples(short)}.")
+    shown = table.filter(pl.col("split").is_in(_DRAWN_SPLITS), saw_target=False)
+    for split in splits_of(shown, _DRAWN_SPLITS):
+        if count := max(shown.filter(split=split)["domains_left_out"]):
+            lines.append(f"{TITLES[split]} leaves out {count} domain(s) with no such rows.")
+    if short := sorted(set(shown.filter(pl.col("seeds").is_between(2, len(SEEDS) - 1))["method"])):
+        lines.append(f"These have fewer than {len(SEEDS)} seeds in some panel: {examples(short)}.")
+    compared = shown.drop_nulls("difference")
+    panel_count = shown["split"].n_unique()
+    rivals = sorted(set(shown["method"]) - {REFERENCE})
+    if blank := [method for method in rivals if len(compared.filter(method=method)) < panel_count]:
+        lines.append(f"Where they or {REFERENCE} lack two seeds, these are not drawn: {examples(blank)}.")
     return "\n".join(lines)
