@@ -79,23 +79,30 @@ class Grid:
 def lay_out(cells: list[Cell], marks_best: bool) -> Iterator[Grid]:
     """First the parts side by side, then each table whose columns those do not already show."""
     shown: set[Cell] = set()
+    seeds = most_seeds(cells)
     for title, parts in _SIDE_BY_SIDE.items():
         own = [cell for cell in cells if cell.table in parts]
         if len({cell.column for cell in own}) > 1:
             own = [cell for cell in own if cell.scope != "domain"]
         if len({cell.table for cell in own}) > 1:
             shown.update(own)
-            yield _side_by_side(title, own, parts, marks_best)
+            yield _side_by_side(title, own, parts, marks_best, seeds)
     for name in dict.fromkeys(cell.table for cell in cells):
         own = [cell for cell in cells if cell.table == name]
         if not shown.issuperset(own):
-            yield one_table(own, marks_best)
+            yield one_table(own, marks_best, seeds)
 
 
-def one_table(cells: list[Cell], marks_best: bool) -> Grid:
+def most_seeds(cells: list[Cell]) -> int:
+    return max((cell.seeds for cell in cells), default=0)
+
+
+def one_table(cells: list[Cell], marks_best: bool, seeds: int) -> Grid:
+    """A cell with fewer than `seeds` shows how many it has."""
     name = cells[0].table
     columns = list(dict.fromkeys(cell.column for cell in cells))
-    return Grid(TITLES[name], ["method", *columns], _rows(cells, [(name, column) for column in columns], marks_best))
+    places = [(name, column) for column in columns]
+    return Grid(TITLES[name], ["method", *columns], _rows(cells, places, marks_best, seeds))
 
 
 def draws_grid(winners: list[WinningDraw]) -> Grid:
@@ -112,26 +119,25 @@ def _short(value: Any) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
-def _side_by_side(title: str, cells: list[Cell], parts: dict[str, str], marks_best: bool) -> Grid:
+def _side_by_side(title: str, cells: list[Cell], parts: dict[str, str], marks_best: bool, seeds: int) -> Grid:
     present = {(cell.table, cell.column) for cell in cells}
     columns = list(dict.fromkeys(cell.column for cell in cells))
     places = [(table, column) for column in columns for table in parts if (table, column) in present]
     header = ["method", *(parts[table] for table, _ in places)]
-    rows = _rows(cells, places, marks_best)
+    rows = _rows(cells, places, marks_best, seeds)
     if len(columns) > 1:
         return Grid(title, header, rows, [column for _, column in places])
     return Grid(f"{title}: {'mean over domains' if columns == [MEAN] else columns[0]}", header, rows)
 
 
-def _rows(cells: list[Cell], places: list[tuple[str, str]], marks_best: bool) -> list[list[Entry]]:
+def _rows(cells: list[Cell], places: list[tuple[str, str]], marks_best: bool, seeds: int) -> list[list[Entry]]:
     by_place: dict[tuple[str, str], dict[str, Cell]] = {place: {} for place in places}
     for cell in cells:
         by_place[cell.table, cell.column][cell.method] = cell
     best = {place: _best(list(column.values())) if marks_best else set() for place, column in by_place.items()}
-    most_seeds = max(cell.seeds for cell in cells)
     rows = []
     for method in dict.fromkeys(cell.method for cell in cells):
-        entries = [Entry(_text(by_place[place].get(method), most_seeds), method in best[place]) for place in places]
+        entries = [Entry(_text(by_place[place].get(method), seeds), method in best[place]) for place in places]
         rows.append([Entry(method), *entries])
     return rows
 
@@ -147,7 +153,7 @@ def _best(column: list[Cell]) -> set[str]:
     return {method for method, value in printed.items() if value == top}
 
 
-def _text(cell: Cell | None, most_seeds: int) -> str:
+def _text(cell: Cell | None, seeds: int) -> str:
     if cell is None:
         return "-"
     text = percent(cell.mean)
@@ -155,7 +161,7 @@ def _text(cell: Cell | None, most_seeds: int) -> str:
         text += f" ± {percent(cell.standard_error)}"
     if cell.small:
         text += SMALL_MARK
-    if 0 < cell.seeds < most_seeds:
+    if 0 < cell.seeds < seeds:
         text += f" (n={cell.seeds})"
     if cell.paper:
         text += f" ({percent(cell.paper)})"

@@ -13,6 +13,7 @@ from dgsplits.runs.folder import PREDICTIONS_FILE, checked_file
 from dgsplits.runs.gather import Run
 
 GAPS = ("gap", "matched_gap")
+_OVER_CLASSES = ("class_balanced_accuracy", "macro_f1", "worst_group_accuracy", "matched_gap")
 METRICS = {
     "accuracy": "Accuracy",
     "class_balanced_accuracy": "Class-balanced accuracy",
@@ -29,6 +30,7 @@ class Measurement:
     domain: str | None  # None for a number that is pooled over the test rows
     value: float | None
     small: bool = False
+    absent_classes: frozenset[str] = frozenset()  # of the test rows, which a metric over classes had to leave out
 
 
 def measure(run: Run, metric: str = "accuracy", release: Release | None = None) -> Iterator[Measurement]:
@@ -104,12 +106,25 @@ def _scored(rows: pl.DataFrame, metric: str, protocol: str | None, domain: str |
     result = _score(rows, metric, is_pooled=domain is None)
     if metric in GAPS:
         counts = (result["ip_rows"], result["oop_rows" if metric == "gap" else "matched_oop_rows"])
-        yield Measurement(_table_name(protocol, "gap"), domain, result[metric], 0 < min(counts) < SMALL_CELL)
+        absent = _absent_classes(rows, ("ip", "oop"), metric)
+        yield Measurement(_table_name(protocol, "gap"), domain, result[metric], 0 < min(counts) < SMALL_CELL, absent)
         return
     for part in PARTS:
         worst = result["worst_groups"][part] if metric == "worst_group_accuracy" else None
         count = worst["rows"] if worst else result[f"{part}_rows"]
-        yield Measurement(_table_name(protocol, part), domain, result[f"{part}_{metric}"], 0 < count < SMALL_CELL)
+        value = result[f"{part}_{metric}"]
+        absent = _absent_classes(rows, () if part == "all" else (part,), metric)
+        yield Measurement(_table_name(protocol, part), domain, value, 0 < count < SMALL_CELL, absent)
+
+
+def _absent_classes(rows: pl.DataFrame, subsets: tuple[str, ...], metric: str) -> frozenset[str]:
+    """The classes that one of `subsets` lacks. A subset with no rows at all has a note of its own."""
+    if metric not in _OVER_CLASSES or "subset" not in rows:
+        return frozenset()
+    held = [set(rows.filter(subset=subset)["label"]) for subset in subsets]
+    if not (held and all(held)):
+        return frozenset()
+    return frozenset(rows["label"]) - set.intersection(*held)
 
 
 def _table_name(protocol: str | None, part: str) -> str:

@@ -85,6 +85,7 @@ class DataRecord(Section):
     validation_rows: int
     test_rows: int
     test_rows_also_in_training: int
+    untrained_classes: list[str] = []  # those of the test rows that no training row has
     wording: dict[str, str] = {}  # of the classes, where the head starts from text
 
 

@@ -7,7 +7,18 @@ from dataclasses import asdict, dataclass, field, fields
 
 from dgsplits._utils.text import markdown_text, plain_table, spreadsheet_text
 from dgsplits.errors import check_choice
-from dgsplits.runs.grids import SMALL_MARK, SMALL_NOTE, Cell, Entry, Grid, WinningDraw, draws_grid, lay_out, one_table
+from dgsplits.runs.grids import (
+    SMALL_MARK,
+    SMALL_NOTE,
+    Cell,
+    Entry,
+    Grid,
+    WinningDraw,
+    draws_grid,
+    lay_out,
+    most_seeds,
+    one_table,
+)
 from dgsplits.runs.latex import latex_table, latex_text
 from dgsplits.runs.measurements import GAPS, METRICS
 
@@ -38,16 +49,17 @@ class Tables:
     def grids(self) -> dict[str, tuple[list[str], list[list[str]]]]:
         """Each table's header and rows as plain text, by its title."""
         names = dict.fromkeys(cell.table for cell in self.cells)
-        grids = [one_table([cell for cell in self.cells if cell.table == name], marks_best=False) for name in names]
+        tables = ([cell for cell in self.cells if cell.table == name] for name in names)
+        grids = [one_table(cells, marks_best=False, seeds=most_seeds(self.cells)) for cells in tables]
         return {grid.title: (grid.header, [[entry.text for entry in row] for row in grid.rows]) for grid in grids}
 
     def notes(self, grids: list[Grid]) -> list[str]:
         """What a reader needs in order to read these grids."""
         entries = [entry for grid in grids for row in grid.rows for entry in row[1:]]
         unit = "points" if self.metric in GAPS else "percent"
-        has_seeds = any(cell.seeds > 1 for cell in self.cells)
-        basis = "the mean over seeds and its standard error" if has_seeds else "from one seed"
-        notes = [f"{METRICS[self.metric]} in {unit}: {basis}."]
+        notes = [f"{METRICS[self.metric]} in {unit}{_basis(most_seeds(self.cells))}."]
+        if any("(n=" in entry.text for entry in entries):
+            notes.append("An entry with fewer seeds gives their number as n.")
         if any(entry.is_best for entry in entries):
             rivals = " of those that never saw the target" if any(cell.saw_target for cell in self.cells) else ""
             notes.append(f"Bold marks the highest mean{rivals}, which need not be a significant lead.")
@@ -88,6 +100,12 @@ class Tables:
             blocks.append(latex_table(grid, f"{grid.title}."))
         blocks += [f"% Missing run: {latex_text(folder)}" for folder in self.missing]
         return "\n\n".join(blocks)
+
+
+def _basis(seeds: int) -> str:
+    if seeds > 1:
+        return f": the mean over {seeds} seeds and its standard error"
+    return ": from one seed" if seeds else ""
 
 
 def _markdown_grid(grid: Grid) -> str:

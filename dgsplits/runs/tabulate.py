@@ -1,7 +1,7 @@
 """From runs to the cells of a table: means over seeds, with their standard error."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from importlib.resources import files
 from statistics import mean, stdev
@@ -9,12 +9,12 @@ from statistics import mean, stdev
 import yaml
 
 from dgsplits.errors import DgsplitsError, check_choice, examples
-from dgsplits.metrics.display import FROZEN_NOTE
 from dgsplits.release.read import Release
 from dgsplits.runs.gather import Run
 from dgsplits.runs.grids import MEAN, TITLES, Cell, WinningDraw
 from dgsplits.runs.measurements import METRICS, Measurement, measure, stored_predictions
 from dgsplits.runs.record import DataRecord
+from dgsplits.runs.remarks import run_remarks
 from dgsplits.runs.tables import Tables
 
 logger = logging.getLogger(__name__)
@@ -42,12 +42,13 @@ def tabulate_runs(
         published = yaml.safe_load(files(__package__).joinpath("paper_figures.yaml").read_text())
     measured = _collect(runs, metric, release)
     cells: list[Cell] = []
-    remarks = _remarks(runs, release, metric)
+    remarks = run_remarks(runs, release, metric)
     for name in TITLES:
         if name in measured:
             table = _Table(name, measured[name], runs, published.get(name, {}))
             cells += table.cells(by)
             remarks += table.coverage_remarks()
+            remarks += table.class_remarks()
     if paper and not any(cell.paper for cell in cells):
         logger.warning("No paper's figure applies: they are accuracies, and means over all domains of a known dataset.")
     return Tables(cells, missing, metric, _winning_draws(runs), remarks)
@@ -119,6 +120,16 @@ class _Table:
                 "Compare it with another mean only where both have rows."
             )
 
+    def class_remarks(self) -> Iterator[str]:
+        by_domains = (by_domain for by_config in self.rows.values() for by_domain in by_config.values())
+        by_seeds = (by_seed for by_domain in by_domains for by_seed in by_domain.values())
+        absent = {name for by_seed in by_seeds for found in by_seed.values() for name in found.absent_classes}
+        if absent:
+            yield (
+                f"{TITLES[self.name]} leaves out the class {examples(sorted(absent))} wherever it has no such rows, "
+                "so it covers fewer classes than the test rows hold."
+            )
+
     def _empty_places(self, by_config: dict[str, ByDomain]) -> Iterator[str]:
         has_several = len(self.tested) > 1
         for config, by_domain in by_config.items():
@@ -182,25 +193,6 @@ def _winning_draws(runs: list[Run]) -> list[WinningDraw]:
             target = "+".join(run.record.domains) if settings.target else None
             winners.append(WinningDraw(run.row, run.config, target, run.seed, settings.draw, drawn))
     return winners
-
-
-def _remarks(runs: list[Run], release: Release | None, metric: str) -> list[str]:
-    remarks = []
-    if release:
-        remarks.append(f"The stored predictions are scored on the split of {release.name}, version {release.version}.")
-    selected_by = {getattr(run.record.settings, "selection_metric", "accuracy") for run in runs}
-    for other in sorted(selected_by - {"accuracy", metric}):
-        remarks.append(f"Some runs were selected by {other}; --metric {other} shows that number.")
-    early = Counter(run.row for run in runs if run.record.selected_before_start)
-    for row, count in early.items():
-        remarks.append(f"In {count} run(s) of {row}, selection chose a step before the method took full effect.")
-    if any(run.record.is_pooled for run in runs):
-        remarks.append("A number on CWDG's or a dataset's own test rows is pooled over them, not a mean over domains.")
-    if any(run.record.frozen for run in runs):
-        remarks.append(FROZEN_NOTE)
-    if len({run.record.code.source_digest for run in runs}) > 1:
-        remarks.append("These runs come from different versions of dgsplits, between which a method may have changed.")
-    return remarks
 
 
 def _refuse_other_assignments(runs: list[Run], release: Release) -> None:

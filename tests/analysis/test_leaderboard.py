@@ -92,6 +92,9 @@ def test_a_seed_that_lacks_a_target_is_left_out_and_one_seed_gets_no_interval(ra
         table = standings(runs, matched, None)
         assert entry(table, "erm", "all")["seeds"] == seed
         assert (entry(table, "zero-shot", "all")["low"] is not None) == has_interval
+        caption = present(table, {}, {}).figure.get_supxlabel()
+        assert ("fewer than 3 seeds in some panel: 'erm'" in caption) == has_interval
+        assert ("not drawn: 'zero-shot'" in caption) != has_interval
 
 
 @pytest.mark.xdist_group("leaderboard")
@@ -235,3 +238,7 @@ def test_the_saved_notes_tell_of_empty_domains_confined_classes_and_settings(tin
     assert "Only one domain has the class 'green'" in saved
     assert "steps=4, eval_every=4, optimizer=sgd" in saved
     assert "There is no CWDG column" in saved
+    assert "coral" in next(note for note in board.notes if "need more source domains" in note)
+    assert "OOP leaves out 1 domain(s)" in board.figure.get_supxlabel()
+    tables = dgsplits.baselines.table(tmp_path / "out" / "runs")
+    assert "3 run(s) were tested on a class that none of their training rows has: 'green'." in tables.remarks

@@ -72,6 +72,27 @@ def test_a_seed_without_rows_in_one_domain_does_not_enter_the_mean(release, tmp_
     assert "OOP has no rows in" not in str(tables)
 
 
+def test_a_grid_whose_every_cell_lacks_a_seed_says_so(release, tmp_path):
+    tables = swept_with_oop(release, tmp_path, [{}, {"art": None, "toon": None, "photo": None}])
+    (row,) = tables.grids()["OOP"][1]
+    assert all(text.endswith("(n=1)") for text in row[1:])
+    assert str(tables).count("(n=1)") == len(row[1:]) + 1
+    assert "the mean over 2 seeds" in str(tables)
+
+
+@pytest.mark.parametrize(
+    ("metric", "title"), [("class_balanced_accuracy", "OOP"), ("matched_gap", "Gap"), ("accuracy", None)]
+)
+def test_a_metric_over_classes_names_those_that_it_leaves_out(metric, title, release, tmp_path):
+    train(release, "erm", tmp_path / "run", target="art", settings=BRIEF)
+    lowest = release.table().filter(domain="art").sort("alignment_score").head(2)
+    one_oop_row = dgsplits.resplit(release, tmp_path / "split", thresholds=(-1, lowest["alignment_score"].mean(), None))
+    absent = ", ".join(map(repr, sorted({"red", "green", "blue"} - {lowest["label"][0]})))
+    remarks = table(tmp_path / "run", metric=metric, release=one_oop_row).remarks
+    found = [remark.partition(f" leaves out the class {absent} ")[0] for remark in remarks if "the class" in remark]
+    assert found == ([title] if title else [])
+
+
 def test_a_mean_that_leaves_out_a_domain_says_so(release, tmp_path):
     tables = swept_with_oop(release, tmp_path, [{"art": None, "toon": 0.5}])
     (cell,) = [cell for cell in tables.cells if (cell.table, cell.column) == ("oop", "mean")]

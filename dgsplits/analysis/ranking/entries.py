@@ -12,7 +12,7 @@ from dgsplits.baselines.config.request import check_values, plain_key
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.methods.base import Need
-from dgsplits.baselines.methods.registry import list_methods, parse_method
+from dgsplits.baselines.methods.registry import Method, list_methods, parse_method
 from dgsplits.baselines.sweeps.planning import plan_runs
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
 from dgsplits.errors import DgsplitsError, examples
@@ -65,15 +65,24 @@ def entry_remarks(release: Release, config: str, sweep: SweepFile) -> Iterator[s
     classes = release.table(config).group_by("label").agg(pl.col("domain").n_unique())
     if confined := sorted(classes.filter(domain=1)["label"]):
         yield f"Only one domain has the class {examples(confined)}, so no run that holds that domain out trains on it."
+    if left_out := _lacking_domains(len(release.dataset(config).domains) - 1):
+        yield f"These need more source domains than the dataset has, and are left out: {', '.join(left_out)}."
 
 
 def frozen_methods(source_count: int) -> list[str]:
+    if left_out := _lacking_domains(source_count):
+        names = ", ".join(left_out)
+        logger.warning("These need more source domains than %d, and are left out: %s.", source_count, names)
+    return [method.name for method in _all_frozen() if method.name not in left_out]
+
+
+def _all_frozen() -> list[Method]:
     methods = [parse_method(name) for name in (*(entry["name"] for entry in list_methods()), *_JOINED_METHODS)]
-    frozen = [method for method in methods if not method.needs(Need.OWN_LAYERS)]
-    names = [method.name for method in frozen if all(part.min_domains <= source_count for part in method.parts)]
-    if left_out := ", ".join(method.name for method in frozen if method.name not in names):
-        logger.warning("These need more source domains than %d, and are left out: %s.", source_count, left_out)
-    return names
+    return [method for method in methods if not method.needs(Need.OWN_LAYERS)]
+
+
+def _lacking_domains(source_count: int) -> list[str]:
+    return [method.name for method in _all_frozen() if any(part.min_domains > source_count for part in method.parts)]
 
 
 def _refuse_unsuited(release: Release, config: str) -> None:

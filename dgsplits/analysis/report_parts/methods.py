@@ -16,7 +16,7 @@ from dgsplits.metrics.ipoop.scoring import PARTS
 from dgsplits.metrics.rows import score_rows
 from dgsplits.release.manifest import config_digest
 from dgsplits.runs.gather import Run
-from dgsplits.runs.grids import MEAN, Cell, Entry, Grid, lay_out, one_table
+from dgsplits.runs.grids import MEAN, Cell, Entry, Grid, lay_out, most_seeds, one_table
 from dgsplits.runs.tables import Tables
 from dgsplits.runs.tabulate import tabulate_runs
 
@@ -146,7 +146,7 @@ def _summary(protocol: str | None, methods: list[str], cells: list[Cell], gap_ce
     rows = [[Entry(method)] for method in methods]
     for own, marks_best in ((accuracies, True), (gaps, False)):
         if own:
-            grid = one_table(own, marks_best)
+            grid = one_table(own, marks_best, most_seeds(cells))
             header += grid.header[1:]
             entries = {row[0].text: row[1:] for row in grid.rows}
             for row in rows:
@@ -162,7 +162,7 @@ def _details(cells: list[Cell]) -> list[Grid]:
         if name in PARTS or name in ("lowest", "highest"):
             mean_last = sorted(own, key=lambda cell: (cell.scope != "domain", cell.column))
             by_method = {method: place for place, method in enumerate(dict.fromkeys(cell.method for cell in own))}
-            grid = one_table(mean_last, marks_best=True)
+            grid = one_table(mean_last, marks_best=True, seeds=most_seeds(cells))
             grids.append(replace(grid, rows=sorted(grid.rows, key=lambda row: by_method[row[0].text])))
     return grids
 

@@ -31,6 +31,10 @@ class Partition:
         """Test rows whose very bytes are also a training row's."""
         return len(self.test.join(self.train, on="sha256", how="semi"))
 
+    @property
+    def untrained_classes(self) -> list[str]:
+        return sorted(set(self.test["label"]) - set(self.train["label"]))
+
     def roles(self) -> pl.DataFrame:
         """The `id` and `role` of each row that the run uses."""
         parts = {"train": self.train, "validation": self.validation, "test": self.test, "selection": self.selection}

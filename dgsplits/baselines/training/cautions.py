@@ -32,8 +32,8 @@ def cautions(spec: RunSpec) -> Iterator[str]:
     learnt = spec.on_all_source_rows(settings.steps).rows if learns_from_validation else rows
     if learnt.repeated_test_rows:
         yield f"{learnt.repeated_test_rows} test image(s) are byte-identical to a training image."
-    if unseen := sorted(set(rows.test["label"]) - set(rows.train["label"])):
-        yield f"The test rows hold the class {examples(unseen)}, which no training row has."
+    if rows.untrained_classes:
+        yield f"The test rows hold the class {examples(rows.untrained_classes)}, which no training row has."
     has_own_validation = settings.protocol == "given" and "validation" in rows.validation["source_split"]
     if has_own_validation and "validation_fraction" in spec.labels["requested"]:
         yield "The dataset has validation rows of its own, so validation_fraction has no effect."
