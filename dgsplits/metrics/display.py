@@ -7,6 +7,7 @@ from dgsplits.metrics.ipoop.scoring import PARTS, SMALL_CELL
 
 FROZEN_NOTE = "A frozen run trains on cached embeddings, which is not the papers' setting."
 SMALL_CELL_NOTE = f"* Under {SMALL_CELL} rows: one image moves this number by over {100 // SMALL_CELL} points."
+UNEVEN_MEANS_NOTE = "A mean leaves out the domains with no such rows, so the IP mean minus the OOP mean is not a gap."
 GIVEN_METRICS = {"accuracy": "accuracy", "macro_f1": "macro-F1", "worst_group_accuracy": "worst domain and class"}
 _SUMMARIES = {
     "worst domain": "worst_domain_accuracy",
@@ -21,6 +22,8 @@ def format_scores(result: dict[str, Any]) -> str:
     """The results of format-1 runs lack some keys, and print without those lines."""
     parts = [part for part in PARTS if result[f"{part}_rows"]]
     lines = [_accuracy_table(result, parts)]
+    if any(not cells[part]["rows"] for cells in result["domains"].values() for part in parts):
+        lines.append(UNEVEN_MEANS_NOTE)
     groups = [*result.get("worst_groups", {}).values(), *result.get("classes", {}).values()]
     if result["small_cells"] or any(group and group["rows"] < SMALL_CELL for group in groups):
         lines.append(SMALL_CELL_NOTE)

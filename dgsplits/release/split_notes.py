@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from dgsplits._utils.text import percent
+from dgsplits.metrics.display import UNEVEN_MEANS_NOTE
 from dgsplits.metrics.ipoop.scoring import SMALL_CELL
 from dgsplits.release.manifest import Manifest
 from dgsplits.splits.soundness import ClassMix, SplitCheck, check_split
@@ -47,6 +48,9 @@ def _facts(check: SplitCheck) -> list[str]:
         facts.append(_class_mix_fact(check.class_mix, check.majority_class))
     if small := _small_parts(check):
         facts.append(f"Under {SMALL_CELL} rows: {_first_few(small)}.")
+    has_empty_part = any(not rows for _, _, rows in check.part_sizes)
+    if check.zero_shot and check.ip_rows and check.oop_rows and has_empty_part:
+        facts.append(UNEVEN_MEANS_NOTE)
     return facts
 
 

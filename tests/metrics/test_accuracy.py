@@ -166,6 +166,12 @@ def test_a_gap_made_of_class_mix_is_remarked_on():
     assert "only compares different classes" in scores([("a", "oop", 2, 0)])
 
 
+@pytest.mark.parametrize(("last", "is_remarked"), [("ip", True), ("oop", False)])
+def test_means_over_different_domains_are_remarked(last, is_remarked):
+    result = dgsplits.accuracy([0] * 4, [0] * 4, ["a", "a", "b", "b"], ["ip", "oop", "ip", last])
+    assert ("is not a gap" in format_scores(result)) == is_remarked
+
+
 def test_a_domain_cannot_pass_for_a_summary_and_a_small_group_is_marked():
     result = dgsplits.accuracy([0] * 80, [0] * 79 + [1], ["mean over domains"] * 40 + ["z"] * 40)
     _, domains, summaries = re.split(r"\n-[- ]+\n", format_scores(result))

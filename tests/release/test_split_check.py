@@ -33,6 +33,15 @@ def test_an_unsound_split_warns_and_its_command_gives_a_quiet_one(tree, tiny_sig
     assert "--thresholds matched:0.15" in cli("resplit", matched, "--out", "other").err
 
 
+@pytest.mark.parametrize(
+    ("oop_domains", "is_remarked"), [(["art"], True), (["art", "photo", "toon"], False), ([], False)]
+)
+def test_zero_shot_means_over_different_domains_are_remarked(oop_domains, is_remarked, release):
+    is_oop = pl.col("domain").is_in(oop_domains) & (pl.col("label") == "red")
+    table = release.table().with_columns(subset=pl.when(is_oop).then(pl.lit("oop")).otherwise(pl.lit("ip")))
+    assert ("is not a gap" in " ".join(split_notes(release.manifest, "toys", table).facts)) == is_remarked
+
+
 def faults(release, table, known=None, **changes):
     manifest = release.manifest.model_copy(deep=True, update=changes)
     manifest.datasets["toys"].known = known
