@@ -68,7 +68,8 @@ def _entry(row: Mapping[str, Any]) -> str:
 
 
 def table_notes(table: pl.DataFrame) -> Iterator[str]:
-    yield "Accuracy in percent: the mean over seeds and its standard error. The methods are in the order of All."
+    yield f"Accuracy in percent: the mean over {len(SEEDS)} seeds and its standard error."
+    yield "The methods are in the order of All."
     splits = splits_of(table, list(TITLES))
     yield "The IP, OOP and All columns are means over the held-out domains."
     yield from _coverage_notes(table)
@@ -89,6 +90,7 @@ def table_notes(table: pl.DataFrame) -> Iterator[str]:
         yield "The oracle trains on the held-out domain, so it has no CWDG entry."
     if (table["seeds"] < len(SEEDS)).any():
         yield "An entry with fewer seeds leaves out those that lack a run, or such test rows, on some domain."
+        yield f"A comparison with {REFERENCE} is of the entries as they stand, so its two sides may have other seeds."
     if table["early_runs"].sum():
         yield f"{EARLY} marks a number for which some run selected a step before the method took full effect."
     yield FROZEN_NOTE

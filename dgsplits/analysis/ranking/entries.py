@@ -66,7 +66,8 @@ def entry_remarks(release: Release, config: str, sweep: SweepFile) -> Iterator[s
     if confined := sorted(classes.filter(domain=1)["label"]):
         yield f"Only one domain has the class {examples(confined)}, so no run that holds that domain out trains on it."
     if left_out := _lacking_domains(len(release.dataset(config).domains) - 1):
-        yield f"These need more source domains than the dataset has, and are left out: {', '.join(left_out)}."
+        names = ", ".join(left_out)
+        yield f"These need more source domains than remain once one is held out, and are left out: {names}."
 
 
 def frozen_methods(source_count: int) -> list[str]:
