@@ -68,6 +68,10 @@ def _gap_lines(result: dict[str, Any]) -> list[str]:
         return []
     intervals = result["intervals"]
     lines = [f"Gap, IP minus OOP: {percent(result['gap'])} ({_marked_span(result, 'gap', ['ip', 'oop'])})"]
+    domains = result["domains"].values()
+    with_both = sum(bool(cells["ip"]["rows"] and cells["oop"]["rows"]) for cells in domains)
+    if with_both < len(domains):
+        lines[0] += f", on the {with_both} of {len(domains)} domains with both"
     if "matched_gap" not in result:
         return lines
     if result["matched_gap"] is None:

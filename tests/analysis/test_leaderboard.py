@@ -197,7 +197,7 @@ def test_a_later_call_still_shows_failed_seeds_and_keeps_the_earlier_sweep_file(
     later = dgsplits.analysis.leaderboard(matched, out, methods=["erm"], settings=SHORT)
     assert "flaky lacks 8 failed or unfinished run(s)" in str(later)
     saved = (out / "leaderboard.txt").read_text("utf-8")
-    assert "(1 of 3 seeds)" in saved and "its two sides may have other seeds" in saved
+    assert "(1 of 3 seeds)" in saved and "the two may differ in seeds" in saved
     assert "not drawn: 'flaky'" in later.figure.get_supxlabel()
     flattering = later.table.with_columns(accuracy=(pl.col("method") == "flaky").cast(float))
     assert ranked_methods(flattering) == ["erm", "flaky"]

@@ -170,6 +170,7 @@ def test_a_gap_made_of_class_mix_is_remarked_on():
 def test_means_over_different_domains_are_remarked(last, is_remarked):
     result = dgsplits.accuracy([0] * 4, [0] * 4, ["a", "a", "b", "b"], ["ip", "oop", "ip", last])
     assert ("is not a gap" in format_scores(result)) == is_remarked
+    assert ("on the 1 of 2 domains with both" in format_scores(result)) == is_remarked
 
 
 def test_a_domain_cannot_pass_for_a_summary_and_a_small_group_is_marked():

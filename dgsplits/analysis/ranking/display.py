@@ -90,7 +90,7 @@ def table_notes(table: pl.DataFrame) -> Iterator[str]:
         yield "The oracle trains on the held-out domain, so it has no CWDG entry."
     if (table["seeds"] < len(SEEDS)).any():
         yield "An entry with fewer seeds leaves out those that lack a run, or such test rows, on some domain."
-        yield f"A comparison with {REFERENCE} is of the entries as they stand, so its two sides may have other seeds."
+        yield f"A comparison with {REFERENCE} is of the entries as they stand, so the two may differ in seeds."
     if table["early_runs"].sum():
         yield f"{EARLY} marks a number for which some run selected a step before the method took full effect."
     yield FROZEN_NOTE
