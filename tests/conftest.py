@@ -101,23 +101,24 @@ def cli(capsys):
     return run
 
 
-def require_hub_model(name):
+def require_hub_model(name, revision=None):
     from dgsplits.encoders.checkpoint import find_checkpoint
 
     try:
-        find_checkpoint(name, pretrained=True)
+        return find_checkpoint(name, pretrained=True, revision=revision)
     except Exception as error:
         if os.environ.get("CI"):
             raise
         pytest.skip(f"{name} cannot be downloaded here: {error}")
-    return name
 
 
 @pytest.fixture(scope="session")
 def real_siglip():
-    return require_hub_model("google/siglip-base-patch16-224")
+    # The reference scores come from this revision, and a repository's main branch can move.
+    revision = "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
+    return str(require_hub_model("google/siglip-base-patch16-224", revision).folder)
 
 
 @pytest.fixture(scope="session")
 def real_resnet():
-    return require_hub_model("timm/resnet18.a1_in1k")
+    return require_hub_model("timm/resnet18.a1_in1k").name
