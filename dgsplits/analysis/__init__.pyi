@@ -1,6 +1,9 @@
 # The public names. lazy_loader reads this file, and imports each name at its first use.
+import dgsplits.pages.audit
+import dgsplits.pages.reporting
+import dgsplits.ranking.training
+
 from .agreement import split_agreement
-from .audit import apply_audit, audit_page, audit_rates
 from .corpus.indexing import index_corpus
 from .curves import accuracy_by_score, score_auroc
 from .distances import frechet_distance, mmd
@@ -10,8 +13,12 @@ from .experiments import experiment
 from .finding import Finding
 from .gaps import gap_by_threshold
 from .neighbors import similarity
-from .ranking.contest import leaderboard
-from .reporting import report
+
+apply_audit = dgsplits.pages.audit.apply_audit
+audit_page = dgsplits.pages.audit.audit_page
+audit_rates = dgsplits.pages.audit.audit_rates
+leaderboard = dgsplits.ranking.training.leaderboard
+report = dgsplits.pages.reporting.report
 
 __all__ = [
     "Finding",

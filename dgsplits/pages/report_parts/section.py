@@ -10,10 +10,10 @@ from dgsplits.analysis import curves, overview
 from dgsplits.analysis.correctness import Predicted, correctness_of
 from dgsplits.analysis.finding import Finding
 from dgsplits.analysis.gaps import IS_KEPT, gaps
-from dgsplits.analysis.report_parts.cells import grid
-from dgsplits.analysis.report_parts.methods import MethodTables, method_tables
-from dgsplits.analysis.report_parts.slider import slider
 from dgsplits.analysis.split_view import SplitView
+from dgsplits.pages.report_parts.cells import grid
+from dgsplits.pages.report_parts.methods import MethodTables, method_tables
+from dgsplits.pages.report_parts.slider import slider
 from dgsplits.release.split_notes import SplitNotes, split_notes
 from dgsplits.release.summary import Grid, count_rows
 

@@ -8,12 +8,12 @@ import polars as pl
 
 from dgsplits.analysis.correctness import Predicted
 from dgsplits.analysis.gaps import IS_KEPT, counts_at
-from dgsplits.analysis.report_parts.split_numbers import split_numbers
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.release_runs import ZERO_SHOT
 from dgsplits.metrics.ipoop.scoring import PARTS
 from dgsplits.metrics.rows import score_rows
+from dgsplits.pages.report_parts.split_numbers import split_numbers
 from dgsplits.release.manifest import config_digest
 from dgsplits.runs.gather import Run
 from dgsplits.runs.grids import MEAN, Cell, Entry, Grid, lay_out, most_seeds, one_table

@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from dgsplits._utils.files import PathLike
-from dgsplits.analysis.ranking.board import Leaderboard, present
-from dgsplits.analysis.ranking.entries import describe_sweep, entry_remarks, first_runs
-from dgsplits.analysis.ranking.folder import HELD_OUT, refuse_other_contents, runs_folder, save_sweep_file
-from dgsplits.analysis.ranking.standings import missing_counts, standings
 from dgsplits.baselines.methods.registry import Oracle, load_plugins, parse_method
 from dgsplits.baselines.sweeps.execute import sweep
 from dgsplits.building.cwdg import cwdg
 from dgsplits.building.resplit import resplit
 from dgsplits.errors import DgsplitsError
+from dgsplits.ranking.board import Leaderboard, present
+from dgsplits.ranking.entries import describe_sweep, entry_remarks, first_runs
+from dgsplits.ranking.folder import HELD_OUT, refuse_other_contents, runs_folder, save_sweep_file
+from dgsplits.ranking.standings import missing_counts, standings
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.release.staging import resolve_out
 

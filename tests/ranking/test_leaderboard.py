@@ -8,12 +8,12 @@ import yaml
 
 import dgsplits
 from dgsplits import DgsplitsError
-from dgsplits.analysis.ranking.board import present
-from dgsplits.analysis.ranking.display import as_markdown, ranked_methods
-from dgsplits.analysis.ranking.entries import describe_sweep, frozen_methods
-from dgsplits.analysis.ranking.standings import standings
 from dgsplits.baselines import list_methods
 from dgsplits.baselines.methods import registry
+from dgsplits.ranking.board import present
+from dgsplits.ranking.display import as_markdown, ranked_methods
+from dgsplits.ranking.entries import describe_sweep, frozen_methods
+from dgsplits.ranking.standings import standings
 from tests.support.data import make_tree
 
 SHORT = {"steps": 4, "eval_every": 4}

@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 
 from dgsplits._utils.text import markdown_table, percent
-from dgsplits.analysis.ranking.standings import REFERENCE, SEEDS
 from dgsplits.metrics.display import FROZEN_NOTE
+from dgsplits.ranking.standings import REFERENCE, SEEDS
 from dgsplits.runs.grids import SMALL_MARK, SMALL_NOTE
 
 TITLES = {

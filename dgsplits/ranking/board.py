@@ -8,8 +8,8 @@ import polars as pl
 
 from dgsplits._utils.files import PathLike
 from dgsplits.analysis.finding import Finding
-from dgsplits.analysis.ranking.display import as_markdown, missing_notes, ranked_methods, table_notes
-from dgsplits.analysis.ranking.figure import draw
+from dgsplits.ranking.display import as_markdown, missing_notes, ranked_methods, table_notes
+from dgsplits.ranking.figure import draw
 
 
 @dataclass(frozen=True)

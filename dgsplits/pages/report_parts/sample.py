@@ -9,9 +9,9 @@ import polars as pl
 
 from dgsplits._utils.files import PathLike
 from dgsplits.analysis.correctness import Predicted
-from dgsplits.analysis.report_parts.cells import cell_counts, index_in, subsets_of
-from dgsplits.analysis.web import script_json, thumbnails
 from dgsplits.evaluation.release_runs import ZERO_SHOT
+from dgsplits.pages.report_parts.cells import cell_counts, index_in, subsets_of
+from dgsplits.pages.web import script_json, thumbnails
 from dgsplits.release.pixels import some_images
 from dgsplits.release.read import Release
 from dgsplits.splits.rule import MARGIN, SCORE, Rule

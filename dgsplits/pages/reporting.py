@@ -13,14 +13,14 @@ from dgsplits.analysis.correctness import (
     read_predictions,
     zero_shot_predictions,
 )
-from dgsplits.analysis.report_parts.methods import tables_across_configs
-from dgsplits.analysis.report_parts.sample import by_priority, listing, pictures_within
-from dgsplits.analysis.report_parts.section import Section, make_section, paper_findings
 from dgsplits.analysis.split_view import SplitView
-from dgsplits.analysis.web import check_page_name, render_page, script_json, write_page
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.release_runs import ZERO_SHOT, runs_on
 from dgsplits.metrics.ipoop.scoring import SMALL_CELL
+from dgsplits.pages.report_parts.methods import tables_across_configs
+from dgsplits.pages.report_parts.sample import by_priority, listing, pictures_within
+from dgsplits.pages.report_parts.section import Section, make_section, paper_findings
+from dgsplits.pages.web import check_page_name, render_page, script_json, write_page
 from dgsplits.release.read import ReleaseLike
 from dgsplits.release.summary import MATCHED_IS_RELATIVE
 from dgsplits.runs.folder import find_runs

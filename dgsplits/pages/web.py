@@ -31,12 +31,12 @@ def script_json(value: Any) -> Markup:
 
 
 def _inline(*names: str) -> Markup:
-    folder = files(__package__) / "pages"
+    folder = files(__package__) / "templates"
     return Markup("\n".join(folder.joinpath(name).read_text(encoding="utf-8") for name in names))
 
 
 _PAGES = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__, "pages"),
+    loader=jinja2.PackageLoader(__package__, "templates"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,

@@ -5,9 +5,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator
 
 from dgsplits.analysis.figures import panels, styled
-from dgsplits.analysis.ranking.display import ABOVE, BELOW, EARLY, TITLES, ranked_methods, splits_of, verdict
-from dgsplits.analysis.ranking.standings import REFERENCE, SEEDS
 from dgsplits.errors import examples
+from dgsplits.ranking.display import ABOVE, BELOW, EARLY, TITLES, ranked_methods, splits_of, verdict
+from dgsplits.ranking.standings import REFERENCE, SEEDS
 from dgsplits.runs.grids import SMALL_MARK, SMALL_NOTE
 
 _DRAWN_SPLITS = ("all", "oop", "matched_oop", "cwdg")

@@ -13,7 +13,7 @@ from dgsplits import analysis
 from dgsplits._utils.text import percent
 from dgsplits.analysis import reporting
 from dgsplits.analysis.gaps import MEASURES
-from dgsplits.analysis.report_parts.sample import by_priority
+from dgsplits.pages.report_parts.sample import by_priority
 from dgsplits.runs.grids import lay_out
 from dgsplits.splits.rule import Rule
 from tests.support.data import make_tree

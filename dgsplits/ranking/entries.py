@@ -7,7 +7,6 @@ from typing import Any
 
 import polars as pl
 
-from dgsplits.analysis.ranking.standings import REFERENCE, SEEDS
 from dgsplits.baselines.config.request import check_values, plain_key
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.config.spec import RunSpec
@@ -16,6 +15,7 @@ from dgsplits.baselines.methods.registry import Method, list_methods, parse_meth
 from dgsplits.baselines.sweeps.planning import plan_runs
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
 from dgsplits.errors import DgsplitsError, examples
+from dgsplits.ranking.standings import REFERENCE, SEEDS
 from dgsplits.release.read import Release
 
 logger = logging.getLogger(__name__)

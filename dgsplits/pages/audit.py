@@ -13,11 +13,11 @@ from dgsplits._utils.seeding import shuffled
 from dgsplits.analysis.figures import axis_label, panels, styled
 from dgsplits.analysis.finding import Finding
 from dgsplits.analysis.intervals import wilson
-from dgsplits.analysis.verdicts import read_verdicts
-from dgsplits.analysis.web import check_page_name, thumbnails, write_page
 from dgsplits.building.revision import next_version
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.predictions import own_columns
+from dgsplits.pages.verdicts import read_verdicts
+from dgsplits.pages.web import check_page_name, thumbnails, write_page
 from dgsplits.release.pixels import some_images
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.splits.rule import SCORE

@@ -11,8 +11,8 @@ import polars as pl
 from dgsplits._utils.text import percent
 from dgsplits.analysis.correctness import Predicted
 from dgsplits.analysis.gaps import IS_KEPT, counts_at, first_oop_stops, one_sided_domains, share_stops
-from dgsplits.analysis.report_parts.split_numbers import Number, split_numbers
 from dgsplits.analysis.split_view import SplitView
+from dgsplits.pages.report_parts.split_numbers import Number, split_numbers
 from dgsplits.runs.grids import SMALL_MARK
 from dgsplits.splits.rule import SCORE, Rule
 
