@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dgsplits._utils.files import PathLike
 from dgsplits.baselines.sweeps.execute import sweep
-from dgsplits.baselines.tables import table
+from dgsplits.baselines.table_of_runs import table
 from dgsplits.building.build import build
 from dgsplits.building.cwdg import cwdg
 from dgsplits.encoders.load import SIGLIP

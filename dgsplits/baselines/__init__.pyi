@@ -10,7 +10,7 @@ from .methods.registry import list_methods, register
 from .modeling.predictor import load_run
 from .sweeps.execute import sweep
 from .sweeps.planning import plan
-from .tables import table
+from .table_of_runs import table
 from .training.run import train
 
 __all__ = [

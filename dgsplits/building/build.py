@@ -13,7 +13,7 @@ from dgsplits._utils.vectors import unit
 from dgsplits.building.evidence import add_written_label_evidence, add_wrong_label_evidence
 from dgsplits.building.features import describe_model, embed_classes, record_encoding
 from dgsplits.building.finalize import describe_source, source_readers, split_and_write
-from dgsplits.building.wording import match_wording
+from dgsplits.building.given_wording import match_wording
 from dgsplits.encoders.embed import Embedder
 from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.load import DEFAULT_MODEL, load_scorer

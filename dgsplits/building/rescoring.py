@@ -8,8 +8,8 @@ import polars as pl
 from dgsplits._utils.vectors import unit
 from dgsplits.building.evidence import add_wrong_label_evidence
 from dgsplits.building.features import ReleaseFeatures, describe_model, record_encoding
+from dgsplits.building.given_wording import match_wording
 from dgsplits.building.revision import Revision
-from dgsplits.building.wording import match_wording
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.embeddings import Embeddings, half_precision
 from dgsplits.release.manifest import Manifest

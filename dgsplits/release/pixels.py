@@ -18,7 +18,7 @@ from dgsplits.release.packed_pixels import PackedPixels, stored_images
 from dgsplits.release.read import Release
 from dgsplits.sources.deep_images import rescale
 
-Settings = Mapping[str, int | str]
+SourceSettings = Mapping[str, int | str]
 
 
 class FilePixels:
@@ -28,7 +28,10 @@ class FilePixels:
     """
 
     def __init__(
-        self, paths: Iterable[tuple[str, str]], copies: Iterable[str] = (), source_settings: Settings | None = None
+        self,
+        paths: Iterable[tuple[str, str]],
+        copies: Iterable[str] = (),
+        source_settings: SourceSettings | None = None,
     ) -> None:
         self.paths = dict(paths)
         self.copies = set(copies)
@@ -130,7 +133,7 @@ def find_images(
     return FilePixels(found.items(), source_settings=settings)
 
 
-def _digests(paths: Sequence[str], settings: Settings) -> list[tuple[str, str]]:
+def _digests(paths: Sequence[str], settings: SourceSettings) -> list[tuple[str, str]]:
     digests = []
     for path in paths:
         with suppress(BadImageError):  # if the release needs this file, it is then named as missing

@@ -9,7 +9,7 @@ from dgsplits.release.manifest import Manifest
 from dgsplits.release.split_notes import split_notes
 from dgsplits.splits.rule import ADOPTED_SUBSETS, SUBSETS
 
-Grid = tuple[list[str], list[list[object]]]
+CountTable = tuple[list[str], list[list[object]]]
 MATCHED_IS_RELATIVE = (
     "A matched split is relative: OOP is the least aligned share of each domain and class, however well the model "
     "knows them. It does not show that any image is new to the model."
@@ -52,7 +52,7 @@ def _rule_lines(manifest: Manifest) -> list[str]:
     return lines
 
 
-def count_rows(table: pl.DataFrame) -> Grid:
+def count_rows(table: pl.DataFrame) -> CountTable:
     """Subset counts by domain, and zero-shot accuracy where there are scores. The last row sums and averages them."""
     has_scores = "zero_shot_label" in table
     subsets = SUBSETS if has_scores else ADOPTED_SUBSETS
@@ -73,7 +73,7 @@ def _zero_shot_accuracies() -> dict[str, pl.Expr]:
     return by_part | {"zero-shot all": is_right.mean()}
 
 
-def cwdg_grid(table: pl.DataFrame, assignment: Mapping[str, str]) -> Grid:
+def cwdg_grid(table: pl.DataFrame, assignment: Mapping[str, str]) -> CountTable:
     counts = {(label, domain): count for label, domain, count in table.group_by("label", "domain").len().rows()}
     domains = sorted({domain for _, domain in counts})
 

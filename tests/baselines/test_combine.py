@@ -12,7 +12,7 @@ import dgsplits
 from dgsplits import DgsplitsError
 from dgsplits.baselines import combine, load_run, sweep, table, train
 from dgsplits.baselines.combining.soups import greedy_soup
-from dgsplits.baselines.training.selection import Scorer
+from dgsplits.baselines.training.selection import Evaluator
 from tests.support.sweeps import QUICK, sweep_file
 
 SETTINGS = QUICK | {"steps": 4, "eval_every": 4, "lr": 0.05}
@@ -75,8 +75,10 @@ def test_soups_of_other_members_get_other_rows(swept, tmp_path):
 
 
 def test_a_greedy_soup_reads_the_test_rows_once_and_last(swept, tmp_path, monkeypatch):
-    seen, logits = [], Scorer.logits
-    monkeypatch.setattr(Scorer, "logits", lambda self, rows: seen.append("art" in rows["domain"]) or logits(self, rows))
+    seen, logits = [], Evaluator.logits
+    monkeypatch.setattr(
+        Evaluator, "logits", lambda self, rows: seen.append("art" in rows["domain"]) or logits(self, rows)
+    )
     result = combine(of_seed(swept), "greedy-soup", tmp_path)
     assert seen == [False] * 5 + [True, False]  # three members, two trials, the test rows and the final score
     assert result["selection_score"] >= max(load_run(run).result["selection_score"] for run in of_seed(swept))

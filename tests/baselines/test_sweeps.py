@@ -9,7 +9,7 @@ from dgsplits import DgsplitsError
 from dgsplits._utils.files import file_digest
 from dgsplits.baselines import plan, sweep, table, train
 from dgsplits.baselines.sweeps.pools import worker_gpus
-from dgsplits.baselines.training.selection import Scorer
+from dgsplits.baselines.training.selection import Evaluator
 from dgsplits.baselines.training.trainer import MethodTrainer
 from dgsplits.sources.known import known_datasets
 from tests.support.data import make_tree
@@ -38,10 +38,12 @@ def test_averages_share_a_run_and_equal_separate_ones(release, tmp_path, monkeyp
         {"steps": 12, "eval_every": 2, "batch_size": 2, "lr": 0.01, "dropout": 0.1},
         {"swad.tolerance": 0, "swad.end_patience": 1},
     )
-    steps, tested, step, logits = [], [], MethodTrainer.training_step, Scorer.logits
+    steps, tested, step, logits = [], [], MethodTrainer.training_step, Evaluator.logits
     with monkeypatch.context() as patch:
         patch.setattr(MethodTrainer, "training_step", lambda *arguments: steps.append(1) or step(*arguments))
-        patch.setattr(Scorer, "logits", lambda self, rows: tested.append("art" in rows["domain"]) or logits(self, rows))
+        patch.setattr(
+            Evaluator, "logits", lambda self, rows: tested.append("art" in rows["domain"]) or logits(self, rows)
+        )
         assert not sweep(
             sweep_file(tmp_path, release, methods=methods, targets=["art"], settings=settings | own), tmp_path / "out"
         ).failed

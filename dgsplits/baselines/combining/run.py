@@ -12,7 +12,7 @@ import torch
 
 from dgsplits._utils.files import PathLike
 from dgsplits.baselines import processes
-from dgsplits.baselines.combining.likeness import describe_combination
+from dgsplits.baselines.combining.description import describe_combination
 from dgsplits.baselines.combining.members import MemberRun, open_members
 from dgsplits.baselines.combining.soups import greedy_soup, uniform_soup
 from dgsplits.baselines.methods.registry import load_plugins
@@ -21,7 +21,7 @@ from dgsplits.baselines.modeling.classifier import Weights, save_weights
 from dgsplits.baselines.modeling.network import check_probe, load_weights, member_prefix, probe_outputs
 from dgsplits.baselines.training.claims import check_folder, claim_folder, locked, needs_training
 from dgsplits.baselines.training.results import describe_code, predict, with_predictions, write_run
-from dgsplits.baselines.training.selection import Scorer
+from dgsplits.baselines.training.selection import Evaluator
 from dgsplits.encoders.model import default_device
 from dgsplits.encoders.precision import full_fp32
 from dgsplits.errors import DgsplitsError, check_choice
@@ -98,21 +98,21 @@ def combine(
 
 def _soup(members: Sequence[MemberRun], how: Combining, images: PathLike | None) -> _Combined:
     first = members[0]
-    scorer = _scorer(first, images, Memo())
+    evaluator = _evaluator(first, images, Memo())
 
     def score(weights: Weights) -> float:
-        scorer.model.load_state_dict(weights)
-        return scorer.validation()[f"validation_{first.spec.settings.selection_metric}"]
+        evaluator.model.load_state_dict(weights)
+        return evaluator.validation()[f"validation_{first.spec.settings.selection_metric}"]
 
     loads = [member.weights for member in members]
     weights, kept = greedy_soup(loads, score) if how == "greedy-soup" else (uniform_soup(loads), range(len(members)))
-    scorer.model.load_state_dict(weights)
-    rows = predict(scorer, first.spec.rows.test)
+    evaluator.model.load_state_dict(weights)
+    rows = predict(evaluator, first.spec.rows.test)
     are_held_out = all(member.record.fitted is None for member in members)
-    validation = scorer.validation() if are_held_out else {}
+    validation = evaluator.validation() if are_held_out else {}
     model = first.record.model
     if model.changed_by:
-        outputs = probe_outputs(scorer.model.cpu(), model, first.spec.settings)
+        outputs = probe_outputs(evaluator.model.cpu(), model, first.spec.settings)
         model = model.model_copy(update={"probe_outputs": outputs})
     return _Combined(weights, rows, kept, model, validation)
 
@@ -121,7 +121,7 @@ def _ensemble(members: Sequence[MemberRun], images: PathLike | None) -> _Combine
     """It has no validation score, since one member may have trained on another's validation rows."""
     spec = members[0].spec
     memo = Memo()
-    logits = torch.stack([_scorer(member, images, memo).logits(spec.rows.test) for member in members]).mean(0)
+    logits = torch.stack([_evaluator(member, images, memo).logits(spec.rows.test) for member in members]).mean(0)
     rows = with_predictions(spec.rows.test, logits, spec.release.classes(spec.config))
     weights: Weights = {}
     for place, member in enumerate(members):
@@ -129,7 +129,7 @@ def _ensemble(members: Sequence[MemberRun], images: PathLike | None) -> _Combine
     return _Combined(weights, rows, range(len(members)), members[0].record.model, {})
 
 
-def _scorer(member: MemberRun, images: PathLike | None, memo: Memo) -> Scorer:
+def _evaluator(member: MemberRun, images: PathLike | None, memo: Memo) -> Evaluator:
     """Of the member's own network, with its weights."""
     recorded = member.record.model
     built = assemble(member.spec, images, torch.device("cpu"), memo)
@@ -137,7 +137,7 @@ def _scorer(member: MemberRun, images: PathLike | None, memo: Memo) -> Scorer:
         raise DgsplitsError(f"{recorded.name} does not have the weights that {member.folder} was trained on.")
     load_weights(built.classifier, member.folder / WEIGHTS_FILE)
     check_probe(built.classifier, recorded, member.spec.settings, member.folder)
-    return Scorer(built.classifier.to(default_device()), built.inputs, member.spec)
+    return Evaluator(built.classifier.to(default_device()), built.inputs, member.spec)
 
 
 def _outcome(

@@ -16,7 +16,7 @@ from dgsplits.baselines.modeling.assembly import Assembly
 from dgsplits.baselines.modeling.batches import BatchLoader, StepBatches
 from dgsplits.baselines.modeling.classifier import Classifier, copy_weights
 from dgsplits.baselines.training.checkpoints import RETRAINING, EvaluateAndSave, resume
-from dgsplits.baselines.training.selection import Candidate, Scorer
+from dgsplits.baselines.training.selection import Candidate, Evaluator
 from dgsplits.baselines.training.trainer import MethodTrainer, make_optimizer
 from dgsplits.errors import DgsplitsError
 from dgsplits.splits.scores import class_indices
@@ -26,12 +26,12 @@ _BATCH_NORM_BATCHES = 500
 
 
 @dataclass(frozen=True)
-class Parts:
+class StepRules:
     objective: Objective
     schedule: Schedule
 
 
-def make_parts(spec: RunSpec, built: Assembly) -> Parts:
+def make_step_rules(spec: RunSpec, built: Assembly) -> StepRules:
     settings = spec.settings
     method = spec.method
     context = Context(
@@ -49,8 +49,8 @@ def make_parts(spec: RunSpec, built: Assembly) -> Parts:
     torch.manual_seed(draw("objective", settings.seed))
     objective = method.objective(spec.options[method.objective.name], context).to(built.example.device)
     if method.schedule is None:
-        return Parts(objective, Schedule(None, context))
-    return Parts(objective, method.schedule(spec.options[method.schedule.name], context))
+        return StepRules(objective, Schedule(None, context))
+    return StepRules(objective, method.schedule(spec.options[method.schedule.name], context))
 
 
 def _class_shares(spec: RunSpec) -> torch.Tensor:
@@ -64,77 +64,79 @@ def _class_shares(spec: RunSpec) -> torch.Tensor:
     return torch.tensor(shares / shares.sum(), dtype=torch.float32)
 
 
-def fit(specs: list[RunSpec], built: Assembly, scorer: Scorer, parts: Parts, checkpoints: Path) -> list[Candidate]:
-    spec = scorer.spec
-    objective = parts.objective
+def fit(
+    specs: list[RunSpec], built: Assembly, evaluator: Evaluator, rules: StepRules, checkpoints: Path
+) -> list[Candidate]:
+    spec = evaluator.spec
+    objective = rules.objective
     if not (spec.method.trains and objective.uses_gradients):
-        return [_fit_without_steps(member, scorer, objective) for member in specs]
-    start = copy_weights(scorer.model) if objective.retrains(objective.options) else None
-    candidates = _take_steps(specs, scorer, parts, checkpoints)
+        return [_fit_without_steps(member, evaluator, objective) for member in specs]
+    start = copy_weights(evaluator.model) if objective.retrains(objective.options) else None
+    candidates = _take_steps(specs, evaluator, rules, checkpoints)
     for candidate in candidates:
         if start:
-            scorer.model.load_state_dict(start)
+            evaluator.model.load_state_dict(start)
             _retrain(candidate, built, checkpoints / f"{RETRAINING}{candidate.spec.method.name}")
-        with scorer.using(candidate.weights):
-            _refit(candidate, scorer, objective)
+        with evaluator.using(candidate.weights):
+            _refit(candidate, evaluator, objective)
     return candidates
 
 
-def _fit_without_steps(spec: RunSpec, scorer: Scorer, objective: Objective) -> Candidate:
+def _fit_without_steps(spec: RunSpec, evaluator: Evaluator, objective: Objective) -> Candidate:
     candidate = Candidate(spec, None)
     if spec.method.trains:
-        _refit(candidate, scorer, objective)
-        candidate.record(scorer, spec.settings.steps)
+        _refit(candidate, evaluator, objective)
+        candidate.record(evaluator, spec.settings.steps)
     else:
-        candidate.best = {"step": 0, **scorer.validation()}
-        candidate.weights = copy_weights(scorer.model)
+        candidate.best = {"step": 0, **evaluator.validation()}
+        candidate.weights = copy_weights(evaluator.model)
     return candidate
 
 
 @torch.no_grad()
-def _refit(candidate: Candidate, scorer: Scorer, objective: Objective) -> None:
-    fitted = objective.refit(scorer.model, scorer.source_features)
+def _refit(candidate: Candidate, evaluator: Evaluator, objective: Objective) -> None:
+    fitted = objective.refit(evaluator.model, evaluator.source_features)
     if fitted is not None:
         candidate.fitted = (candidate.fitted or {}) | fitted
-    candidate.weights = copy_weights(scorer.model)
+    candidate.weights = copy_weights(evaluator.model)
 
 
 def _retrain(candidate: Candidate, built: Assembly, checkpoints: Path) -> None:
     """The history and the selection's score stay those of the first training, which had rows held out."""
     spec = candidate.spec.on_all_source_rows(candidate.best["step"])
     logger.info("Training again on all %d source rows, for %d steps.", len(spec.rows.train), spec.settings.steps)
-    scorer = Scorer(built.classifier, built.inputs, spec)
-    (retrained,) = _take_steps([spec], scorer, make_parts(spec, built), checkpoints)
+    evaluator = Evaluator(built.classifier, built.inputs, spec)
+    (retrained,) = _take_steps([spec], evaluator, make_step_rules(spec, built), checkpoints)
     candidate.weights = retrained.weights
     candidate.fitted = {"retrained_rows": len(spec.rows.train)}
 
 
-def _take_steps(specs: list[RunSpec], scorer: Scorer, parts: Parts, checkpoints: Path) -> list[Candidate]:
-    candidates = [_make_candidate(spec, scorer.model, is_alone=len(specs) == 1) for spec in specs]
-    settings = scorer.spec.settings
-    rows = scorer.spec.rows.train
-    labels = class_indices(rows["label"], scorer.classes)
+def _take_steps(specs: list[RunSpec], evaluator: Evaluator, rules: StepRules, checkpoints: Path) -> list[Candidate]:
+    candidates = [_make_candidate(spec, evaluator.model, is_alone=len(specs) == 1) for spec in specs]
+    settings = evaluator.spec.settings
+    rows = evaluator.spec.rows.train
+    labels = class_indices(rows["label"], evaluator.classes)
     domains = rows["domain"].rank("dense").to_numpy()
-    batches = StepBatches(scorer.inputs, rows["sha256"].to_list(), labels, domains, settings)
+    batches = StepBatches(evaluator.inputs, rows["sha256"].to_list(), labels, domains, settings)
     averagers = [candidate.averager for candidate in candidates if candidate.averager]
     trainer = MethodTrainer(
-        scorer.model,
-        parts.objective,
-        parts.schedule,
+        evaluator.model,
+        rules.objective,
+        rules.schedule,
         batches,
         settings,
         checkpoints,
-        finish_inputs=scorer.inputs.finish,
-        assess=partial(_assess, candidates, scorer),
+        finish_inputs=evaluator.inputs.finish,
+        assess=partial(_assess, candidates, evaluator),
         callbacks=[*averagers, EvaluateAndSave(candidates)],
-        workers=scorer.inputs.workers,
+        workers=evaluator.inputs.workers,
     )
     checkpoint = resume(checkpoints, candidates)
     if checkpoint:
         logger.info("Resuming from %s.", checkpoint)
     trainer.train(resume_from_checkpoint=checkpoint)
     for candidate in candidates:
-        _finish(candidate, scorer, batches)
+        _finish(candidate, evaluator, batches)
     return candidates
 
 
@@ -148,33 +150,33 @@ def _make_candidate(spec: RunSpec, model: Classifier, is_alone: bool) -> Candida
     return Candidate(spec, averager)
 
 
-def _assess(candidates: list[Candidate], scorer: Scorer, step: int) -> dict[str, float]:
+def _assess(candidates: list[Candidate], evaluator: Evaluator, step: int) -> dict[str, float]:
     """The validation metrics of the live weights or, where nothing needs those, of the first average."""
-    live = scorer.validation() if any(candidate.needs_live_validation for candidate in candidates) else None
-    if step in scorer.spec.settings.evaluation_steps():  # an average may ask for more, which select nothing
+    live = evaluator.validation() if any(candidate.needs_live_validation for candidate in candidates) else None
+    if step in evaluator.spec.settings.evaluation_steps():  # an average may ask for more, which select nothing
         for candidate in candidates:
-            candidate.consider(scorer, step, live)
+            candidate.consider(evaluator, step, live)
     if live:
         return live
     latest = candidates[0].history[-1] if candidates[0].history else {}
     return {key: value for key, value in latest.items() if key != "step"}
 
 
-def _finish(candidate: Candidate, scorer: Scorer, batches: StepBatches) -> None:
+def _finish(candidate: Candidate, evaluator: Evaluator, batches: StepBatches) -> None:
     settings = candidate.spec.settings
     averager = candidate.averager
     if averager and averager.picks_own_step:
-        with scorer.using(averager.weights()):
-            if scorer.model.has_live_batch_norm and not averager.averages_batch_norm:
-                _estimate_batch_norm(scorer, batches)
-            candidate.record(scorer, settings.steps)
+        with evaluator.using(averager.weights()):
+            if evaluator.model.has_live_batch_norm and not averager.averages_batch_norm:
+                _estimate_batch_norm(evaluator, batches)
+            candidate.record(evaluator, settings.steps)
     if not candidate.weights:
         raise DgsplitsError(f"{candidate.spec.method.name} had not started by select_step={settings.select_step}.")
 
 
-def _estimate_batch_norm(scorer: Scorer, batches: StepBatches) -> None:
+def _estimate_batch_norm(evaluator: Evaluator, batches: StepBatches) -> None:
     """Averaged weights give other activations than those the running statistics saw."""
     torch.manual_seed(draw("batch-norm", batches.settings.seed))
-    loader = BatchLoader(batches, range(min(_BATCH_NORM_BATCHES, len(batches))), scorer.inputs.workers)
-    inputs = (scorer.inputs.finish(item["inputs"].to(scorer.model.device)) for item in loader)
-    torch.optim.swa_utils.update_bn(inputs, scorer.model)
+    loader = BatchLoader(batches, range(min(_BATCH_NORM_BATCHES, len(batches))), evaluator.inputs.workers)
+    inputs = (evaluator.inputs.finish(item["inputs"].to(evaluator.model.device)) for item in loader)
+    torch.optim.swa_utils.update_bn(inputs, evaluator.model)

@@ -16,7 +16,7 @@ from dgsplits.baselines import processes
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.modeling.classifier import save_weights
 from dgsplits.baselines.training.reload_check import ReloadCheck
-from dgsplits.baselines.training.selection import Candidate, Scorer
+from dgsplits.baselines.training.selection import Candidate, Evaluator
 from dgsplits.metrics.display import GIVEN_METRICS
 from dgsplits.metrics.rows import score_rows
 from dgsplits.runs.folder import PREDICTIONS_FILE, RESULT_FILE, ROWS_FILE, WEIGHTS_FILE
@@ -27,12 +27,12 @@ logger = logging.getLogger(__name__)
 _LIBRARIES = ("torch", "torchvision", "transformers", "timm", "open_clip_torch", "peft", "pillow")
 
 
-def write_results(folder: Path, candidate: Candidate, scorer: Scorer, reload_check: ReloadCheck) -> None:
+def write_results(folder: Path, candidate: Candidate, evaluator: Evaluator, reload_check: ReloadCheck) -> None:
     """Score the test rows with the selected weights, and save those very weights."""
     spec = candidate.spec
-    with scorer.using(candidate.weights):
-        rows = predict(scorer, spec.rows.test)
-        selection_score = candidate.selection_score(scorer)
+    with evaluator.using(candidate.weights):
+        rows = predict(evaluator, spec.rows.test)
+        selection_score = candidate.selection_score(evaluator)
         if processes.rank() > 0:
             return
         if spec.settings.keep_weights:
@@ -60,7 +60,7 @@ def write_results(folder: Path, candidate: Candidate, scorer: Scorer, reload_che
         "averaging": candidate.averager.notes if candidate.averager else None,
         "fitted": candidate.fitted,
         "model": model.model_dump(exclude_unset=True),
-        "code": describe_code(spec.method.plugins, scorer.model.device),
+        "code": describe_code(spec.method.plugins, evaluator.model.device),
     }
     write_run(folder, spec, rows, outcome)
 
@@ -104,10 +104,10 @@ def with_predictions(rows: pl.DataFrame, logits: torch.Tensor, classes: list[str
     )
 
 
-def predict(scorer: Scorer, rows: pl.DataFrame) -> pl.DataFrame:
-    rows = with_predictions(rows, scorer.logits(rows), scorer.classes)
-    if scorer.spec.settings.bottleneck == 2:
-        features = scorer.features(rows)
+def predict(evaluator: Evaluator, rows: pl.DataFrame) -> pl.DataFrame:
+    rows = with_predictions(rows, evaluator.logits(rows), evaluator.classes)
+    if evaluator.spec.settings.bottleneck == 2:
+        features = evaluator.features(rows)
         return rows.with_columns(pl.Series(f"bottleneck_{unit}", features[:, unit].numpy()) for unit in (0, 1))
     return rows
 

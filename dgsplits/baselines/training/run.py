@@ -15,10 +15,10 @@ from dgsplits.baselines.modeling.assembly import Memo, assemble
 from dgsplits.baselines.training.cautions import cautions
 from dgsplits.baselines.training.checkpoints import remove_all_checkpoints
 from dgsplits.baselines.training.claims import check_folder, claim_folder, locked, needs_training
-from dgsplits.baselines.training.fitting import fit, make_parts
+from dgsplits.baselines.training.fitting import fit, make_step_rules
 from dgsplits.baselines.training.reload_check import ReloadCheck
 from dgsplits.baselines.training.results import write_results
-from dgsplits.baselines.training.selection import Scorer
+from dgsplits.baselines.training.selection import Evaluator
 from dgsplits.encoders.precision import full_fp32
 from dgsplits.errors import DgsplitsError, check_choice, first_line
 from dgsplits.release.read import ReleaseLike, as_release
@@ -78,20 +78,20 @@ def train_together(
     for caution in cautions(spec):
         logger.warning("%s", caution)
     built = assemble(spec, images, processes.join(), memo)
-    parts = make_parts(spec, built)
+    rules = make_step_rules(spec, built)
     with locked([*runs], wait):
         runs = {folder: member for folder, member in runs.items() if not is_finished(folder)}
         if not runs:
             return []
         for folder, member in runs.items():
             claim_folder(folder, member.identity() | {"weights_digest": built.record.weights_digest})
-        scorer = Scorer(built.classifier, built.inputs, spec)
+        evaluator = Evaluator(built.classifier, built.inputs, spec)
         # Two sweeps may hold different runs of one training path, and so want the same checkpoints.
         with locked([] if checkpoints.parent in runs else [checkpoints], wait):
-            candidates = fit(list(runs.values()), built, scorer, parts, checkpoints)
+            candidates = fit(list(runs.values()), built, evaluator, rules, checkpoints)
             reload_check = ReloadCheck(spec, built)
             for folder, candidate in zip(runs, candidates, strict=True):
-                write_results(folder, candidate, scorer, reload_check)
+                write_results(folder, candidate, evaluator, reload_check)
             if processes.rank() == 0:
                 remove_all_checkpoints(checkpoints)
     processes.barrier()

@@ -23,7 +23,7 @@ from dgsplits.runs.measurements import pooled_metric
 from dgsplits.splits.scores import class_indices
 
 
-class Scorer:
+class Evaluator:
     def __init__(self, model: Classifier, inputs: Inputs, spec: RunSpec) -> None:
         self.model = model
         self.inputs = inputs
@@ -117,31 +117,31 @@ class Candidate:
     def needs_live_validation(self) -> bool:
         return self.averager is None or self.averager.reads_validation
 
-    def consider(self, scorer: Scorer, step: int, live_validation: dict[str, float] | None) -> None:
+    def consider(self, evaluator: Evaluator, step: int, live_validation: dict[str, float] | None) -> None:
         averager = self.averager
         if averager is None:
-            self.record(scorer, step, live_validation)
+            self.record(evaluator, step, live_validation)
         # Before its burn-in, an average is just the live weights under another name.
         elif not averager.picks_own_step and step > averager.starts_after(averager.options):
-            with scorer.using(averager.weights()):
-                self.record(scorer, step)
+            with evaluator.using(averager.weights()):
+                self.record(evaluator, step)
 
-    def record(self, scorer: Scorer, step: int, validation: dict[str, float] | None = None) -> None:
+    def record(self, evaluator: Evaluator, step: int, validation: dict[str, float] | None = None) -> None:
         """Add the model as it stands to the history, and keep it if the rule prefers it."""
         settings = self.spec.settings
-        entry = {"step": step, **(validation or scorer.validation())}
+        entry = {"step": step, **(validation or evaluator.validation())}
         if settings.track_test or settings.selection == "test":
-            entry |= scorer.test(self.spec.rows.test)
+            entry |= evaluator.test(self.spec.rows.test)
         self.history.append(entry)
         if self.picks_own_step or self._prefers(entry):
             self.best = entry
-            self.weights = copy_weights(scorer.model)
+            self.weights = copy_weights(evaluator.model)
 
-    def selection_score(self, scorer: Scorer) -> float | None:
+    def selection_score(self, evaluator: Evaluator) -> float | None:
         """What a search ranks its draws by. The selected weights must be in use."""
         settings = self.spec.settings
         if settings.selection == "oracle":
-            return scorer.test(self.spec.rows.selection)[f"test_{settings.selection_metric}"]
+            return evaluator.test(self.spec.rows.selection)[f"test_{settings.selection_metric}"]
         rows = "test" if settings.selection == "test" else "validation"
         return self.best.get(f"{rows}_{settings.selection_metric}")
 

@@ -15,7 +15,7 @@ from dgsplits.pages.report_parts.cells import grid
 from dgsplits.pages.report_parts.methods import MethodTables, method_tables
 from dgsplits.pages.report_parts.slider import slider
 from dgsplits.release.split_notes import SplitNotes, split_notes
-from dgsplits.release.summary import Grid, count_rows
+from dgsplits.release.summary import CountTable, count_rows
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Section:
     data: dict[str, Any]  # for the page's scripts
     findings: list[Finding]  # those that the page draws
     check: SplitNotes | None = None
-    counts: Grid | None = None
+    counts: CountTable | None = None
     methods: MethodTables | None = None
     auroc_notes: Sequence[str] = ()
 

@@ -1,0 +1,38 @@
+"""The command that makes tables of runs."""
+
+import logging
+from typing import Annotated
+
+from typer import Argument, Option
+
+import dgsplits
+
+logger = logging.getLogger(__name__)
+
+
+def table(
+    folder: Annotated[str, Argument(metavar="DIR", help="A sweep's folder, or any folder of runs.")],
+    format: Annotated[str, Option(metavar="markdown|latex|csv|json")] = "markdown",
+    by: Annotated[str | None, Option(metavar="domain|dataset", help="Default: dataset, if there are several.")] = None,
+    paper: Annotated[bool, Option("--paper", help="Put the papers' figures beside ours.")] = False,
+    release: Annotated[
+        str | None, Option("--release", metavar="RELEASE", help="Score the stored predictions on this split.")
+    ] = None,
+    metric: Annotated[
+        str,
+        Option(metavar="M", help="Or class_balanced_accuracy, macro_f1, worst_group_accuracy, gap or matched_gap."),
+    ] = "accuracy",
+) -> None:
+    """Print IP, OOP, all and CWDG tables of finished runs.
+
+    \b
+    Example:
+      dgsplits baselines table runs/quick --format latex
+    """
+    tables = dgsplits.baselines.table(folder, by=by, paper=paper, release=release, metric=metric)
+    print(tables.render(format))
+    if format == "csv":  # which has no place for them
+        for remark in tables.remarks:
+            logger.warning("%s", remark)
+    if tables.missing:
+        logger.warning("%d runs are missing: %s", len(tables.missing), ", ".join(tables.missing))
