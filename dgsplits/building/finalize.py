@@ -95,9 +95,14 @@ def split_and_write(
 
 def warn_if_unsound(release: Release, tables: Mapping[str, pl.DataFrame]) -> None:
     for name, table in tables.items():
-        if faults := split_notes(release.manifest, name, table).faults:
-            reasons = "".join(f"\n  - {fault}" for fault in faults)
-            logger.warning("%s: the gap on this split can mislead:%s\n%s", name, reasons, _remedy(release))
+        notes = split_notes(release.manifest, name, table)
+        lines = [f"  - {fault}" for fault in notes.faults]
+        if notes.is_scorer_at_chance:
+            lines.append("For a model that knows these classes, try another --model, --prompt or --wording.")
+        if notes.has_faulty_parts:
+            lines.append(_remedy(release))
+        if lines:
+            logger.warning("%s: the gap on this split can mislead:\n%s", name, "\n".join(lines))
 
 
 def _remedy(release: Release) -> str:

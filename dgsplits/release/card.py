@@ -54,7 +54,7 @@ def render_card(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> str:
         f'load_dataset(folder_or_repo, "{default}", split="{split}")\n```',
         'Splits are disjoint, so `split="all"` is the whole dataset. An empty split is left out.',
         "## Method",
-        *_method(manifest),
+        *_method(manifest, tables),
         "## Counts",
     ]
     for name, config in manifest.configs.items():
@@ -63,12 +63,12 @@ def render_card(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> str:
     return "\n\n".join(sections) + "\n"
 
 
-def _method(manifest: Manifest) -> list[str]:
+def _method(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> list[str]:
     paragraphs = []
     if manifest.kind == "cwdg":
         paragraphs.append("For each class, one domain is `test` and the other domains are `train`.")
     if manifest.model and manifest.thresholds:
-        paragraphs += _scoring(manifest, manifest.model, manifest.thresholds)
+        paragraphs += _scoring(manifest, manifest.model, manifest.thresholds, tables.values())
     elif _has_column(manifest, "subset"):
         paragraphs.append(
             "`subset` was adopted as it was given: `ip` is in-pretraining, `oop` is out-of-pretraining, and `dropped` "
@@ -85,7 +85,7 @@ def _method(manifest: Manifest) -> list[str]:
     return paragraphs
 
 
-def _scoring(manifest: Manifest, model: ModelInfo, rule: Rule) -> list[str]:
+def _scoring(manifest: Manifest, model: ModelInfo, rule: Rule, tables: Iterable[pl.DataFrame]) -> list[str]:
     prompts = ", ".join(f'"{markdown_text(prompt)}"' for prompt in manifest.prompt)
     scores = (
         f"`alignment_score` is the cosine between an image and the text of its label ({prompts}) under "
@@ -100,7 +100,7 @@ def _scoring(manifest: Manifest, model: ModelInfo, rule: Rule) -> list[str]:
             f"embedding that differed by more than {check.largest_difference:.2g} of its length."
         )
     subsets = (
-        f"`subset` is {markdown_text(rule.describe())}. `ip` is in-pretraining (well aligned) and "
+        f"`subset` is {markdown_text(rule.describe(tables))}. `ip` is in-pretraining (well aligned) and "
         "`oop` out-of-pretraining (poorly aligned). Scores and thresholds hold for this model only."
     )
     return [scores, subsets, MATCHED_IS_RELATIVE] if rule.is_matched else [scores, subsets]

@@ -14,6 +14,7 @@ from dgsplits.splits.thresholds import preset_of
 _MOST_SHOWN = 8
 # A third of the 15% that a preset is meant to give, and three times it.
 _USUAL_OOP_SHARES = (0.05, 0.45)
+_AT_CHANCE = "the model is no better than a constant answer, luck aside, so its scores do not show what it knows"
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class SplitNotes:
     facts: list[str]
     faults: list[str]  # why the split is unsound; none for a sound one
     has_small_parts: bool
+    has_faulty_parts: bool  # another rule can mend these, but not a scorer at chance
+    is_scorer_at_chance: bool
 
     def lines(self) -> list[str]:
         if not self.faults:
@@ -30,7 +33,15 @@ class SplitNotes:
 
 def split_notes(manifest: Manifest, dataset: str, table: pl.DataFrame) -> SplitNotes:
     check = check_split(table)
-    return SplitNotes(_facts(check), _faults(check, manifest, dataset), has_small_parts=bool(_small_parts(check)))
+    part_faults = _part_faults(check, manifest, dataset)
+    is_at_chance = bool(check.zero_shot and check.zero_shot.is_at_chance)
+    return SplitNotes(
+        _facts(check),
+        [*part_faults, _AT_CHANCE] if is_at_chance else part_faults,
+        has_small_parts=bool(_small_parts(check)),
+        has_faulty_parts=bool(part_faults),
+        is_scorer_at_chance=is_at_chance,
+    )
 
 
 def _facts(check: SplitCheck) -> list[str]:
@@ -67,8 +78,7 @@ def _class_mix_fact(mix: ClassMix, majority_class: str) -> str:
     return f"{distance} A constant answer's gap is {gaps}, the largest of any class."
 
 
-def _faults(check: SplitCheck, manifest: Manifest, dataset: str) -> list[str]:
-    rule = manifest.thresholds
+def _part_faults(check: SplitCheck, manifest: Manifest, dataset: str) -> list[str]:
     faults = []
     if empty := [part for part, rows in (("ip", check.ip_rows), ("oop", check.oop_rows)) if not rows]:
         faults.append(f"it has no {' or '.join(empty)} row")
@@ -76,10 +86,6 @@ def _faults(check: SplitCheck, manifest: Manifest, dataset: str) -> list[str]:
         faults.append("no domain has both ip and oop rows")
     if check.class_mix and check.class_mix.is_confounded:
         faults.append("IP and OOP hold different classes, so the mix of classes alone can make or hide a gap")
-    if rule is None or rule.is_matched:  # a matched split is relative, and claims nothing of the model
-        return faults
-    if check.zero_shot and check.zero_shot.accuracy <= check.majority_share:
-        faults.append("the model does no better than a constant answer, so a high score does not show a familiar image")
     least, most = _USUAL_OOP_SHARES
     if _is_foreign_preset(manifest, dataset) and not least <= check.oop_share <= most:
         faults.append(f"the preset was fitted on other data, and calls {check.oop_share:.0%} of these rows OOP")
@@ -87,11 +93,10 @@ def _faults(check: SplitCheck, manifest: Manifest, dataset: str) -> list[str]:
 
 
 def _is_foreign_preset(manifest: Manifest, dataset: str) -> bool:
-    assert manifest.model and manifest.thresholds
-    preset = preset_of(manifest.model.model_dump())
-    if preset is None or manifest.thresholds.origin != "preset":
+    if not (manifest.model and manifest.thresholds and manifest.thresholds.origin == "preset"):
         return False
-    return manifest.datasets[dataset].known not in preset.fitted_on
+    preset = preset_of(manifest.model.model_dump())
+    return preset is not None and manifest.datasets[dataset].known not in preset.fitted_on
 
 
 def _first_few(items: list[str]) -> str:

@@ -31,15 +31,18 @@ def render_summary(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> st
         else:
             parts.append(f"{title} ({config.assignment_name}); the card shows the grid")
     if manifest.kind == "ipoop":
-        parts.append("\n".join(_rule_lines(manifest)))
+        parts.append("\n".join(_rule_lines(manifest, tables)))
     return "\n\n".join(parts)
 
 
-def _rule_lines(manifest: Manifest) -> list[str]:
+def _rule_lines(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> list[str]:
     rule = manifest.thresholds
     if rule is None:
         return ["This split was adopted as it was given, so the release has no scores and no rule."]
-    lines = ["Accuracies are in percent. A table's last row has their mean over domains.", f"Rule: {rule.describe()}."]
+    lines = [
+        "Accuracies are in percent. A table's last row has their mean over domains.",
+        f"Rule: {rule.describe(tables.values())}.",
+    ]
     if rule.is_matched:
         lines.append(MATCHED_IS_RELATIVE)
     if any("verdict" in dataset.columns for dataset in manifest.datasets.values()):

@@ -1,5 +1,6 @@
 """The rule that puts each row in `ip`, `oop`, `mislabeled` or `ocr`."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 import numpy as np
@@ -37,7 +38,8 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
         kept_as = pl.when(self._is_oop()).then(pl.lit("oop")).otherwise(pl.lit("ip"))
         return table.with_columns(subset=dropped_as).with_columns(subset=pl.col("subset").fill_null(kept_as))
 
-    def describe(self) -> str:
+    def describe(self, tables: Iterable[pl.DataFrame] = ()) -> str:
+        """Rounding moves a matched rule's share, so give the `tables` that it split."""
         parts = []
         if self.filter == "verified":
             parts.append(f"mislabeled if wrong_label_probability > {self.wrong_label}")
@@ -47,10 +49,16 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
         if self.high is not None:
             parts.append(f"ocr if {SCORE} > {self.high}")
         if self.share is not None:
-            parts.append(f"oop if {self.column} is in the lowest {100 * self.share:g}% of its domain and class")
+            parts.append(f"oop if {self.column} is among the lowest of its domain and class, {self._shares(tables)}")
         elif self.split is not None:
             parts.append(f"oop if {self.column} < {self.split}")
         return "; ".join([*parts, "otherwise ip"]) + f" (thresholds: {self.origin})"
+
+    def _shares(self, tables: Iterable[pl.DataFrame]) -> str:
+        assert self.share
+        asked = f"{100 * self.share:g}% of each, rounded to whole rows"
+        found = oop_share(tables)
+        return asked if found is None else f"which is {found:.1%} of the kept rows ({asked})"
 
     def _filters(self) -> tuple[pl.Expr, pl.Expr]:
         """Whether a row's label is wrong, and whether it is written in the image."""
@@ -67,6 +75,13 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
         # Halves round up, also where floating point falls just short, as in 50 * 0.29.
         count = (pl.len().over(cell) * self.share + 0.5 + 1e-9).floor()
         return rank < count
+
+
+def oop_share(tables: Iterable[pl.DataFrame]) -> float | None:
+    """Of the kept rows, if there are any."""
+    subsets = [table["subset"] for table in tables]
+    ip, oop = (sum(int((subset == part).sum()) for subset in subsets) for part in ("ip", "oop"))
+    return oop / (ip + oop) if ip + oop else None
 
 
 def split_of_subset() -> pl.Expr:

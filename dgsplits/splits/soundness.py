@@ -7,16 +7,19 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from scipy.special import bdtrc
 
 CLASS_MIX_LIMIT = 0.1
 _RANDOM_SPLITS = 200
 _CHANCE_QUANTILE = 0.99
+_LUCK = 0.05
 
 
 @dataclass(frozen=True)
 class ZeroShot:
     accuracy: float  # pooled over all rows, like `SplitCheck.majority_share`
     by_class: dict[str, float]
+    is_at_chance: bool  # it does not beat the commonest class by more than luck would
 
 
 @dataclass(frozen=True)
@@ -57,10 +60,11 @@ def check_split(table: pl.DataFrame) -> SplitCheck:
         for part, cells in counts.items()
     ]
     has_both = counts["ip"].any() and counts["oop"].any()
+    majority_share = float(class_sizes.max() / len(table))
     return SplitCheck(
         majority_class=classes[class_sizes.argmax()],
-        majority_share=float(class_sizes.max() / len(table)),
-        zero_shot=_zero_shot(table) if "zero_shot_label" in table else None,
+        majority_share=majority_share,
+        zero_shot=_zero_shot(table, majority_share) if "zero_shot_label" in table else None,
         ip_rows=int(counts["ip"].sum()),
         oop_rows=int(counts["oop"].sum()),
         class_mix=_class_mix(counts["ip"], counts["oop"], classes) if has_both else None,
@@ -73,10 +77,12 @@ def _cell_counts(rows: pl.DataFrame, domains: list[str], classes: list[str]) -> 
     return np.array([[sizes.get((domain, label), 0) for label in classes] for domain in domains])
 
 
-def _zero_shot(table: pl.DataFrame) -> ZeroShot:
+def _zero_shot(table: pl.DataFrame, majority_share: float) -> ZeroShot:
     answers = table.select("label", is_right=pl.col("zero_shot_label") == pl.col("label"))
     by_class = answers.group_by("label").mean().sort("label")
-    return ZeroShot(int(answers["is_right"].sum()) / len(table), dict(by_class.rows()))
+    hits = int(answers["is_right"].sum())
+    as_many_by_luck = bdtrc(hits - 1, len(table), majority_share)
+    return ZeroShot(hits / len(table), dict(by_class.rows()), is_at_chance=bool(as_many_by_luck > _LUCK))
 
 
 def _class_mix(ip: np.ndarray, oop: np.ndarray, classes: list[str]) -> ClassMix:

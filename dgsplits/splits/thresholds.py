@@ -193,8 +193,9 @@ def heavy_drops(tables: Mapping[str, pl.DataFrame], rule: Rule, model_name: str)
             scores = table[SCORE].to_numpy()
             return (
                 f"The rule would drop {dropped:,} of the {len(table):,} images of {name}, more than half: "
-                f"{rule.describe()}. Under {model_name} its scores run from {scores.min():.3f} to {scores.max():.3f}. "
-                "Thresholds belong to a backbone. Leave --thresholds out, or use --thresholds quantile."
+                f"{rule.describe([table])}. Under {model_name} its scores run from {scores.min():.3f} to "
+                f"{scores.max():.3f}. Thresholds belong to a backbone. Leave --thresholds out, or use "
+                "--thresholds quantile."
             )
     return None
 

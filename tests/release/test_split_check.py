@@ -16,7 +16,7 @@ from dgsplits.splits.thresholds import PRESETS
 from tests.support.data import make_tree, put
 
 
-def test_an_unsound_split_warns_and_its_command_gives_a_quiet_one(tree, tiny_siglip, tmp_path, cli, monkeypatch):
+def test_an_unsound_split_warns_and_its_command_gives_matched_parts(tree, tiny_siglip, tmp_path, cli, monkeypatch):
     monkeypatch.chdir(tmp_path)
     built = cli("build", tree, "--out", "my toys", "--model", tiny_siglip, "--thresholds", "none,-1,none")
     assert "it has no oop row" in built.err
@@ -25,7 +25,11 @@ def test_an_unsound_split_warns_and_its_command_gives_a_quiet_one(tree, tiny_sig
     command = shlex.split(built.err.strip().splitlines()[-1])
     assert command == ["dgsplits", "resplit", "my toys", "--out", "my toys-matched", "--thresholds", "matched"]
     fixed = cli(*command[1:])
-    assert fixed.err == "" and "can mislead" not in fixed.out
+    assert "no oop row" not in fixed.err + fixed.out and "resplit" not in fixed.err
+    # The tiny model is untrained, and 15% of ten rows is two.
+    for text in (fixed.out, (tmp_path / "my toys-matched" / "README.md").read_text()):
+        assert "no better than a constant answer" in text and "20.0% of the kept rows" in text
+    assert "no better than a constant answer" in fixed.err and "--wording" in fixed.err and "share" not in fixed.err
     assert "class distance between IP and OOP is 0.00" in fixed.out
     matched = dgsplits.verify("my toys-matched")
     assert matched.table().filter(subset="oop").group_by("domain", "label").len()["len"].to_list() == [2] * 9
@@ -58,6 +62,8 @@ def test_each_reason_is_given_by_itself(release):
     assert "hold different classes" in faults(release, with_oop(pl.col("label") == "red"))
     assert "no domain has both" in faults(release, with_oop(pl.col("domain") == "art"))
     assert "no better than a constant" in faults(release, sound.with_columns(zero_shot_label=pl.lit("red")))
+    lucky = sound.with_columns(zero_shot_label=pl.when(pl.row_index() < 33).then("label").otherwise(pl.lit("none")))
+    assert "no better than a constant" in faults(release, lucky, thresholds=Rule(share=0.2))
     siglip = ModelInfo(name="anywhere", weights_digest=PRESETS[1].weights_digest)
     preset = {"model": siglip, "thresholds": Rule(split=0.0433, origin="preset")}
     half = with_oop(pl.col("id").str.contains("[0-4].png"))
