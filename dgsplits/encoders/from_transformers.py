@@ -105,7 +105,10 @@ def _text_tower(network: Any, checkpoint: Checkpoint) -> TextTower:
 
 
 def _load_tokenizer(checkpoint: Checkpoint) -> Any:
-    unusable = DgsplitsError(f"--model {checkpoint.name} has no usable tokenizer. Save one beside its weights.")
+    advice = "Save one beside its weights."
+    if checkpoint.hub_fault:
+        advice = f"The copy in the cache may be incomplete, and {checkpoint.hub_fault}."
+    unusable = DgsplitsError(f"--model {checkpoint.name} has no usable tokenizer. {advice}")
     try:
         with _quiet():
             tokenizer = AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=False)

@@ -1,7 +1,10 @@
 """Turn the value of `--model` or `--backbone` into a model."""
 
-from dgsplits.encoders.checkpoint import find_checkpoint
+import textwrap
+
+from dgsplits.encoders.checkpoint import Checkpoint, find_checkpoint
 from dgsplits.encoders.model import Model
+from dgsplits.encoders.model_files import DownloadError
 from dgsplits.errors import DgsplitsError, first_line
 
 DEFAULT_MODEL = "open_clip:ViT-B-16/laion400m_e32"
@@ -19,9 +22,11 @@ def load_model(
     """The model in evaluation mode on the CPU. Any failure names `option`; nothing is ever substituted."""
     try:
         model = _load(str(name), revision, pretrained, image_size)
+    except DownloadError as error:
+        raise DgsplitsError(f"Cannot load {option} {name}: {str(error).rstrip('.')}.") from error
     except Exception as error:  # four libraries and a network, each with its own exceptions
         raise DgsplitsError(
-            f"Cannot load {option} {name}: {first_line(error).rstrip('.')}. "
+            f"Cannot load {option} {name}: {_reason(error)}. "
             f"Give {option} a local folder, a Hub id such as {SIGLIP}, or open_clip:ARCH/TAG."
         ) from error
     model.tower.eval()
@@ -49,6 +54,17 @@ def _load(name: str, revision: str | None, pretrained: bool, image_size: int | N
 
         return load_tag(name, pretrained, image_size)
     checkpoint = find_checkpoint(name, pretrained, revision)
+    try:
+        return _load_checkpoint(checkpoint, image_size)
+    except Exception as error:
+        if not checkpoint.hub_fault:
+            raise
+        raise DownloadError(
+            f"the copy in the cache may be incomplete ({_reason(error)}), and {checkpoint.hub_fault}"
+        ) from error
+
+
+def _load_checkpoint(checkpoint: Checkpoint, image_size: int | None) -> Model:
     if checkpoint.kind == "open_clip":
         from dgsplits.encoders.from_open_clip import load_folder
 
@@ -60,3 +76,9 @@ def _load(name: str, revision: str | None, pretrained: bool, image_size: int | N
     from dgsplits.encoders.from_transformers import load_transformers
 
     return load_transformers(checkpoint)
+
+
+def _reason(error: Exception) -> str:
+    """torch puts a heading on the first line of an error, and the reason under it."""
+    line = first_line(error)
+    return textwrap.shorten(str(error), 200) if line.endswith(":") else line.rstrip(".")

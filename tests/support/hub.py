@@ -72,8 +72,10 @@ class Hub:
             return 200, {"errors": [], "warnings": []}, {}
         if path == "/api/repos/create":
             return self.create(json.loads(request.body))
+        if not path.startswith(("/api/", "/datasets/", "/spaces/")):
+            path = f"/models{path}"  # the addresses of a model's files name no kind
         match = re.fullmatch(
-            r"(?:/api)?/((?:datasets|spaces)/[^/]+/[^/]+?)(?:\.git)?(?:/([^/]+)(?:/([^/]+)(?:/(.*))?)?)?", path
+            r"(?:/api)?/((?:datasets|spaces|models)/[^/]+/[^/]+?)(?:\.git)?(?:/([^/]+)(?:/([^/]+)(?:/(.*))?)?)?", path
         )
         repository = match and self.repositories.get(match[1])
         if not repository or (repository.private and not token):
