@@ -153,6 +153,12 @@ def _write_lines(path: Path, lines: list[str]) -> None:
 
 
 def _write_rows(path: Path, table: pl.DataFrame) -> None:
-    rows = table.select("path", pl.exclude("path", "id", "sha256"))
+    paths = pl.Series("path", [_text_path(name) for name in table["path"]])
+    rows = table.select(paths, pl.exclude("path", "id", "sha256"))
     with open(path, "w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(map(spreadsheet_text, row) for row in [rows.columns, *rows.rows()])
+
+
+def _text_path(path: str) -> str:
+    """`./` keeps a path from reading as a formula and, unlike an apostrophe, still leads to the file."""
+    return path if spreadsheet_text(path) == path else f"./{path}"

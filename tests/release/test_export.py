@@ -74,3 +74,18 @@ def test_official_splits_are_exported_as_such_and_a_class_wise_train_says_what_i
     assert [path.name for path in (out / "official_train").rglob("*.png")] == ["train.png"] * 4
     rows = pl.read_csv(out / "rows.csv").select("path", "split", "source_split")
     assert rows.rows() == made.table().select("id", "split", "source_split").rows()
+
+
+def test_the_paths_of_the_rows_are_text_that_leads_to_the_files_and_can_be_scored(tmp_path):
+    for domain in ("-15", "15", "=a", "+b", "@c"):
+        for label in ("+ve", "-ve"):
+            put(tmp_path / "data" / domain / label / "0.png")
+            put(tmp_path / "data" / domain / label / "1.gif", encoded(picture(domain + label), "GIF"))
+    made = dgsplits.cwdg(tmp_path / "data", tmp_path / "release")
+    out = dgsplits.export(made, tmp_path / "out")
+    rows = pl.read_csv(out / "rows.csv", infer_schema=False)
+    assert not [cell for row in rows.rows() for cell in row if cell.startswith(("=", "+", "-", "@"))]
+    assert sorted(out / "all" / path for path in rows["path"]) == sorted(out.glob("all/*/*/*"))
+    rows.with_columns(prediction=made.table()["label"]).write_csv(tmp_path / "answers.csv")
+    result = dgsplits.evaluate(made, tmp_path / "answers.csv")
+    assert (result["cwdg_accuracy"], result["coverage"]) == (1, 1)
