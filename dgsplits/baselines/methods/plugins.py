@@ -49,15 +49,21 @@ def code_digest(part: type) -> str:
     return json_digest(pieces)
 
 
-def _sources(file: Path, package: str, seen: set[Path]) -> list[str]:
+def package_digest(files: list[Path], root: Path) -> str:
+    """As `code_digest`, for some files and all that they import from under `root`."""
+    seen: set[Path] = set()
+    return json_digest([piece for file in files for piece in _sources(file, "", seen, root)])
+
+
+def _sources(file: Path, package: str, seen: set[Path], root: Path | None = None) -> list[str]:
     if file in seen:
         return []
     seen.add(file)
-    tree = ast.parse(file.read_bytes())
+    tree = ast.parse(file.read_bytes(), file)
     tree.body = [statement for statement in tree.body if not _only_starts_runs(statement)]
     pieces = [ast.unparse(tree)]
-    for imported in _imported_files(tree, file, package):
-        pieces += _sources(imported, package, seen)
+    for imported in _imported_files(tree, file, package, root):
+        pieces += _sources(imported, package, seen, root)
     return pieces
 
 
@@ -67,7 +73,7 @@ def _only_starts_runs(statement: ast.stmt) -> bool:
     return is_main_block and not any(isinstance(node, definitions) for node in ast.walk(statement))
 
 
-def _imported_files(tree: ast.AST, file: Path, package: str) -> Iterator[Path]:
+def _imported_files(tree: ast.AST, file: Path, package: str, only_root: Path | None) -> Iterator[Path]:
     """Those of the user's own: in the same package, or outside the folders of installed libraries."""
     libraries = [Path(folder).resolve() for folder in (*site.getsitepackages(), site.getusersitepackages())]
     libraries.append(Path(sysconfig.get_path("stdlib")).resolve())
@@ -78,6 +84,8 @@ def _imported_files(tree: ast.AST, file: Path, package: str) -> Iterator[Path]:
             roots = list(file.parents)[level - 1 : level]
         elif words[0] in _LIBRARY_PACKAGES:
             continue
+        elif only_root:
+            roots = [only_root]
         else:
             roots = everywhere if words[0] == package else own
         for root in roots:

@@ -1,0 +1,1 @@
+"""Train an `Algorithm` of the user's own DomainBed checkout, unmodified."""
