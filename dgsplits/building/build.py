@@ -10,6 +10,7 @@ import polars as pl
 
 from dgsplits._utils.files import PathLike, scratch_dir
 from dgsplits._utils.vectors import unit
+from dgsplits.building.controls import ControlFeatures, add_control_margins
 from dgsplits.building.evidence import add_written_label_evidence, add_wrong_label_evidence
 from dgsplits.building.features import describe_model, embed_classes, record_encoding
 from dgsplits.building.finalize import describe_source, source_readers, split_and_write
@@ -32,7 +33,7 @@ from dgsplits.sources.listing import SourceOptions
 from dgsplits.sources.source import ListedSource, Source, check_sources, list_sources
 from dgsplits.splits.rule import FILTERS
 from dgsplits.splits.scores import class_indices, score_columns
-from dgsplits.splits.thresholds import Thresholds, choose_rule, parse_thresholds
+from dgsplits.splits.thresholds import Thresholds, check_control, choose_rule, parse_thresholds
 
 logger = logging.getLogger(__name__)
 
@@ -56,6 +57,7 @@ def build(
     precision: str = "fp32",
     compile: bool = False,
     ray: str | None = None,
+    control: PathLike | None = None,
 ) -> Release:
     """Score every image against the text of its label, split by the score, and write an IP/OOP release.
 
@@ -78,6 +80,7 @@ def build(
         precision: "fp32", "bf16", "fp16" (CUDA) or "int8" (CPU).
         compile: Compile the model first, which pays on a large build on a GPU.
         ray: The address of a Ray cluster to encode on.
+        control: With "matched", make OOP as hard as IP for this learner: "edges", or a frozen backbone.
 
     Returns:
         The release.
@@ -88,6 +91,7 @@ def build(
     prompts = [prompt] if isinstance(prompt, str) else list(prompt or [DEFAULT_PROMPT])
     check_prompts(prompts)
     parse_thresholds(thresholds)
+    check_control(thresholds, control)
     check_choice("--filter", filter, FILTERS)
     if filter == "verified":
         require_ocr()
@@ -103,6 +107,7 @@ def build(
         _warn_about_numerals(listed, wordings)
         embedder = Embedder(Engine(load_scorer(fspath(model)), precision, compile))
         scorer = describe_model(embedder.engine.model)
+        control_features = None if control is None else ControlFeatures(control, scorer)
         checked = check_sources(listed, skip_bad)
         manifest = Manifest.model_construct(
             kind="ipoop",
@@ -133,7 +138,10 @@ def build(
                 table = add_written_label_evidence(manifest, name, table, pixels[name])
             tables[name] = table
         record_encoding(manifest, embedder, tables, pixels)
-        rule = choose_rule(tables, thresholds, model=scorer.model_dump(), prompts=prompts, filter=filter)
+        control_name = add_control_margins(manifest, tables, pixels, control_features) if control_features else None
+        rule = choose_rule(
+            tables, thresholds, model=scorer.model_dump(), prompts=prompts, filter=filter, control=control_name
+        )
         readers = source_readers(checked) if store_images else None
         return split_and_write(out, manifest, tables, rule, readers, stored, force)
 

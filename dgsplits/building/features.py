@@ -92,6 +92,14 @@ def _is_clip_vit_b16(model: "Model") -> bool:
     return patches is not None and patches.weight.shape == (768, 3, 16, 16) and patches.bias is None
 
 
+def load_embedder(model: str, option: str = "--model") -> "Embedder":
+    from dgsplits.encoders.embed import Embedder
+    from dgsplits.encoders.engine import Engine
+    from dgsplits.encoders.load import load_model
+
+    return Embedder(Engine(load_model(model, option=option)))
+
+
 def release_embedder(release: Release, location: str | None = None) -> "Embedder":
     """The model that scored a release, loaded again. `location` is another place to find the same weights."""
     recorded = release.manifest.model

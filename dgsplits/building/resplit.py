@@ -1,9 +1,11 @@
 """Split a release again, by other thresholds, another filter or other prompts."""
 
 import logging
+import shlex
 from collections.abc import Mapping, Sequence
 
 from dgsplits._utils.files import PathLike
+from dgsplits.building.controls import ControlFeatures, add_control_margins, stored_control
 from dgsplits.building.evidence import (
     WRITTEN_LABELS,
     WRONG_LABELS,
@@ -16,7 +18,7 @@ from dgsplits.encoders.ocr import require_ocr
 from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.splits.rule import FILTERS, MARGIN, SCORE, Rule
-from dgsplits.splits.thresholds import Matched, Thresholds, choose_rule, parse_thresholds
+from dgsplits.splits.thresholds import Matched, Thresholds, check_control, choose_rule, parse_thresholds
 
 logger = logging.getLogger(__name__)
 SPLIT_COLUMNS = (SCORE, MARGIN, "calibrated_score", "perceptual_similarity", "source_similarity")
@@ -37,6 +39,7 @@ def resplit(
     version: str | None = None,
     images: PathLike | None = None,
     model: PathLike | None = None,
+    control: PathLike | None = None,
 ) -> Release:
     """Write the next version of a release, split by another rule or scored under other prompts.
 
@@ -57,6 +60,7 @@ def resplit(
         version: `X.Y.Z`; by default, the next minor version.
         images: Your copy of the images, where pixels are needed and the release has none.
         model: Where the release's model is now, if it has moved.
+        control: As in `build`. It needs the pixels, unless the release holds this control's margins already.
 
     Returns:
         The new release.
@@ -69,6 +73,7 @@ def resplit(
     if scorer is None:
         raise DgsplitsError(f"{old.name} has no scores to split by. Make them with `dgsplits build`.")
     check_choice("--filter", filter, FILTERS)
+    check_control(thresholds, control, by)
     lacks_margin = _split_column(old, thresholds, by) == MARGIN and not _has_column(old, MARGIN)
     stores_embeddings = old.has_embeddings if embeddings is None else embeddings
     reads_text = filter == "verified" and _should_read_text(old, images)
@@ -77,6 +82,10 @@ def resplit(
     with next_version(old, out, version, images) as revision:
         manifest = revision.manifest
         has_new_texts = set_texts(manifest, prompt, wording or {})
+        control_name = None if control is None else stored_control(manifest, control)
+        if control is not None and control_name is None:
+            features = ControlFeatures(control, scorer)
+            control_name = add_control_margins(manifest, revision.tables, revision.pixels, features)
         # New texts outdate stored evidence, since the zero-shot classifier is one of its witnesses.
         weighs_labels = has_new_texts if WRONG_LABELS in manifest.methods else filter == "verified"
         lacks_embeddings = stores_embeddings and not old.has_embeddings
@@ -94,7 +103,13 @@ def resplit(
         if not stores_embeddings:
             revision.embeddings = {}
         rule = choose_rule(
-            revision.tables, thresholds, model=scorer.model_dump(), prompts=manifest.prompt, filter=filter, column=by
+            revision.tables,
+            thresholds,
+            model=scorer.model_dump(),
+            prompts=manifest.prompt,
+            filter=filter,
+            column=by,
+            control=control_name,
         )
         _warn_about_rule(old, rule)
         return revision.write(rule, force=force, store_images=store_images)
@@ -135,12 +150,14 @@ def _warn_about_rule(release: Release, new: Rule) -> None:
     loses_cuts = old.origin == "given" and new.origin != "given" and old.column == new.column
     loses_matching = old.is_matched and new.origin in ("preset", "quantile")
     loses_filter = old.filter == "verified" and new.filter == "score"
-    if loses_cuts or loses_matching or loses_filter:
+    loses_control = old.control is not None and new.control is None
+    if loses_cuts or loses_matching or loses_filter or loses_control:
         logger.warning("The old rule is not kept. It was --filter %s %s.", old.filter, _flags(old))
 
 
 def _flags(rule: Rule) -> str:
     if rule.is_matched:
-        return f"--thresholds matched:{rule.share}"
+        control = f" --control {shlex.quote(rule.control.name)}" if rule.control else ""
+        return f"--thresholds matched:{rule.share}{control}"
     cuts = ",".join(str(cut).lower() for cut in (rule.low, rule.split, rule.high))
     return f"--by {rule.column} --thresholds={cuts}"

@@ -56,6 +56,7 @@ def build(
     precision: Annotated[str, Option(metavar="P", help="fp32, bf16, fp16 (CUDA) or int8 (CPU).")] = "fp32",
     compile: Annotated[bool, Option("--compile", help="Compile the model first, for a large GPU build.")] = False,
     ray: shared.Ray = None,
+    control: shared.Control = None,
 ) -> None:
     """Score images and write an IP/OOP release.
 
@@ -92,6 +93,7 @@ def build(
         precision=precision,
         compile=compile,
         ray=ray,
+        control=control,
     )
     print_release(release)
 
@@ -114,6 +116,7 @@ def resplit(
     version: shared.Version = None,
     images: shared.Images = None,
     model: shared.MovedModel = None,
+    control: shared.Control = None,
 ) -> None:
     """Split a release again, as its next version.
 
@@ -135,6 +138,7 @@ def resplit(
         version=version,
         images=images,
         model=model,
+        control=control,
     )
     print_release(revised)
 

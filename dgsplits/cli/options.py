@@ -36,6 +36,10 @@ Thresholds = Annotated[
         "the model's preset, and other commands the release's own rule.",
     ),
 ]
+Control = Annotated[
+    str | None,
+    typer.Option("--control", metavar="edges|MODEL", help="With matched, make OOP as hard as IP for this learner."),
+]
 Filter = Annotated[
     str,
     typer.Option(

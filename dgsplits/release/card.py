@@ -11,8 +11,8 @@ from dgsplits._utils.text import markdown_table, markdown_text
 from dgsplits.release.manifest import Manifest, ModelInfo
 from dgsplits.release.schema import COLUMNS, card_features
 from dgsplits.release.split_notes import split_notes
-from dgsplits.release.summary import MATCHED_IS_RELATIVE, count_rows, cwdg_grid
-from dgsplits.splits.rule import MARGIN, Rule
+from dgsplits.release.summary import count_rows, cwdg_grid, rule_limits
+from dgsplits.splits.rule import CONTROL_MARGIN, MARGIN, Rule
 
 IPOOP_PAPER = 'Teterwak et al., "Is Large-Scale Pretraining the Secret to Good Domain Generalization?", ICLR 2025.'
 CWDG_PAPER = 'Sivaprasad et al., "Reappraising Domain Generalization in Neural Networks".'
@@ -74,6 +74,11 @@ def _method(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> list[str]
             "`subset` was adopted as it was given: `ip` is in-pretraining, `oop` is out-of-pretraining, and `dropped` "
             "is in neither. dgsplits did not compute it, and the release has no scores."
         )
+    if _has_column(manifest, CONTROL_MARGIN):
+        paragraphs.append(
+            "`control_margin` is the control's out-of-fold logit for the label minus its highest other logit. It was "
+            "fitted on the labels of every domain, so do not train on it."
+        )
     if manifest.embeddings:
         paragraphs.append(
             f"`embedding` is the image's embedding under that model: {manifest.embeddings.width} values in half "
@@ -103,7 +108,7 @@ def _scoring(manifest: Manifest, model: ModelInfo, rule: Rule, tables: Iterable[
         f"`subset` is {markdown_text(rule.describe(tables))}. `ip` is in-pretraining (well aligned) and "
         "`oop` out-of-pretraining (poorly aligned). Scores and thresholds hold for this model only."
     )
-    return [scores, subsets, MATCHED_IS_RELATIVE] if rule.is_matched else [scores, subsets]
+    return [scores, subsets, *map(markdown_text, rule_limits(rule))]
 
 
 def _config_section(manifest: Manifest, name: str, table: pl.DataFrame) -> list[str]:

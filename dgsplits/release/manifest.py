@@ -13,7 +13,7 @@ from dgsplits.errors import DgsplitsError
 from dgsplits.release.embeddings import class_file
 from dgsplits.splits.rule import Rule
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST_FILE = "release.json"
 CARD_FILE = "README.md"
 MAX_EMBEDDING_WIDTH = 65_536

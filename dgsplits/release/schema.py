@@ -18,6 +18,7 @@ COLUMNS = {
     "alignment_margin": "float32",
     "calibrated_score": "float32",
     "zero_shot_label": "class",
+    "control_margin": "float32",
     "subset": "string",
     "probe_probability": "float32",
     "neighbor_agreement": "float32",

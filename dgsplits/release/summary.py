@@ -7,7 +7,7 @@ import polars as pl
 from dgsplits._utils.text import percent, plain_table
 from dgsplits.release.manifest import Manifest
 from dgsplits.release.split_notes import split_notes
-from dgsplits.splits.rule import ADOPTED_SUBSETS, SUBSETS
+from dgsplits.splits.rule import ADOPTED_SUBSETS, SUBSETS, Rule
 
 CountTable = tuple[list[str], list[list[object]]]
 MATCHED_IS_RELATIVE = (
@@ -43,8 +43,7 @@ def _rule_lines(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> list[
         "Accuracies are in percent. A table's last row has their mean over domains.",
         f"Rule: {rule.describe(tables.values())}.",
     ]
-    if rule.is_matched:
-        lines.append(MATCHED_IS_RELATIVE)
+    lines += rule_limits(rule)
     if any("verdict" in dataset.columns for dataset in manifest.datasets.values()):
         lines.append("An audit's verdicts override the rule.")
     elif rule.filter == "score" and rule.low is None and rule.high is None:
@@ -53,6 +52,17 @@ def _rule_lines(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> list[
             "Adding --filter verified to them drops wrong and written labels."
         )
     return lines
+
+
+def rule_limits(rule: Rule) -> list[str]:
+    """What a reader should not conclude from a split by this rule."""
+    limits = [MATCHED_IS_RELATIVE] if rule.is_matched else []
+    if rule.control:
+        limits.append(
+            f"This split controls for {rule.control.name}: OOP rows are chosen to be as hard as IP rows for a linear "
+            "classifier on those features. Difficulty that it cannot see may remain."
+        )
+    return limits
 
 
 def count_rows(table: pl.DataFrame) -> CountTable:

@@ -48,7 +48,10 @@ def verify(release: ReleaseLike) -> Release:
 
 
 def _column_faults(release: Release) -> Iterator[str]:
+    rule = release.manifest.thresholds
     for name, dataset in release.manifest.datasets.items():
+        if rule and (absent := sorted(set(rule.columns) - set(dataset.columns))):
+            yield f"{MANIFEST_FILE}: {name} lacks the column {examples(absent)}, which its rule needs"
         if unknown := sorted(set(dataset.columns) - set(COLUMNS) - set(dataset.kept_columns)):
             yield f"{MANIFEST_FILE}: {name} has the unknown column {examples(unknown)}"
 

@@ -7,11 +7,22 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, Field
 
+from dgsplits.splits.strata import controlled_ranks
+
 SUBSETS = ("ip", "oop", "mislabeled", "ocr")
 ADOPTED_SUBSETS = ("ip", "oop", "dropped")  # why a row was left out is not known
 FILTERS = ("score", "verified")
 SCORE = "alignment_score"
 MARGIN = "alignment_margin"
+CONTROL_MARGIN = "control_margin"
+EDGES = "edges"
+
+
+class Control(BaseModel, frozen=True, extra="forbid"):
+    """The learner whose `control_margin` a matched rule holds level between IP and OOP."""
+
+    name: str  # `edges`, or a model
+    stratum_rows: Annotated[int, Field(ge=2, le=1000)] = 20
 
 
 class Rule(BaseModel, frozen=True, extra="forbid"):
@@ -21,6 +32,7 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
     split: float | None = None
     high: float | None = None
     share: Annotated[float, Field(gt=0, lt=1)] | None = None  # in place of `split`: OOP's share of each cell
+    control: Control | None = None  # goes with `share`
     wrong_label: float | None = None  # `verified` drops a row whose wrong_label_probability is above this
     text_unread: bool = False  # `verified` had no pixels, so it drops no written label
     origin: str = "given"
@@ -29,14 +41,20 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
     def is_matched(self) -> bool:
         return self.share is not None
 
+    @property
+    def columns(self) -> list[str]:
+        """Those that it divides IP from OOP by."""
+        return [self.column, CONTROL_MARGIN] if self.control else [self.column]
+
     def apply(self, table: pl.DataFrame) -> pl.DataFrame:
         """The table with its `subset` column set. A matched rule ranks rows, so give it a whole dataset."""
         wrong, written = self._filters()
         if "verdict" in table.columns:
             wrong = (pl.col("verdict") == "wrong").fill_null(wrong)
         dropped_as = pl.when(wrong).then(pl.lit("mislabeled")).when(written).then(pl.lit("ocr"))
-        kept_as = pl.when(self._is_oop()).then(pl.lit("oop")).otherwise(pl.lit("ip"))
-        return table.with_columns(subset=dropped_as).with_columns(subset=pl.col("subset").fill_null(kept_as))
+        table = table.with_columns(subset=dropped_as)
+        kept_as = pl.when(self._is_oop(table)).then(pl.lit("oop")).otherwise(pl.lit("ip"))
+        return table.with_columns(subset=pl.col("subset").fill_null(kept_as))
 
     def describe(self, tables: Iterable[pl.DataFrame] = ()) -> str:
         """Rounding moves a matched rule's share, so give the `tables` that it split."""
@@ -49,14 +67,17 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
         if self.high is not None:
             parts.append(f"ocr if {SCORE} > {self.high}")
         if self.share is not None:
-            parts.append(f"oop if {self.column} is among the lowest of its domain and class, {self._shares(tables)}")
+            peers = "its domain and class"
+            if self.control:
+                peers = f"the rows of {peers} that are as hard for the control {self.control.name}"
+            parts.append(f"oop if {self.column} is among the lowest of {peers}, {self._shares(tables)}")
         elif self.split is not None:
             parts.append(f"oop if {self.column} < {self.split}")
         return "; ".join([*parts, "otherwise ip"]) + f" (thresholds: {self.origin})"
 
     def _shares(self, tables: Iterable[pl.DataFrame]) -> str:
         assert self.share
-        asked = f"{100 * self.share:g}% of each, rounded to whole rows"
+        asked = f"{100 * self.share:g}% of each cell, rounded to whole rows"
         found = oop_share(tables)
         return asked if found is None else f"which is {found:.1%} of the kept rows ({asked})"
 
@@ -67,11 +88,14 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
         written = pl.lit(False) if self.text_unread else pl.col("label_legible")
         return _above("wrong_label_probability", self.wrong_label), written
 
-    def _is_oop(self) -> pl.Expr:
+    def _is_oop(self, table: pl.DataFrame) -> pl.Expr:
         if self.share is None:
             return _below(self.column, self.split)
         cell = ("domain", "label", "subset")  # `subset` is still null for the kept rows
-        rank = pl.arg_sort_by(self.column, "id").arg_sort().over(cell)
+        if self.control:
+            rank = pl.lit(controlled_ranks(table, self.column, CONTROL_MARGIN, self.control.stratum_rows))
+        else:
+            rank = pl.arg_sort_by(self.column, "id").arg_sort().over(cell)
         # Halves round up, also where floating point falls just short, as in 50 * 0.29.
         count = (pl.len().over(cell) * self.share + 0.5 + 1e-9).floor()
         return rank < count

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from dgsplits.errors import DgsplitsError
-from dgsplits.splits.rule import MARGIN, SCORE, Rule
+from dgsplits.splits.rule import MARGIN, SCORE, Control, Rule
 
 logger = logging.getLogger(__name__)
 Cuts = tuple[float | None, float | None, float | None]
@@ -62,6 +62,11 @@ def parse_thresholds(thresholds: Thresholds, column: str = SCORE) -> Cuts | Matc
     return _parse_cuts(thresholds, column)
 
 
+def check_control(thresholds: Thresholds, control: object, column: str = SCORE) -> None:
+    if control is not None and not isinstance(parse_thresholds(thresholds, column), Matched):
+        raise DgsplitsError("--control needs --thresholds matched or matched:SHARE.")
+
+
 def _parse_share(text: str) -> float:
     with suppress(ValueError):
         if 0 < float(text) < 1:
@@ -100,13 +105,17 @@ def choose_rule(
     prompts: Sequence[str],
     filter: str = "score",
     column: str = SCORE,
+    control: str | None = None,
 ) -> Rule:
-    """`tables` are all the whole datasets that the rule is for. A matched rule ignores `column`."""
+    """`tables` are all the whole datasets that the rule is for. A matched rule ignores `column`.
+
+    `control` names the learner whose margins the tables hold, for a matched rule to hold level.
+    """
     asked = parse_thresholds(thresholds, column)
     if asked is None:
         rule = _default_rule(tables, model, prompts, column)
     elif isinstance(asked, Matched):
-        rule = _matched_rule(tables, asked.share)
+        rule = _matched_rule(tables, asked.share, control)
     elif asked == "quantile":
         rule = _quantile_rule(tables, column)
     else:
@@ -153,13 +162,13 @@ def _quantile_rule(tables: Mapping[str, pl.DataFrame], column: str) -> Rule:
     return Rule(column=column, split=split, origin="quantile")
 
 
-def _matched_rule(tables: Mapping[str, pl.DataFrame], share: float) -> Rule:
+def _matched_rule(tables: Mapping[str, pl.DataFrame], share: float, control: str | None) -> Rule:
     if any(MARGIN not in table for table in tables.values()):
         raise DgsplitsError(
             f"--thresholds matched needs the column {MARGIN}, which this older release lacks. Add it with "
             "`dgsplits resplit RELEASE --out DIR --thresholds matched`, which needs the model and the pixels."
         )
-    return Rule(column=MARGIN, share=share, origin="matched")
+    return Rule(column=MARGIN, share=share, control=Control(name=control) if control else None, origin="matched")
 
 
 def _with_verified_filter(rule: Rule, tables: Mapping[str, pl.DataFrame]) -> Rule:

@@ -128,7 +128,7 @@ def test_an_older_release_gains_the_margin_and_embeddings_from_its_pixels(tmp_pa
     assert matched.table().select((pl.col("alignment_margin") > 0) == is_right).to_series().all()
     embedded = dgsplits.verify(dgsplits.resplit(old, tmp_path / "b", embeddings=True, model=model))
     assert (old.manifest.model.image_size, old.manifest.format_version) == (None, 1)
-    assert embedded.manifest.model.image_size and embedded.manifest.format_version == 2
+    assert embedded.manifest.model.image_size and embedded.manifest.format_version == 3
     assert len(embedded.embeddings()) == 30
 
 
