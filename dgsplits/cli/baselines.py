@@ -106,7 +106,7 @@ def sweep(
     out: shared.Out,
     release: Annotated[str | None, Option("--release", metavar="RELEASE", help="In place of the file's.")] = None,
     set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="In place of the file's. Repeatable.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="List the runs and their disk space; train none.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="List and check the runs; train none.")] = False,
     jobs: Annotated[int | None, Option(min=1, help="Runs at once. Default: one for each GPU.")] = None,
     ray: shared.Ray = None,
     images: shared.Images = None,
@@ -120,13 +120,13 @@ def sweep(
     """
     settings = shared.pairs("--set", set)
     if dry_run:
-        from dgsplits.baselines.sweeps.disk import estimate_disk
-        from dgsplits.baselines.sweeps.planning import plan_with_release
+        from dgsplits.baselines.sweeps.dry_run import dry_run as rehearse
 
         _load(plugin)
-        runs, opened = plan_with_release(file, release, settings)
-        print("\n".join(run.folder for run in runs))
-        logger.info("%d run(s). %s", len(runs), estimate_disk(runs, opened))
+        found = rehearse(file, out, release, settings, images)
+        print("\n".join(found.folders))
+        logger.info("%d run(s). %s", len(found.folders) - len(found.refused), found.disk)
+        found.raise_refusals()
         return
     result = dgsplits.baselines.sweep(
         file, out, release=release, settings=settings, images=images, plugins=plugin or [], jobs=jobs, ray=ray

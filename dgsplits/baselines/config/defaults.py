@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from dgsplits._utils.seeding import uniform
+from dgsplits.baselines.config.facts import DatasetFacts
 from dgsplits.baselines.config.recipes import (
     FROZEN_LR,
     RECIPES,
@@ -17,37 +18,35 @@ from dgsplits.baselines.config.recipes import (
 )
 from dgsplits.baselines.config.request import validate
 from dgsplits.baselines.config.settings import Settings
-from dgsplits.baselines.methods.base import Need, like_network_rate
+from dgsplits.baselines.methods.base import Need, Space, like_network_rate
 from dgsplits.baselines.methods.registry import Method
 from dgsplits.encoders.prompts import DEFAULT_PROMPT
 from dgsplits.errors import check_choice
-from dgsplits.release.read import Release
 
 _PIXEL_KEYS = ("color_jitter", "center_crop")
 
 
-def default_values(release: Release, config: str, method: Method, user: Mapping[str, Any]) -> dict[str, Any]:
+def default_values(facts: DatasetFacts, method: Method, user: Mapping[str, Any]) -> dict[str, Any]:
     """Some defaults follow from the user's other settings, such as the rate from the optimizer."""
-    dataset = release.dataset(config).known
-    recipe = user.get("recipe", release.kind)
+    dataset = facts.known
+    recipe = user.get("recipe", facts.kind)
     check_choice("--recipe", recipe, RECIPES)
-    protocol = "cwdg" if release.kind == "cwdg" else "leave-one-domain-out"
+    protocol = "cwdg" if facts.kind == "cwdg" else "leave-one-domain-out"
     base = {"recipe": recipe, "protocol": protocol, "backbone": ""}
     of_method = _method_defaults(method, dataset, recipe)
     asked = validate(Settings, base | of_method | dict(user))
     if asked.frozen:
         of_method = {key: value for key, value in of_method.items() if key not in _PIXEL_KEYS}
 
-    scorer = release.manifest.model
-    backbone = asked.backbone or (scorer.name if scorer else recipe_backbone(recipe, dataset))
-    if asked.frozen and release.has_embeddings and scorer and backbone == scorer.name:
+    backbone = asked.backbone or facts.scorer or recipe_backbone(recipe, dataset)
+    if asked.frozen and facts.has_embeddings and backbone == facts.scorer:
         of_method.pop("prompt", None)  # other prompts than the release's would need the model itself
     values = base | recipe_defaults(recipe, dataset, backbone, asked.frozen, user.get("optimizer"))
     values["precision"] = "bf16" if torch.cuda.is_available() and not asked.frozen else "fp32"
     if method.needs(Need.TEXT) or asked.head == "text":
-        values |= {"head": "text", "prompt": release.manifest.prompt or [DEFAULT_PROMPT]}
+        values |= {"head": "text", "prompt": facts.prompt or [DEFAULT_PROMPT]}
     if asked.protocol == "given":
-        values["selection_metric"] = release.dataset(config).source_settings.get("headline_metric", "accuracy")
+        values["selection_metric"] = facts.headline_metric
     values |= of_method
     values["backbone"] = absolute_if_folder(backbone)
 
@@ -66,10 +65,15 @@ def default_values(release: Release, config: str, method: Method, user: Mapping[
     return values
 
 
-def drawn_values(method: Method, dataset: str | None, settings: Settings) -> dict[str, Any]:
+def drawn_values(facts: DatasetFacts, method: Method, settings: Settings) -> dict[str, Any]:
     """A draw depends on the seed and the setting's name, not on the method, so methods meet the same draws."""
     if not settings.draw:
         return {}
+    ranges = search_ranges(facts.known, method, settings)
+    return {key: pick(uniform("search", settings.seed, settings.draw, key)) for key, pick in ranges.items()}
+
+
+def search_ranges(dataset: str | None, method: Method, settings: Settings) -> Space:
     space = search_space(dataset, settings.frozen, settings.optimizer)
     for part in method.parts:
         for key, pick in part.options_type.search.items():
@@ -77,11 +81,7 @@ def drawn_values(method: Method, dataset: str | None, settings: Settings) -> dic
         if _tunes_with_adam(settings.frozen, settings.optimizer):
             space |= part.tuning_search(dataset, settings.recipe)
     unsearched = {key for part in method.parts for key in part.unsearched}
-    return {
-        key: pick(uniform("search", settings.seed, settings.draw, key))
-        for key, pick in space.items()
-        if key not in unsearched
-    }
+    return {key: pick for key, pick in space.items() if key not in unsearched}
 
 
 def absolute_if_folder(backbone: str) -> str:

@@ -12,11 +12,14 @@ from dgsplits.encoders.prompts import check_prompts
 from dgsplits.errors import DgsplitsError
 
 
-def refuse_impossible(method: Method, settings: Settings, options: Mapping[str, Any], rows: Partition) -> None:
+def refuse_impossible(method: Method, settings: Settings, options: Mapping[str, Any], rows: Partition | None) -> None:
+    """Without `rows`, as for a release that is not built yet, only the settings are judged."""
     check_prompts(settings.prompt or [])
     faults = list(_model_faults(method, settings))
     if method.trains:
-        faults += [*_training_faults(method, settings, options, rows), *_selection_faults(method, settings, rows)]
+        faults += [*_training_faults(method, settings, options), *_selection_faults(settings)]
+    if method.trains and rows:
+        faults += _row_faults(method, settings, rows)
     if faults:
         raise DgsplitsError(" ".join(faults))
 
@@ -58,13 +61,11 @@ def _model_faults(method: Method, settings: Settings) -> Iterator[str]:
         yield "oracle needs a test_fraction."
 
 
-def _training_faults(method: Method, settings: Settings, options: Mapping[str, Any], rows: Partition) -> Iterator[str]:
+def _training_faults(method: Method, settings: Settings, options: Mapping[str, Any]) -> Iterator[str]:
     count = processes.world_size()
     if settings.batch_size % count:
         yield f"--batch-size {settings.batch_size} cannot be shared equally by {count} processes."
     for part in method.parts:
-        if len(rows.sources) < part.min_domains:
-            yield f"{part.name} needs {part.min_domains} source domains, and this run has only {rows.sources}."
         if (settings.domains_per_step or part.min_domains) < part.min_domains:
             yield f"{part.name} needs a domains_per_step of at least {part.min_domains}."
         if settings.batch_size < part.min_batch * count:
@@ -99,7 +100,10 @@ def _retraining_faults(method: Method, settings: Settings) -> Iterator[str]:
             yield f"{name} trains again with the validation rows, and {conflict}. Add --set {name}.retrain=false."
 
 
-def _selection_faults(method: Method, settings: Settings, rows: Partition) -> Iterator[str]:
+def _row_faults(method: Method, settings: Settings, rows: Partition) -> Iterator[str]:
+    for part in method.parts:
+        if len(rows.sources) < part.min_domains:
+            yield f"{part.name} needs {part.min_domains} source domains, and this run has only {rows.sources}."
     is_observed = method.averager is not None and method.averager.reads_validation
     if rows.validation.is_empty() and (part := method.needs(Need.VALIDATION)):
         yield f"{part} needs validation rows, and there are none. Raise validation_fraction, or give more groups."
@@ -107,6 +111,9 @@ def _selection_faults(method: Method, settings: Settings, rows: Partition) -> It
         yield "There are no validation rows. Raise validation_fraction, give more groups, or use --set selection=last."
     if settings.selection == "oracle" and rows.selection.is_empty():
         yield "The target is too small for selection=oracle."
+
+
+def _selection_faults(settings: Settings) -> Iterator[str]:
     if (settings.selection == "leave-one-domain-out") != bool(settings.select_step):
         yield "selection=leave-one-domain-out is for a sweep, which finds its select_step from other runs."
     if settings.select_step and settings.select_step not in settings.evaluation_steps():

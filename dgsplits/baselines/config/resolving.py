@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from dgsplits.baselines.config.defaults import default_values, drawn_values
+from dgsplits.baselines.config.facts import DatasetFacts, facts_of
 from dgsplits.baselines.config.protocols import Partition, partition
 from dgsplits.baselines.config.recipes import CWDG_EPOCHS
 from dgsplits.baselines.config.refusals import refuse_impossible
 from dgsplits.baselines.config.request import clean_request, spell_target, validate, validate_options
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.config.spec import RunSpec, flatten
+from dgsplits.baselines.methods.base import Options
 from dgsplits.baselines.methods.registry import Method, Oracle, parse_method
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import Release
@@ -29,44 +31,66 @@ def resolve(
     """Each layer overrides the one before: the defaults, a search's draw, the scaled lengths, and the user."""
     method = parse_method(method_name)
     config = release.config_name(config)
-    dataset = release.dataset(config)
-    user = clean_request(requested, method, dataset.domains)
-    asked_keys = [key for key in user if key not in _NEVER_IN_A_ROW_NAME]
-    if not method.objective.uses_gradients:  # its one fit counts as its one step
-        user |= {"steps": 1, "eval_every": 1}
-
-    defaults = default_values(release, config, method, user)
-    user["backbone"] = defaults["backbone"]  # the user's own, if any, as an absolute path
-    user["target"] = spell_target(validate(Settings, defaults | user).target, dataset.domains)
+    facts = facts_of(release, config)
+    asked = clean_request(requested, method, facts.domains)
+    defaults, user = _defaults_and_user(facts, method, asked)
     undrawn = validate(Settings, defaults | user)
     if undrawn.protocol == "cwdg" and release.kind != "cwdg":
         raise DgsplitsError(f"{release.name} is not a CWDG release. Make one with `dgsplits cwdg`.")
     rows = partition(release.table(config), undrawn, method.protocol is Oracle)
-
-    drawn = defaults | drawn_values(method, dataset.known, undrawn)
-    values = drawn | _lengths(method, drawn, user, rows) | user
-    settings = validate(Settings, values)
-    options = validate_options(method, values)
-    refuse_impossible(method, settings, options, rows)
+    settings, options = _settle(facts, method, defaults, user, rows)
 
     resolved = flatten(settings, options)
     own_labels = {
         "variant": None,
-        "requested": {key: resolved[key] for key in asked_keys},
+        "requested": {key: resolved[key] for key in asked if key not in _NEVER_IN_A_ROW_NAME},
         "nominal": _nominal(method, defaults, user, rows, resolved),
     }
     return RunSpec(release, config, method, settings, options, rows, own_labels | dict(labels or {}))
+
+
+def resolve_settings(facts: DatasetFacts, method_name: str, requested: Mapping[str, Any]) -> Settings:
+    """As `resolve`, where there are no rows yet. A length in epochs then counts as the default number of steps."""
+    method = parse_method(method_name)
+    defaults, user = _defaults_and_user(facts, method, clean_request(requested, method, facts.domains))
+    settings, _ = _settle(facts, method, defaults, user, rows=None)
+    return settings
+
+
+def _defaults_and_user(
+    facts: DatasetFacts, method: Method, asked: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    user = dict(asked)
+    if not method.objective.uses_gradients:  # its one fit counts as its one step
+        user |= {"steps": 1, "eval_every": 1}
+    defaults = default_values(facts, method, user)
+    user["backbone"] = defaults["backbone"]  # the user's own, if any, as an absolute path
+    user["target"] = spell_target(validate(Settings, defaults | user).target, facts.domains)
+    return defaults, user
+
+
+def _settle(
+    facts: DatasetFacts, method: Method, defaults: dict[str, Any], user: dict[str, Any], rows: Partition | None
+) -> tuple[Settings, dict[str, Options]]:
+    drawn = defaults | drawn_values(facts, method, validate(Settings, defaults | user))
+    values = drawn | _lengths(method, drawn, user, rows) | user
+    settings = validate(Settings, values)
+    options = validate_options(method, values)
+    refuse_impossible(method, settings, options, rows)
+    return settings, options
 
 
 def _counts_epochs(defaults: Mapping[str, Any], user: Mapping[str, Any]) -> bool:
     return defaults["recipe"] == "cwdg" and "steps" not in defaults and "steps" not in user
 
 
-def _lengths(method: Method, defaults: Mapping[str, Any], user: Mapping[str, Any], rows: Partition) -> dict[str, int]:
+def _lengths(
+    method: Method, defaults: Mapping[str, Any], user: Mapping[str, Any], rows: Partition | None
+) -> dict[str, int]:
     """The number of steps, and the step counts that shrink and grow with it."""
     settings = validate(Settings, {**defaults, **user})
     steps = settings.steps
-    if _counts_epochs(defaults, user):
+    if rows and _counts_epochs(defaults, user):
         rows_per_step = settings.batch_size * settings.domains_in_batch(len(rows.sources))
         steps = max(1, round(CWDG_EPOCHS * len(rows.train) / rows_per_step))
     full_steps = defaults.get("steps", Settings.model_fields["steps"].default)

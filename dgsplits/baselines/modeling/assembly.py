@@ -1,6 +1,7 @@
 """Gather what a run starts from: its network, its inputs and its class embeddings."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -18,7 +19,7 @@ from dgsplits.baselines.modeling.network import build_classifier, change_network
 from dgsplits.encoders.embed import Embedder
 from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.load import load_model
-from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD, Model
+from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD, Model, TextTower, Tower
 from dgsplits.encoders.prompts import class_embeddings
 from dgsplits.errors import DgsplitsError, first_line
 from dgsplits.release.pixels import ReleasePixels
@@ -60,38 +61,78 @@ def assemble(spec: RunSpec, images: PathLike | None, device: torch.device, memo:
     texts, logit_scale = _texts(spec, memo)
     record, inputs = _inputs(spec, images, memo)
     tower = None if settings.frozen else _backbone(spec, memo).tower
+    classifier = _network(spec, tower, record, texts, logit_scale).to(device)
+    example = example_input(record, settings).to(device)
+    return Assembly(classifier, inputs, example, None if texts is None else texts.to(device), logit_scale, record)
 
+
+def assemble_blank(spec: RunSpec, architecture: Callable[[], Model | None]) -> Assembly | None:
+    """With random weights and no rows: enough to meet what `assemble` would refuse. None without an architecture."""
+    settings = spec.settings
+    embeddings = spec.release.manifest.embeddings
+    if embeddings and _needs_no_model(spec):
+        record = ModelRecord(**_describe_stored(spec), feature_width=embeddings.width)
+        tower = None
+    elif model := architecture():
+        if settings.head == "text":
+            _text_tower(spec, model)
+        described = _describe(model, settings.image_size)
+        record = ModelRecord(**described, feature_width=feature_width(model, described["image_size"]))
+        tower = None if settings.frozen else deepcopy(model.tower)
+    else:
+        return None
+    texts = torch.ones(len(spec.release.classes(spec.config)), record.feature_width)
+    inputs = FeatureInputs([], np.empty((0, record.feature_width)))
+    return Assembly(_network(spec, tower, record), inputs, example_input(record, settings), texts, 1.0, record)
+
+
+def _network(
+    spec: RunSpec,
+    tower: Tower | None,
+    record: ModelRecord,
+    texts: Tensor | None = None,
+    logit_scale: float | None = None,
+) -> Classifier:
+    settings = spec.settings
     torch.manual_seed(draw("head", settings.seed))
     classifier = build_classifier(tower, settings, record.feature_width, len(spec.release.classes(spec.config)))
     if texts is not None and logit_scale is not None:
         classifier.head.load_state_dict({"weight": logit_scale * texts, "bias": torch.zeros(len(texts))})
-        texts = texts.to(device)
     classifier.head.requires_grad_(not spec.method.needs(Need.FIXED_HEAD))
     change_network(classifier, spec.method.parts, spec.options, settings.seed)
-    example = example_input(record, settings).to(device)
-    return Assembly(classifier.to(device), inputs, example, texts, logit_scale, record)
+    return classifier
+
+
+def _needs_no_model(spec: RunSpec) -> bool:
+    has_own_texts = spec.settings.head == "text" and spec.settings.prompt != spec.release.manifest.prompt
+    return bool(spec.stored_embeddings()) and not has_own_texts
+
+
+def _text_tower(spec: RunSpec, model: Model) -> TextTower:
+    if model.text is None:
+        needing = spec.method.needs(Need.TEXT) or "head=text"
+        raise DgsplitsError(f"{needing} needs a text tower, and --backbone {model.name} has none. Use CLIP or SigLIP.")
+    return model.text
 
 
 def _texts(spec: RunSpec, memo: Memo) -> tuple[Tensor | None, float | None]:
     """The class embeddings, if the head starts from them, and the logit scale, if the model has one."""
     settings = spec.settings
     wants_texts = settings.head == "text"
-    if spec.stored_embeddings() and (not wants_texts or settings.prompt == spec.release.manifest.prompt):
+    if _needs_no_model(spec):
         stored, logit_scale = spec.release.class_embeddings(spec.config)
         return torch.tensor(stored) if wants_texts else None, logit_scale
     model = _backbone(spec, memo)
     if not wants_texts:
         return None, model.text.logit_scale if model.text else None
-    if model.text is None:
-        needing = spec.method.needs(Need.TEXT) or "head=text"
-        raise DgsplitsError(f"{needing} needs a text tower, and --backbone {model.name} has none. Use CLIP or SigLIP.")
+    text_tower = _text_tower(spec, model)
     dataset = spec.release.dataset(spec.config)
 
     def encode() -> np.ndarray:
         return class_embeddings(model, dataset.classes, settings.prompt or [], dataset.wording)
 
     key = ("texts", json_digest([dataset.classes, settings.prompt, dataset.wording]))
-    return torch.tensor(memo.get(settings.backbone, key, encode)), model.text.logit_scale
+    return torch.tensor(memo.get(settings.backbone, key, encode)), text_tower.logit_scale
 
 
 def _inputs(spec: RunSpec, images: PathLike | None, memo: Memo) -> tuple[ModelRecord, Inputs]:
@@ -107,9 +148,8 @@ def _inputs(spec: RunSpec, images: PathLike | None, memo: Memo) -> tuple[ModelRe
         return record, PixelInputs(pixels.open(), record, settings)
 
     stored = spec.stored_embeddings()
-    if stored and release.manifest.model:
-        described = release.manifest.model.model_dump()
-        described |= {"preprocessing": release.manifest.preprocessing, "stored_embeddings": stored}
+    if stored:
+        described = _describe_stored(spec)
     else:
         model = _backbone(spec, memo)
         described = _describe(model) | {"preprocessing": model.preprocessing}
@@ -122,6 +162,13 @@ def _inputs(spec: RunSpec, images: PathLike | None, memo: Memo) -> tuple[ModelRe
 
     features = memo.get(settings.backbone, ("features", release.dataset(spec.config).rows_digest, stored), embed)
     return ModelRecord(**described, feature_width=features.embeddings.shape[1], changed_by=changed_by), features
+
+
+def _describe_stored(spec: RunSpec) -> dict[str, Any]:
+    manifest = spec.release.manifest
+    assert manifest.model
+    stored = {"preprocessing": manifest.preprocessing, "stored_embeddings": spec.stored_embeddings()}
+    return manifest.model.model_dump() | stored
 
 
 def _describe(model: Model, image_size: int | None = None, normalization: str = "checkpoint") -> dict[str, Any]:

@@ -11,14 +11,15 @@ from dgsplits._utils.files import PathLike, json_digest
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.methods.registry import load_plugins
+from dgsplits.baselines.sweeps.folders import SweepFolder
 from dgsplits.baselines.sweeps.inner_runs import follow_inner_runs, with_one_step_grid
 from dgsplits.baselines.sweeps.planning import PlannedRun, plan_runs, release_of
 from dgsplits.baselines.sweeps.pools import Job, run_jobs
 from dgsplits.baselines.sweeps.sweep_file import read_sweep_file
-from dgsplits.baselines.training.claims import check_folder, needs_training
+from dgsplits.baselines.training.claims import needs_training
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import Release
-from dgsplits.runs.folder import SETTINGS_FILE, is_finished
+from dgsplits.runs.folder import is_finished
 from dgsplits.runs.plans import record_plan
 
 logger = logging.getLogger(__name__)
@@ -126,7 +127,9 @@ class _Execution:
 
     def prepare(self, runs: list[PlannedRun], later: Sequence[PlannedRun] = ()) -> list[Job]:
         """The jobs that are still to do. All folders are checked first, those of the `later` runs as far as can be."""
-        conflicts = [self._conflict(run, {"selection": run.settings["selection"]}) for run in later]
+        folder = SweepFolder(self.root)
+        for run in later:
+            folder.has_room_for(run, {"selection": run.settings["selection"]})
         groups: dict[str, dict[str, PlannedRun]] = defaultdict(dict)
         for run in runs:
             try:
@@ -134,8 +137,7 @@ class _Execution:
             except DgsplitsError as error:
                 self._fail(run, str(error))
                 continue
-            conflicts.append(self._conflict(run, spec.identity()))
-            if conflicts[-1]:
+            if not folder.has_room_for(run, spec.identity()):
                 continue
             if not needs_training(self.root / run.folder):
                 self.result.skipped.append(run.folder)
@@ -145,11 +147,7 @@ class _Execution:
             while run.method in groups[key]:
                 key = json_digest([key, spec.identity()])[:16]
             groups[key][run.method] = run
-        if found := [conflict for conflict in conflicts if conflict]:
-            raise DgsplitsError(
-                f"{len(found):,} run(s) under {self.root} are not those that this sweep would train, so it stops "
-                f"here. The first: {found[0]}"
-            )
+        folder.refuse_conflicts()
         return [replace(self.template, key=key, runs=tuple(group.values())) for key, group in groups.items()]
 
     def run(self, jobs: list[Job]) -> None:
@@ -174,17 +172,6 @@ class _Execution:
                     self.result.finished.append(run.folder)
                     logger.info("Finished %s.", run.folder)
         return busy
-
-    def _conflict(self, run: PlannedRun, identity: dict[str, Any]) -> str | None:
-        folder = self.root / run.folder
-        for parent in Path(run.folder).parents[:-1]:
-            if (self.root / parent / SETTINGS_FILE).exists():
-                return f"{self.root / parent} is a run of a sweep with one draw. Choose another --out."
-        try:
-            check_folder(folder, identity)
-        except DgsplitsError as error:
-            return str(error)
-        return None
 
     def _fail(self, run: PlannedRun, reason: str) -> None:
         self.result.failed[run.folder] = reason

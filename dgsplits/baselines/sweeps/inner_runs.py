@@ -15,8 +15,8 @@ def with_one_step_grid(run: PlannedRun, release: Release) -> PlannedRun:
     """A length in epochs would give each inner run, which has fewer rows, steps of its own to evaluate at."""
     steps = {}
     for draw in {inner.settings["draw"] for inner in run.inner_runs}:
-        outer = run.with_settings(draw=draw, selection="last")
-        steps[draw] = resolve(release, outer.config, outer.method, outer.settings).settings.steps
+        outer = run.with_settings(draw=draw)
+        steps[draw] = resolve(release, outer.config, outer.method, outer.before_selection()).settings.steps
     inner_runs = [inner.with_settings(steps=steps[inner.settings["draw"]]) for inner in run.inner_runs]
     return replace(run, inner_runs=tuple(inner_runs))
 

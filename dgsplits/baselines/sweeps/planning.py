@@ -10,8 +10,9 @@ from typing import Any
 
 from dgsplits._utils.files import PathLike, json_digest
 from dgsplits._utils.names import slug, spell
+from dgsplits.baselines.config.defaults import search_ranges
 from dgsplits.baselines.config.request import EVERY_DOMAIN, check_values, clean_request, plain_key, setting_keys
-from dgsplits.baselines.config.settings import listed
+from dgsplits.baselines.config.settings import Settings, listed
 from dgsplits.baselines.methods.registry import Method, Oracle, parse_method
 from dgsplits.baselines.sweeps.sweep_file import SweepFile, read_sweep_file
 from dgsplits.errors import DgsplitsError, check_choice
@@ -38,6 +39,10 @@ class PlannedRun:
     def with_settings(self, **changes: Any) -> "PlannedRun":
         return replace(self, settings=self.settings | changes)
 
+    def before_selection(self) -> dict[str, Any]:
+        """Its settings, with a rule that needs no inner runs in place of one that does."""
+        return self.settings | {"selection": "last"} if self.inner_runs else self.settings
+
 
 def plan(
     file: PathLike, *, release: PathLike | None = None, settings: Mapping[str, Any] | None = None
@@ -57,13 +62,13 @@ def plan(
         ['pacs/art_painting/erm/seed-0']
     """
     runs, _ = plan_with_release(file, release, settings)
-    return runs
+    return [member for run in runs for member in (*run.inner_runs, run)]
 
 
 def plan_with_release(
     file: PathLike, release: PathLike | None, settings: Mapping[str, Any] | None
 ) -> tuple[list[PlannedRun], Release | None]:
-    """As `plan`, with the release too if it is built."""
+    """The runs, and the release if it is built."""
     sweep = read_sweep_file(Path(file), settings)
     where = release_of(sweep, release)
     is_unbuilt = not Path(where).expanduser().exists() and where.startswith((".", "/", "~"))
@@ -72,7 +77,7 @@ def plan_with_release(
         opened = None
     else:
         opened = Release(where)
-    return [member for run in plan_runs(sweep, opened) for member in (*run.inner_runs, run)], opened
+    return plan_runs(sweep, opened), opened
 
 
 def release_of(sweep: SweepFile, override: PathLike | None) -> str:
@@ -136,10 +141,11 @@ def _check_keys(sweep: SweepFile, methods: list[Method]) -> None:
 def _warn_of_fixed_options(sweep: SweepFile, methods: list[Method]) -> None:
     """A plugin whose options stay fixed would meet rivals whose options were tuned."""
     given = set(sweep.settings).union(*sweep.variants.values())
-    plugins = {part: None for method in methods for part in method.parts if part.name in method.plugins}
-    for part in plugins:
+    tuning = Settings(recipe="domainbed", protocol="leave-one-domain-out", backbone="")
+    plugins = {part: method for method in methods for part in method.parts if part.name in method.plugins}
+    for part, method in plugins.items():
         options = part.options_type
-        searched = {f"{part.name}.{key}" for key in options.search}.union(part.tuning_search(None, "domainbed"))
+        searched = {*search_ranges(None, method, tuning), *part.unsearched}
         keys = [f"{part.name}.{key}" for key in options.model_fields]
         if fixed := [key for key in keys if key not in searched and plain_key(key) not in given]:
             logger.warning(

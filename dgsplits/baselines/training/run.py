@@ -74,7 +74,7 @@ def train_together(
     Returns those that this process trained. With `wait`, it waits for another that holds their folders.
     """
     spec = next(iter(runs.values()))
-    _check_loggers(spec.settings.report_to)
+    check_loggers(spec.settings.report_to)
     for caution in cautions(spec):
         logger.warning("%s", caution)
     built = assemble(spec, images, processes.join(), memo)
@@ -98,7 +98,7 @@ def train_together(
     return list(runs)
 
 
-def _check_loggers(names: list[str]) -> None:
+def check_loggers(names: list[str]) -> None:
     for name in names:
         check_choice("logger in report_to", name, INTEGRATION_TO_CALLBACK)
         try:
