@@ -114,6 +114,7 @@ def test_a_soup_of_changed_networks_reloads(release, tree, tmp_path):
         ("erm", {"target": "photo"}, "ensemble", "differ in test rows"),
         ("erm", {"selection": "test"}, "ensemble", "selected on the test rows"),
         ("erm++", {}, "greedy-soup", "learnt from the validation rows"),
+        ("erm", {"selection_metric": "macro_f1", "lr": 0.01}, "greedy-soup", "differ in selection_metric"),
     ],
 )
 def test_runs_that_cannot_be_combined_are_refused(method, changes, how, cause, swept, release, tmp_path):
@@ -138,3 +139,52 @@ def test_one_run_never_counts_twice(swept, tmp_path):
         combine([own, shared], "ensemble", tmp_path / "out" / name)
     with pytest.raises(DgsplitsError, match="not two seeds"):
         table(tmp_path / "out")
+
+
+def test_runs_of_two_splits_are_scored_only_on_the_one_that_is_named(swept, release, tmp_path):
+    other = dgsplits.resplit(release, tmp_path / "other", thresholds="matched")
+    train(other, "erm", tmp_path / "run", target="art", **SETTINGS, seed=1)
+    runs = [swept / "seed-0", tmp_path / "run"]
+    with pytest.raises(DgsplitsError, match=r"differ in split\. .*--release"):
+        combine(runs, "ensemble", tmp_path / "refused")
+    results = [combine(runs, "ensemble", tmp_path / str(n), release=on) for n, on in enumerate((release, other))]
+    assert results[0]["oop_rows"] != results[1]["oop_rows"]
+    for result, on in zip(results, (release, other), strict=True):
+        expected = dgsplits.evaluate(on, tmp_path / "0")
+        assert (result["oop_rows"], result["oop_accuracy"]) == (expected["oop_rows"], expected["oop_accuracy"])
+        assert result["data"]["release"] == on.name
+
+
+def test_a_release_that_was_split_again_is_not_taken_for_the_runs_own(swept, release, release_copy, tmp_path):
+    for seed in (0, 1):
+        own = train(release_copy, "erm", tmp_path / str(seed), target="art", **SETTINGS, seed=seed)
+    shutil.rmtree(release_copy)
+    dgsplits.resplit(release, release_copy, thresholds="matched")
+    with pytest.raises(DgsplitsError, match="no longer has the split"):
+        combine([tmp_path / "0", tmp_path / "1"], "ensemble", tmp_path / "refused")
+    # The later member's release is still as it was.
+    assert combine([tmp_path / "0", swept / "seed-1"], "ensemble", tmp_path / "out")["oop_rows"] == own["oop_rows"]
+
+
+def test_a_combination_records_what_any_member_trained_on(release, tmp_path):
+    sources = [domain for domain in release.dataset("toys").domains if domain != "art"]
+    members = [
+        train(release, "erm", tmp_path / source, target="art", sources=[source], **SETTINGS) for source in sources
+    ]
+    result = combine(tmp_path, "ensemble", tmp_path / "both")
+    assert result["data"]["sources"] == sources
+    assert result["data"]["train_rows"] == sum(member["data"]["train_rows"] for member in members)
+    roles = pl.concat(pl.read_parquet(tmp_path / source / "rows.parquet") for source in sources).unique().sort("id")
+    assert pl.read_parquet(tmp_path / "both" / "rows.parquet").equals(roles)
+
+
+def test_an_ensemble_of_two_backbones_is_no_repeat_of_one_of_the_first(swept, release, tiny_resnet, tree, tmp_path):
+    first, second, third = of_seed(swept)[0], *of_seed(swept, 1)[:2]
+    train(release, "erm", tmp_path / "resnet", target="art", **SETTINGS, seed=2, backbone=str(tiny_resnet))
+    model = combine([first, tmp_path / "resnet"], "ensemble", tmp_path / "out" / "mixed")["model"]
+    assert model["weights_digest"] is None and str(tiny_resnet) in model["name"]
+    reloaded(tmp_path / "out" / "mixed", tree)
+    combine([second, third], "ensemble", tmp_path / "out" / "plain")
+    assert [str(tiny_resnet) in name for name in {cell.method for cell in table(tmp_path / "out").cells}].count(
+        True
+    ) == 1

@@ -9,6 +9,7 @@ import polars as pl
 from safetensors.torch import load_file
 
 from dgsplits._utils.files import PathLike
+from dgsplits.baselines.combining.scoring_release import release_of
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.methods.registry import registered_part
@@ -48,8 +49,13 @@ def open_members(runs: Sequence[PathLike], how: Combining, out: Path, release: R
     if how != "ensemble":
         advice = "Vary batch_seed or the settings of training, not the seed; or use --how ensemble."
         _check_alike(records, _what_a_soup_shares, "cannot be averaged", advice)
+    if how == "greedy-soup":
+        _check_alike(records, _what_chooses, "cannot make a greedy soup", "Use --how soup.")
+    if release is None:
+        advice = "Name the release to score on with --release."
+        _check_alike(records, _what_is_scored_on, "ran on different releases", advice)
     order = sorted(records, key=lambda folder: _rank(records[folder]))
-    opened = _open_release(release, records[order[0]])
+    opened = release_of(records[folder].data for folder in order) if release is None else as_release(release)
     return [MemberRun(folder, records[folder], _spec(folder, records[folder], opened)) for folder in order]
 
 
@@ -124,6 +130,18 @@ def _what_is_tested(folder: Path, record: RunRecord) -> dict[str, Any]:
     }
 
 
+def _what_is_scored_on(folder: Path, record: RunRecord) -> dict[str, Any]:
+    return {
+        "split": record.data.split_digest,
+        "groups": record.data.groups_digest,
+        "official splits": record.data.official_digest,
+    }
+
+
+def _what_chooses(folder: Path, record: RunRecord) -> dict[str, Any]:
+    return {"selection_metric": record.settings.model_dump().get("selection_metric")}
+
+
 def _what_a_soup_shares(folder: Path, record: RunRecord) -> dict[str, Any]:
     settings = record.settings.model_dump()
     changed_by = record.model.changed_by
@@ -145,15 +163,6 @@ def _shapes_layers(key: str, changed_by: list[str]) -> bool:
     return part in changed_by
 
 
-def _open_release(release: ReleaseLike | None, record: RunRecord) -> Release:
-    if release is not None:
-        return as_release(release)
-    try:
-        return Release(record.data.release)
-    except DgsplitsError as error:
-        raise DgsplitsError(f"{error} The runs were trained on it; say where it is now with --release.") from error
-
-
 def _spec(folder: Path, record: RunRecord, release: Release) -> RunSpec:
     if unknown := [name for name in record.code.plugins if registered_part(name) is None]:
         raise DgsplitsError(f"{folder} uses your own method {unknown[0]}. Give its file with --plugin.")
@@ -161,4 +170,6 @@ def _spec(folder: Path, record: RunRecord, release: Release) -> RunSpec:
     has_same_data = spec.data()["rows_digest"] == record.data.rows_digest
     if not (has_same_data and spec.rows.roles().equals(pl.read_parquet(folder / ROWS_FILE))):
         raise DgsplitsError(f"{release.name} does not have the rows that {folder} ran on. Give that one as --release.")
+    if spec.data()["wording"] != record.data.wording:
+        raise DgsplitsError(f"{release.name} words the classes otherwise than {folder}, whose head began from text.")
     return spec

@@ -12,7 +12,7 @@ import torch
 
 from dgsplits._utils.files import PathLike
 from dgsplits.baselines import processes
-from dgsplits.baselines.combining.description import describe_combination
+from dgsplits.baselines.combining.description import describe_combination, joint_model, joint_spec
 from dgsplits.baselines.combining.members import MemberRun, open_members
 from dgsplits.baselines.combining.soups import greedy_soup, uniform_soup
 from dgsplits.baselines.methods.registry import load_plugins
@@ -57,7 +57,8 @@ def combine(
         how: `soup` averages their weights, and `greedy-soup` those that validation accepts; both need runs of one
             seed and network. `ensemble` averages their logits.
         out: The new run's folder.
-        release: The release that they were trained on, if it has moved.
+        release: The release to score on. It is needed if theirs has moved or been split again, or if they ran on
+            different splits of the same images.
         images: Your copy of the images, for fine-tuned runs on a release without pixels.
         plugins: Python files that register your own methods among them.
 
@@ -89,10 +90,11 @@ def combine(
     with full_fp32():
         combined = _ensemble(members, images) if how == "ensemble" else _soup(members, how, images)
     warn_of_early_selection(described["selected_before_start"])
+    spec = joint_spec([members[place] for place in combined.kept])
     with locked([folder]):
         claim_folder(folder, identity)
         save_weights(combined.weights, folder / WEIGHTS_FILE)
-        write_run(folder, members[0].spec, combined.rows, described | _outcome(members, how, combined, described))
+        write_run(folder, spec, combined.rows, described | _outcome(members, how, combined, described))
     return read_record(folder).as_dict()
 
 
@@ -126,7 +128,7 @@ def _ensemble(members: Sequence[MemberRun], images: PathLike | None) -> _Combine
     weights: Weights = {}
     for place, member in enumerate(members):
         weights |= {member_prefix(place) + name: tensor for name, tensor in member.weights().items()}
-    return _Combined(weights, rows, range(len(members)), members[0].record.model, {})
+    return _Combined(weights, rows, range(len(members)), joint_model(members), {})
 
 
 def _evaluator(member: MemberRun, images: PathLike | None, memo: Memo) -> Evaluator:
@@ -155,8 +157,9 @@ def _outcome(
         for place, member in enumerate(members)
     ]
     plugins = {name: digest for member in members for name, digest in member.record.code.plugins.items()}
+    metric, *other_metrics = {member.spec.settings.selection_metric for member in members}
     return {
-        "selection_score": combined.validation.get(f"validation_{members[0].spec.settings.selection_metric}"),
+        "selection_score": None if other_metrics else combined.validation.get(f"validation_{metric}"),
         "history": [{"step": described["selected_step"], **combined.validation}],
         "averaging": None,
         "combination": {"how": how, "members": [member.model_dump(exclude_unset=True) for member in listed]},
