@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtri
 
+from benchmarks.coverage import answers_from, images_of
 from dgsplits._utils.text import percent, plain_table
-from dgsplits.metrics.seeds import Answers, difference_over_seeds
+from dgsplits.metrics.ipoop.estimates import difference, estimate
 
 
 @dataclass(frozen=True)
@@ -51,25 +52,27 @@ STUDIES = {
 def alarm_rate(study: Study, trials: int, lead: float = 0.0, seed: int = 0) -> float:
     """The share of trials whose interval excludes 0, when A's true accuracy is `lead` above B's."""
     generator = np.random.default_rng(seed)
+    images = images_of(np.repeat(np.arange(study.targets), study.images))
     alarms = 0
     for _ in range(trials):
         ease = generator.standard_normal((study.targets, 1, study.images), np.float32)
         a = _run_method(study, ease, study.accuracy, study.seed_noise, generator)
         b = _run_method(study, ease, study.accuracy - lead, study.seed_noise * study.b_noise_factor, generator)
-        alarms += difference_over_seeds(a, b).excludes_zero
+        alarms += difference(*(estimate(answers_from(images, own)) for own in (a, b))).p_value < 0.05
     return alarms / trials
 
 
 def _run_method(
     study: Study, ease: np.ndarray, accuracy: float, seed_noise: float, generator: np.random.Generator
-) -> list[Answers]:
+) -> np.ndarray:
+    """Whether each seed got each image right."""
     runs = (1 if study.seeds_share_luck else study.targets, study.seeds, 1)
     quality = ndtri(generator.normal(accuracy, seed_noise, runs).clip(0.001, 0.999))
     taste = generator.standard_normal(ease.shape, np.float32)
     chance = generator.standard_normal((study.targets, study.seeds, study.images), np.float32)
     fixed_share = 1 - study.taste - study.chance
     noise = fixed_share**0.5 * ease + study.taste**0.5 * taste + study.chance**0.5 * chance
-    return [Answers(tuple(range(study.seeds)), correct) for correct in (quality + noise > 0).astype(float)]
+    return np.concatenate(quality + noise > 0, axis=1)
 
 
 def main() -> None:

@@ -21,7 +21,6 @@ from dgsplits.encoders.prompts import class_embeddings
 from dgsplits.metrics.rows import score_rows
 from dgsplits.release.other_rule import table_under
 from dgsplits.runs.gather import gather_runs
-from dgsplits.runs.measurements import stored_predictions
 from dgsplits.splits.scores import class_indices, score_columns
 from dgsplits.splits.soundness import check_split
 
@@ -74,12 +73,12 @@ def predictions_by_method(folder):
     """For each method, a table for each seed that covers every target."""
     parts = defaultdict(lambda: defaultdict(list))
     for run in gather_runs(Path(folder)).runs:
-        parts[run.record.method][run.seed].append(stored_predictions(run, None).select("id", "prediction"))
+        parts[run.record.method][run.seed].append(run.predictions().select("id", "prediction"))
     return {method: [pl.concat(own) for own in seeds.values()] for method, seeds in parts.items()}
 
 
 def gap(split, seeds):
-    gaps = [score_rows(split.join(predictions, on="id"), cwdg=False)["gap"] for predictions in seeds]
+    gaps = [score_rows(split.join(predictions, on="id"))["gap"] for predictions in seeds]
     return None if None in gaps else mean(gaps)
 
 

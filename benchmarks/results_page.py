@@ -16,7 +16,6 @@ import polars as pl
 import dgsplits
 from dgsplits._utils.text import markdown_table, percent
 from dgsplits.ranking.display import as_markdown, ranked_methods
-from dgsplits.ranking.figure import draw
 from dgsplits.runs.gather import gather_runs
 
 ROOT = Path(__file__).parents[1]
@@ -46,8 +45,10 @@ def collect(runs):
     for board in runs.glob("leaderboards/*"):
         kept = MEASURED / "leaderboards" / board.name
         kept.mkdir(parents=True, exist_ok=True)
-        for file in [board / "leaderboard.csv", *board.glob("*.yaml")]:
+        for file in [board / "leaderboard.csv", board / "leaderboard.txt", *board.glob("*.yaml")]:
             shutil.copy(file, kept)
+        if board.name == "pacs":
+            shutil.copy(board / "leaderboard.png", FIGURE)
 
 
 def validation_curves(folder):
@@ -138,7 +139,6 @@ def main(runs=None):
     if runs:
         collect(Path(runs))
     PAGE.write_text(remade(PAGE.read_text("utf-8")), "utf-8")
-    draw(leaderboard("pacs")).savefig(FIGURE, dpi=100)
 
 
 if __name__ == "__main__":

@@ -6,10 +6,21 @@ from collections.abc import Iterable, Sequence
 from tabulate import tabulate
 
 Rows = Iterable[Sequence[object]]
+_MOST_DECIMALS = 8
 
 
 def percent(fraction: float | None) -> str:
     return "-" if fraction is None else f"{100 * fraction:z.1f}"
+
+
+def percent_span(bounds: Sequence[float] | None) -> str:
+    """With as many decimals as it takes to show on which side of 0 each end lies."""
+    if not bounds:
+        return "-"
+    decimals = 1
+    while decimals < _MOST_DECIMALS and any(bound and not round(100 * bound, decimals) for bound in bounds):
+        decimals += 1
+    return " to ".join(f"{100 * bound:.{decimals}f}" for bound in bounds)
 
 
 def plain_table(header: Sequence[str], rows: Rows, style: str = "simple") -> str:

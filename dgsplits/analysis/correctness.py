@@ -1,9 +1,8 @@
 """Predictions from files, runs or whole sweeps, as each method's record on each image."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike as OsPathLike
 from pathlib import Path
 
@@ -12,12 +11,17 @@ import polars as pl
 from dgsplits._utils.files import PathLike
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.errors import DgsplitsError
-from dgsplits.evaluation.predictions import ClassOrder, Joined, join
-from dgsplits.evaluation.release_runs import ZERO_SHOT, runs_on
+from dgsplits.evaluation.predictions import ClassOrder, join
+from dgsplits.evaluation.release_runs import runs_on
+from dgsplits.metrics.caveats import Caveat
+from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.read import Release
+from dgsplits.runs.folder import find_runs
 from dgsplits.runs.gather import Run
+from dgsplits.runs.plans import missing_runs
+from dgsplits.runs.record import ZERO_SHOT, Protocol
+from dgsplits.runs.results import ROW_COLUMNS, Result, caveats_of
 
-logger = logging.getLogger(__name__)
 PredictionSets = PathLike | Sequence[PathLike] | Mapping[str, PathLike]
 NamedRuns = list[tuple[str, Run]]
 SCORES = (
@@ -31,39 +35,31 @@ SCORES = (
 
 
 @dataclass(frozen=True)
-class Predicted:
-    """The predictions of one run, of one table, or of the release's own classifier."""
+class Collected:
+    results: list[Result]
+    missing: list[str]  # the planned or unfinished runs of their folders
 
-    method: str
-    config: str
-    rows: pl.DataFrame  # id and prediction
-    pooled_by: str | None  # the protocol, "cwdg" or "given", where its accuracy is pooled over the test rows
-    run: Run | None = None
-
-    @property
-    def seed(self) -> int | None:
-        return self.run.seed if self.run else None
+    def caveats(self) -> list[Caveat]:
+        return caveats_of(self.results, missing=self.missing)
 
 
-def collect_correctness(
+def collect_results(
     view: SplitView,
     predictions: PredictionSets = (),
     config: str | None = None,
     class_order: ClassOrder = None,
     partial: bool = False,
-) -> pl.DataFrame:
-    """The release's columns with `method`, `config`, and `correct`: the share of seeds that got the image right.
-
-    With no predictions, the method is the release's own zero-shot classifier.
-    """
+) -> Collected:
+    """With no predictions, the one method is the release's own zero-shot classifier."""
     release = view.release
     # Datasets can be pooled, but two assignments of one would count its images twice.
     can_pool = config is None and len(release.configs) == len(release.manifest.datasets)
     configs = release.configs if can_pool else [release.config_name(config)]
     if not predictions:
-        return correctness_of(view, [zero_shot_predictions(release, name) for name in configs])
+        return Collected([zero_shot_result(view, name) for name in configs], [])
     if isinstance(predictions, Mapping):
         paths = {name: Path(path).expanduser() for name, path in predictions.items()}
+        folders = [path for path in paths.values() if path.is_dir()]
         runs = _runs_under_given_names(release, paths, configs)
         files = {name: path for name, path in paths.items() if not path.is_dir()}
     else:
@@ -73,50 +69,47 @@ def collect_correctness(
         files = name_files(unnamed_files, [name for name, _ in runs])
     if not files and not runs:
         raise DgsplitsError(f"None of the runs was made on {release.name} ({', '.join(configs)}).")
-    return correctness_of(view, read_predictions(release, files, runs, config, class_order, partial))
+    return Collected(read_results(view, files, runs, config, class_order, partial), missing_under(folders))
 
 
-def zero_shot_predictions(release: Release, config: str) -> Predicted:
+def missing_under(folders: Sequence[Path]) -> list[str]:
+    return [run.relative_to(folder).as_posix() for folder in folders for run in missing_runs(folder, find_runs(folder))]
+
+
+def zero_shot_result(view: SplitView, config: str) -> Result:
+    release = view.release
     if release.manifest.model is None:
         raise DgsplitsError(f"{release.name} has no scores to analyse. Make them with `dgsplits build`.")
-    tested = release.table(config).filter(pl.col("split") != "train")
-    protocol = "cwdg" if release.kind == "cwdg" else None
-    return Predicted(ZERO_SHOT, config, tested.select("id", prediction="zero_shot_label"), protocol)
+    rows = view.table(config).filter(pl.col("split") != "train").with_columns(prediction="zero_shot_label")
+    protocol: Protocol = "cwdg" if release.kind == "cwdg" else HELD_OUT
+    domains = release.dataset(config).domains
+    return Result(ZERO_SHOT, config, protocol, domains, lambda: rows.select(ROW_COLUMNS), seed=None)
 
 
-def read_predictions(
-    release: Release,
+def read_results(
+    view: SplitView,
     files: Mapping[str, Path],
     runs: NamedRuns,
     config: str | None,
     class_order: ClassOrder = None,
     partial: bool = False,
-) -> list[Predicted]:
-    found = []
-    for name, path in files.items():
-        joined = join(release, path, config, class_order, partial)
-        if joined.coverage < 1:
-            logger.warning("%s covers %.1f%% of the rows that were due a prediction.", path, 100 * joined.coverage)
-        found.append(_predicted(name, joined, None))
+) -> list[Result]:
+    release = view.release
+    found = [replace(join(release, path, config, class_order, partial), method=name) for name, path in files.items()]
     for name, run in runs:
-        joined = join(release, run.folder, run.config, None, partial=True)
-        if joined.is_cwdg and len(joined.rows) < run.record.all_rows:
+        result = join(release, run, run.config, None, partial=True)
+        if result.protocol == "cwdg" and len(result.read_rows()) < run.record.all_rows:
             raise DgsplitsError(f"{run.folder} was tested on other cells than those that {release.name} holds out.")
-        found.append(_predicted(name, joined, run))
-    return found
+        found.append(replace(result, method=name))
+    return [view.on_this_split(result) for result in found]
 
 
-def _predicted(name: str, joined: Joined, run: Run | None) -> Predicted:
-    protocol = "given" if joined.is_official else "cwdg" if joined.is_cwdg else None
-    return Predicted(name, joined.config, joined.rows.select("id", "prediction"), protocol, run)
-
-
-def correctness_of(view: SplitView, predictions: Sequence[Predicted]) -> pl.DataFrame:
+def correctness_of(view: SplitView, results: Sequence[Result]) -> pl.DataFrame:
+    """The release's columns with `method`, `config`, and `correct`: the share of seeds that got the image right."""
     found: dict[tuple[str, str], list[pl.DataFrame]] = defaultdict(list)
-    for predicted in predictions:
-        found[predicted.method, predicted.config].append(predicted.rows)
-    tables = {config: view.table(config) for config in {predicted.config for predicted in predictions}}
-    records = [_record(tables[config], method, config, parts) for (method, config), parts in found.items()]
+    for result in results:
+        found[result.method, result.config].append(result.read_rows().select("id", "prediction"))
+    records = [_record(view.table(config), method, config, parts) for (method, config), parts in found.items()]
     return pl.concat(records, how="diagonal")
 
 
@@ -157,7 +150,7 @@ def _record(table: pl.DataFrame, method: str, config: str, parts: list[pl.DataFr
     if "perceptual_similarity" in table and "alignment_score" in table:
         both = (pl.col("alignment_score") + pl.col("perceptual_similarity")) / 2
         table = table.with_columns(alignment_and_similarity=both)
-    columns = [name for name in ("id", "domain", "label", "subset", *SCORES) if name in table]
+    columns = [name for name in ("id", "domain", "label", "subset", "group", *SCORES) if name in table]
     return (
         table.select(columns)
         .join(shares, on="id", maintain_order="left")

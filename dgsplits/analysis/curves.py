@@ -7,20 +7,29 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import roc_auc_score
 
-from dgsplits.analysis.correctness import SCORES, PredictionSets, collect_correctness
-from dgsplits.analysis.figures import add_legend, axis_label, panels, plot_curve, short_names, styled, wrapped_panels
-from dgsplits.analysis.finding import Finding
-from dgsplits.analysis.intervals import wilson
+from dgsplits.analysis.correctness import SCORES, PredictionSets, collect_results, correctness_of
+from dgsplits.analysis.figures import (
+    MOST_BANDS,
+    add_legend,
+    axis_label,
+    panels,
+    plot_curve,
+    short_names,
+    styled,
+    wrapped_panels,
+)
+from dgsplits.analysis.finding import Finding, with_caveats
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.evaluation.predictions import ClassOrder
-from dgsplits.metrics.display import SMALL_CELL_NOTE
-from dgsplits.metrics.ipoop.scoring import SMALL_CELL
+from dgsplits.metrics.caveats import of_support
+from dgsplits.metrics.ipoop.answers import number_groups
+from dgsplits.metrics.ipoop.estimates import weighted_rate_interval
+from dgsplits.metrics.ipoop.means import SMALL_CELL
 from dgsplits.release.read import ReleaseLike
 from dgsplits.splits.rule import MARGIN
 
 _MAX_BINS = 200
-_MOST_BANDS = 6  # more intervals than this hide each other
 _AUROC_SCHEMA = {
     "method": pl.String,
     "score": pl.String,
@@ -63,8 +72,10 @@ def accuracy_by_score(
     """
     if not 1 <= bins <= _MAX_BINS:
         raise DgsplitsError(f"--bins must be between 1 and {_MAX_BINS}.")
-    answers = collect_correctness(SplitView.of(release), predictions, config, class_order, partial)
-    return binned(answers, scores, bins, equal_datasets)
+    view = SplitView.of(release)
+    collected = collect_results(view, predictions, config, class_order, partial)
+    answers = correctness_of(view, collected.results)
+    return with_caveats(binned(answers, scores, bins, equal_datasets), collected.caveats())
 
 
 def score_auroc(
@@ -92,7 +103,9 @@ def score_auroc(
     Example:
         >>> dgsplits.analysis.score_auroc("releases/pacs", {"ours": "ours.csv"}).table
     """
-    return aurocs(collect_correctness(SplitView.of(release), predictions, config, class_order, partial), scores)
+    view = SplitView.of(release)
+    collected = collect_results(view, predictions, config, class_order, partial)
+    return with_caveats(aurocs(correctness_of(view, collected.results), scores), collected.caveats())
 
 
 @styled
@@ -112,36 +125,32 @@ def binned(answers: pl.DataFrame, scores: Sequence[str] = (), bins: int = 10, eq
         handles |= _draw_bins(panel, tables[-1])
         panel.set(xlabel=axis_label(score), ylabel="accuracy (%)", ylim=(-2, 102))
     add_legend(figure, handles)
-    table = pl.concat(tables)
-    notes = [SMALL_CELL_NOTE] if table["small"].any() else []
-    notes += _margin_notes(scores)
-    return Finding("accuracy_by_score", table, figure, notes, ("accuracy", "interval_low", "interval_high"))
+    table = pl.concat(tables, how="vertical_relaxed")
+    percent_columns = ("accuracy", "interval_low", "interval_high")
+    finding = Finding("accuracy_by_score", table, figure, _margin_notes(scores), percent_columns)
+    return with_caveats(finding, (caveat for row in table.to_dicts() for caveat in of_support(row)))
 
 
 def _bin_table(answers: pl.DataFrame, score: str, edges: np.ndarray) -> pl.DataFrame:
-    weight = pl.col("weight")
-    methods_in_order = pl.Enum(answers["method"].unique(maintain_order=True))
-    table = (
-        answers.with_columns(bin=np.digitize(answers[score].to_numpy(), edges[1:-1]))
-        .group_by("method", "bin")
-        .agg(
-            rows=pl.len(),
-            accuracy=(pl.col("correct") * weight).sum() / weight.sum(),
-            effective_rows=weight.sum() ** 2 / (weight**2).sum(),
-        )
-        .sort(pl.col("method").cast(methods_in_order), "bin")
-    )
-    places = table["bin"].to_numpy()
-    return table.select(
-        pl.lit(score).alias("score"),
-        "method",
-        pl.Series("from", edges[places]),
-        pl.Series("to", edges[places + 1]),
-        "rows",
-        "accuracy",
-        **wilson(pl.col("accuracy"), pl.col("effective_rows")),
-        small=pl.col("rows") < SMALL_CELL,
-    )
+    answers = answers.with_columns(bin=np.digitize(answers[score].to_numpy(), edges[1:-1]))
+    rows = []
+    for of_method in answers.partition_by("method"):
+        for own in of_method.sort("bin").partition_by("bin"):
+            place = own["bin"][0]
+            correct, weights = (own[name].to_numpy() for name in ("correct", "weight"))
+            groups = _groups(own)
+            low, high = weighted_rate_interval(correct, weights, groups)
+            where = {"score": score, "method": own["method"][0], "from": edges[place], "to": edges[place + 1]}
+            numbers = {"accuracy": np.average(correct, weights=weights), "interval_low": low, "interval_high": high}
+            group_count = {"groups": None if groups is None else len(set(groups))} if "group" in own else {}
+            rows.append(where | {"rows": len(own)} | numbers | {"small": len(own) < SMALL_CELL} | group_count)
+    return pl.DataFrame(rows, infer_schema_length=None)
+
+
+def _groups(rows: pl.DataFrame) -> np.ndarray | None:
+    if "group" not in rows:
+        return None
+    return number_groups(rows.select(pl.concat_str("config", "group", separator="/")).to_series().to_list())
 
 
 def _draw_bins(panel: Any, table: pl.DataFrame) -> dict[str, Any]:
@@ -151,7 +160,7 @@ def _draw_bins(panel: Any, table: pl.DataFrame) -> dict[str, Any]:
         middles = ((own["from"] + own["to"]) / 2).to_numpy()
         line = plot_curve(panel, middles, 100 * own["accuracy"].to_numpy(), own["small"].to_numpy(), index)
         handles[own["method"][0]] = line
-        if len(methods) <= _MOST_BANDS:
+        if len(methods) <= MOST_BANDS:
             band = (100 * own["interval_low"], 100 * own["interval_high"])
             panel.fill_between(middles, *band, color=line.get_color(), alpha=0.12, linewidth=0)
     return handles

@@ -8,11 +8,11 @@ import polars as pl
 
 from dgsplits._utils.files import PathLike
 from dgsplits.analysis.figures import add_legend, axis_label, line_style, panels, styled
-from dgsplits.analysis.finding import Finding
+from dgsplits.analysis.finding import Finding, with_caveats
 from dgsplits.analysis.fonts import drawable
 from dgsplits.errors import DgsplitsError
-from dgsplits.runs.folder import PREDICTIONS_FILE, checked_file
 from dgsplits.runs.gather import Run, gather_runs
+from dgsplits.runs.results import caveats_of, result_of
 
 # Section 5, by the number of classes taken from sketch; section 3, by the training domains.
 _PAPER_CLASS_PRIOR = dict(enumerate([0.6167, 0.133, 0.557, 0.7388, 0.758, 0.9602, 0.965]))
@@ -33,7 +33,8 @@ def experiment(folder: PathLike) -> Finding:
     Example:
         >>> dgsplits.analysis.experiment("runs/transfer").save("figures")
     """
-    gathered = gather_runs(Path(folder).expanduser())
+    root = Path(folder).expanduser()
+    gathered = gather_runs(root)
     runs = gathered.runs
     kinds = {(run.record.labels.experiment, run.config, run.record.method) for run in runs}
     kind = runs[0].record.labels.experiment if len(kinds) == 1 else None
@@ -41,9 +42,8 @@ def experiment(folder: PathLike) -> Finding:
         raise DgsplitsError(
             f"{folder} must hold the runs of one sweep that has `experiment:`, one method and one config."
         )
-    finding = _FIGURES[kind](runs)
-    finding.notes.extend(f"Missing run: {path}" for path in gathered.missing)
-    return finding
+    missing = [path.relative_to(root).as_posix() for path in gathered.missing]
+    return with_caveats(_FIGURES[kind](runs), caveats_of([result_of(run) for run in runs], missing=missing))
 
 
 def _accuracies(runs: list[Run], by: list[str]) -> pl.DataFrame:
@@ -84,7 +84,7 @@ def _transfer(runs: list[Run]) -> Finding:
         if target == targets[0]:
             panel.set_ylabel(f"trained on {drawable(source)}")
         if run := plotted.get(source):
-            points = pl.read_parquet(checked_file(run.folder, run.record, PREDICTIONS_FILE)).filter(domain=target)
+            points = run.predictions().filter(domain=target)
             colours = [f"C{run.record.data.classes.index(label) % 10}" for label in points["label"]]
             panel.scatter(points["bottleneck_0"], points["bottleneck_1"], s=4, c=colours, linewidths=0)
     notes = ["Points are the two-unit bottleneck's features, coloured by class."]

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from dgsplits.analysis.fonts import drawable, families_for
-from dgsplits.metrics.ipoop.scoring import SMALL_CELL
+from dgsplits.metrics.caveats import Kind
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -34,6 +34,7 @@ _LABELS = {
     "ip": "IP",
     "oop": "OOP",
 }
+MOST_BANDS = 6  # more intervals than this hide each other
 _LONGEST_NAME = 60
 _MOST_TICKS = 150
 _INCHES_PER_TICK = 0.16
@@ -95,7 +96,7 @@ def plot_curve(panel: Any, x: np.ndarray, y: np.ndarray, is_small: np.ndarray, i
     (line,) = panel.plot(x, np.where(is_small, np.nan, y), marker=".", **style)
     if is_small.any():
         panel.plot(x[is_small], y[is_small], "o", markersize=4, fillstyle="none", color=style["color"], alpha=0.6)
-        panel.figure.supxlabel(f"Hollow points rest on under {SMALL_CELL} images.", fontsize=8, color="0.35")
+        panel.figure.supxlabel(f"A hollow point: {Kind.FEW_ROWS.sentence}", fontsize=8, color="0.35")
     return line
 
 

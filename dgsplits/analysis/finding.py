@@ -1,9 +1,10 @@
 """What every analysis returns: a table and a figure."""
 
 import csv
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 import polars as pl
 from matplotlib.figure import Figure
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 from dgsplits._utils.files import PathLike
 from dgsplits._utils.text import percent, plain_table, spreadsheet_text
 from dgsplits.errors import DgsplitsError
+from dgsplits.metrics.caveats import Caveat, Kind, merged
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Finding:
         figure: A matplotlib figure of them.
         notes: What a reader of the table should know.
         percent_columns: The columns that are printed in percent.
+        caveats: Why its numbers may mislead. The notes end with these.
 
     Example:
         >>> finding = dgsplits.analysis.score_auroc("releases/pacs")
@@ -34,18 +37,24 @@ class Finding:
     figure: Figure
     notes: list[str] = field(default_factory=list)
     percent_columns: Sequence[str] = ()
+    caveats: Sequence[Caveat] = ()
 
     def __str__(self) -> str:
         return "\n".join([plain_table(*as_text(self.table, self.percent_columns)), *self.notes])
 
+    def _printed_file(self, folder: PathLike) -> Path:
+        return Path(folder, f"{self.name}.txt")
+
     def save(self, folder: PathLike) -> list[Path]:
         """Write the table as CSV, and the figure as PNG and PDF.
+
+        The printed form goes beside them as text, since its notes say what they lack.
 
         Args:
             folder: Where to write. It is made if need be.
 
         Returns:
-            The three files.
+            The table and the two figures.
 
         Example:
             >>> dgsplits.analysis.shift("releases/pacs").save("figures")
@@ -58,13 +67,24 @@ class Finding:
             csv.writer(file).writerows(map(spreadsheet_text, row) for row in [self.table.columns, *self.table.rows()])
         for path in paths[1:]:
             self.figure.savefig(path, dpi=150)
+        self._printed_file(folder).write_text(f"{self}\n", "utf-8")
         return paths
+
+
+AnyFinding = TypeVar("AnyFinding", bound=Finding)
+
+
+def with_caveats(finding: AnyFinding, caveats: Iterable[Caveat]) -> AnyFinding:
+    """In addition to its own."""
+    caveats = merged([*finding.caveats, *caveats])
+    notes = finding.notes[: len(finding.notes) - len(finding.caveats)]
+    return replace(finding, notes=[*notes, *(caveat.line for caveat in caveats)], caveats=caveats)
 
 
 def as_text(table: pl.DataFrame, percent_columns: Sequence[str] = ()) -> tuple[list[str], list[list[object]]]:
     """A table's header and rows, to print."""
     header = [f"{name} (%)" if name in percent_columns else name for name in table.columns]
-    formats = [percent if name in percent_columns else _show for name in table.columns]
+    formats = [percent if name in percent_columns else _FORMATS.get(name, _show) for name in table.columns]
     return header, [[show(cell) for show, cell in zip(formats, row, strict=True)] for row in table.rows()]
 
 
@@ -74,3 +94,6 @@ def _show(cell: object) -> object:
     if isinstance(cell, bool):
         return "*" if cell else ""
     return f"{cell:.4g}" if isinstance(cell, float) else cell
+
+
+_FORMATS = {"small": lambda is_small: Kind.FEW_ROWS.mark if is_small else ""}

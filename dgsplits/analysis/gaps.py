@@ -1,39 +1,39 @@
-"""The IP-OOP gap as the split moves: a threshold on a score, or OOP's share of each cell under a matched rule."""
+"""The IP-OOP gap as the split moves, as a table and a figure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
-from dgsplits.analysis.correctness import PredictionSets, collect_correctness
-from dgsplits.analysis.figures import add_legend, axis_label, panels, plot_curve, styled
-from dgsplits.analysis.finding import Finding
+from dgsplits.analysis.correctness import PredictionSets, collect_results, correctness_of
+from dgsplits.analysis.figures import MOST_BANDS, add_legend, axis_label, panels, plot_curve, styled
+from dgsplits.analysis.finding import Finding, with_caveats
+from dgsplits.analysis.moving_split import (
+    IS_KEPT,
+    MEASURES,
+    TWENTIETHS,
+    MovingSplit,
+    by_method,
+    domain_names,
+    first_oop_stops,
+    share_stops,
+)
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.predictions import ClassOrder
-from dgsplits.metrics.ipoop.scoring import SMALL_CELL, Counts, matched_gap
+from dgsplits.metrics.caveats import Caveat, Kind, of_estimate, of_mean
+from dgsplits.metrics.ipoop.counts import GAPS
+from dgsplits.metrics.ipoop.means import Mean, mean_of_means
+from dgsplits.metrics.over_datasets import estimate_over
 from dgsplits.release.read import ReleaseLike
+from dgsplits.runs.results import Result
+from dgsplits.runs.tables import POOLED_NOTE
 from dgsplits.splits.rule import Rule
 from dgsplits.splits.thresholds import Thresholds
 
-IS_KEPT = pl.col("subset").is_in(["ip", "oop"])
-MEASURES = ("ip_accuracy", "oop_accuracy", "gap", "matched_gap")
-SMALL_NOTE = f"* A domain has under {SMALL_CELL} IP or OOP rows here, so a few images can move the mean over domains."
-_ONE_SIDED_NOTE = (
-    "one_sided counts the domains that have only IP or only OOP rows. The gap leaves them out, so it then differs from "
-    "IP minus OOP accuracy."
-)
-_TWENTIETHS = np.arange(1, 20) / 20
-_SCHEMA = {
-    "method": pl.String,
-    "stop": pl.Int64,
-    "oop_rows": pl.Int64,
-    **dict.fromkeys(MEASURES, pl.Float64),
-    "smallest_cell": pl.Int64,
-    "one_sided": pl.Int64,
-}
+_BOUNDS = tuple(f"{gap}_{end}" for gap in GAPS for end in ("low", "high"))
 
 
 def gap_by_threshold(
@@ -56,9 +56,9 @@ def gap_by_threshold(
         thresholds: Split the release again first, as `resplit` would.
 
     Returns:
-        A row for each method and `threshold`. Under a matched rule, the threshold is OOP's share of each domain and
-        class. `small` marks the rows where a domain has under 30 IP or OOP images, and `one_sided` counts the
-        domains that lack one of the two, which the gap leaves out.
+        A row for each method and `threshold`, with each gap's 95% interval. Under a matched rule, the threshold is
+        OOP's share of each domain and class. `small` marks the rows where a domain has under 30 IP or OOP images, and
+        `one_sided` counts the domains that lack one of the two, which the gap leaves out.
 
     Example:
         >>> print(dgsplits.analysis.gap_by_threshold("releases/pacs", "runs", thresholds="matched"))
@@ -68,100 +68,73 @@ def gap_by_threshold(
         raise DgsplitsError(
             f"{view.release.name} has no scores, so its split cannot be moved. `dgsplits evaluate` gives its gap."
         )
-    return gaps(view, view.rule, collect_correctness(view, predictions, config, class_order, partial))
+    collected = collect_results(view, predictions, config, class_order, partial)
+    return with_caveats(gaps(view, view.rule, collected.results), collected.caveats())
 
 
 @styled
-def gaps(view: SplitView, rule: Rule, answers: pl.DataFrame) -> Finding:
+def gaps(view: SplitView, rule: Rule, results: Sequence[Result]) -> Finding:
+    stops = _stops(rule, correctness_of(view, results))
+    first_oop = {config: first_oop_stops(view, rule, config, stops) for config in {own.config for own in results}}
+    rows = []
+    caveats: list[Caveat] = []
+    for method, own in by_method(results).items():
+        by_config = {config: [result for result in own if result.config == config] for config in sorted(first_oop)}
+        splits = {
+            name: MovingSplit.of(found, first_oop[name], len(stops)) for name, found in by_config.items() if found
+        }
+        for stop, (numbers, found) in zip(stops.tolist(), _at_each_stop(splits), strict=True):
+            rows.append({"method": method, "threshold": stop} | numbers)
+            caveats += found
+    in_percent = (*MEASURES, *_BOUNDS)
+    table = pl.DataFrame(rows, schema_overrides=dict.fromkeys(in_percent, pl.Float64))
+    notes = ["low and high bound each gap's 95% interval. one_sided counts the domains with only IP or only OOP rows."]
+    if any(result.is_pooled for result in results):
+        notes.append(POOLED_NOTE)
+    if rule.is_matched:
+        notes.append("The split is matched, so the threshold is the share of each domain and class that is OOP.")
+    return with_caveats(Finding("gap_by_threshold", table, draw_gaps(table, rule), notes, in_percent), caveats)
+
+
+def _stops(rule: Rule, answers: pl.DataFrame) -> np.ndarray:
     kept = answers.filter(IS_KEPT)
     if kept.is_empty():
         raise DgsplitsError("Every predicted row is dropped, so there is no split to move.")
     if rule.is_matched:
-        stops = share_stops(rule)
-    else:
-        cuts = np.quantile(kept.unique(["config", "id"])[rule.column].to_numpy(), _TWENTIETHS).tolist()
-        if rule.split is not None:
-            cuts.append(rule.split)
-        stops = np.unique(np.array(cuts, np.float32))
-    configs = answers["config"].unique()
-    places = pl.concat([first_oop_stops(view, rule, config, stops) for config in configs])
-    table = accuracies_at(answers.join(places, on=["config", "id"], maintain_order="left"), len(stops))
-    table = table.with_columns(stop=stops.astype(float)[table["stop"].to_numpy()]).rename({"stop": "threshold"})
-    notes = [SMALL_NOTE] if table["small"].any() else []
-    if table["one_sided"].sum():
-        notes.append(_ONE_SIDED_NOTE)
-    if rule.is_matched:
-        notes.append("The split is matched, so the threshold is the share of each domain and class that is OOP.")
-    return Finding("gap_by_threshold", table, draw_gaps(table, rule), notes, MEASURES)
+        return share_stops(rule)
+    cuts = np.quantile(kept.unique(["config", "id"])[rule.column].to_numpy(), TWENTIETHS).tolist()
+    if rule.split is not None:
+        cuts.append(rule.split)
+    return np.unique(np.array(cuts, np.float32))
 
 
-def share_stops(rule: Rule) -> np.ndarray:
-    assert rule.share is not None
-    return np.unique(np.append(_TWENTIETHS, rule.share))
+def _at_each_stop(splits: Mapping[str, MovingSplit]) -> Iterator[tuple[dict[str, Any], list[Caveat]]]:
+    """One method's numbers, as means over its datasets."""
+    for stop, of_configs in enumerate(zip(*(split.means() for split in splits.values()), strict=True)):
+        by_config = dict(zip(splits, of_configs, strict=True))
+        answers = {config: split.at(stop) for config, split in splits.items()}
+        means = {name: mean_of_means({config: own[name] for config, own in by_config.items()}) for name in MEASURES}
+        caveats = [
+            caveat
+            for config, own in by_config.items()
+            for mean in own.values()
+            for caveat in of_mean(mean, domain_names(answers[config], mean.empty_places))
+        ]
+        numbers = {
+            "oop_rows": sum(int(own.images.parts["oop"].sum()) for own in answers.values()),
+            **{name: mean.value for name, mean in means.items()},
+            "small": any(mean.is_small for mean in means.values()),
+            "one_sided": sum(_one_sided(own) for config, own in by_config.items() if not answers[config].is_pooled),
+        }
+        for gap in GAPS:
+            found = estimate_over(list(answers.values()), gap)
+            numbers[f"{gap}_low"], numbers[f"{gap}_high"] = found.interval() if found else (None, None)
+            caveats += [caveat for caveat in of_estimate(found) if caveat.kind is Kind.FEW_GROUPS] if found else []
+        yield numbers, caveats
 
 
-def first_oop_stops(view: SplitView, rule: Rule, config: str, stops: np.ndarray) -> pl.DataFrame:
-    """For each kept row of a config, `first_oop`: the first of the rising stops at which it is OOP, or their count."""
-    table = view.table(config)
-    if rule.is_matched:
-        rules = [rule.model_copy(update={"share": share}) for share in stops.tolist()]
-        first = sum((moved.apply(table)["subset"] != "oop").to_numpy().astype(int) for moved in rules)
-    else:
-        first = np.searchsorted(stops, table[rule.column].to_numpy(), side="right")
-    return table.with_columns(first_oop=first).filter(IS_KEPT).select("id", "first_oop", config=pl.lit(config))
-
-
-def accuracies_at(answers: pl.DataFrame, stop_count: int) -> pl.DataFrame:
-    """The metric for each method and `stop`, from answers with `first_oop`: means over domains, then over datasets."""
-    rows = [row for own in answers.partition_by("method", "config") for row in _measure(own, stop_count)]
-    return (
-        pl.DataFrame(rows, _SCHEMA, orient="row")
-        .group_by("method", "stop", maintain_order=True)
-        .agg(
-            pl.col("oop_rows").sum(),
-            pl.col(MEASURES).mean(),
-            small=pl.col("smallest_cell").min() < SMALL_CELL,
-            one_sided=pl.col("one_sided").sum(),
-        )
-    )
-
-
-def counts_at(answers: pl.DataFrame, stop_count: int) -> Iterator[tuple[Counts, Counts]]:
-    """The IP and the OOP rows at each stop, from one method's answers with `first_oop`."""
-    domain_of, class_of = ((answers[column].rank("dense") - 1).to_numpy() for column in ("domain", "label"))
-    places = (answers["first_oop"].to_numpy(), domain_of, class_of)
-    shape = (stop_count + 1, int(domain_of.max()) + 1, int(class_of.max()) + 1)
-    cells = np.ravel_multi_index(places, shape)
-    # What is OOP at each stop. One past the last stop, that is every row.
-    rows = np.bincount(cells, minlength=np.prod(shape)).reshape(shape).cumsum(0)
-    hits = np.bincount(cells, answers["correct"].to_numpy(), np.prod(shape)).reshape(shape).cumsum(0)
-    for stop in range(stop_count):
-        yield Counts(rows[-1] - rows[stop], hits[-1] - hits[stop]), Counts(rows[stop], hits[stop])
-
-
-def one_sided_domains(ip: Counts, oop: Counts) -> int:
-    """Such a domain counts towards one accuracy but not the gap, which then differs from IP minus OOP."""
-    return int(((ip.domain_rows > 0) != (oop.domain_rows > 0)).sum())
-
-
-def _measure(answers: pl.DataFrame, stop_count: int) -> Iterator[tuple[Any, ...]]:
-    for stop, (ip, oop) in enumerate(counts_at(answers, stop_count)):
-        sizes = np.concatenate([ip.domain_rows, oop.domain_rows])
-        yield (
-            answers["method"][0],
-            stop,
-            int(oop.rows.sum()),
-            mean_of_present(ip.domain_accuracy),
-            mean_of_present(oop.domain_accuracy),
-            mean_of_present(ip.domain_accuracy - oop.domain_accuracy),
-            matched_gap(ip, oop)[0],
-            int(sizes[sizes > 0].min()),
-            one_sided_domains(ip, oop),
-        )
-
-
-def mean_of_present(values: np.ndarray) -> float | None:
-    return None if np.isnan(values).all() else float(np.nanmean(values))
+def _one_sided(means: Mapping[str, Mean]) -> int:
+    return len(set(means["ip_accuracy"].empty_places) ^ set(means["oop_accuracy"].empty_places))
 
 
 def draw_gaps(table: pl.DataFrame, rule: Rule) -> Figure:
@@ -176,7 +149,10 @@ def draw_gaps(table: pl.DataFrame, rule: Rule) -> Figure:
     for panel, (column, title) in zip(axes, titles.items(), strict=True):
         for index, own in enumerate(table.partition_by("method")):
             points = (scale * own["threshold"].to_numpy(), 100 * own[column].to_numpy())
-            handles[own["method"][0]] = plot_curve(panel, *points, own["small"].to_numpy(), index)
+            line = handles[own["method"][0]] = plot_curve(panel, *points, own["small"].to_numpy(), index)
+            if table["method"].n_unique() <= MOST_BANDS:
+                band = (100 * own[f"{column}_{end}"].to_numpy() for end in ("low", "high"))
+                panel.fill_between(points[0], *band, color=line.get_color(), alpha=0.12, linewidth=0)
         if current is not None:
             panel.axvline(scale * current, color="0.6", linewidth=1)
         panel.set(xlabel=label, ylabel=title)

@@ -1,12 +1,13 @@
 """A release as an analysis sees it: under its own rule, or under other thresholds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from dgsplits.evaluation.predictions import own_columns
 from dgsplits.release.other_rule import rule_under
 from dgsplits.release.read import Release, ReleaseLike, as_release
+from dgsplits.runs.results import Result
 from dgsplits.splits.rule import Rule
 from dgsplits.splits.thresholds import Thresholds
 
@@ -15,6 +16,7 @@ from dgsplits.splits.thresholds import Thresholds
 class SplitView:
     release: Release
     other_rule: Rule | None = None
+    _tables: dict[str | None, pl.DataFrame] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def of(cls, release: ReleaseLike, thresholds: Thresholds = None) -> "SplitView":
@@ -27,23 +29,14 @@ class SplitView:
         return self.other_rule or self.release.manifest.thresholds
 
     def table(self, config: str | None) -> pl.DataFrame:
-        table = own_columns(self.release.table(config))
-        return self.other_rule.apply(table) if self.other_rule else table
+        if config not in self._tables:
+            table = own_columns(self.release.table(config))
+            self._tables[config] = self.other_rule.apply(table) if self.other_rule else table
+        return self._tables[config]
 
-    def as_release(self) -> Release:
-        """For code that takes its subsets from a release's table."""
-        return _ReleaseUnderRule(self.release, self.other_rule) if self.other_rule else self.release
-
-
-class _ReleaseUnderRule(Release):
-    def __init__(self, release: Release, rule: Rule) -> None:
-        vars(self).update(vars(release))
-        self.name = f"{release.name} under --thresholds"
-        self._rule = rule
-        self._resplit: dict[str, pl.DataFrame] = {}
-
-    def table(self, config: str | None = None) -> pl.DataFrame:
-        config = self.config_name(config)
-        if config not in self._resplit:
-            self._resplit[config] = self._rule.apply(super().table(config))
-        return self._resplit[config].clone()
+    def on_this_split(self, result: Result) -> Result:
+        """For a result that was joined to the release."""
+        if self.other_rule is None:
+            return result
+        rows = result.read_rows().update(self.table(result.config).select("id", "subset"), on="id")
+        return replace(result, read_rows=lambda: rows)

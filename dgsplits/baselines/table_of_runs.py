@@ -1,13 +1,17 @@
 """The tables of a folder of runs. Nothing here needs torch."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import ReleaseLike, as_release
-from dgsplits.runs.gather import gather_runs
+from dgsplits.runs.baseline import against_baseline
+from dgsplits.runs.choice import choose_method
+from dgsplits.runs.gather import Run, gather_runs
+from dgsplits.runs.results import Result, result_of
 from dgsplits.runs.tables import Tables
-from dgsplits.runs.tabulate import tabulate_runs
+from dgsplits.runs.tabulate import tabulate
 
 
 def table(
@@ -17,6 +21,7 @@ def table(
     paper: bool = False,
     release: ReleaseLike | None = None,
     metric: str = "accuracy",
+    baseline: str | None = None,
 ) -> Tables:
     """Make tables of the runs under a folder. A mean over domains is left out unless every domain has its run.
 
@@ -27,9 +32,10 @@ def table(
         release: Score the stored predictions on this release's split of the same rows.
         metric: The number to show: accuracy, class_balanced_accuracy, macro_f1, worst_group_accuracy,
             gap or matched_gap.
+        baseline: The method to compare each row with, corrected for the number of comparisons.
 
     Returns:
-        The `cells`, the `missing` runs, and `render(format)` for markdown, latex, csv or json.
+        The `cells`, the `missing` runs, the `caveats`, and `render(format)` for markdown, latex, csv or json.
 
     Example:
         >>> print(dgsplits.baselines.table("runs", metric="macro_f1").render("latex"))
@@ -45,4 +51,26 @@ def table(
     if not gathered.runs:
         raise DgsplitsError(f"{folder} holds no runs.")
     missing = [path.relative_to(root).as_posix() for path in gathered.missing]
-    return tabulate_runs(gathered.runs, missing, by, paper, metric, other_split)
+    results = [result_of(run, other_split) for run in gathered.runs]
+    if other_split:
+        _refuse_other_assignments(results)
+    tables = tabulate(results, missing, by, paper, metric)
+    if not tables.cells:
+        raise DgsplitsError(f"No run has a {metric}, which needs both IP and OOP rows.")
+    if baseline is not None:
+        chosen = choose_method(gathered.runs, root, baseline, "--baseline")
+        tables = against_baseline(tables, results, chosen[0].row)
+    return replace(tables, split=f"{other_split.name}, version {other_split.version}" if other_split else None)
+
+
+def _refuse_other_assignments(results: list[Result]) -> None:
+    """Another split may change the subsets, but CWDG runs with other test cells answered another question."""
+    first: dict[tuple[str, str], tuple[str, Run]] = {}
+    for run in (result.run for result in results if result.run and result.protocol == "cwdg"):
+        for label, domain in run.predictions().select("label", "domain").unique().rows():
+            held_out, other = first.setdefault((run.config, label), (domain, run))
+            if held_out != domain:
+                raise DgsplitsError(
+                    f"{other.folder} and {run.folder} hold out different domains for {label!r}, so they cannot share "
+                    "a table."
+                )

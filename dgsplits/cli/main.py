@@ -52,14 +52,26 @@ def _root(
 
 
 class _StandardError(logging.Handler):
+    """A caveat is said once. Every command but a sweep prints its caveats with its numbers."""
+
+    def __init__(self, shows_caveats: bool) -> None:
+        super().__init__()
+        self.shows_caveats = shows_caveats
+        self.shown: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
+        if code := getattr(record, "caveat", None):
+            if code in self.shown or not self.shows_caveats:
+                return
+            self.shown.add(code)
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
         print(prefix + record.getMessage(), file=sys.stderr)
 
 
 def main(arguments: list[str] | None = None) -> None:
     logger = logging.getLogger("dgsplits")
-    handler = _StandardError()
+    words = sys.argv[1:] if arguments is None else arguments
+    handler = _StandardError(shows_caveats=words[:2] == ["baselines", "sweep"])
     level = logger.level
     propagate = logger.propagate
     logger.addHandler(handler)

@@ -6,8 +6,10 @@ from typer import Argument, Option
 
 import dgsplits
 from dgsplits.cli import options as shared
+from dgsplits.cli.table import Metric
 
 _HELP = "A run's folder, or a table with id (or path, or sha256) and prediction."
+_Seed = Annotated[int, Option("--seed", hidden=True)]  # accepted, though the intervals draw nothing at random
 
 
 def evaluate(
@@ -17,7 +19,7 @@ def evaluate(
     class_order: shared.ClassOrder = None,
     partial: shared.Partial = False,
     thresholds: shared.Thresholds = None,
-    seed: shared.Seed = 0,
+    seed: _Seed = 0,
     json: shared.Json = False,
 ) -> None:
     """Score predictions on IP, OOP and all rows, or on CWDG's.
@@ -47,7 +49,8 @@ def compare(
     class_order: shared.ClassOrder = None,
     partial: shared.Partial = False,
     thresholds: shared.Thresholds = None,
-    seed: shared.Seed = 0,
+    metric: Metric = "accuracy",
+    seed: _Seed = 0,
     json: shared.Json = False,
 ) -> None:
     """Give the difference between two methods, with a 95% interval.
@@ -68,6 +71,7 @@ def compare(
         class_order=class_order,
         partial=partial,
         thresholds=thresholds,
+        metric=metric,
         seed=seed,
     )
     if json:

@@ -8,6 +8,9 @@ from typer import Argument, Option
 import dgsplits
 
 logger = logging.getLogger(__name__)
+Metric = Annotated[
+    str, Option(metavar="M", help="Or class_balanced_accuracy, macro_f1, worst_group_accuracy, gap or matched_gap.")
+]
 
 
 def table(
@@ -18,10 +21,8 @@ def table(
     release: Annotated[
         str | None, Option("--release", metavar="RELEASE", help="Score the stored predictions on this split.")
     ] = None,
-    metric: Annotated[
-        str,
-        Option(metavar="M", help="Or class_balanced_accuracy, macro_f1, worst_group_accuracy, gap or matched_gap."),
-    ] = "accuracy",
+    metric: Metric = "accuracy",
+    baseline: Annotated[str | None, Option(metavar="METHOD", help="Mark the rows that differ from this one.")] = None,
 ) -> None:
     """Print IP, OOP, all and CWDG tables of finished runs.
 
@@ -29,10 +30,8 @@ def table(
     Example:
       dgsplits baselines table runs/quick --format latex
     """
-    tables = dgsplits.baselines.table(folder, by=by, paper=paper, release=release, metric=metric)
+    tables = dgsplits.baselines.table(folder, by=by, paper=paper, release=release, metric=metric, baseline=baseline)
     print(tables.render(format))
-    if format == "csv":  # which has no place for them
+    if format == "csv":  # which holds only their codes
         for remark in tables.remarks:
             logger.warning("%s", remark)
-    if tables.missing:
-        logger.warning("%d runs are missing: %s", len(tables.missing), ", ".join(tables.missing))

@@ -1,8 +1,6 @@
 """Read predictions from a table or a run, and join them to a release's rows."""
 
-import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from os import PathLike as OsPathLike
 from pathlib import Path
 
@@ -12,67 +10,82 @@ from dgsplits._utils.files import PathLike, read_json
 from dgsplits._utils.tables import read_table, read_text, require_values
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.paths import resolve_ids
+from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.metrics.join import join_predictions, name_predictions
+from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.other_rule import table_under
 from dgsplits.release.read import Release
 from dgsplits.release.schema import COLUMNS
-from dgsplits.runs.folder import PREDICTIONS_FILE, checked_file, read_record
-from dgsplits.runs.record import RunRecord, warn_of_early_selection
+from dgsplits.runs.gather import Run
+from dgsplits.runs.record import Protocol, RunRecord
+from dgsplits.runs.results import ROW_COLUMNS, Result
 from dgsplits.splits.thresholds import Thresholds
 
-logger = logging.getLogger(__name__)
 Predictions = PathLike | pl.DataFrame
 ClassOrder = PathLike | Sequence[str] | None
 _KEYS = ("id", "sha256", "path")  # the first that a table has is used
 
 
-@dataclass(frozen=True)
-class Joined:
-    config: str
-    rows: pl.DataFrame  # the release's columns and `prediction`
-    coverage: float
-    run: RunRecord | None
-    is_cwdg: bool  # whether the rows are a CWDG release's test rows
-    is_official: bool  # whether they are the dataset's own test rows
-
-
 def join(
-    release: Release, predictions: Predictions, config: str | None, class_order: ClassOrder, partial: bool
-) -> Joined:
-    run = None
-    folders = [Path()]  # where a relative path among the predictions may start
-    if isinstance(predictions, pl.DataFrame):
-        given = _from_frame(predictions)
-    else:
-        path = Path(predictions).expanduser()
-        if path.is_dir():
-            run = read_record(path)
-            path = checked_file(path, run, PREDICTIONS_FILE)
-            class_order = "names"
-            if config is None and run.data.config in release.configs:
-                config = run.data.config
-        given = _from_file(path)
-        folders.append(path.parent)
+    release: Release, predictions: Predictions | Run, config: str | None, class_order: ClassOrder, partial: bool
+) -> Result:
+    """A table's method is named "predictions"."""
+    if isinstance(predictions, str | OsPathLike) and Path(predictions).expanduser().is_dir():
+        predictions = Run.alone(Path(predictions).expanduser())
+    run = predictions if isinstance(predictions, Run) else None
+    record = run.record if run else None
+    if record:
+        class_order = "names"
+        if config is None and record.data.config in release.configs:
+            config = record.data.config
     config = release.config_name(config)
     table = own_columns(release.table(config))
-    is_cwdg = release.kind == "cwdg" and (run is None or run.is_cwdg)  # a run may follow another protocol
-    if run and run.data.rows_digest != release.dataset(config).rows_digest:
-        logger.warning("%s was trained on other images or labels than those of %s.", predictions, release.name)
-    elif run and not run.is_cwdg and len(given) == run.all_rows:
+    given = _read(predictions, table)
+    caveats = record.own_caveats() if record else []
+    is_cwdg = release.kind == "cwdg" and (record is None or record.is_cwdg)  # a run may follow another protocol
+    if record and record.data.rows_digest != release.dataset(config).rows_digest:
+        caveats.append(Caveat(Kind.OTHER_DATA))
+    elif record and not record.is_cwdg and len(given) == record.all_rows:
         partial = True  # its protocol may hold out only part of a domain
-    if "id" in given:
-        given = given.with_columns(id=resolve_ids(table, given, folders))
     classes = release.classes(config)
     order = _read_order(class_order, classes)
     given = given.with_columns(prediction=name_predictions(given["prediction"], classes, order, class_order == "names"))
-    is_official = _covers_official_test(table, given, run, is_cwdg)
-    if is_official:
+    protocol: Protocol = "cwdg" if is_cwdg else HELD_OUT
+    if _covers_official_test(table, given, record, is_cwdg):
         table = table.filter(source_split="test")
-        is_cwdg = False
-    elif run and run.settings.protocol == "given":
-        raise DgsplitsError(f"{predictions} was tested on other rows than the official test rows of {release.name}.")
-    rows, due = join_predictions(table, given, cwdg=is_cwdg, partial=partial)
-    return Joined(config, rows, len(rows) / due, run, is_cwdg, is_official)
+        protocol = "given"
+    elif run and run.record.settings.protocol == "given":
+        raise DgsplitsError(f"{run.folder} was tested on other rows than the official test rows of {release.name}.")
+    elif record and record.is_cwdg and not is_cwdg:
+        table = table.join(given, on="id", how="semi")  # this release has no cells of its own to hold out
+        protocol = "cwdg"
+    rows, due = join_predictions(table, given, cwdg=is_cwdg and protocol == "cwdg", partial=partial)
+    if len(rows) < due:
+        caveats.append(Caveat(Kind.PARTIAL))
+    return Result(
+        method=run.row if run else "predictions",
+        config=config,
+        protocol=protocol,
+        domains=release.dataset(config).domains,
+        read_rows=lambda: rows.select(ROW_COLUMNS),
+        seed=run.seed if run else 0,
+        run=run,
+        coverage=len(rows) / due,
+        caveats=caveats,
+    )
+
+
+def _read(predictions: Predictions | Run, table: pl.DataFrame) -> pl.DataFrame:
+    folders = [Path()]  # where a relative path among the predictions may start
+    if isinstance(predictions, Run):
+        given = _from_frame(predictions.predictions())
+    elif isinstance(predictions, pl.DataFrame):
+        given = _from_frame(predictions)
+    else:
+        path = Path(predictions).expanduser()
+        given = _from_file(path)
+        folders.append(path.parent)
+    return given.with_columns(id=resolve_ids(table, given, folders)) if "id" in given else given
 
 
 def _covers_official_test(table: pl.DataFrame, given: pl.DataFrame, run: RunRecord | None, is_cwdg: bool) -> bool:
@@ -99,14 +112,10 @@ def with_subsets(rows: pl.DataFrame, release: Release, config: str, thresholds: 
     return rows.update(table_under(release, config, thresholds).select("id", "subset"), on="id")
 
 
-def caveats(sides: Iterable[Joined]) -> dict[str, bool]:
-    """What must be said wherever a run's number appears."""
-    runs = [side.run for side in sides if side.run]
-    warn_of_early_selection(run.method for run in runs if run.selected_before_start)
-    return {
-        "selected_on_test": any(run.selected_on_test for run in runs),
-        "frozen": any(run.frozen for run in runs),
-    }
+def released_flags(caveats: Iterable[Caveat]) -> dict[str, bool]:
+    """Two caveats also have a key of their own."""
+    kinds = {caveat.kind for caveat in caveats}
+    return {kind.code: kind in kinds for kind in (Kind.SELECTED_ON_TEST, Kind.FROZEN)}
 
 
 def _from_file(path: Path) -> pl.DataFrame:

@@ -8,10 +8,11 @@ from pathlib import Path
 from dgsplits.release.read import Release
 from dgsplits.runs.folder import find_runs, read_record
 from dgsplits.runs.gather import Run, pick_runs, read_records
-from dgsplits.runs.record import RunRecord
+from dgsplits.runs.migrate import is_format_1
+from dgsplits.runs.record import ZERO_SHOT, RunRecord
+from dgsplits.runs.row_names import RowName
 
 logger = logging.getLogger(__name__)
-ZERO_SHOT = "zero-shot"
 
 
 def runs_on(release: Release, folders: Sequence[Path], any_protocol: bool = False) -> list[Run]:
@@ -54,6 +55,6 @@ def _named_apart(release: Release, run: Run) -> Run:
         differences.append(f"backbone={record.settings.backbone}")
     if record.settings.prompt != release.manifest.prompt:
         differences.append(f"prompt={record.settings.prompt}")
-    if record.format_version > 1 and record.data.wording != release.dataset(run.config).wording:
+    if not is_format_1(record) and record.data.wording != release.dataset(run.config).wording:
         differences.append("other wording")
-    return replace(run, row=f"{ZERO_SHOT} ({', '.join(differences)})") if differences else run
+    return replace(run, name=RowName(ZERO_SHOT, tuple(differences)))

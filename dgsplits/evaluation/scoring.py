@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from dgsplits.errors import DgsplitsError
-from dgsplits.evaluation.predictions import ClassOrder, Predictions, caveats, join, with_subsets
-from dgsplits.metrics.display import GIVEN_METRICS
-from dgsplits.metrics.ipoop.scoring import as_list
+from dgsplits.evaluation.predictions import ClassOrder, Predictions, join, released_flags, with_subsets
+from dgsplits.metrics.caveats import warn
+from dgsplits.metrics.ipoop.columns import as_list
 from dgsplits.metrics.rows import accuracy, score_rows
+from dgsplits.metrics.score_caveats import with_caveats
 from dgsplits.release.read import ReleaseLike, as_release
-from dgsplits.runs.measurements import pooled_metric
 from dgsplits.splits.thresholds import Thresholds
 
 
@@ -35,21 +35,20 @@ def evaluate(
             Where classes are named by numerals, "names" says that the predictions are those names.
         partial: Allow rows without a prediction.
         thresholds: Split the release again first, as `resplit` would: "matched", "quantile" or three cuts.
-        seed: The seed of the bootstrap.
+        seed: It has no effect, since the intervals draw nothing at random.
 
     Returns:
-        The keys of `accuracy`, with `config`, `coverage`, and a run's caveats `selected_on_test` and `frozen`.
+        The keys of `accuracy`, with `config`, `coverage`, and the `caveats` that apply.
 
     Example:
         >>> dgsplits.evaluate("releases/pacs", "predictions.csv")["oop_accuracy"]
     """
     opened = as_release(release)
-    joined = join(opened, predictions, config, class_order, partial)
-    rows = with_subsets(joined.rows, opened, joined.config, thresholds)
-    result = score_rows(rows, joined.is_cwdg, seed)
-    if joined.is_official:
-        result["given"] = {metric: pooled_metric(rows, metric) for metric in GIVEN_METRICS}
-    return result | {"config": joined.config, "coverage": joined.coverage} | caveats([joined])
+    result = join(opened, predictions, config, class_order, partial)
+    rows = with_subsets(result.read_rows(), opened, result.config, thresholds)
+    warn(result.caveats)
+    scores = with_caveats(score_rows(rows, result.protocol), result.caveats)
+    return scores | {"config": result.config, "coverage": result.coverage} | released_flags(result.caveats)
 
 
 def make_compute_metrics(dataset: Any, *, cwdg: bool = False) -> Callable[[Any], dict[str, float]]:

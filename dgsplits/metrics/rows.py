@@ -1,12 +1,18 @@
-"""The metric, on columns or on a table of a release's rows and their predictions."""
+"""The metric, on columns or on tables of a release's rows and their predictions."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Final
 
+import numpy as np
 import polars as pl
 
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.ipoop import scoring
+from dgsplits.metrics.ipoop.answers import UNTESTED, Answers, Images
+from dgsplits.metrics.ipoop.columns import InputError
+
+HELD_OUT: Final = "leave-one-domain-out"  # the one protocol whose numbers are means over domains
+_GIVEN_METRICS = ("accuracy", "macro_f1", "worst_group_accuracy")
 
 
 class MetricInputError(DgsplitsError, ValueError):
@@ -19,6 +25,7 @@ def accuracy(
     domains: Sequence[Any],
     subsets: Sequence[str] | None = None,
     *,
+    groups: Sequence[Any] | None = None,
     cwdg: bool = False,
     seed: int = 0,
 ) -> dict[str, Any]:
@@ -29,8 +36,9 @@ def accuracy(
         references: Each row's true class.
         domains: Each row's domain.
         subsets: Each row's subset: ip, oop, mislabeled, ocr or dropped. Without it, only `all` is scored.
-        cwdg: Add the accuracy pooled over the rows, and that of each class.
-        seed: The seed of the bootstrap, which resamples the images of each domain.
+        groups: Each row's group, such as its patient. The intervals then treat groups as independent, not rows.
+        cwdg: Add the numbers pooled over the rows, and the accuracy of each class.
+        seed: It has no effect, since the intervals draw nothing at random.
 
     Returns:
         Fractions such as `oop_accuracy`, `gap`, `matched_gap` and `all_macro_f1`, with their 95% `intervals` and the
@@ -44,11 +52,50 @@ def accuracy(
         0.5
     """
     try:
-        return scoring.accuracy(predictions, references, domains, subsets, cwdg=cwdg, seed=seed)
-    except scoring.InputError as error:
+        return scoring.accuracy(predictions, references, domains, subsets, groups, cwdg=cwdg)
+    except InputError as error:
         raise MetricInputError(str(error)) from None
 
 
-def score_rows(rows: pl.DataFrame, cwdg: bool, seed: int = 0) -> dict[str, Any]:
-    columns = [rows[name].to_list() for name in ("prediction", "label", "domain", "subset") if name in rows]
-    return accuracy(*columns, cwdg=cwdg, seed=seed)
+def score_rows(rows: pl.DataFrame, protocol: str = HELD_OUT) -> dict[str, Any]:
+    """All the numbers of one seed's rows."""
+    result = scoring.describe(answers_of(rows, protocol), cwdg=protocol == "cwdg")
+    if protocol == "given":
+        result["given"] = {metric: result["pooled"][f"all_{metric}"] for metric in _GIVEN_METRICS}
+    return result
+
+
+def answers_of(rows: pl.DataFrame, protocol: str = HELD_OUT) -> Answers:
+    """From `label`, `domain` and `prediction`, and any `subset` and `group`. Several seeds need `seed` and `id`."""
+    if "seed" in rows:
+        return paired_answers([rows], protocol)[0]
+    images = _images(rows)
+    return Answers(images, {0: _guesses(rows, images)}, protocol != HELD_OUT)
+
+
+def paired_answers(sides: Sequence[pl.DataFrame], protocol: str = HELD_OUT) -> list[Answers]:
+    """Several methods' answers on one list of images, which is sorted by `id`, as a difference needs them.
+
+    Each side has a row for each `seed` and `id`. The first side that has an image gives its subset and group.
+    """
+    listed = pl.concat([side.select("^(id|label|domain|subset|group)$") for side in sides], how="diagonal_relaxed")
+    listed = listed.unique("id", keep="first").sort("id")
+    images = _images(listed)
+    paired = []
+    for side in sides:
+        by_seed = {}
+        for own in side.sort("seed").partition_by("seed"):
+            guesses = by_seed[own["seed"][0]] = np.full(len(listed), UNTESTED)
+            guesses[listed["id"].search_sorted(own["id"]).to_numpy()] = _guesses(own, images)
+        paired.append(Answers(images, by_seed, protocol != HELD_OUT))
+    return paired
+
+
+def _images(rows: pl.DataFrame) -> Images:
+    subsets, groups = (rows[name].to_list() if name in rows else None for name in ("subset", "group"))
+    return Images.of(rows["label"].to_list(), rows["domain"].to_list(), subsets, groups)
+
+
+def _guesses(rows: pl.DataFrame, images: Images) -> np.ndarray:
+    indices = {name: index for index, name in enumerate(images.classes)}
+    return rows["prediction"].replace_strict(indices, default=-1, return_dtype=pl.Int64).to_numpy()

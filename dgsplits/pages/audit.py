@@ -12,10 +12,10 @@ from dgsplits._utils.files import PathLike, json_digest
 from dgsplits._utils.seeding import shuffled
 from dgsplits.analysis.figures import axis_label, panels, styled
 from dgsplits.analysis.finding import Finding
-from dgsplits.analysis.intervals import wilson
 from dgsplits.building.revision import next_version
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.predictions import own_columns
+from dgsplits.metrics.ipoop.estimates import wilson
 from dgsplits.pages.verdicts import read_verdicts
 from dgsplits.pages.web import check_page_name, thumbnails, write_page
 from dgsplits.release.pixels import some_images
@@ -110,10 +110,11 @@ def audit_rates(
             effective_rows=weight.sum() ** 2 / (weight**2).sum(),
             unheard=(~pl.col("stratum").is_in(pl.col("stratum").filter(is_judged).implode())).sum(),
         )
-        .with_columns(**wilson(pl.col("rate"), pl.col("effective_rows")))
-        .drop("effective_rows")
         .sort("low")
     )
+    low, high = wilson(rates["rate"].to_numpy(), rates["effective_rows"].to_numpy())
+    bounds = {"interval_low": pl.Series(low).fill_nan(None), "interval_high": pl.Series(high).fill_nan(None)}
+    rates = rates.drop("effective_rows").with_columns(**bounds)
     figure, (panel,) = panels()
     middle = (rates["low"] + rates["high"]) / 2
     panel.vlines(middle, 100 * rates["interval_low"].to_numpy(), 100 * rates["interval_high"].to_numpy())

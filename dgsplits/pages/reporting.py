@@ -6,26 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from dgsplits._utils.files import PathLike
-from dgsplits.analysis.correctness import (
-    Predicted,
-    folders_and_files,
-    name_files,
-    read_predictions,
-    zero_shot_predictions,
-)
+from dgsplits.analysis.correctness import folders_and_files, missing_under, name_files, read_results, zero_shot_result
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.errors import DgsplitsError
-from dgsplits.evaluation.release_runs import ZERO_SHOT, runs_on
-from dgsplits.metrics.ipoop.scoring import SMALL_CELL
+from dgsplits.evaluation.release_runs import runs_on
+from dgsplits.metrics.caveats import Caveat, Kind
+from dgsplits.metrics.ipoop.means import SMALL_CELL
 from dgsplits.pages.report_parts.methods import tables_across_configs
 from dgsplits.pages.report_parts.sample import by_priority, listing, pictures_within
 from dgsplits.pages.report_parts.section import Section, make_section, paper_findings
 from dgsplits.pages.web import check_page_name, render_page, script_json, write_page
 from dgsplits.release.read import ReleaseLike
 from dgsplits.release.summary import MATCHED_IS_RELATIVE
-from dgsplits.runs.folder import find_runs
 from dgsplits.runs.gather import Run
-from dgsplits.runs.plans import expected_runs, missing_runs
+from dgsplits.runs.plans import expected_runs
+from dgsplits.runs.record import ZERO_SHOT
+from dgsplits.runs.results import Result
+from dgsplits.runs.row_names import RowName
 from dgsplits.splits.thresholds import Thresholds
 
 PAGE_BYTES = 19_000_000  # give or take a few kilobytes
@@ -83,9 +80,10 @@ def report(
         "has_other_rule": view.other_rule is not None,
         "has_pixels": opened.manifest.images or images is not None,
         "sections": sections,
-        "across": tables_across_configs(view, found) if len({run.config for run in found}) > 1 else None,
-        "missing": [str(run) for folder in folders for run in missing_runs(folder, find_runs(folder))],
-        "small_cell": SMALL_CELL,
+        "across": tables_across_configs(_across(view, found)) if len({run.config for run in found}) > 1 else None,
+        "missing": missing_under(folders),
+        "few_rows": {"under": SMALL_CELL, "mark": Kind.FEW_ROWS.mark, "sentence": Kind.FEW_ROWS.sentence},
+        "domains_left_out": Caveat(Kind.DOMAINS_LEFT_OUT, is_marked=True),
         "matched_is_relative": MATCHED_IS_RELATIVE,
     }
     room = max(0, PAGE_BYTES - len(render_page("report.html", pictures=[], **values)))
@@ -100,23 +98,27 @@ def _in_planned_order(runs: list[Run], folders: list[Path]) -> list[Run]:
     return sorted(runs, key=lambda run: places.get(run.folder, len(planned)))
 
 
-def _predictions(view: SplitView, config: str, files: dict[str, Path], runs: list[Run]) -> list[Predicted]:
-    predictions = [zero_shot_predictions(view.release, config)] if view.rule else []
+def _predictions(view: SplitView, config: str, files: dict[str, Path], runs: list[Run]) -> list[Result]:
+    predictions = [zero_shot_result(view, config)] if view.rule else []
     named_runs = [(run.row, run) for run in runs if run.config == config]
-    return predictions + read_predictions(view.release, files, named_runs, config)
+    return predictions + read_results(view, files, named_runs, config)
+
+
+def _across(view: SplitView, runs: list[Run]) -> list[Result]:
+    return read_results(view, {}, [(run.row, run) for run in runs], None)
 
 
 def _without_own_classifier(runs: list[Run]) -> list[Run]:
     """A run named zero-shot repeats the release's own row, unless it is on the official test rows."""
     others = [run for run in runs if run.row != ZERO_SHOT]
     official = [run for run in runs if run.row == ZERO_SHOT and run.record.settings.protocol == "given"]
-    return others + [replace(run, row=f"{ZERO_SHOT} (run)") for run in official]
+    return others + [replace(run, name=RowName(ZERO_SHOT, ("run",))) for run in official]
 
 
 def _add_samples(
     view: SplitView,
     sections: list[Section],
-    predictions: dict[str, list[Predicted]],
+    predictions: dict[str, list[Result]],
     room: int,
     images: PathLike | None,
 ) -> list[str]:

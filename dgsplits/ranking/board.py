@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import polars as pl
-
 from dgsplits._utils.files import PathLike
-from dgsplits.analysis.finding import Finding
-from dgsplits.ranking.display import as_markdown, missing_notes, ranked_methods, table_notes
+from dgsplits.analysis.finding import Finding, with_caveats
+from dgsplits.ranking.display import as_markdown, failure_notes, ranked_methods, table_notes
 from dgsplits.ranking.figure import draw
+from dgsplits.ranking.standings import Standings
 
 
 @dataclass(frozen=True)
@@ -20,16 +19,12 @@ class Leaderboard(Finding):
         return "\n".join([as_markdown(self.table, ranked_methods(self.table)), "", *self.notes])
 
     def save(self, folder: PathLike) -> list[Path]:
-        """Also writes the printed table, whose notes tell what the CSV and the figure lack."""
-        paths = super().save(folder)
-        printed = Path(folder, f"{self.name}.txt")
-        printed.write_text(f"{self}\n", "utf-8")
-        return [*paths, printed]
+        return [*super().save(folder), self._printed_file(folder)]
 
 
-def present(
-    table: pl.DataFrame, failed: Mapping[str, str], missing: Mapping[str, int], remarks: Sequence[str] = ()
-) -> Leaderboard:
-    """`failed` gives the reason for each run that failed just now, and `missing` counts all absent runs by method."""
-    notes = [*table_notes(table), *remarks, *missing_notes(missing, failed)]
-    return Leaderboard("leaderboard", table, draw(table), notes, failed=dict(failed))
+def present(standings: Standings, failed: Mapping[str, str], remarks: Sequence[str] = ()) -> Leaderboard:
+    """`failed` gives the reason for each run that failed just now."""
+    table = standings.table
+    notes = [*table_notes(table), *remarks, *failure_notes(failed)]
+    board = Leaderboard("leaderboard", table, draw(table, standings.caveats), notes, failed=dict(failed))
+    return with_caveats(board, standings.caveats)

@@ -1,11 +1,8 @@
 """The methods and settings of a leaderboard. What cannot work is refused here, before anything is written."""
 
-import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
-
-import polars as pl
 
 from dgsplits.baselines.config.request import check_values, plain_key
 from dgsplits.baselines.config.resolving import resolve
@@ -14,11 +11,10 @@ from dgsplits.baselines.methods.base import Need
 from dgsplits.baselines.methods.registry import Method, list_methods, parse_method
 from dgsplits.baselines.sweeps.planning import plan_runs
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
-from dgsplits.errors import DgsplitsError, examples
+from dgsplits.errors import DgsplitsError
 from dgsplits.ranking.standings import REFERENCE, SEEDS
 from dgsplits.release.read import Release
 
-logger = logging.getLogger(__name__)
 _TRAINING_FLAG = re.compile("--(steps|eval-every|batch-size)")  # which a leaderboard takes only through --set
 _STEPS = 300
 _EVALUATIONS = 10
@@ -62,18 +58,13 @@ def entry_remarks(release: Release, config: str, sweep: SweepFile) -> Iterator[s
     shared = {key: value for key, value in sweep.settings.items() if "." not in key and key not in _UNREMARKED}
     listed = ", ".join(f"{key}={value}" for key, value in shared.items())
     yield f"The settings are {listed}, and otherwise the defaults."
-    classes = release.table(config).group_by("label").agg(pl.col("domain").n_unique())
-    if confined := sorted(classes.filter(domain=1)["label"]):
-        yield f"Only one domain has the class {examples(confined)}, so no run that holds that domain out trains on it."
     if left_out := _lacking_domains(len(release.dataset(config).domains) - 1):
         names = ", ".join(left_out)
         yield f"These need more source domains than remain once one is held out, and are left out: {names}."
 
 
 def frozen_methods(source_count: int) -> list[str]:
-    if left_out := _lacking_domains(source_count):
-        names = ", ".join(left_out)
-        logger.warning("These need more source domains than %d, and are left out: %s.", source_count, names)
+    left_out = _lacking_domains(source_count)
     return [method.name for method in _all_frozen() if method.name not in left_out]
 
 

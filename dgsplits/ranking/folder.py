@@ -11,10 +11,10 @@ from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
 from dgsplits.baselines.training.claims import check_folder
 from dgsplits.errors import DgsplitsError
+from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.manifest import MANIFEST_FILE, read_manifest
 from dgsplits.runs.gather import read_records
 
-HELD_OUT = "leave-one-domain-out"
 _DATA_KEYS = ("config", "rows_digest", "split_digest")
 
 

@@ -11,10 +11,11 @@ from dgsplits.baselines.sweeps.execute import sweep
 from dgsplits.building.cwdg import cwdg
 from dgsplits.building.resplit import resplit
 from dgsplits.errors import DgsplitsError
+from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.ranking.board import Leaderboard, present
 from dgsplits.ranking.entries import describe_sweep, entry_remarks, first_runs
-from dgsplits.ranking.folder import HELD_OUT, refuse_other_contents, runs_folder, save_sweep_file
-from dgsplits.ranking.standings import missing_counts, standings
+from dgsplits.ranking.folder import refuse_other_contents, runs_folder, save_sweep_file
+from dgsplits.ranking.standings import standings
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.release.staging import resolve_out
 
@@ -68,16 +69,21 @@ def leaderboard(
     failed: dict[str, str] = {}
     for protocol, description in sweeps.items():
         file = save_sweep_file(root, protocol, description)
-        result = sweep(file, runs_folder(root, protocol), plugins=plugins, jobs=jobs)
+        try:
+            result = sweep(file, runs_folder(root, protocol), plugins=plugins, jobs=jobs)
+        except DgsplitsError as error:
+            if protocol == HELD_OUT:
+                raise
+            failed[protocol] = str(error)  # the other columns are finished, and stand without it
+            continue
         failed |= {f"{protocol}/{folder}": reason for folder, reason in result.failed.items()}
 
-    table = standings(runs_folder(root, HELD_OUT), matched, runs_folder(root, "cwdg") if class_wise else None)
     remarks = list(entry_remarks(opened, config, held_out))
     if matched is None:
         remarks.append("The release's own split is the matched one.")
     if class_wise is None:
         remarks.append("There is no CWDG column, since `dgsplits cwdg` finds no split of this dataset.")
-    board = present(table, failed, missing_counts(root / "runs"), remarks)
+    board = present(standings(root, opened, matched), failed, remarks)
     board.save(root)
     return board
 

@@ -27,7 +27,7 @@ def push_metric(repository: str, *, public: bool = False) -> str:
     module = Path(metric_path())
     files = {
         f"{repository.split('/')[1]}.py": module / "ipoop.py",  # `evaluate` looks for the Space's name
-        "scoring.py": module / "scoring.py",
+        **{path.name: path for path in module.glob("[a-z]*.py") if path.name != "ipoop.py"},
         "README.md": Path(__file__).with_name("metric_card.md"),
     }
     api = HfApi()

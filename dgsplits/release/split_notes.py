@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from dgsplits._utils.text import percent
-from dgsplits.metrics.display import UNEVEN_MEANS_NOTE
-from dgsplits.metrics.ipoop.scoring import SMALL_CELL
+from dgsplits.metrics.caveats import Caveat, Kind
+from dgsplits.metrics.ipoop.means import SMALL_CELL
 from dgsplits.release.manifest import Manifest
 from dgsplits.splits.soundness import ClassMix, SplitCheck, check_split
 from dgsplits.splits.thresholds import preset_of
@@ -61,7 +61,7 @@ def _facts(check: SplitCheck) -> list[str]:
         facts.append(f"Under {SMALL_CELL} rows: {_first_few(small)}.")
     has_empty_part = any(not rows for _, _, rows in check.part_sizes)
     if check.zero_shot and check.ip_rows and check.oop_rows and has_empty_part:
-        facts.append(UNEVEN_MEANS_NOTE)
+        facts.append(Caveat(Kind.DOMAINS_LEFT_OUT).text)
     return facts
 
 

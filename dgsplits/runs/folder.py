@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from dgsplits._utils.files import file_digest, read_json
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.manifest import check_format_version
+from dgsplits.runs.migrate import upgraded_record
 from dgsplits.runs.record import FORMAT_VERSION, RunRecord, digest_of_scores
 
 SETTINGS_FILE = "settings.json"
@@ -38,7 +39,7 @@ def read_record(folder: Path) -> RunRecord:
         raise DamagedRunError(path, "is empty or damaged") from error
     check_format_version(content, path, FORMAT_VERSION)
     try:
-        record = RunRecord.model_validate(content)
+        record = upgraded_record(content)
     except ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"]))

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from dgsplits.errors import DgsplitsError
-from dgsplits.runs.folder import DamagedRunError, find_runs, read_record
+from dgsplits.runs.folder import PREDICTIONS_FILE, DamagedRunError, checked_file, find_runs, read_record
 from dgsplits.runs.likeness import comparable_settings
 from dgsplits.runs.plans import expected_runs
 from dgsplits.runs.record import RunRecord
-from dgsplits.runs.row_names import name_rows
+from dgsplits.runs.row_names import RowName, name_rows
 
 logger = logging.getLogger(__name__)
 
@@ -21,8 +23,18 @@ logger = logging.getLogger(__name__)
 class Run:
     folder: Path
     record: RunRecord
-    row: str  # the method, and whatever sets this run apart from the others of that method
+    name: RowName
     draws: int = 1  # of the random search that it won
+    search: str | None = None  # the draws that were tried for it, where they are more than the defaults
+
+    @classmethod
+    def alone(cls, folder: Path) -> "Run":
+        record = read_record(folder)
+        return cls(folder, record, RowName(record.method), search=_describe_search([record]))
+
+    @property
+    def row(self) -> str:
+        return str(self.name)
 
     @property
     def config(self) -> str:
@@ -31,6 +43,9 @@ class Run:
     @property
     def seed(self) -> int:
         return self.record.settings.seed
+
+    def predictions(self) -> pl.DataFrame:
+        return pl.read_parquet(checked_file(self.folder, self.record, PREDICTIONS_FILE))
 
 
 @dataclass(frozen=True)
@@ -66,17 +81,24 @@ def pick_runs(records: Mapping[Path, RunRecord]) -> list[Run]:
     _refuse_shared_members(records)
     settings = comparable_settings(records)
     searches: dict[tuple[Any, ...], list[Path]] = defaultdict(list)
+    inner_runs = defaultdict(list)
     for folder, record in records.items():
-        if not record.labels.inner_run:
+        if record.labels.inner_run:
+            inner_runs[record.method, record.labels.variant, record.data.config].append(record)
+        else:
             cell = (record.data.config, str(record.settings.target), record.settings.seed)
             searches[record.method, record.labels.variant, *cell, str(sorted(settings[folder].items()))].append(folder)
     draws = {}
     for rivals in searches.values():
         winner = _winner({folder: records[folder] for folder in rivals})
-        settings[winner]["search"] = _describe_search([records[folder] for folder in rivals])
+        record = records[winner]
+        tried = [records[folder] for folder in rivals]
+        if record.selection == "leave-one-domain-out":  # its inner runs did the search
+            tried = inner_runs[record.method, record.labels.variant, record.data.config]
+        settings[winner]["search"] = _describe_search(tried)
         draws[winner] = len(rivals)
     names = name_rows({folder: records[folder] for folder in draws}, settings)
-    runs = [Run(folder, records[folder], names[folder], count) for folder, count in draws.items()]
+    runs = [Run(at, records[at], names[at], count, settings[at]["search"]) for at, count in draws.items()]
     _refuse_unlike_runs(runs)
     _refuse_other_targets(runs)
     return runs
@@ -88,15 +110,15 @@ def _winner(rivals: Mapping[Path, RunRecord]) -> Path:
         twin = by_draw.setdefault(record.settings.draw, folder)
         if twin != folder:
             raise DgsplitsError(f"{twin} and {folder} are the same run twice. Move one away.")
-    _refuse_unlike_runs(Run(folder, record, record.method) for folder, record in rivals.items())
+    _refuse_unlike_runs(Run(folder, record, RowName(record.method)) for folder, record in rivals.items())
     best = max(sorted(by_draw), key=lambda draw: rivals[by_draw[draw]].selection_score or 0)
     return by_draw[best]
 
 
 def _describe_search(rivals: list[RunRecord]) -> str | None:
     """The best of twenty draws is no repeat of the best of two, nor of the defaults."""
-    draws = sorted(record.settings.draw for record in rivals)
-    if draws == [0] or rivals[0].selection == "leave-one-domain-out":  # its inner runs did the search
+    draws = sorted({record.settings.draw for record in rivals})
+    if not any(draws):
         return None
     if draws == list(range(len(draws))):
         return f"{len(draws)} draws"

@@ -1,31 +1,32 @@
-"""Lay cells out as grids of text, with the best of each column marked."""
+"""Lay numbers out as grids of text, with the best of each column marked."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from dgsplits._utils.text import percent
-from dgsplits.metrics.ipoop.scoring import SMALL_CELL
+from dgsplits.metrics.ipoop.counts import GAPS
 
 MEAN = "mean"
-SMALL_MARK = "†"
-SMALL_NOTE = f"{SMALL_MARK} marks a number that rests on a domain with under {SMALL_CELL} such images."
+ABOVE = "▲"
+BELOW = "▼"
 TITLES = {
     "ip": "IP",
     "oop": "OOP",
     "all": "All",
-    "gap": "Gap",
+    "gap": "{Gap}",
     "cwdg_ip": "CWDG, IP rows",
     "cwdg_oop": "CWDG, OOP rows",
     "cwdg": "CWDG",
-    "cwdg_gap": "CWDG, gap",
+    "cwdg_gap": "CWDG, {gap}",
     "given_ip": "Official test rows, IP",
     "given_oop": "Official test rows, OOP",
     "given": "Official test rows",
-    "given_gap": "Official test rows, gap",
+    "given_gap": "Official test rows, {gap}",
     "lowest": "Lowest test accuracy in the second half of a run",
     "highest": "Highest test accuracy (SELECTED ON TEST)",
 }
+GAP_TITLES = {"gap": "Gap", "matched_gap": "Matched gap"}
 _SIDE_BY_SIDE = {
     "IP, OOP and all rows": {"ip": "IP", "oop": "OOP", "all": "All"},
     "CWDG": {"cwdg_ip": "IP", "cwdg_oop": "OOP", "cwdg": "All"},
@@ -34,7 +35,9 @@ _SIDE_BY_SIDE = {
 
 
 @dataclass(frozen=True)
-class Cell:
+class Statistic:
+    """One number of a table."""
+
     table: str
     method: str
     column: str
@@ -45,6 +48,16 @@ class Cell:
     scope: str = "domain"  # or one dataset, or the mean over several
     small: bool = False  # it rests on a cell of few rows
     saw_target: bool = False  # in training or in selection, so it competes with no other
+    config: str | None = None  # None for the mean over several
+    domain: str | None = None  # None for a mean over domains, and for a pooled number
+    domains_left_out: int = 0  # of a mean, since they have no such rows
+    caveats: tuple[str, ...] = ()  # their codes
+    marks: str = ""  # of those caveats that the whole table does not share
+    difference: float | None = None  # from the baseline, with its 95% interval
+    low: float | None = None
+    high: float | None = None
+    p_value: float | None = None  # corrected for the comparisons of its column
+    differs: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,6 +74,7 @@ class WinningDraw:
 class Entry:
     text: str
     is_best: bool = False
+    statistic: Statistic | None = None
 
 
 @dataclass(frozen=True)
@@ -76,10 +90,11 @@ class Grid:
         return [self.header[0], *(f"{group} {name}" for group, name in zip(self.groups, self.header[1:], strict=True))]
 
 
-def lay_out(cells: list[Cell], marks_best: bool) -> Iterator[Grid]:
+def lay_out(cells: list[Statistic], metric: str = "accuracy") -> Iterator[Grid]:
     """First the parts side by side, then each table whose columns those do not already show."""
-    shown: set[Cell] = set()
+    shown: set[Statistic] = set()
     seeds = most_seeds(cells)
+    marks_best = metric not in GAPS
     for title, parts in _SIDE_BY_SIDE.items():
         own = [cell for cell in cells if cell.table in parts]
         if len({cell.column for cell in own}) > 1:
@@ -90,19 +105,20 @@ def lay_out(cells: list[Cell], marks_best: bool) -> Iterator[Grid]:
     for name in dict.fromkeys(cell.table for cell in cells):
         own = [cell for cell in cells if cell.table == name]
         if not shown.issuperset(own):
-            yield one_table(own, marks_best, seeds)
+            yield one_table(own, marks_best, seeds, metric)
 
 
-def most_seeds(cells: list[Cell]) -> int:
+def most_seeds(cells: list[Statistic]) -> int:
     return max((cell.seeds for cell in cells), default=0)
 
 
-def one_table(cells: list[Cell], marks_best: bool, seeds: int) -> Grid:
+def one_table(cells: list[Statistic], marks_best: bool, seeds: int, metric: str = "accuracy") -> Grid:
     """A cell with fewer than `seeds` shows how many it has."""
     name = cells[0].table
     columns = list(dict.fromkeys(cell.column for cell in cells))
     places = [(name, column) for column in columns]
-    return Grid(TITLES[name], ["method", *columns], _rows(cells, places, marks_best, seeds))
+    title = TITLES[name].format(Gap=GAP_TITLES.get(metric), gap=GAP_TITLES.get(metric, "").lower())
+    return Grid(title, ["method", *columns], _rows(cells, places, marks_best, seeds))
 
 
 def draws_grid(winners: list[WinningDraw]) -> Grid:
@@ -119,7 +135,7 @@ def _short(value: Any) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
-def _side_by_side(title: str, cells: list[Cell], parts: dict[str, str], marks_best: bool, seeds: int) -> Grid:
+def _side_by_side(title: str, cells: list[Statistic], parts: dict[str, str], marks_best: bool, seeds: int) -> Grid:
     present = {(cell.table, cell.column) for cell in cells}
     columns = list(dict.fromkeys(cell.column for cell in cells))
     places = [(table, column) for column in columns for table in parts if (table, column) in present]
@@ -130,19 +146,20 @@ def _side_by_side(title: str, cells: list[Cell], parts: dict[str, str], marks_be
     return Grid(f"{title}: {'mean over domains' if columns == [MEAN] else columns[0]}", header, rows)
 
 
-def _rows(cells: list[Cell], places: list[tuple[str, str]], marks_best: bool, seeds: int) -> list[list[Entry]]:
-    by_place: dict[tuple[str, str], dict[str, Cell]] = {place: {} for place in places}
+def _rows(cells: list[Statistic], places: list[tuple[str, str]], marks_best: bool, seeds: int) -> list[list[Entry]]:
+    by_place: dict[tuple[str, str], dict[str, Statistic]] = {place: {} for place in places}
     for cell in cells:
         by_place[cell.table, cell.column][cell.method] = cell
     best = {place: _best(list(column.values())) if marks_best else set() for place, column in by_place.items()}
     rows = []
     for method in dict.fromkeys(cell.method for cell in cells):
-        entries = [Entry(_text(by_place[place].get(method), seeds), method in best[place]) for place in places]
+        own = {place: by_place[place].get(method) for place in places}
+        entries = [Entry(as_text(cell, seeds), method in best[place], cell) for place, cell in own.items()]
         rows.append([Entry(method), *entries])
     return rows
 
 
-def _best(column: list[Cell]) -> set[str]:
+def _best(column: list[Statistic]) -> set[str]:
     """Methods that tie as printed are all the best. With one rival or none, there is no contest."""
     printed = {
         cell.method: float(percent(cell.mean)) for cell in column if cell.mean is not None and not cell.saw_target
@@ -153,16 +170,21 @@ def _best(column: list[Cell]) -> set[str]:
     return {method for method, value in printed.items() if value == top}
 
 
-def _text(cell: Cell | None, seeds: int) -> str:
+def as_text(cell: Statistic | None, seeds: int) -> str:
     if cell is None:
         return "-"
     text = percent(cell.mean)
     if cell.standard_error is not None:
         text += f" ± {percent(cell.standard_error)}"
-    if cell.small:
-        text += SMALL_MARK
+    text += cell.marks
     if 0 < cell.seeds < seeds:
         text += f" (n={cell.seeds})"
     if cell.paper:
         text += f" ({percent(cell.paper)})"
-    return text
+    return f"{text} {verdict(cell)}".rstrip()
+
+
+def verdict(cell: Statistic) -> str:
+    if not cell.differs or cell.difference is None:
+        return ""
+    return ABOVE if cell.difference > 0 else BELOW

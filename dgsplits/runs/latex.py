@@ -1,14 +1,25 @@
 """A grid as a booktabs table with a caption."""
 
+import unicodedata
 from itertools import groupby
 
 from tabulate import LATEX_ESCAPE_RULES
 
-from dgsplits.runs.grids import SMALL_MARK, Entry, Grid
+from dgsplits.metrics.caveats import Kind
+from dgsplits.runs.grids import ABOVE, BELOW, Entry, Grid
 
 _ESCAPES = LATEX_ESCAPE_RULES | {
     "±": r"$\pm$",
-    SMALL_MARK: r"$^\dagger$",
+    **{
+        kind.mark: rf"\textsuperscript{{{unicodedata.normalize('NFKC', kind.mark)}}}"
+        for kind in Kind
+        if kind.is_footnote
+    },
+    Kind.FEW_ROWS.mark: r"$^\dagger$",
+    Kind.DOMAINS_LEFT_OUT.mark: r"$^\ddagger$",
+    Kind.SELECTED_BEFORE_START.mark: r"$^\S$",
+    ABOVE: r"$\uparrow$",
+    BELOW: r"$\downarrow$",
     "|": r"\textbar{}",
     # After a line break, LaTeX would read these as that command's own options.
     "[": "{[}",

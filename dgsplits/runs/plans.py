@@ -21,7 +21,7 @@ class Plan(BaseModel):
     format_version: int = _FORMAT_VERSION
     title: str = ""
     runs: list[str] = []
-    # Several sweep files may share a folder, and each replaces only its own runs. Not in format 1.
+    # Several sweep files may share a folder, and each replaces only its own runs.
     runs_by_file: dict[str, list[str]] = {}
 
 

@@ -1,22 +1,25 @@
 """The content of a run's result.json."""
 
-import logging
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import BaseModel, field_validator
 
 from dgsplits._utils.files import json_digest
+from dgsplits.metrics.caveats import Caveat, Kind
+from dgsplits.metrics.score_caveats import OF_NUMBERS
 
-logger = logging.getLogger(__name__)
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+ZERO_SHOT = "zero-shot"
 Selection = Literal["validation", "last", "leave-one-domain-out", "oracle", "test"]
 Protocol = Literal["leave-one-domain-out", "cwdg", "given"]
 Combining = Literal["soup", "greedy-soup", "ensemble"]
 TEST_SELECTIONS = ("test", "oracle")
 # These change how a run is carried out and never its result, so a resumed run may change them.
 EXECUTION_KEYS = ("workers", "report_to", "checkpoint_seconds", "keep_weights")
+# What stands, among a run's nominal settings, for those that follow from its number of rows.
+EPOCH_STEPS = "30 epochs"
+SCALED = "scaled with the steps"
 
 
 class Section(BaseModel, extra="allow", frozen=True):
@@ -58,9 +61,8 @@ class Labels(Section):
     variant: str | None = None
     requested: dict[str, Any] = {}
     experiment: str | None = None
-    # One of the runs by which leave-one-domain-out selection chooses. Format 1 calls it a scout.
-    inner_run: bool = Field(False, validation_alias=AliasChoices("inner_run", "scout"))
-    # What stands for a setting that the search drew, or that follows from the number of rows. Not in format 1.
+    inner_run: bool = False  # one of the runs by which leave-one-domain-out selection chooses
+    # What stands for a setting that the search drew, or that follows from the number of rows.
     nominal: dict[str, Any] | None = None
 
 
@@ -130,6 +132,20 @@ class Combination(Section):
     members: list[Member]
 
 
+class StoredCaveat(Section):
+    code: str
+    text: str
+    count: int = 0
+    names: list[str] = []
+
+    @field_validator("code")
+    @classmethod
+    def _is_known(cls, code: str) -> str:
+        if code.upper() not in Kind.__members__:
+            raise ValueError(f"no caveat has the code {code!r}")
+        return code
+
+
 class RunRecord(Section):
     """The metric's keys stand at the top level, beside these."""
 
@@ -144,6 +160,7 @@ class RunRecord(Section):
     selected_step: int
     selection_score: float | None
     selected_before_start: list[str] = []  # the parts that had not yet begun to act at the selected step
+    caveats: list[StoredCaveat] = []
     history: list[Evaluation]
     averaging: dict[str, Any] | None
     fitted: dict[str, Any] | None = None  # what a method chose or learnt from the validation rows themselves
@@ -153,8 +170,8 @@ class RunRecord(Section):
     data: DataRecord
     model: ModelRecord
     code: CodeRecord
-    scores_digest: str | None = None  # see `digest_of_scores`. Not in format 1.
-    files: dict[str, str] = {}  # digests of the folder's other files. Not in format 1.
+    scores_digest: str | None = None  # see `digest_of_scores`
+    files: dict[str, str] = {}  # digests of the folder's other files
 
     @property
     def is_cwdg(self) -> bool:
@@ -166,21 +183,28 @@ class RunRecord(Section):
         return self.settings.protocol != "leave-one-domain-out"
 
     @property
+    def trained_on_target(self) -> bool:
+        methods = [member.method for member in self.combination.members] if self.combination else [self.method]
+        return any("oracle" in method.split("+") for method in methods)
+
+    @property
     def saw_target(self) -> bool:
-        """Whether it, or a run that it combines, trained or was selected on the target."""
-        return self.selected_on_test or "oracle" in re.split("[+/ ]", self.method)
+        return self.selected_on_test or self.trained_on_target
+
+    def own_caveats(self) -> list[Caveat]:
+        """Those of how it was made, which hold on any split."""
+        caveats = (Caveat.from_dict(stored.model_dump()) for stored in self.caveats)
+        return [caveat for caveat in caveats if caveat.kind not in OF_NUMBERS]
 
     def as_dict(self) -> dict[str, Any]:
         """The content of result.json."""
         return self.model_dump(exclude_unset=True)
 
 
-def warn_of_early_selection(methods: Iterable[str]) -> None:
-    for method in sorted(set(methods)):
-        logger.warning("In a run of %s, selection chose a step before the method took full effect.", method)
-
-
 def digest_of_scores(result: Mapping[str, Any]) -> str:
     """Covers the numbers of a result, since a changed digit leaves its JSON valid."""
     numbers = {key: value for key, value in result.items() if isinstance(value, float)}
-    return json_digest([numbers, *(result.get(key) for key in ("domains", "intervals", "history", "given"))])
+    tables = [result.get(key) for key in ("domains", "intervals", "history", "given")]
+    if result.get("format_version", 0) >= 3:
+        tables += [result.get(key) for key in ("pooled", "caveats")]
+    return json_digest([numbers, *tables])

@@ -7,15 +7,32 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dgsplits.runs.record import RunRecord
+from dgsplits.metrics.caveats import Kind
+from dgsplits.runs.record import ZERO_SHOT, RunRecord
 
 _SELECTION_NOTES = {
     "last": "last step",
     "leave-one-domain-out": "leave-one-domain-out selection",
-    "oracle": "SELECTED ON TEST: oracle",
-    "test": "SELECTED ON TEST",
+    "oracle": f"{Kind.SELECTED_ON_TEST.mark}: oracle",
+    "test": Kind.SELECTED_ON_TEST.mark,
 }
 _WITH_OWN_NOTE = ("selection", "frozen")
+
+
+@dataclass(frozen=True)
+class RowName:
+    method: str
+    notes: tuple[str, ...] = ()  # whatever sets the row apart from the others of that method
+
+    def __str__(self) -> str:
+        return f"{self.method} ({', '.join(self.notes)})" if self.notes else self.method
+
+    def without(self, note: str) -> "RowName":
+        return RowName(self.method, tuple(other for other in self.notes if other != note))
+
+
+def setting_note(key: str, value: Any) -> str:
+    return f"{key}={_as_text(value)}"
 
 
 @dataclass
@@ -27,18 +44,18 @@ class _Alike:
     folders: list[Path] = field(default_factory=list)
     shown: dict[str, None] = field(default_factory=dict)  # the keys in its name, in order
 
-    def name(self) -> str:
+    def name(self) -> RowName:
         record = self.record
         notes = [record.labels.variant] if record.labels.variant else []
-        notes += [f"{key}={_as_text(self.settings.get(key))}" for key in self.shown if key not in _WITH_OWN_NOTE]
+        notes += [setting_note(key, self.settings.get(key)) for key in self.shown if key not in _WITH_OWN_NOTE]
         if record.frozen:
-            notes.append("frozen")
+            notes.append(Kind.FROZEN.mark)
         if record.selection in _SELECTION_NOTES:
             notes.append(_SELECTION_NOTES[record.selection])
-        return f"{record.method} ({', '.join(notes)})" if notes else record.method
+        return RowName(record.method, tuple(notes))
 
 
-def name_rows(records: Mapping[Path, RunRecord], settings: Mapping[Path, dict[str, Any]]) -> dict[Path, str]:
+def name_rows(records: Mapping[Path, RunRecord], settings: Mapping[Path, dict[str, Any]]) -> dict[Path, RowName]:
     """A name shows what the user asked for differently, and whatever else it takes to tell the runs apart."""
     asked_differently = _differing([record.labels.requested for record in records.values()])
     groups: dict[tuple[Any, ...], _Alike] = {}
@@ -57,15 +74,19 @@ def name_rows(records: Mapping[Path, RunRecord], settings: Mapping[Path, dict[st
 def _show_unasked_differences(groups: list[_Alike]) -> None:
     """These vary with no word from the user, and must show even between methods and between datasets."""
     _show_if_differing([group for group in groups if not group.record.settings.frozen], ["precision"])
-    if any(group.settings["held_out"] != groups[0].settings["held_out"] for group in groups):
-        for group in groups:
-            if group.settings["held_out"]:
-                group.shown["held_out"] = None
+    _show_where_set(groups, "held_out")
+    _show_where_set([group for group in groups if group.record.method != ZERO_SHOT], "search")
     by_method = defaultdict(list)
     for group in groups:
         by_method[group.record.method].append(group)
     for own in by_method.values():
         _show_if_differing(own, ["code", "search"])
+
+
+def _show_where_set(groups: list[_Alike], key: str) -> None:
+    if key in _differing([group.settings for group in groups]):
+        for group in (group for group in groups if group.settings[key]):
+            group.shown[key] = None
 
 
 def _tell_namesakes_apart(groups: Iterable[_Alike]) -> None:

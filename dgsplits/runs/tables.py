@@ -3,37 +3,58 @@
 import csv
 import io
 import json
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 
 from dgsplits._utils.text import markdown_text, plain_table, spreadsheet_text
 from dgsplits.errors import check_choice
+from dgsplits.metrics.caveats import Caveat, Kind
+from dgsplits.metrics.display import METRIC_NAMES
+from dgsplits.metrics.ipoop.counts import GAPS
 from dgsplits.runs.grids import (
-    SMALL_MARK,
-    SMALL_NOTE,
-    Cell,
+    ABOVE,
+    BELOW,
     Entry,
     Grid,
+    Statistic,
     WinningDraw,
     draws_grid,
     lay_out,
     most_seeds,
     one_table,
 )
-from dgsplits.runs.latex import latex_table, latex_text
-from dgsplits.runs.measurements import GAPS, METRICS
+from dgsplits.runs.latex import latex_table
 
 FORMATS = ("markdown", "latex", "csv", "json")
+POOLED_NOTE = "An accuracy on CWDG's or a dataset's own test rows is pooled over them, not a mean over domains."
+_CSV_COLUMNS = (
+    *("table", "method", "column", "mean", "standard_error", "seeds"),
+    *("paper", "scope", "small", "saw_target", "metric", "caveats"),
+)
+_BASELINE_COLUMNS = ("difference", "low", "high", "p_value", "differs")
+_OF_THE_WHOLE = (
+    Kind.UNEQUAL_SEARCH,
+    Kind.MISSING_RUNS,
+    Kind.ONE_SEED,
+    Kind.OTHER_SELECTION_METRIC,
+    Kind.MIXED_VERSIONS,
+)
 
 
 @dataclass(frozen=True)
 class Tables:
     """`cells` hold fractions, as do the CSV and JSON forms. Markdown and LaTeX are in percent."""
 
-    cells: list[Cell]
+    cells: list[Statistic]
     missing: list[str]
     metric: str = "accuracy"
     winning_draws: list[WinningDraw] = field(default_factory=list)
-    remarks: list[str] = field(default_factory=list)
+    caveats: list[Caveat] = field(default_factory=list)
+    split: str | None = None  # the release that the predictions are scored on, where that is not their own
+    baseline: str | None = None
+
+    @property
+    def remarks(self) -> list[str]:
+        return [caveat.text for caveat in self.caveats]
 
     def __str__(self) -> str:
         return self.render()
@@ -41,7 +62,7 @@ class Tables:
     def render(self, format: str = "markdown") -> str:
         check_choice("--format", format, FORMATS)
         if format == "json":
-            return json.dumps(asdict(self), indent=2)
+            return self._json()
         if format == "csv":
             return self._csv()
         return self._latex() if format == "latex" else self._markdown()
@@ -50,56 +71,77 @@ class Tables:
         """Each table's header and rows as plain text, by its title."""
         names = dict.fromkeys(cell.table for cell in self.cells)
         tables = ([cell for cell in self.cells if cell.table == name] for name in names)
-        grids = [one_table(cells, marks_best=False, seeds=most_seeds(self.cells)) for cells in tables]
+        grids = [
+            one_table(cells, marks_best=False, seeds=most_seeds(self.cells), metric=self.metric) for cells in tables
+        ]
         return {grid.title: (grid.header, [[entry.text for entry in row] for row in grid.rows]) for grid in grids}
 
     def notes(self, grids: list[Grid]) -> list[str]:
-        """What a reader needs in order to read these grids."""
+        """How to read these grids, and then the caveats."""
         entries = [entry for grid in grids for row in grid.rows for entry in row[1:]]
+        shown = [entry.statistic for entry in entries]
+        seeds = most_seeds(self.cells)
         unit = "points" if self.metric in GAPS else "percent"
-        notes = [f"{METRICS[self.metric]} in {unit}{_basis(most_seeds(self.cells))}."]
-        if any("(n=" in entry.text for entry in entries):
+        notes = [f"{METRIC_NAMES[self.metric]} in {unit}{_basis(seeds)}."]
+        if self.split:
+            notes.append(f"The stored predictions are scored on the split of {self.split}.")
+        if any(cell and cell.table.startswith(("cwdg", "given")) for cell in shown) and self.metric != "matched_gap":
+            notes.append(POOLED_NOTE)
+        if any(cell and 0 < cell.seeds < seeds for cell in shown):
             notes.append("An entry with fewer seeds gives their number as n.")
         if any(entry.is_best for entry in entries):
             rivals = " of those that never saw the target" if any(cell.saw_target for cell in self.cells) else ""
             notes.append(f"Bold marks the highest mean{rivals}, which need not be a significant lead.")
-        if any(SMALL_MARK in entry.text for entry in entries):
-            notes.append(SMALL_NOTE)
+        if self.baseline:
+            notes.append(baseline_note(self.baseline))
         if any(cell.paper for cell in self.cells):
             notes.append("A paper's figure, in brackets, is from its own setting.")
-        if any(entry.text.startswith("- ") or entry.text == "-" for entry in entries):
+        if any(cell is None or cell.mean is None for cell in shown):
             notes.append("A dash is a cell with no rows, or a mean for which no seed has a number on every domain.")
-        return notes + self.remarks
+        codes = {code for cell in shown if cell for code in cell.caveats}
+        applying = [caveat for caveat in self.caveats if not caveat.is_marked or caveat.code in codes]
+        return notes + [caveat.line for caveat in applying]
 
-    def _laid_out(self) -> list[Grid]:
-        higher_is_better = self.metric not in GAPS
-        return list(lay_out(self.cells, higher_is_better))
+    def _json(self) -> str:
+        caveats = {"caveats": [caveat.as_dict() for caveat in self.caveats], "remarks": self.remarks}
+        return json.dumps(asdict(self) | caveats, indent=2)
 
     def _csv(self) -> str:
         buffer = io.StringIO()
-        writer = csv.writer(buffer, lineterminator="\n")
-        writer.writerow([*(column.name for column in fields(Cell)), "metric"])
-        writer.writerows([*map(spreadsheet_text, asdict(cell).values()), self.metric] for cell in self.cells)
+        columns = [*_CSV_COLUMNS, *(_BASELINE_COLUMNS if self.baseline else ())]
+        writer = csv.DictWriter(buffer, columns, extrasaction="ignore", lineterminator="\n")
+        writer.writeheader()
+        for cell in self.cells:
+            values = asdict(cell) | {"metric": self.metric, "caveats": " ".join(cell.caveats + self._shared_codes())}
+            writer.writerow({key: spreadsheet_text(value) for key, value in values.items()})
         return buffer.getvalue().rstrip("\n")
 
+    def _shared_codes(self) -> tuple[str, ...]:
+        return tuple(caveat.code for caveat in self.caveats if caveat.kind in _OF_THE_WHOLE)
+
     def _markdown(self) -> str:
-        grids = self._laid_out()
-        notes = self.notes(grids) + [f"Missing run: {folder}" for folder in self.missing]
+        grids = list(lay_out(self.cells, self.metric))
+        notes = self.notes(grids)
         if self.winning_draws:
             grids.append(draws_grid(self.winning_draws))
         blocks = [_markdown_grid(grid) for grid in grids]
         return "\n\n".join([*blocks, "\n".join(f"- {markdown_text(note)}" for note in notes)])
 
     def _latex(self) -> str:
-        incomplete = [f"{len(self.missing)} planned run(s) are missing."] if self.missing else []
         blocks = [r"% Needs \usepackage{booktabs}."]
-        for grid in self._laid_out():
-            blocks.append(latex_table(grid, " ".join([f"{grid.title}.", *self.notes([grid]), *incomplete])))
+        for grid in lay_out(self.cells, self.metric):
+            blocks.append(latex_table(grid, " ".join([f"{grid.title}.", *self.notes([grid])])))
         if self.winning_draws:
             grid = draws_grid(self.winning_draws)
             blocks.append(latex_table(grid, f"{grid.title}."))
-        blocks += [f"% Missing run: {latex_text(folder)}" for folder in self.missing]
         return "\n\n".join(blocks)
+
+
+def baseline_note(baseline: str) -> str:
+    return (
+        f"{ABOVE} and {BELOW} mark a method above or below {baseline}, by a test over seeds and test images at the 5% "
+        "level, corrected for the comparisons in its column (Holm)."
+    )
 
 
 def _basis(seeds: int) -> str:

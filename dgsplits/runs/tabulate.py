@@ -1,191 +1,189 @@
-"""From runs to the cells of a table: means over seeds, with their standard error."""
+"""From results to the numbers of a table: means over seeds, with their standard error and their caveats."""
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from importlib.resources import files
-from statistics import mean, stdev
 
 import yaml
 
-from dgsplits.errors import DgsplitsError, check_choice, examples
-from dgsplits.release.read import Release
-from dgsplits.runs.gather import Run
-from dgsplits.runs.grids import MEAN, TITLES, Cell, WinningDraw
-from dgsplits.runs.measurements import METRICS, Measurement, measure, stored_predictions
-from dgsplits.runs.record import DataRecord
-from dgsplits.runs.remarks import run_remarks
+from dgsplits.errors import DgsplitsError, check_choice
+from dgsplits.metrics.caveats import Caveat, Kind, marks, merged, of_mean
+from dgsplits.metrics.ipoop.counts import METRICS, Score
+from dgsplits.metrics.ipoop.means import Mean, average, mean_of_means
+from dgsplits.runs.grids import MEAN, TITLES, Statistic, WinningDraw
+from dgsplits.runs.measurements import measure
+from dgsplits.runs.results import Result, caveats_of, marked
 from dgsplits.runs.tables import Tables
 
 logger = logging.getLogger(__name__)
-BySeed = dict[int, Measurement]
-ByDomain = dict[str | None, BySeed]  # None stands for a number pooled over the test rows
-ByRow = dict[str, dict[str, ByDomain]]  # by row, then by config
+Place = str | None  # a domain, or None for a number that is pooled over the test rows
 
 
-def tabulate_runs(
-    runs: list[Run],
-    missing: list[str],
+@dataclass
+class _Measured:
+    """One method's scores on one config, for one table."""
+
+    by_seed: dict[int | None, dict[Place, Score]] = field(default_factory=lambda: defaultdict(dict))
+    caveats: dict[tuple[int | None, Place], list[Caveat]] = field(default_factory=dict)
+
+    def mean(self, places: Sequence[Place]) -> tuple[Mean, list[Caveat]]:
+        mean = average(self.by_seed, places)
+        of_runs = [caveat for seed in mean.by_seed for place in places for caveat in self.caveats[seed, place]]
+        return mean, of_runs
+
+
+ByRow = dict[str, dict[str, _Measured]]  # by method, then by config
+
+
+def tabulate(
+    results: Sequence[Result],
+    missing: Sequence[str] = (),
     by: str | None = None,
     paper: bool = False,
     metric: str = "accuracy",
-    release: Release | None = None,
 ) -> Tables:
+    """It has no numbers if no result has the metric, as when a gap is asked of rows that are all IP."""
     check_choice("--metric", metric, METRICS)
     if by is None:
-        by = "dataset" if len({run.config for run in runs if not run.record.is_pooled}) > 1 else "domain"
+        by = "dataset" if len({result.config for result in results if not result.is_pooled}) > 1 else "domain"
     check_choice("--by", by, ("domain", "dataset"))
-    if release:
-        _refuse_other_assignments(runs, release)
     published = {}
     if paper and metric == "accuracy":
         published = yaml.safe_load(files(__package__).joinpath("paper_figures.yaml").read_text())
-    measured = _collect(runs, metric, release)
-    cells: list[Cell] = []
-    remarks = run_remarks(runs, release, metric)
-    for name in TITLES:
-        if name in measured:
-            table = _Table(name, measured[name], runs, published.get(name, {}))
-            cells += table.cells(by)
-            remarks += table.coverage_remarks()
-            remarks += table.class_remarks()
-    if paper and not any(cell.paper for cell in cells):
+    measured = _collect(results, metric)
+    caveats = marked(caveats_of(results, metric, missing))
+    unmarked = {caveat.kind for caveat in caveats if not caveat.is_marked}
+    statistics: list[Statistic] = []
+    for name in (name for name in TITLES if name in measured):
+        table = _Table(name, measured[name], results, published.get(name, {}), unmarked)
+        statistics += table.statistics(by)
+        caveats += table.caveats
+    if paper and not any(statistic.paper for statistic in statistics):
         logger.warning("No paper's figure applies: they are accuracies, and means over all domains of a known dataset.")
-    return Tables(cells, missing, metric, _winning_draws(runs), remarks)
+    return Tables(statistics, list(missing), metric, _winning_draws(results), merged(caveats))
 
 
-def _collect(runs: list[Run], metric: str, release: Release | None) -> dict[str, ByRow]:
+def _collect(results: Sequence[Result], metric: str) -> dict[str, ByRow]:
     """By table. One that would hold no number, such as OOP for a release without scores, is left out."""
-    tables: dict[str, ByRow] = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
+    tables: dict[str, ByRow] = defaultdict(lambda: defaultdict(lambda: defaultdict(_Measured)))
     filled = set()
-    for run in runs:
-        for found in measure(run, metric, release):
-            by_seed = tables[found.table][run.row][run.config].setdefault(found.domain, {})
-            if run.seed in by_seed:
+    for result in results:
+        for found in measure(result, metric):
+            own = tables[found.table][result.method][result.config]
+            if found.domain in own.by_seed[result.seed]:
+                whose = result.run.folder if result.run else "A table"
                 raise DgsplitsError(
-                    f"{run.folder} tests {found.domain}, as another run of {run.row} with that seed does."
+                    f"{whose} tests {found.domain}, as another run of {result.method} with that seed does."
                 )
-            by_seed[run.seed] = found
-            if found.value is not None:
+            own.by_seed[result.seed][found.domain] = found.score
+            absent = [Caveat(Kind.CLASSES_LEFT_OUT, names=found.absent_classes, is_marked=True)]
+            own.caveats[result.seed, found.domain] = [*result.caveats, *(absent if found.absent_classes else [])]
+            if found.score.value is not None:
                 filled.add(found.table)
-    if runs and not filled:
-        raise DgsplitsError(f"No run has a {metric}, which needs both IP and OOP rows.")
     return {name: tables[name] for name in filled}
 
 
 class _Table:
-    def __init__(self, name: str, rows: ByRow, runs: list[Run], published: dict[str, dict[str, float]]) -> None:
+    def __init__(
+        self,
+        name: str,
+        rows: ByRow,
+        results: Sequence[Result],
+        published: dict[str, dict[str, float]],
+        unmarked: set[Kind],
+    ) -> None:
         self.name = name
         self.rows = rows
         self.published = published
-        self.records = {run.row: run.record for run in runs}
-        self.data = {run.config: run.record.data for run in runs}
-        self.tested: dict[str, set[str | None]] = defaultdict(set)
+        self.unmarked = unmarked
+        self.results = {(result.method, result.config): result for result in results}
+        self.saw_target = {result.method for result in results if result.saw_target}
+        self.domains = {result.config: result.domains for result in results}
+        self.caveats: list[Caveat] = []  # of its numbers, beyond those of the runs
+        self.tested: dict[str, set[Place]] = defaultdict(set)
         for by_config in rows.values():
-            for config, by_domain in by_config.items():
-                self.tested[config] |= set(by_domain)
+            for config, own in by_config.items():
+                self.tested[config].update(*own.by_seed.values())
 
-    def cells(self, by: str) -> Iterator[Cell]:
+    def statistics(self, by: str) -> Iterator[Statistic]:
         has_several = len(self.tested) > 1
         for row, by_config in self.rows.items():
-            totals = []
+            totals = {}
             for config, tested in self.tested.items():
-                by_domain = by_config.get(config, {})
+                own = by_config.get(config, _Measured())
                 prefix = f"{config}/" if has_several else ""
                 is_pooled = None in tested
                 if by == "domain" or is_pooled:
                     for domain in sorted(filter(None, tested)):
                         column = prefix + _apart_from_mean(domain, "domain")
-                        yield self._cell(row, column, "domain", by_domain.get(domain, {}))
-                expected: list[str | None] = [None] if is_pooled else list(self.data[config].domains)
-                totals.append(_mean_by_seed([by_domain.get(domain, {}) for domain in expected]))
-                figure = self._figure(row, self.data[config])
+                        yield self._statistic(row, column, "domain", *own.mean([domain]), config, domain)
+                expected: list[Place] = [None] if is_pooled else list(self.domains[config])
+                mean, caveats = own.mean(expected)
+                caveats += of_mean(mean, [f"{prefix}{place}" for place in mean.empty_places])
+                totals[config] = (mean, caveats)
                 if by == "dataset" or is_pooled:
-                    yield self._cell(row, _apart_from_mean(config, "dataset"), "dataset", totals[-1], figure)
+                    yield self._statistic(row, _apart_from_mean(config, "dataset"), "dataset", mean, caveats, config)
                 elif tested.issuperset(expected):
-                    yield self._cell(row, prefix + MEAN, "dataset", totals[-1], figure)
+                    yield self._statistic(row, prefix + MEAN, "dataset", mean, caveats, config)
             if has_several:
-                yield self._cell(row, MEAN, "mean", _mean_by_seed(totals))
+                yield self._statistic(row, MEAN, "mean", *_over_datasets(totals))
 
-    def coverage_remarks(self) -> Iterator[str]:
-        """IP and OOP means over different domains can show a gap of the wrong sign."""
-        rows_by_places = defaultdict(list)
-        for row, by_config in self.rows.items():
-            if places := tuple(sorted(self._empty_places(by_config))):
-                rows_by_places[places].append(row)
-        for places, rows in rows_by_places.items():
-            whose = "" if len(rows) == len(self.rows) else f" for {examples(rows)}"
-            yield (
-                f"{TITLES[self.name]} has no rows in {examples(places)}{whose}, so a mean of it covers only the rest. "
-                "Compare it with another mean only where both have rows."
-            )
-
-    def class_remarks(self) -> Iterator[str]:
-        by_domains = (by_domain for by_config in self.rows.values() for by_domain in by_config.values())
-        by_seeds = (by_seed for by_domain in by_domains for by_seed in by_domain.values())
-        absent = {name for by_seed in by_seeds for found in by_seed.values() for name in found.absent_classes}
-        if absent:
-            yield (
-                f"{TITLES[self.name]} leaves out the class {examples(sorted(absent))} wherever it has no such rows, "
-                "so it covers fewer classes than the test rows hold."
-            )
-
-    def _empty_places(self, by_config: dict[str, ByDomain]) -> Iterator[str]:
-        has_several = len(self.tested) > 1
-        for config, by_domain in by_config.items():
-            for domain in (domain for domain, by_seed in by_domain.items() if _is_empty(by_seed)):
-                if domain is None:
-                    yield config
-                else:
-                    yield f"{config}/{domain}" if has_several else domain
-
-    def _figure(self, row: str, data: DataRecord) -> float | None:
+    def _figure(self, row: str, config: str | None) -> float | None:
+        result = self.results.get((row, config or ""))
+        if result is None or result.run is None:
+            return None
+        data = result.run.record.data
         is_other_assignment = self.name == "cwdg" and data.known == "pacs" and data.assignment != "paper-1"
-        figure = self.published.get(self.records[row].method, {}).get(data.known or "")
+        figure = self.published.get(result.run.record.method, {}).get(data.known or "")
         return None if figure is None or is_other_assignment else figure / 100
 
-    def _cell(self, row: str, column: str, scope: str, by_seed: BySeed, figure: float | None = None) -> Cell:
-        record = self.records[row]
-        values = [found.value for _, found in sorted(by_seed.items()) if found.value is not None]
-        return Cell(
+    def _statistic(
+        self,
+        row: str,
+        column: str,
+        scope: str,
+        mean: Mean,
+        caveats: list[Caveat],
+        config: str | None = None,
+        domain: str | None = None,
+    ) -> Statistic:
+        if scope == "domain":
+            caveats += of_mean(mean)
+        caveats = merged(caveats) if mean.values else []
+        self.caveats += [caveat for caveat in caveats if caveat.is_marked or caveat.kind is Kind.SEEDS_LEFT_OUT]
+        return Statistic(
             table=self.name,
             method=row,
             column=column,
-            mean=mean(values) if values else None,
-            standard_error=stdev(values) / len(values) ** 0.5 if len(values) > 1 else None,
-            seeds=len(values),
-            paper=figure,
+            mean=mean.value,
+            standard_error=mean.standard_error,
+            seeds=0 if None in mean.by_seed else len(mean.values),
+            paper=self._figure(row, config) if scope == "dataset" else None,
             scope=scope,
-            small=any(found.small for found in by_seed.values()),
-            saw_target=record.saw_target,
+            small=mean.is_small,
+            saw_target=row in self.saw_target,
+            config=config,
+            domain=domain,
+            domains_left_out=len(mean.empty_places) if scope == "dataset" else 0,
+            caveats=tuple(caveat.code for caveat in caveats),
+            marks=marks(caveat.kind for caveat in caveats if caveat.kind not in self.unmarked),
         )
+
+
+def _over_datasets(totals: dict[str, tuple[Mean, list[Caveat]]]) -> tuple[Mean, list[Caveat]]:
+    mean = mean_of_means({config: own for config, (own, _) in totals.items()})
+    return mean, [*(caveat for _, own in totals.values() for caveat in own), *of_mean(mean, mean.empty_places)]
 
 
 def _apart_from_mean(name: str, kind: str) -> str:
     return f"{name} ({kind})" if name.partition(f" ({kind})")[0] == MEAN else name
 
 
-def _mean_by_seed(parts: list[BySeed]) -> BySeed:
-    """For the seeds that every part has. A part with no rows in any seed is left out, as in the metric."""
-    means = {}
-    filled = [part for part in parts if not _is_empty(part)]
-    for seed in set.intersection(*map(set, parts)):
-        if any(part[seed].value is None for part in filled):
-            continue  # its mean would be over other domains than those of the other seeds
-        values = [value for part in parts if (value := part[seed].value) is not None]
-        is_small = any(part[seed].small for part in parts)
-        means[seed] = Measurement("", None, mean(values) if values else None, is_small)
-    return means
-
-
-def _is_empty(by_seed: BySeed) -> bool:
-    """Whether it was tested, and had no such rows."""
-    return bool(by_seed) and all(found.value is None for found in by_seed.values())
-
-
-def _winning_draws(runs: list[Run]) -> list[WinningDraw]:
+def _winning_draws(results: Sequence[Result]) -> list[WinningDraw]:
     winners = []
-    for run in runs:
+    for run in (result.run for result in results if result.run):
         settings = run.record.settings
         if run.draws > 1 or settings.draw:
             values = settings.model_dump()
@@ -193,16 +191,3 @@ def _winning_draws(runs: list[Run]) -> list[WinningDraw]:
             target = "+".join(run.record.domains) if settings.target else None
             winners.append(WinningDraw(run.row, run.config, target, run.seed, settings.draw, drawn))
     return winners
-
-
-def _refuse_other_assignments(runs: list[Run], release: Release) -> None:
-    """Another split may change the subsets, but CWDG runs with other test cells answered another question."""
-    first: dict[tuple[str, str], tuple[str, Run]] = {}
-    for run in (run for run in runs if run.record.is_cwdg):
-        for label, domain in stored_predictions(run, release).select("label", "domain").unique().rows():
-            held_out, other = first.setdefault((run.config, label), (domain, run))
-            if held_out != domain:
-                raise DgsplitsError(
-                    f"{other.folder} and {run.folder} hold out different domains for {label!r}, so they cannot share "
-                    "a table."
-                )

@@ -9,8 +9,10 @@ import dgsplits
 from dgsplits import analysis
 from dgsplits.analysis.correctness import name_files
 from dgsplits.analysis.curves import aurocs, binned
-from dgsplits.analysis.gaps import MEASURES, accuracies_at, draw_gaps
-from dgsplits.analysis.intervals import wilson
+from dgsplits.analysis.gaps import _at_each_stop, draw_gaps
+from dgsplits.analysis.moving_split import MEASURES, MovingSplit
+from dgsplits.metrics.ipoop.estimates import wilson
+from dgsplits.metrics.rows import answers_of
 from dgsplits.splits.rule import Rule
 
 
@@ -27,6 +29,11 @@ def above_median(release, tmp_path):
 
 def answers(**columns):
     return pl.DataFrame(columns).with_columns(id=pl.int_range(pl.len()), method=pl.lit("m"))
+
+
+def moved(rows, first_oop, stop_count):
+    stops = _at_each_stop({"d": MovingSplit(answers_of(rows), np.array(first_oop), stop_count)})
+    return pl.DataFrame({"method": "m", "threshold": stop} | numbers for stop, (numbers, _) in enumerate(stops))
 
 
 def test_a_score_that_decides_the_answer(release, above_median, tmp_path, cli):
@@ -58,15 +65,10 @@ def test_the_moving_share_agrees_with_the_metric_on_some_rows(release, above_med
 
 def test_one_image_makes_no_cliff_in_the_line():
     """Domain b has one OOP image, and a wrong one, until the last stop."""
-    rows = answers(
-        config="d",
-        label="x",
-        domain=["a"] * 100 + ["b"] * 100,
-        first_oop=[0] * 50 + [3] * 50 + [1] + [2] * 49 + [3] * 50,
-        correct=[1.0] * 100 + [0.0] + [1.0] * 99,
-    )
-    table = accuracies_at(rows, 3).rename({"stop": "threshold"})
+    rows = answers(label="x", domain=["a"] * 100 + ["b"] * 100, prediction=["x"] * 100 + ["y"] + ["x"] * 99)
+    table = moved(rows, [0] * 50 + [3] * 50 + [1] + [2] * 49 + [3] * 50, stop_count=3)
     assert (table["gap"].to_list(), table["small"].to_list()) == (pytest.approx([0, 0.5, 0.01]), [False, True, False])
+    assert "behind one of the domains" in draw_gaps(table, Rule()).get_supxlabel()  # the point has 51 OOP rows
     line, hollow = draw_gaps(table, Rule()).axes[0].lines
     assert np.nanmax(line.get_ydata()) == pytest.approx(1) and hollow.get_ydata().tolist() == [50]
 
@@ -74,7 +76,7 @@ def test_one_image_makes_no_cliff_in_the_line():
 def test_accuracies_print_in_percent_and_figures_are_fit_for_a_paper(release, above_median, tmp_path):
     finding = analysis.accuracy_by_score(release, above_median, scores=["alignment_score"])
     assert finding.table["accuracy"].max() == 1
-    assert re.search(r"accuracy \(%\)(?s:.*) 100\.0 .*\*\n(?s:.*)Under 30 rows", str(finding))
+    assert re.search(r"accuracy \(%\)(?s:.*) 100\.0 .*†\n(?s:.*)Under 30 rows", str(finding))
     assert finding.figure.axes[0].get_xlabel() == "alignment score"
     finding.figure.savefig(tmp_path / "by-the-user.pdf")
     for pdf in (tmp_path / "by-the-user.pdf", finding.save(tmp_path)[2]):
@@ -110,7 +112,7 @@ def test_wilson_matches_scipy():
     from scipy.stats import binomtest
 
     for wrong in (0, 7, 20):
-        found = pl.select(**wilson(pl.lit(wrong / 20), pl.lit(20))).row(0)
+        found = tuple(wilson(wrong / 20, 20))
         assert found == pytest.approx(tuple(binomtest(wrong, 20).proportion_ci(method="wilson")), abs=1e-6)
 
 
@@ -122,6 +124,5 @@ def test_agreement_between_backbones(release, tree, tiny_open_clip, tmp_path, cl
 
 
 def test_a_domain_that_the_gap_leaves_out_is_counted():
-    rows = answers(config="c", label="x", domain=["a", "a", "b"], first_oop=[0, 2, 1], correct=[0.0, 1.0, 0.0])
-    table = accuracies_at(rows, 2)
+    table = moved(answers(label="x", domain=["a", "a", "b"], prediction=["y", "x", "y"]), [0, 2, 1], stop_count=2)
     assert table.select("ip_accuracy", "oop_accuracy", "gap", "one_sided").rows() == [(0.5, 0, 1, 1), (1, 0, 1, 1)]

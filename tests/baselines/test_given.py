@@ -98,7 +98,7 @@ def test_several_targets_and_a_class_that_training_lacks(release, tmp_path, cli)
     printed = cli("baselines", "train", release, "--target", "toon", "--target", "ART", "--out", tmp_path, *flags)
     result = json.loads(printed.out)
     assert (list(result["domains"]), result["data"]["sources"]) == (["art", "toon"], ["photo"])
-    assert "'green', which no training row has" in printed.err
+    assert "'green', which no training row has" in printed.out
 
 
 def test_each_domain_gives_a_group_to_validation_even_if_all_are_large():

@@ -1,4 +1,3 @@
-import json
 import re
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from sklearn.metrics import f1_score
 import dgsplits
 from benchmarks.matched_gap_coverage import Layout, coverage
 from dgsplits.metrics.display import format_scores
+from dgsplits.runs.folder import find_runs, read_record
 
 # domain, subset, reference, prediction
 ROWS = [
@@ -151,8 +151,7 @@ def test_macro_f1_majority_and_worst_group_match_their_definitions(rows):
 
 @pytest.mark.parametrize("layout", [Layout(4, 20, 6, 1), Layout(4, 7, 11, 2), Layout(4, 7, 2, 20)])
 def test_the_matched_interval_holds_the_truth_with_tiny_cells(layout):
-    found = coverage(layout, (0.7, 0.5), trials=300)
-    assert found["within cells"] < 0.9 < found["ours"] < 0.99
+    assert 0.92 < coverage(layout, (0.7, 0.5), trials=300) < 0.995
 
 
 def test_a_gap_made_of_class_mix_is_remarked_on():
@@ -170,26 +169,26 @@ def test_a_gap_made_of_class_mix_is_remarked_on():
 def test_means_over_different_domains_are_remarked(last, is_remarked):
     result = dgsplits.accuracy([0] * 4, [0] * 4, ["a", "a", "b", "b"], ["ip", "oop", "ip", last])
     assert ("is not a gap" in format_scores(result)) == is_remarked
-    assert ("on the 1 of 2 domains with both" in format_scores(result)) == is_remarked
+    assert ("Gap, IP minus OOP: 0.0†‡" in format_scores(result)) == is_remarked
 
 
 def test_a_domain_cannot_pass_for_a_summary_and_a_small_group_is_marked():
     result = dgsplits.accuracy([0] * 80, [0] * 79 + [1], ["mean over domains"] * 40 + ["z"] * 40)
     _, domains, summaries = re.split(r"\n-[- ]+\n", format_scores(result))
     assert re.match(r"mean over domains +100.0 \(40\)", domains) and re.match(r"mean over domains +98.8", summaries)
-    assert "0.0 (1)*" in summaries and "Under 30 rows" in summaries
+    assert "0.0 (1)†" in summaries and "Under 30 rows" in summaries
     assert result["worst_groups"]["all"] == {"domain": "z", "class": "1", "rows": 1, "small": True}
 
 
 def test_an_interval_from_a_few_images_is_marked_and_so_is_the_gap():
     rows = [("a", "ip", 0, 0)] * 20 + [("a", "ip", 0, 1)] * 20
     few = format_scores(dgsplits.accuracy(**columns(rows + [("a", "oop", 0, 1)] * 3)))
-    assert re.search(r"95% interval +[\d.]+ to [\d.]+ +0.0 to 0.0\* ", few)
-    assert re.search(r"Gap, IP minus OOP: 50.0 \(.*\*\)", few) and "far too narrow" in few
-    assert "*" not in format_scores(dgsplits.accuracy(**columns(rows + [("a", "oop", 0, 1)] * 30)))
+    assert re.search(r"95% interval +[\d.]+ to [\d.]+ +0.0 to 56.1 ", few)  # Wilson's, for none of three
+    assert "Gap, IP minus OOP: 50.0†" in few
+    assert "†" not in format_scores(dgsplits.accuracy(**columns(rows + [("a", "oop", 0, 1)] * 30)))
 
 
 def test_the_result_of_a_format_1_run_prints():
-    result = json.loads(next((Path(__file__).parents[1] / "fixtures" / "format-1").rglob("result.json")).read_text())
+    result = read_record(find_runs(Path(__file__).parents[1] / "fixtures" / "format-1")[0]).as_dict()
     text = format_scores(result)
     assert f"{100 * result['all_class_balanced_accuracy']:.1f}" in text and "macro-F1" not in text

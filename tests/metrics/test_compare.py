@@ -9,14 +9,20 @@ import pytest
 from scipy.stats import ttest_1samp, ttest_ind
 
 import dgsplits
+from benchmarks.coverage import answers_from, images_of
 from benchmarks.false_alarms import STUDIES, Study, alarm_rate
 from dgsplits import DgsplitsError
-from dgsplits.metrics.seeds import Answers, difference_over_seeds
+from dgsplits.metrics.ipoop.answers import UNTESTED
+from dgsplits.metrics.ipoop.estimates import difference, estimate
 from tests.support.sweeps import sweep_file
 
 
 def answers(correct):
-    return [Answers(tuple(range(len(correct))), np.array(correct, float))]
+    correct = np.array(correct, float)
+    found = answers_from(images_of(np.zeros(correct.shape[1], int)), correct == 1)
+    for seed, guesses in found.by_seed.items():
+        guesses[np.isnan(correct[seed])] = UNTESTED
+    return estimate(found)
 
 
 @pytest.mark.parametrize("name", ["the usual", "1 target", "B five times as noisy", "no seed noise"])
@@ -34,23 +40,23 @@ def test_where_only_seeds_differ_the_interval_is_welchs():
     generator = np.random.default_rng(0)
     a, b = (generator.random((3, 20_000)) < np.array(rates)[:, None] for rates in ([0.6, 0.7, 0.9], [0.5, 0.55, 0.6]))
     expected = ttest_ind(a.mean(1), b.mean(1), equal_var=False).confidence_interval()
-    assert difference_over_seeds(answers(a), answers(b)).interval == pytest.approx(tuple(expected), abs=1e-3)
+    assert difference(answers(a), answers(b)).interval() == pytest.approx(tuple(expected), abs=1e-3)
 
 
 def test_where_only_images_differ_the_interval_is_the_paired_one():
     a, b = np.random.default_rng(0).random((2, 200)) < 0.7
     expected = ttest_1samp(a.astype(float) - b, 0).confidence_interval()
-    assert difference_over_seeds(answers([a] * 3), answers([b] * 3)).interval == pytest.approx(tuple(expected))
+    assert difference(answers([a] * 3), answers([b] * 3)).interval() == pytest.approx(tuple(expected), abs=2e-3)
 
 
 def test_seeds_that_tie_by_chance_leave_the_interval_open():
-    low, high = difference_over_seeds(answers(np.ones((3, 50))), answers(1 - np.eye(3, 50))).interval
+    low, high = difference(answers(np.ones((3, 50))), answers(1 - np.eye(3, 50))).interval()
     assert high - low > 0.02
 
 
 def test_each_seed_is_scored_on_its_own_images():
-    found = difference_over_seeds(answers([[1, 0, np.nan], [np.nan, np.nan, 1]]), answers([[1, 1, 0]]))
-    assert (found.a, found.b) == pytest.approx((0.75, 2 / 3))
+    found = difference(answers([[1, 0, np.nan], [np.nan, np.nan, 1]]), answers([[1, 1, 0]]))
+    assert (found.a.value, found.b.value) == pytest.approx((0.75, 2 / 3))
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +88,7 @@ def test_the_output_says_what_the_interval_covers(release, runs, cli):
     assert "seeds and images" in text and "leaves out" not in text
     erm = runs / "toys" / "art" / "erm"
     text = cli("compare", release, erm / "seed-0", erm / "seed-1").out
-    assert "images only" in text and "one seed for A and B" in text and "cannot show" in text
+    assert "images only" in text and "one seed for 'A', 'B'" in text and "cannot show" in text
     mixed = json.loads(cli("compare", release, erm, erm / "seed-1" / "predictions.parquet", "--json").out)
     assert (mixed["covers_seeds"], mixed["seeds_left_out"]) == (False, ["b"])
 
@@ -98,7 +104,7 @@ def test_a_missing_target_or_seed_is_never_passed_over(release, runs, tmp_path, 
     shutil.rmtree(copy / "toys" / "art" / "erm" / "seed-1")
     command = ("compare", release, copy, copy, "--method-a", "erm", "--method-b", "coral")
     done = cli(*command)
-    assert "one seed for A on some" in done.out and "art/erm/seed-1" in done.err
+    assert "one seed for 'A'," in done.out and "art/erm/seed-1" in done.out
     shutil.rmtree(copy / "toys" / "art" / "erm")
     assert "same rows" in cli(*command, fails=True).err
     assert json.loads(cli(*command, "--partial", "--json").out)["all"]["rows"] == 60

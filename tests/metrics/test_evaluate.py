@@ -87,7 +87,8 @@ def test_cwdg_scores_its_test_rows_pooled(cwdg_release):
 
 
 def test_compare_is_paired(release, guesses, tmp_path, cli):
-    assert dgsplits.compare(release, guesses, guesses)["all"]["interval"] == [0, 0]
+    low, high = dgsplits.compare(release, guesses, guesses)["all"]["interval"]
+    assert -low == high == pytest.approx(1.96 * 2**0.5 / 90, abs=1e-4)  # only the two imagined images
     perfect = guesses.with_columns(prediction="label")
     found = dgsplits.compare(release, perfect, guesses)["all"]
     assert found["difference"] == pytest.approx(1 / 9) and 0 < found["interval"][0] < 1 / 9 < found["interval"][1]

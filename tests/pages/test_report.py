@@ -11,8 +11,7 @@ from hypothesis import strategies as st
 import dgsplits
 from dgsplits import analysis
 from dgsplits._utils.text import percent
-from dgsplits.analysis import reporting
-from dgsplits.analysis.gaps import MEASURES
+from dgsplits.pages import reporting
 from dgsplits.pages.report_parts.sample import by_priority
 from dgsplits.runs.grids import lay_out
 from dgsplits.splits.rule import Rule
@@ -51,12 +50,12 @@ def table_row(runs, **options):
         dgsplits.baselines.table(runs, metric=metric, by="dataset", **options)
         for metric in ("accuracy", "gap", "matched_gap")
     ]
-    return [entry.text for table in tables for entry in next(lay_out(table.cells, True)).rows[0][1:]]
+    return [entry.text for table in tables for entry in next(lay_out(table.cells)).rows[0][1:]]
 
 
 def slider_row(row):
     """A row of the methods' table, as the slider has it."""
-    return [re.sub(r" ± [\d.]+", "", text) for text in (*row[:3], *row[4:])]
+    return [re.sub(r" ± [\d.]+|ᶜ", "", text) for text in (*row[:3], *row[4:])]
 
 
 def open_cell(page, label, domain):
@@ -79,7 +78,7 @@ def test_it_opens_with_the_meaning_the_check_the_grid_and_the_tables_numbers(pag
     own = dgsplits.evaluate(release, table.select("id", prediction="zero_shot_label"))
     assert plain(zero_shot[1:]) == [percent(own[key]) for key in (*MEASURES[:2], "all_accuracy", *MEASURES[2:])]
     assert erm == ["erm (frozen)", *table_row(runs)]
-    assert [[text.rstrip("‡") for text in row] for row in table_rows(page, ".accuracies")] == [
+    assert table_rows(page, ".accuracies") == [
         slider_row(zero_shot),
         slider_row(erm),
     ]
@@ -268,7 +267,7 @@ def test_a_report_on_several_configs_has_the_table_across_them(page, release, tm
         dgsplits.baselines.train(two, "erm", tmp_path / "runs" / config, config=config, **QUICK)
     page.goto(analysis.report(two, tmp_path / "r.html", runs=tmp_path / "runs").as_uri())
     page.get_by_role("button", name="Results across configs").click()
-    (grid,) = lay_out(dgsplits.baselines.table(tmp_path / "runs").cells, True)
+    (grid,) = lay_out(dgsplits.baselines.table(tmp_path / "runs").cells)
     assert table_rows(page, ".methods") == [[entry.text for entry in grid.rows[0]]]
 
 

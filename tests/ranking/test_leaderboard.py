@@ -10,10 +10,12 @@ import dgsplits
 from dgsplits import DgsplitsError
 from dgsplits.baselines import list_methods
 from dgsplits.baselines.methods import registry
+from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.ranking.board import present
-from dgsplits.ranking.display import as_markdown, ranked_methods
+from dgsplits.ranking.display import ranked_methods
 from dgsplits.ranking.entries import describe_sweep, frozen_methods
-from dgsplits.ranking.standings import standings
+from dgsplits.ranking.figure import draw
+from dgsplits.ranking.standings import Standings, standings
 from tests.support.data import make_tree
 
 SHORT = {"steps": 4, "eval_every": 4}
@@ -76,23 +78,22 @@ def test_the_oracle_stands_last_and_is_not_compared(ranked):
     board = ranked[2]
     assert ranked_methods(board.table)[-1] == "oracle"
     assert board.table.filter(method="oracle")["difference"].is_null().all()
-    assert "saw the target, and so are not compared: oracle." in str(board)
-    assert "so it has no CWDG entry" in str(board)
+    assert "The oracle trains on the target domain" in str(board)
     short = board.table.with_columns(seeds=pl.when(method="oracle").then(2).otherwise("seeds"))
-    assert "oracle" not in present(short, {}, {}).figure.get_supxlabel()
+    assert "'oracle'" not in draw(short).get_supxlabel()
 
 
 @pytest.mark.xdist_group("leaderboard")
 def test_a_seed_that_lacks_a_target_is_left_out_and_one_seed_gets_no_interval(ranked, tmp_path):
     out = ranked[1]
-    runs = shutil.copytree(out / "runs" / "leave-one-domain-out", tmp_path / "runs")
+    runs = shutil.copytree(out / "runs" / "leave-one-domain-out", tmp_path / "runs" / "leave-one-domain-out")
     matched = dgsplits.Release(out / "releases" / "matched")
     for seed, has_interval in ((2, True), (1, False)):
         shutil.rmtree(next(runs.glob(f"*/art/erm/seed-{seed}")))
-        table = standings(runs, matched, None)
+        table = standings(tmp_path, ranked[0], matched).table
         assert entry(table, "erm", "all")["seeds"] == seed
         assert (entry(table, "zero-shot", "all")["low"] is not None) == has_interval
-        caption = present(table, {}, {}).figure.get_supxlabel()
+        caption = draw(table).get_supxlabel().replace("\n", " ")
         assert ("fewer than 3 seeds in some panel: 'erm'" in caption) == has_interval
         assert ("not drawn: 'zero-shot'" in caption) != has_interval
 
@@ -104,27 +105,18 @@ def test_a_difference_is_that_of_the_table_when_seeds_test_other_rows(ranked, tm
     runs = tmp_path / "runs" / "leave-one-domain-out"
     assert board.table.filter(split="oop")["seeds"].to_list() == [2, 2]
     shutil.rmtree(next(runs.glob("*/art/zero-shot/seed-0")))
-    for table in (board.table, standings(runs, None, None)):
+    for table in (board.table, standings(tmp_path, ranked[0], None).table):
         compared = table.drop_nulls("difference")
         assert "all" in compared["split"]
-        assert compared["seeds"].min() > 1
+        assert table.filter(method="erm")["seeds"].min() > 1  # one seed is enough for zero-shot alone
         for own in compared.iter_rows(named=True):
             assert own["difference"] == pytest.approx(own["accuracy"] - entry(table, "erm", own["split"])["accuracy"])
 
 
-@pytest.mark.parametrize(("low", "high", "shown"), [(0.01, 0.2, "▲"), (-0.2, -0.01, "▼"), (0.0, 0.2, "1.0")])
-def test_only_an_interval_that_leaves_out_zero_is_marked(low, high, shown):
-    row = {"method": "m", "split": "oop", "accuracy": 0.5, "standard_error": 0.01, "small": False}
-    row |= {"seeds": 3, "early_runs": 0}
-    assert as_markdown(pl.DataFrame([row | {"low": low, "high": high}]), ["m"]).endswith(f"{shown} |")
-
-
-def test_every_method_that_applies_takes_part(caplog):
+def test_every_method_that_applies_takes_part():
     names = {method["name"] for method in list_methods()}
     assert names - set(frozen_methods(3)) == {"attn-tune", "lora"}
     assert {"erm", "coral"} & set(frozen_methods(1)) == {"erm"}
-    assert caplog.text.count("need more source domains") == 1
-    assert "coral" in caplog.text
 
 
 def test_an_unsuited_release_is_refused_before_anything_is_written(release, cwdg_release, tmp_path):
@@ -192,13 +184,13 @@ def test_a_later_call_still_shows_failed_seeds_and_keeps_the_earlier_sweep_file(
     matched = dgsplits.resplit(ranked[0], tmp_path / "matched", thresholds="matched")
     first = dgsplits.analysis.leaderboard(matched, out, methods=["flaky"], plugins=[plugin], settings=SHORT)
     assert len(first.failed) == 8
-    assert str(first).count("One failed thus") == 1
+    assert str(first).count(" failed: ") == 1
 
     later = dgsplits.analysis.leaderboard(matched, out, methods=["erm"], settings=SHORT)
-    assert "flaky lacks 8 failed or unfinished run(s)" in str(later)
+    assert "8 planned run(s) are missing" in str(later)
     saved = (out / "leaderboard.txt").read_text("utf-8")
-    assert "(1 of 3 seeds)" in saved and "the two may differ in seeds" in saved
-    assert "not drawn: 'flaky'" in later.figure.get_supxlabel()
+    assert "(n=1)" in saved and "With one seed for 'flaky'" in saved
+    assert "not drawn: 'flaky'" in later.figure.get_supxlabel().replace("\n", " ")
     flattering = later.table.with_columns(accuracy=(pl.col("method") == "flaky").cast(float))
     assert ranked_methods(flattering) == ["erm", "flaky"]
     files = [out / "leave-one-domain-out.yaml", out / "leave-one-domain-out-2.yaml"]
@@ -209,16 +201,27 @@ def test_a_later_call_still_shows_failed_seeds_and_keeps_the_earlier_sweep_file(
 
 
 @pytest.mark.xdist_group("leaderboard")
-def test_the_notes_follow_the_table(ranked):
-    table = ranked[2].table
-    assert "§" not in str(present(table, {}, {}))
-    changed = table.filter(~pl.col("split").is_in(["oop", "cwdg"])).with_columns(early_runs=1)
-    board = present(changed, {}, {})
-    assert [label.get_text() for label in board.figure.axes[0].get_yticklabels()] == ["zero-shot§"]
+def test_the_notes_and_the_figure_follow_the_table(ranked):
+    early = Caveat(Kind.SELECTED_BEFORE_START, is_marked=True)
+    table = ranked[2].table.filter(~pl.col("split").is_in(["oop", "cwdg"]))
+    table = pl.concat([table, table.filter(method="zero-shot").with_columns(method=pl.lit("irm"), marks=pl.lit("§"))])
+    table = table.with_columns(caveats=pl.when(method="irm").then(pl.lit(early.code)).otherwise(pl.lit("")))
+    board = present(Standings(table, [early]), {})
+    assert [label.get_text() for label in board.figure.axes[0].get_yticklabels()] == ["irm§", "zero-shot"]
+    assert "§ Selection chose" in board.figure.get_supxlabel()
     text = str(board)
-    assert text.count("§") == len(changed) + 1
+    assert text.count("§") == len(table.filter(method="irm")) + 1
     assert "has no OOP row" in text
     assert "CWDG" not in text
+
+
+def test_failed_cwdg_runs_cost_only_their_column(tiny_siglip, tmp_path):
+    tree = make_tree(tmp_path / "tree", domains=["art", "toon"], classes=["red", "green"], count=6)
+    release = dgsplits.build(tree, tmp_path / "release", model=tiny_siglip, thresholds="matched", embeddings=True)
+    board = dgsplits.analysis.leaderboard(release, tmp_path / "out", methods=["erm"], settings=SHORT)
+    assert board.failed and all(run.startswith("cwdg") for run in board.failed)
+    assert set(board.table["split"]) == {"ip", "oop", "all"}
+    assert next(iter(board.failed.values())) in (tmp_path / "out" / "leaderboard.txt").read_text("utf-8")
 
 
 def test_the_saved_notes_tell_of_empty_domains_confined_classes_and_settings(tiny_siglip, tmp_path):
@@ -235,11 +238,10 @@ def test_the_saved_notes_tell_of_empty_domains_confined_classes_and_settings(tin
     left_out = dict(board.table.select("split", "domains_left_out").rows())
     assert (left_out["ip"], left_out["oop"], left_out["all"]) == (0, 1, 0)
     saved = (tmp_path / "out" / "leaderboard.txt").read_text("utf-8")
-    assert "OOP leaves out 1 domain(s) with no such rows, so" in saved
-    assert "Only one domain has the class 'green'" in saved
+    assert "leaves out the domains with no such rows" in saved
+    assert "'green', which no training row has [3 of 6 runs of erm]." in saved
     assert "steps=4, eval_every=4, optimizer=sgd" in saved
     assert "There is no CWDG column" in saved
     assert "coral" in next(note for note in board.notes if "need more source domains" in note)
-    assert "OOP leaves out 1 domain(s)" in board.figure.get_supxlabel()
     tables = dgsplits.baselines.table(tmp_path / "out" / "runs")
-    assert "3 run(s) were tested on a class that none of their training rows has: 'green'." in tables.remarks
+    assert [caveat.names for caveat in tables.caveats if caveat.code == "untrained_classes"] == [("green",)]

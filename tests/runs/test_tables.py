@@ -11,7 +11,8 @@ import dgsplits
 from dgsplits import DgsplitsError
 from dgsplits.baselines import sweep, table, train
 from dgsplits.runs.gather import gather_runs
-from dgsplits.runs.tabulate import tabulate_runs
+from dgsplits.runs.results import result_of
+from dgsplits.runs.tabulate import tabulate
 from tests.support.data import make_tree
 from tests.support.processes import run_python
 from tests.support.sweeps import QUICK, sweep_file
@@ -61,15 +62,16 @@ def swept_with_oop(release, folder, accuracies):
     runs = gather_runs(folder / "out").runs
     for run in runs:
         for domain, parts in run.record.domains.items():
-            parts["oop"] = parts["oop"].model_copy(update={"accuracy": accuracies[run.seed].get(domain, 1.0)})
-    return tabulate_runs(runs, [])
+            accuracy = accuracies[run.seed].get(domain, 1.0)
+            parts["oop"] = parts["oop"].model_copy(update={"accuracy": accuracy, "rows": 10 * (accuracy is not None)})
+    return tabulate([result_of(run) for run in runs])
 
 
 def test_a_seed_without_rows_in_one_domain_does_not_enter_the_mean(release, tmp_path):
     tables = swept_with_oop(release, tmp_path, [{"art": 0.4}, {"art": None}])
     (cell,) = [cell for cell in tables.cells if (cell.table, cell.column) == ("oop", "mean")]
     assert (cell.mean, cell.seeds) == (pytest.approx(0.8), 1)
-    assert "OOP has no rows in" not in str(tables)
+    assert "seeds_left_out" in cell.caveats and "domains_left_out" not in cell.caveats
 
 
 def test_a_grid_whose_every_cell_lacks_a_seed_says_so(release, tmp_path):
@@ -81,23 +83,23 @@ def test_a_grid_whose_every_cell_lacks_a_seed_says_so(release, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("metric", "title"), [("class_balanced_accuracy", "OOP"), ("matched_gap", "Gap"), ("accuracy", None)]
+    ("metric", "title"), [("class_balanced_accuracy", "oop"), ("matched_gap", "gap"), ("accuracy", None)]
 )
 def test_a_metric_over_classes_names_those_that_it_leaves_out(metric, title, release, tmp_path):
     train(release, "erm", tmp_path / "run", target="art", settings=BRIEF)
     lowest = release.table().filter(domain="art").sort("alignment_score").head(2)
     one_oop_row = dgsplits.resplit(release, tmp_path / "split", thresholds=(-1, lowest["alignment_score"].mean(), None))
-    absent = ", ".join(map(repr, sorted({"red", "green", "blue"} - {lowest["label"][0]})))
-    remarks = table(tmp_path / "run", metric=metric, release=one_oop_row).remarks
-    found = [remark.partition(f" leaves out the class {absent} ")[0] for remark in remarks if "the class" in remark]
-    assert found == ([title] if title else [])
+    absent = tuple(sorted({"red", "green", "blue"} - {lowest["label"][0]}))
+    tables = table(tmp_path / "run", metric=metric, release=one_oop_row)
+    assert [cell.table for cell in tables.cells if "classes_left_out" in cell.caveats] == ([title] if title else [])
+    assert [caveat.names for caveat in tables.caveats if caveat.code == "classes_left_out"] == [absent] * bool(title)
 
 
 def test_a_mean_that_leaves_out_a_domain_says_so(release, tmp_path):
     tables = swept_with_oop(release, tmp_path, [{"art": None, "toon": 0.5}])
     (cell,) = [cell for cell in tables.cells if (cell.table, cell.column) == ("oop", "mean")]
     assert cell.mean == 0.75
-    assert "OOP has no rows in 'art', so a mean of it covers only the rest." in str(tables)
+    assert "75.0†‡" in str(tables) and "the domains with no such rows: 'art'." in str(tables)
 
 
 def test_an_old_run_joins_a_like_new_one_with_a_remark(tmp_path, monkeypatch):
@@ -128,7 +130,7 @@ def test_names_like_ours_keep_their_own_columns(tmp_path, tiny_siglip):
         "mean (domain)": own["mean"],
         "toys": own["toys"],
         "[x]_&": own["[x]_&"],
-        "mean": mean(own.values()),
+        "mean": pytest.approx(mean(own.values())),
     }
     assert r"method & {[}x]\_\& & mean (domain) & toys & mean \\" in tables.render("latex")
 
@@ -238,7 +240,7 @@ def test_a_changed_digit_is_never_tabled(runs, tmp_path, caplog):
 def test_a_step_selected_before_the_penalty_began_is_remarked_on(switch, is_early, release, tmp_path, caplog):
     settings = QUICK | {"selection": "leave-one-domain-out", "select_step": 2, "irm.switch_step": switch}
     train(release, "irm", tmp_path, target="art", settings=settings)
-    assert ("before irm took full effect" in caplog.text) == ("took full effect" in str(table(tmp_path))) == is_early
+    assert ("took full effect: 'irm'" in caplog.text) == ("took full effect" in str(table(tmp_path))) == is_early
 
 
 def test_an_early_selection_is_remarked_on_wherever_its_number_goes(release, tmp_path, cli):
@@ -252,4 +254,5 @@ def test_an_early_selection_is_remarked_on_wherever_its_number_goes(release, tmp
         ("evaluate", release.name, tmp_path / "ensemble"),
         ("compare", release.name, *runs),
     ):
-        assert "before the method took full effect" in cli(*command).err
+        printed = cli(*command)
+        assert (printed.out + printed.err).count("before the method took full effect") == 1

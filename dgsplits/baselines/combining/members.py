@@ -17,6 +17,7 @@ from dgsplits.baselines.modeling.classifier import Weights
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.runs.folder import ROWS_FILE, WEIGHTS_FILE, checked_file, find_runs, read_record
+from dgsplits.runs.migrate import is_format_1
 from dgsplits.runs.record import Combining, RunRecord
 
 _OF_THE_START = ("seed", "init", "frozen", "adapter", "head", "prompt", "bottleneck")
@@ -81,7 +82,7 @@ def _rank(record: RunRecord) -> tuple[Any, ...]:
 def _check_alone(folder: Path, record: RunRecord, how: Combining) -> None:
     is_greedy = how == "greedy-soup"
     faults = {
-        "is of format 1, which does not record its rows. Train it anew": record.format_version == 1,
+        "is of format 1, which does not record its rows. Train it anew": is_format_1(record),
         "is a combination itself. Name its members": record.combination,
         "was selected on the test rows": record.selected_on_test,
         f"cannot be loaded. {record.model.reload_fault}".rstrip("."): record.model.reload_fault,

@@ -25,9 +25,10 @@ from dgsplits.baselines.training.selection import Evaluator
 from dgsplits.encoders.model import default_device
 from dgsplits.encoders.precision import full_fp32
 from dgsplits.errors import DgsplitsError, check_choice
+from dgsplits.metrics.caveats import merged, warn
 from dgsplits.release.read import ReleaseLike
 from dgsplits.runs.folder import WEIGHTS_FILE, read_record
-from dgsplits.runs.record import Combining, Member, ModelRecord, warn_of_early_selection
+from dgsplits.runs.record import Combining, Member, ModelRecord
 
 logger = logging.getLogger(__name__)
 
@@ -89,12 +90,14 @@ def combine(
         return read_record(folder).as_dict()
     with full_fp32():
         combined = _ensemble(members, images) if how == "ensemble" else _soup(members, how, images)
-    warn_of_early_selection(described["selected_before_start"])
-    spec = joint_spec([members[place] for place in combined.kept])
+    kept = [members[place] for place in combined.kept]
+    inherited = merged(caveat for member in kept for caveat in member.record.own_caveats())
+    warn(inherited)
+    outcome = described | _outcome(members, how, combined, described)
     with locked([folder]):
         claim_folder(folder, identity)
         save_weights(combined.weights, folder / WEIGHTS_FILE)
-        write_run(folder, spec, combined.rows, described | _outcome(members, how, combined, described))
+        write_run(folder, joint_spec(kept), combined.rows, outcome, inherited)
     return read_record(folder).as_dict()
 
 

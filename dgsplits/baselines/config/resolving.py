@@ -15,8 +15,7 @@ from dgsplits.baselines.methods.base import Options
 from dgsplits.baselines.methods.registry import Method, Oracle, parse_method
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import Release
-from dgsplits.runs.likeness import EPOCH_STEPS, SCALED
-from dgsplits.runs.record import EXECUTION_KEYS
+from dgsplits.runs.record import EPOCH_STEPS, EXECUTION_KEYS, SCALED
 
 _NEVER_IN_A_ROW_NAME = ("seed", "target", "draw", *EXECUTION_KEYS)
 

@@ -31,6 +31,7 @@ from dgsplits.encoders.precision import full_fp32
 from dgsplits.errors import DgsplitsError
 from dgsplits.images import BadImageError, decode, from_pillow, read_image_file
 from dgsplits.runs.folder import WEIGHTS_FILE, checked_file, read_record
+from dgsplits.runs.migrate import is_format_1
 from dgsplits.runs.record import RunRecord
 from dgsplits.sources.deep_images import rescale
 
@@ -143,7 +144,7 @@ def _members(record: RunRecord) -> dict[str, RunRecord]:
 def _check_reloadable(folder: Path, record: RunRecord) -> None:
     if record.model.reload_fault:
         raise DgsplitsError(f"{folder} cannot be loaded. {record.model.reload_fault}")
-    if record.format_version == 1 and not all(map(is_built_in, record.method.split("+"))):
+    if is_format_1(record) and not all(map(is_built_in, record.method.split("+"))):
         logger.warning(
             "%s is from before runs checked their saved form. If %s changed the network through hooks, "
             "what is loaded is not what was scored.",

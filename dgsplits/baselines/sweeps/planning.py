@@ -22,7 +22,7 @@ from dgsplits.sources.known import KnownDataset, known_datasets
 logger = logging.getLogger(__name__)
 MAX_RUNS = 100_000
 Target = str | list[str] | None
-_INNER_FOLDER = "scouts"  # as format 1 named it, so that its sweeps resume
+_INNER_FOLDER = "scouts"  # a sweep that an earlier version began resumes only under this name
 _OF_ZERO_SHOT = ("backbone", "prompt", "protocol", "test_fraction", "sources", "cells", "keep_weights")
 
 

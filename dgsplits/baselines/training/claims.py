@@ -14,7 +14,7 @@ from dgsplits.baselines.config.spec import CODE_KEY
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.manifest import check_format_version
 from dgsplits.runs.folder import RESULT_FILE, SETTINGS_FILE, find_damage, has_result
-from dgsplits.runs.likeness import FORMAT_1_SETTINGS, OPT_IN_SETTINGS
+from dgsplits.runs.migrate import identity_in_effect, unrecorded_differences
 from dgsplits.runs.record import FORMAT_VERSION
 
 logger = logging.getLogger(__name__)
@@ -39,13 +39,14 @@ def check_folder(folder: Path, identity: dict[str, Any]) -> None:
         return
     old = read_json(path)
     check_format_version(old, path, FORMAT_VERSION)
-    if changes := _changes(OPT_IN_SETTINGS | old, identity):
+    if changes := _changes(identity_in_effect(old), identity):
         raise DgsplitsError(
             f"{folder} holds a run with other settings: {'; '.join(changes)}. Choose another --out, or delete that "
             "run. To score a finished run on another split, use `dgsplits evaluate`."
         )
-    if old["format_version"] == 1 and has_result(folder):
-        _remark_on_format_1(folder, identity)
+    has_plugins = any(key.endswith(f".{CODE_KEY}") for key in identity)
+    if has_result(folder) and (unseen := unrecorded_differences(old, identity, has_plugins)):
+        logger.warning("%s is from an earlier dgsplits: %s. Delete it to train it anew.", folder, "; ".join(unseen))
 
 
 def _changes(old: dict[str, Any], identity: dict[str, Any]) -> list[str]:
@@ -62,14 +63,6 @@ def _changes(old: dict[str, Any], identity: dict[str, Any]) -> list[str]:
         else:
             changes.append(f"{key} was {old[key]}, is now {identity[key]}")
     return changes
-
-
-def _remark_on_format_1(folder: Path, identity: dict[str, Any]) -> None:
-    remarks = [f"it has {key}={old}" for key, old in FORMAT_1_SETTINGS.items() if identity.get(key, old) != old]
-    if any(key.endswith(f".{CODE_KEY}") for key in identity):
-        remarks.append("it does not record your method's code, so an edit would go unseen")
-    if remarks:
-        logger.warning("%s is from an earlier dgsplits: %s. Delete it to train it anew.", folder, "; ".join(remarks))
 
 
 def needs_training(folder: Path) -> bool:

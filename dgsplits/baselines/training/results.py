@@ -1,7 +1,7 @@
 """Fill a run's folder when its training ends."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -15,12 +15,14 @@ from dgsplits._utils.files import atomic_path, file_digest, json_digest, write_j
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.modeling.classifier import save_weights
+from dgsplits.baselines.training.cautions import foreseen_caveats
 from dgsplits.baselines.training.reload_check import ReloadCheck
 from dgsplits.baselines.training.selection import Candidate, Evaluator
-from dgsplits.metrics.display import GIVEN_METRICS
+from dgsplits.metrics.caveats import Caveat, merged, warn
 from dgsplits.metrics.rows import score_rows
+from dgsplits.metrics.score_caveats import with_caveats
 from dgsplits.runs.folder import PREDICTIONS_FILE, RESULT_FILE, ROWS_FILE, WEIGHTS_FILE
-from dgsplits.runs.measurements import pooled_metric
+from dgsplits.runs.own_caveats import recorded_caveats
 from dgsplits.runs.record import FORMAT_VERSION, TEST_SELECTIONS, RunRecord, digest_of_scores
 
 logger = logging.getLogger(__name__)
@@ -45,13 +47,6 @@ def write_results(folder: Path, candidate: Candidate, evaluator: Evaluator, relo
         logger.warning("%s is scored, but load_run will refuse it. %s", folder, model.reload_fault)
     step = candidate.best["step"]
     idle = [part.name for part in spec.method.parts if 0 < step <= part.starts_after(spec.options[part.name])]
-    if idle:
-        logger.warning(
-            "%s: selection chose step %d, before %s took full effect, so the result may say nothing of that method.",
-            folder,
-            step,
-            " and ".join(idle),
-        )
     outcome = {
         "selected_before_start": idle,
         "selected_step": step,
@@ -62,20 +57,25 @@ def write_results(folder: Path, candidate: Candidate, evaluator: Evaluator, relo
         "model": model.model_dump(exclude_unset=True),
         "code": describe_code(spec.method.plugins, evaluator.model.device),
     }
-    write_run(folder, spec, rows, outcome)
+    write_run(folder, spec, rows, outcome, foreseen_caveats(spec))
 
 
-def write_run(folder: Path, spec: RunSpec, rows: pl.DataFrame, outcome: Mapping[str, Any]) -> None:
-    """All but the weights, which are saved first if at all. `outcome` adds to, or replaces, what `spec` says."""
+def write_run(
+    folder: Path, spec: RunSpec, rows: pl.DataFrame, outcome: Mapping[str, Any], known: Sequence[Caveat]
+) -> None:
+    """All but the weights, which are saved first if at all. `outcome` adds to, or replaces, what `spec` says.
+
+    `known` are the caveats that the record does not show by itself.
+    """
     settings = spec.settings
-    predictions = rows.select("id", "domain", "label", "prediction", "confidence", "^(subset|bottleneck_[01])$")
+    predictions = rows.select("id", "domain", "label", "prediction", "confidence", "^(subset|group|bottleneck_[01])$")
     _write_table(predictions, folder / PREDICTIONS_FILE)
     _write_table(spec.rows.roles(), folder / ROWS_FILE)
     files = [name for name in (WEIGHTS_FILE, PREDICTIONS_FILE, ROWS_FILE) if (folder / name).exists()]
     result = {
         "format_version": FORMAT_VERSION,
         "method": spec.method.name,
-        **score_rows(rows, settings.protocol == "cwdg"),
+        **score_rows(rows, settings.protocol),
         "selection": settings.selection,
         "selected_on_test": settings.selection in TEST_SELECTIONS,
         "frozen": settings.frozen and spec.method.trains,
@@ -85,10 +85,10 @@ def write_run(folder: Path, spec: RunSpec, rows: pl.DataFrame, outcome: Mapping[
         **outcome,
         "files": {name: file_digest(folder / name) for name in files},
     }
-    if settings.protocol == "given":
-        result["given"] = {metric: pooled_metric(rows, metric) for metric in GIVEN_METRICS}
+    recorded = list(recorded_caveats(RunRecord.model_validate(result)))
+    warn(merged(caveat for caveat in recorded if caveat.kind not in {other.kind for other in known}))
+    result = with_caveats(result, [*known, *recorded])
     result["scores_digest"] = digest_of_scores(result)
-    RunRecord.model_validate(result)  # what is written must be readable
     write_json(folder / RESULT_FILE, result)
 
 

@@ -12,7 +12,7 @@ from dgsplits.baselines import processes
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.modeling.assembly import Memo, assemble
-from dgsplits.baselines.training.cautions import cautions
+from dgsplits.baselines.training.cautions import cautions, foreseen_caveats
 from dgsplits.baselines.training.checkpoints import remove_all_checkpoints
 from dgsplits.baselines.training.claims import check_folder, claim_folder, locked, needs_training
 from dgsplits.baselines.training.fitting import fit, make_step_rules
@@ -21,6 +21,7 @@ from dgsplits.baselines.training.results import write_results
 from dgsplits.baselines.training.selection import Evaluator
 from dgsplits.encoders.precision import full_fp32
 from dgsplits.errors import DgsplitsError, check_choice, first_line
+from dgsplits.metrics.caveats import warn
 from dgsplits.release.read import ReleaseLike, as_release
 from dgsplits.runs.folder import CHECKPOINTS, is_finished, read_record
 
@@ -77,6 +78,7 @@ def train_together(
     check_loggers(spec.settings.report_to)
     for caution in cautions(spec):
         logger.warning("%s", caution)
+    warn(foreseen_caveats(spec))
     built = assemble(spec, images, processes.join(), memo)
     rules = make_step_rules(spec, built)
     with locked([*runs], wait):

@@ -18,8 +18,7 @@ from dgsplits.baselines.methods.base import RowFeatures
 from dgsplits.baselines.modeling.classifier import Classifier, Weights, copy_weights
 from dgsplits.baselines.modeling.inputs import Inputs
 from dgsplits.errors import DgsplitsError
-from dgsplits.metrics.rows import score_rows
-from dgsplits.runs.measurements import pooled_metric
+from dgsplits.metrics.rows import HELD_OUT, answers_of
 from dgsplits.splits.scores import class_indices
 
 
@@ -60,7 +59,7 @@ class Evaluator:
         metric = self.spec.settings.selection_metric
         if metric not in measured:
             named = rows.select("label", "domain", prediction=pl.Series(self.classes).gather(guesses.numpy()))
-            measured[metric] = pooled_metric(named, metric) if pooled else score_rows(named, False)[f"all_{metric}"]
+            measured[metric] = _metric(named, metric, pooled)
         return measured
 
     def validation(self) -> dict[str, float]:
@@ -163,3 +162,8 @@ class Candidate:
 
     def path(self, checkpoint: Path) -> Path:
         return checkpoint / f"selected-{self.spec.method.name}.safetensors"
+
+
+def _metric(rows: pl.DataFrame, metric: str, pooled: bool) -> float | None:
+    """The worst group is the worst of all the domains' cells, under any protocol."""
+    return answers_of(rows, "given" if pooled or metric == "worst_group_accuracy" else HELD_OUT).mean(metric).value

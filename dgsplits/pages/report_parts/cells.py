@@ -5,8 +5,8 @@ from typing import Any
 import polars as pl
 
 from dgsplits._utils.text import percent
-from dgsplits.metrics.ipoop.scoring import SMALL_CELL
-from dgsplits.runs.grids import SMALL_MARK
+from dgsplits.metrics.caveats import Kind
+from dgsplits.metrics.ipoop.means import SMALL_CELL
 from dgsplits.splits.rule import ADOPTED_SUBSETS, SUBSETS
 
 _MOST_ACCURACIES = 200_000  # cells times methods
@@ -50,7 +50,8 @@ def _accuracies(answers: pl.DataFrame, cells: pl.DataFrame) -> dict[str, Any]:
     measured = answers.group_by("label", "domain").agg(pl.col("correct").mean(), rows=pl.len())
     in_order = cells.join(measured, on=["label", "domain"], how="left", maintain_order="left")
     texts = [
-        percent(accuracy) + (SMALL_MARK if rows and rows < SMALL_CELL else "")
+        percent(accuracy) + (Kind.FEW_ROWS.mark if rows and rows < SMALL_CELL else "")
         for accuracy, rows in in_order.select("correct", "rows").rows()
     ]
-    return {"name": answers["method"][0], "texts": texts}
+    errors = (100 - 100 * in_order["correct"]).fill_null(0).round().cast(pl.Int64).to_list()
+    return {"name": answers["method"][0], "texts": texts, "errors": errors}

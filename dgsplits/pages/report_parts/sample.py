@@ -8,12 +8,11 @@ from typing import Any
 import polars as pl
 
 from dgsplits._utils.files import PathLike
-from dgsplits.analysis.correctness import Predicted
-from dgsplits.evaluation.release_runs import ZERO_SHOT
 from dgsplits.pages.report_parts.cells import cell_counts, index_in, subsets_of
 from dgsplits.pages.web import script_json, thumbnails
 from dgsplits.release.pixels import some_images
 from dgsplits.release.read import Release
+from dgsplits.runs.results import Result
 from dgsplits.splits.rule import MARGIN, SCORE, Rule
 
 _GOLDEN_RATIO = 0.6180339887498949
@@ -74,7 +73,7 @@ def listing(
     ordered: pl.DataFrame,
     rule: Rule | None,
     classes: list[str],
-    predictions: Sequence[Predicted],
+    predictions: Sequence[Result],
     picture_numbers: dict[str, int],
 ) -> dict[str, Any]:
     """The first of the `ordered` rows that fit, by score. rows.js names the fields of a row."""
@@ -110,13 +109,12 @@ def listing(
 
 
 def _predictions_by_run(
-    predictions: Sequence[Predicted], classes: list[str]
+    predictions: Sequence[Result], classes: list[str]
 ) -> dict[tuple[str, int | None], pl.DataFrame]:
     """A method's runs with one seed hold out different domains, so together they give a row one prediction."""
     parts = defaultdict(list)
-    for predicted in predictions:
-        if predicted.run or predicted.method != ZERO_SHOT:
-            parts[predicted.method, predicted.seed].append(predicted.rows)
+    for result in (result for result in predictions if result.seed is not None):
+        parts[result.method, result.seed if result.run else None].append(result.read_rows().select("id", "prediction"))
     return {key: pl.concat(own).with_columns(index_in("prediction", classes)) for key, own in parts.items()}
 
 

@@ -7,15 +7,17 @@ from typing import Any
 import polars as pl
 
 from dgsplits.analysis import curves, overview
-from dgsplits.analysis.correctness import Predicted, correctness_of
-from dgsplits.analysis.finding import Finding
-from dgsplits.analysis.gaps import IS_KEPT, gaps
+from dgsplits.analysis.correctness import correctness_of
+from dgsplits.analysis.finding import Finding, with_caveats
+from dgsplits.analysis.gaps import gaps
+from dgsplits.analysis.moving_split import IS_KEPT
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.pages.report_parts.cells import grid
 from dgsplits.pages.report_parts.methods import MethodTables, method_tables
 from dgsplits.pages.report_parts.slider import slider
 from dgsplits.release.split_notes import SplitNotes, split_notes
 from dgsplits.release.summary import CountTable, count_rows
+from dgsplits.runs.results import Result, caveats_of
 
 
 @dataclass
@@ -30,7 +32,7 @@ class Section:
     auroc_notes: Sequence[str] = ()
 
 
-def make_section(view: SplitView, config: str, predictions: Sequence[Predicted]) -> Section:
+def make_section(view: SplitView, config: str, predictions: Sequence[Result]) -> Section:
     table = view.table(config)
     info = view.release.manifest.configs[config]
     answers = correctness_of(view, predictions) if predictions else None
@@ -45,7 +47,7 @@ def make_section(view: SplitView, config: str, predictions: Sequence[Predicted])
         section.check = split_notes(manifest, info.dataset, table)
         section.counts = count_rows(table)
     if predictions:
-        section.methods = method_tables(view, config, predictions)
+        section.methods = method_tables(predictions)
     if view.rule and answers is not None:
         by_score = curves.binned(answers)
         auroc = curves.aurocs(answers)
@@ -56,15 +58,17 @@ def make_section(view: SplitView, config: str, predictions: Sequence[Predicted])
     return section
 
 
-def paper_findings(view: SplitView, section: Section, predictions: Sequence[Predicted]) -> list[Finding]:
+def paper_findings(view: SplitView, section: Section, predictions: Sequence[Result]) -> list[Finding]:
     """The section's figures as `--figures` saves them."""
     table = view.table(section.name)
-    findings = [overview.composition(table, "subset" if "subset" in table else "split"), *section.findings]
+    caveats = caveats_of(predictions)
+    findings = [overview.composition(table, "subset" if "subset" in table else "split")]
+    findings += [with_caveats(finding, caveats) for finding in section.findings]
     if view.rule:
         findings.append(overview.histograms(table, view.rule))
         answers = correctness_of(view, predictions)
         if not answers.filter(IS_KEPT).is_empty():
-            findings.append(gaps(view, view.rule, answers))
+            findings.append(with_caveats(gaps(view, view.rule, predictions), caveats))
     return findings
 
 

@@ -1,30 +1,33 @@
 """The report's slider. Every number is worked out and rounded here for each stop, so the page only looks them up."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from statistics import mean
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from dgsplits._utils.text import percent
-from dgsplits.analysis.correctness import Predicted
-from dgsplits.analysis.gaps import IS_KEPT, counts_at, first_oop_stops, one_sided_domains, share_stops
+from dgsplits.analysis.moving_split import (
+    DROPPED,
+    IS_KEPT,
+    MovingSplit,
+    by_method,
+    domain_names,
+    first_oop_stops,
+    share_stops,
+)
 from dgsplits.analysis.split_view import SplitView
-from dgsplits.pages.report_parts.split_numbers import Number, split_numbers
-from dgsplits.runs.grids import SMALL_MARK
+from dgsplits.metrics.caveats import marks, of_mean
+from dgsplits.runs.results import Result
 from dgsplits.splits.rule import SCORE, Rule
 
-ONE_SIDED_MARK = "‡"
 _STOPS = 100
 _DECIMALS = 4  # so that the flag which the page shows gives exactly the split that it shows
 _MOST_BINS = 48
 _MOST_DOMAINS = 400
-_DROPPED = -1
 
 
-def slider(view: SplitView, rule: Rule, config: str, predictions: Sequence[Predicted]) -> dict[str, Any] | None:
+def slider(view: SplitView, rule: Rule, config: str, results: Sequence[Result]) -> dict[str, Any] | None:
     """None where every tested row is dropped."""
     tested = view.table(config).filter(pl.col("split") != "train")
     values = tested.filter(IS_KEPT)[rule.column].to_numpy()
@@ -32,13 +35,11 @@ def slider(view: SplitView, rule: Rule, config: str, predictions: Sequence[Predi
         return None
     stops = share_stops(rule) if rule.is_matched else _threshold_stops(rule, values)
     own = rule.share if rule.is_matched else rule.split
-    places = first_oop_stops(view, rule, config, stops).drop("config")
+    places = first_oop_stops(view, rule, config, stops)
     rows = tested.select("id", "domain", "label", score=rule.column).join(places, on="id", how="left")
     kept = rows.drop_nulls("first_oop")
-    by_method = defaultdict(list)
-    for predicted in predictions:
-        by_method[predicted.method].append(predicted)
-    domain_count = kept["domain"].n_unique()
+    domain_count = tested["domain"].n_unique()
+    methods = (_method(*own, places, len(stops), domain_count) for own in by_method(results).items())
     return {
         "column": rule.column,
         "isMatched": rule.is_matched,
@@ -47,7 +48,7 @@ def slider(view: SplitView, rule: Rule, config: str, predictions: Sequence[Predi
         "lines": _median_cuts(kept, len(stops)) if rule.is_matched else [float(str(stop)) for stop in stops],
         "start": 0 if own is None else int(np.searchsorted(stops, stops.dtype.type(own))),
         **_histograms(rows),
-        "methods": [entry for own in by_method.values() for entry in _method(own, kept, len(stops), domain_count)],
+        "methods": [entry for own in methods for entry in own],
     }
 
 
@@ -77,7 +78,7 @@ def _histograms(rows: pl.DataFrame) -> dict[str, Any]:
     """Tallies of [bin, the first stop at which the rows are OOP, rows], for all the rows and for each domain."""
     scores = rows["score"].to_numpy().astype(float)
     edges = np.histogram_bin_edges(scores, int(np.clip(len(rows) // 8, 8, _MOST_BINS)))
-    rows = rows.with_columns(pl.col("first_oop").fill_null(_DROPPED), bin=np.digitize(scores, edges[1:-1]))
+    rows = rows.with_columns(pl.col("first_oop").fill_null(DROPPED), bin=np.digitize(scores, edges[1:-1]))
 
     def tallies(own: pl.DataFrame) -> list[tuple[int, ...]]:
         return own.group_by("bin", "first_oop").len().sort("bin", "first_oop").rows()
@@ -92,43 +93,26 @@ def _histograms(rows: pl.DataFrame) -> dict[str, Any]:
 
 
 def _method(
-    predictions: list[Predicted], kept: pl.DataFrame, stop_count: int, domain_count: int
+    name: str, results: list[Result], first_oop: pl.DataFrame, stop_count: int, domain_count: int
 ) -> Iterator[dict[str, Any]]:
     """Nothing, if the method predicted only dropped rows."""
-    seeds = _whole_seeds(predictions, kept)
-    if not seeds:
+    split = MovingSplit.of(results, first_oop, stop_count)
+    if (split.first_oop == DROPPED).all():
         return
-    first = predictions[0]
-    is_pooled = first.pooled_by is not None
-    texts = []
-    for counts in zip(*(counts_at(answers, stop_count) for answers in seeds), strict=True):
-        by_seed = [split_numbers(ip, oop, is_pooled) for ip, oop in counts]
-        ip_text, oop_text, gap_text, matched_text = (_text(numbers) for numbers in zip(*by_seed, strict=True))
-        if not is_pooled and gap_text != "-" and any(one_sided_domains(ip, oop) for ip, oop in counts):
-            gap_text += ONE_SIDED_MARK
-        texts.append([ip_text, oop_text, gap_text, matched_text])
-    name = first.method
-    covered = seeds[0]["domain"].n_unique()
-    if first.pooled_by == "given":
-        name += ", on the official test rows"
-    elif covered < domain_count:
+    answers = split.answers
+    by_stop = [list(means.values()) for means in split.means()]
+    caveats = [[of_mean(mean, domain_names(answers, mean.empty_places)) for mean in means] for means in by_stop]
+    texts = [
+        [percent(mean.value) + marks(caveat.kind for caveat in own) for mean, own in zip(*at_stop, strict=True)]
+        for at_stop in zip(by_stop, caveats, strict=True)
+    ]
+    covered = len(answers.images.domain_names)
+    if not answers.is_pooled and covered < domain_count:
         name += f", on {covered} of {domain_count} domains"
-    yield {"name": name, "texts": texts}
-
-
-def _whole_seeds(predictions: list[Predicted], kept: pl.DataFrame) -> list[pl.DataFrame]:
-    """Each seed's answers. As in a table's mean, a seed that lacks some of the method's domains is left out."""
-    by_seed = defaultdict(list)
-    for predicted in predictions:
-        by_seed[predicted.seed].append(predicted.rows)
-    is_right = (pl.col("prediction") == pl.col("label")).cast(pl.Float64)
-    seeds = [pl.concat(parts).join(kept, on="id").with_columns(correct=is_right) for parts in by_seed.values()]
-    covered = [set(answers["domain"].unique()) for answers in seeds]
-    widest = max(covered, key=len)
-    return [answers for answers, domains in zip(seeds, covered, strict=True) if domains and domains == widest]
-
-
-def _text(by_seed: Sequence[Number]) -> str:
-    values = [number.value for number in by_seed if number.value is not None]
-    mark = SMALL_MARK if any(number.small for number in by_seed) else ""
-    return percent(mean(values) if values else None) + mark
+    yield {
+        "name": name,
+        "texts": texts,
+        "values": [[None if mean.value is None else round(100 * mean.value, 1) for mean in means] for means in by_stop],
+        "small": [[int(mean.is_small) for mean in means] for means in by_stop],
+        "leftOut": [[len(mean.empty_places) if mean.values else 0 for mean in means] for means in by_stop],
+    }

@@ -1,6 +1,5 @@
 """SWAD: the mean of the weights over the valley of the validation loss."""
 
-import logging
 from typing import Any
 
 from pydantic import NonNegativeFloat, PositiveInt
@@ -9,8 +8,8 @@ from torch import nn
 from dgsplits.baselines.methods.averaging.base import Averager
 from dgsplits.baselines.methods.base import Options
 from dgsplits.baselines.modeling.classifier import Weights
+from dgsplits.metrics.caveats import Caveat, Kind, warn
 
-logger = logging.getLogger(__name__)
 _AUTHORS_INTERVALS: dict[str | None, int] = {"vlcs": 50, "domain_net": 500}
 
 
@@ -66,6 +65,8 @@ class Swad(Averager):
 
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self.finish()
+        if self.notes["start"] is None:
+            warn([Caveat(Kind.NO_VALLEY)])
 
     def observe(self, loss: float, step: int) -> None:
         """Close the open segment, with the live model's validation loss."""
@@ -83,8 +84,6 @@ class Swad(Averager):
 
     def finish(self) -> None:
         self._accept(1)
-        if self.notes["start"] is None:
-            logger.warning("SWAD found no valley: the validation loss was still falling. It gives the last segment.")
 
     def weights(self) -> Weights:
         return self.stored.get("average") or self.stored.get(str(len(self.notes["losses"]) - 1), self.live)

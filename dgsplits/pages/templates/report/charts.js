@@ -76,7 +76,7 @@ function drawLines({ x, y, add }, series) {
 }
 
 // A row of the table beside a chart, which is also the chart's key. Numbers that rest on few images stand out.
-function tableRow(title, texts) {
-  const entries = texts.map((text) => element("td", { class: /†|‡|empty/.test(text) ? "shaky" : null }, text));
-  return element("tr", {}, element("th", { scope: "row" }, title), entries);
+function tableRow(title, entries) {
+  const cells = entries.map(({ text, isShaky }) => element("td", { class: isShaky ? "shaky" : null }, text));
+  return element("tr", {}, element("th", { scope: "row" }, title), cells);
 }

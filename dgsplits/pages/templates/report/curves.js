@@ -14,7 +14,8 @@ function setUpCurves(card, curves) {
       description: `Each method's accuracy against the ${scoreTitle(score)}`,
     });
     drawLines(axes, points);
-    const rows = series.map(({ name, aurocs }, index) => tableRow([swatch(index), named(name)], aurocs));
+    const entries = (aurocs) => aurocs.map((text) => ({ text }));
+    const rows = series.map(({ name, aurocs }, index) => tableRow([swatch(index), named(name)], entries(aurocs)));
     card.querySelector("tbody").replaceChildren(...rows);
   }
 

@@ -13,7 +13,7 @@ function cellsOf(grid) {
 }
 
 // What a cell can show. `read` gives its text and the weight of its colour, and `subset` is what a click opens on.
-function measuresOf(grid, cells, smallCell) {
+function measuresOf(grid, cells, fewRows) {
   const share = (title, subsets, leastDarkest) => ({
     leastDarkest, // so that an ordinary share does not get the full colour
     title: `${title} images`,
@@ -24,11 +24,11 @@ function measuresOf(grid, cells, smallCell) {
       return { text: thousands(count), outOf: cell.total, weight: count / cell.total };
     },
   });
-  const accuracy = ({ name, texts }) => ({
+  const accuracy = ({ name, texts, errors }) => ({
     title: `Accuracy of ${name}`,
     legend: "Each cell gives the accuracy in percent, with the seeds pooled. A darker cell has more errors. " +
-      `† marks under ${smallCell} images, and a dash a cell that was not tested.`,
-    read: (cell) => ({ text: texts[cell.index], weight: 100 - parseFloat(texts[cell.index]) || 0 }),
+      `A dash is a cell that was not tested. ${fewRows.mark} ${fewRows.sentence}`,
+    read: (cell) => ({ text: texts[cell.index], weight: errors[cell.index] }),
   });
   const size = {
     title: "All images",
@@ -46,13 +46,13 @@ function measuresOf(grid, cells, smallCell) {
 }
 
 // `open` takes a class's index, a domain's index and a subset, any of which may be null for all of them.
-function setUpGrid(card, grid, cells, smallCell, open) {
+function setUpGrid(card, grid, cells, fewRows, open) {
   const table = card.querySelector("table");
   const measureMenu = card.querySelector(".measure");
   const orderMenu = card.querySelector(".order");
   const search = card.querySelector("input");
   const more = card.querySelector(".more");
-  const measures = measuresOf(grid, cells, smallCell);
+  const measures = measuresOf(grid, cells, fewRows);
   const classesAtOnce = Math.ceil(CELLS_AT_ONCE / grid.domains.length);
   const byClass = grid.classes.map((name, classIndex) => ({ name, classIndex, cells: new Map() }));
   for (const cell of cells) byClass[cell.classIndex].cells.set(cell.domainIndex, cell);

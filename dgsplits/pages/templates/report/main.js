@@ -1,6 +1,6 @@
 // Sets each config's part of the page up when it is first shown.
 
-const { pictures, hasPixels, smallCell } = readJson("page");
+const { pictures, hasPixels, fewRows } = readJson("page");
 const viewer = new Viewer(new Closeup(), hasPixels);
 const articles = [...document.querySelectorAll("main > article")];
 const tabs = [...document.querySelectorAll("nav button")];
@@ -12,8 +12,8 @@ function setUp(article) {
   script.remove();
   const cells = cellsOf(data.grid);
   const config = { grid: data.grid, listing: data.listing, cells, rows: rowsOf(data, cells, pictures) };
-  setUpGrid(article.querySelector(".cells"), data.grid, cells, smallCell, (...place) => viewer.open(config, ...place));
-  if (data.slider) setUpSlider(article.querySelector(".explorer"), data.slider, smallCell);
+  setUpGrid(article.querySelector(".cells"), data.grid, cells, fewRows, (...place) => viewer.open(config, ...place));
+  if (data.slider) setUpSlider(article.querySelector(".explorer"), data.slider, fewRows);
   if (data.curves) setUpCurves(article.querySelector(".curves"), data.curves);
 }
 

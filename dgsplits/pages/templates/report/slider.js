@@ -13,7 +13,7 @@ function binsAt(stop, tallies, binCount) {
   return bins;
 }
 
-function setUpSlider(card, slider, smallCell) {
+function setUpSlider(card, slider, fewRows) {
   const find = (selector) => card.querySelector(selector);
   const input = find("input");
   const domainMenu = find(".domain");
@@ -46,10 +46,9 @@ function setUpSlider(card, slider, smallCell) {
 
   function drawMeasure(stop) {
     const menu = find(".measure");
-    const series = slider.methods.map(({ texts }) => {
-      const shown = texts.map((numbers) => numbers[menu.value]);
-      const points = shown.map((text, place) => ({ x: positions[place], y: parseFloat(text), small: text.includes("†") }));
-      return points.filter((point) => !Number.isNaN(point.y));
+    const series = slider.methods.map(({ values, small }) => {
+      const points = positions.map((x, place) => ({ x, y: values[place][menu.value], small: small[place][menu.value] }));
+      return points.filter((point) => point.y !== null);
     });
     const axes = axesIn(find(".lines"), {
       xRange: rangeOf(positions),
@@ -62,20 +61,23 @@ function setUpSlider(card, slider, smallCell) {
     axes.upright("threshold", positions[stop]);
   }
 
-  function countText(rows) {
-    if (!rows) return "empty";
-    return thousands(rows) + (rows < smallCell ? "†" : "");
+  function countEntry(rows) {
+    const isShaky = rows < fewRows.under;
+    return { text: rows ? thousands(rows) + (isShaky ? fewRows.mark : "") : "empty", isShaky };
   }
 
   function fillTables(stop) {
     const counts = slider.domains.map(({ name, tallies }) => {
       const bins = binsAt(stop, tallies, binCount);
-      return tableRow(named(name), [countText(sum(bins.ip)), countText(sum(bins.oop))]);
+      return tableRow(named(name), [countEntry(sum(bins.ip)), countEntry(sum(bins.oop))]);
     });
-    const methods = slider.methods.map(({ name, texts }, index) => tableRow([swatch(index), named(name)], texts[stop]));
+    const methods = slider.methods.map(({ name, texts, small, leftOut }, index) => {
+      const entries = texts[stop].map((text, at) => ({ text, isShaky: small[stop][at] || leftOut[stop][at] }));
+      return tableRow([swatch(index), named(name)], entries);
+    });
     find(".counts tbody").replaceChildren(...counts);
     find(".accuracies tbody").replaceChildren(...methods);
-    find(".one-sided-note").hidden = !slider.methods.some(({ texts }) => texts[stop].join().includes("‡"));
+    find(".one-sided-note").hidden = !slider.methods.some(({ leftOut }) => leftOut[stop].some(Boolean));
   }
 
   function draw() {

@@ -1,0 +1,86 @@
+"""One side of a comparison: a table of predictions, a run, or one method's runs in a folder."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import mean
+
+import polars as pl
+
+from dgsplits.errors import DgsplitsError
+from dgsplits.evaluation.predictions import ClassOrder, Predictions, join
+from dgsplits.evaluation.release_runs import runs_on
+from dgsplits.release.read import Release
+from dgsplits.runs.choice import choose_method
+from dgsplits.runs.folder import find_runs, has_result
+from dgsplits.runs.gather import Run
+from dgsplits.runs.plans import missing_runs
+from dgsplits.runs.results import Result, rows_by_seed
+
+
+@dataclass(frozen=True)
+class Side:
+    results: list[Result]
+    missing: list[str] = field(default_factory=list)  # the planned or unfinished runs of its folder
+
+    @property
+    def method(self) -> str | None:
+        """None for a table of predictions."""
+        return self.results[0].method if self.results[0].run else None
+
+    @property
+    def config(self) -> str:
+        return self.results[0].config
+
+    @property
+    def is_trained(self) -> bool:
+        return any(result.is_trained for result in self.results)
+
+    @property
+    def coverage(self) -> float:
+        return mean(result.coverage for result in self.results)
+
+    def rows(self) -> pl.DataFrame:
+        return rows_by_seed(self.results)
+
+
+def read_side(
+    release: Release,
+    predictions: Predictions,
+    method: str | None,
+    option: str,
+    config: str | None,
+    class_order: ClassOrder,
+    partial: bool,
+) -> Side:
+    folder = None if isinstance(predictions, pl.DataFrame) else Path(predictions).expanduser()
+    if folder is None or not folder.is_dir():
+        if method is not None:
+            raise DgsplitsError(f"{option} chooses among the runs in a folder, and that side is not a folder.")
+        return Side([join(release, predictions, config, class_order, partial)])
+    if has_result(folder) and method is None:
+        return Side([join(release, folder, config, None, partial)])
+    runs = choose_method(_runs_of_config(release, folder, config), folder, method, option)
+    _refuse_repeats(runs)
+    missing = [path.relative_to(folder).as_posix() for path in missing_runs(folder, find_runs(folder))]
+    # A run's protocol may test only part of a domain, so its rows are whole as they are.
+    return Side([join(release, run, run.config, None, partial=True) for run in runs], missing)
+
+
+def _runs_of_config(release: Release, folder: Path, config: str | None) -> list[Run]:
+    runs = runs_on(release, [folder], any_protocol=True)
+    if config is not None or len({run.config for run in runs}) > 1:
+        config = release.config_name(config)
+        runs = [run for run in runs if run.config == config]
+    if not runs:
+        where = f"{release.name} ({config})" if config else release.name
+        raise DgsplitsError(f"None of the runs in {folder} was made on {where}.")
+    return runs
+
+
+def _refuse_repeats(runs: list[Run]) -> None:
+    first: dict[tuple[str, int], Run] = {}
+    for run in runs:
+        for domain in run.record.domains:
+            other = first.setdefault((domain, run.seed), run)
+            if other is not run:
+                raise DgsplitsError(f"{other.folder} and {run.folder} both test {domain} with seed {run.seed}.")

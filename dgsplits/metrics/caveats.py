@@ -1,0 +1,195 @@
+"""Every reason why a number may mislead, each with one code, one mark and one sentence."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any
+
+from dgsplits.errors import examples
+from dgsplits.metrics.ipoop.estimates import FEW_GROUPS, Estimate
+from dgsplits.metrics.ipoop.means import SMALL_CELL, Mean
+
+logger = logging.getLogger(__name__)
+_MOST_METHODS = 8
+
+
+class Kind(Enum):
+    """The gravest first. A mark of one letter follows a number, and a longer one is part of a name or an entry.
+
+    Runs store these by their `code`, so a name here never changes.
+    """
+
+    SELECTED_ON_TEST = "SELECTED ON TEST", "SELECTED ON THE TEST DOMAIN: not comparable with selection on source rows."
+    TRAINED_ON_TARGET = "oracle", "The oracle trains on the target domain, so it is a ceiling and not a rival."
+    TEST_IMAGES_IN_TRAINING = "ᵈ", "Up to {count} test image(s) of a run are byte-identical to one that it trained on."
+    GROUPS_SHARED = "ᵖ", "Up to {count} test rows of a run share a group with its training or validation rows."
+    OTHER_DATA = "ᵒ", "The run was trained on other images or labels than those of this release."
+    OFFICIAL_TEST_ROWS_USED = (
+        "ᵗ",
+        "Up to {count} of the dataset's official test rows are used to train or validate, which protocol=given avoids.",
+    )
+    FITTED_ON_VALIDATION = "ᵛ", "The method learnt from the official validation rows, which its rivals never train on."
+    UNEQUAL_SEARCH = (
+        "search",
+        "The methods had unequal random searches, which favours the one with more draws: {names}.",
+    )
+    PARTIAL = "ᵃ", "Only part of the test rows have a prediction, so the number is of those alone."
+    MISSING_RUNS = "ᵐ", "{count} planned run(s) are missing or unfinished: {names}."
+    SEEDS_LEFT_OUT = "n=", "A mean leaves out each seed that lacks a run, or such rows, on one of its domains."
+    ONE_SEED = (
+        "ˢ",
+        "With one seed for {names}, the interval leaves out how training varies from seed to seed, so it cannot show "
+        "that a method is better.",
+    )
+    FEW_GROUPS = "ᵍ", f"Under {FEW_GROUPS} groups are too few to tell how groups vary, so the interval is only rough."
+    SELECTED_BEFORE_START = "§", "Selection chose a step before the method took full effect: {names}."
+    NO_VALLEY = "ʷ", "SWAD found no valley in the validation loss, so it averaged only its last few steps."
+    NO_SHARED_CLASS = "ᵉ", "No class has training rows in two domains, so condcad has nothing to match and is just erm."
+    IDLE_ADAPTER = (
+        "ᶠ",
+        "Under SGD the adapter hardly moves, so {names} may score just as erm does; optimizer=adam moves it.",
+    )
+    UNTRAINED_CLASSES = "ᵘ", "The test rows hold the class {names}, which no training row has."
+    UNVALIDATED_DOMAINS = "ʳ", "No validation row comes from {names}, which has too few rows or groups to spare one."
+    GROUPS_UNCHECKED = (
+        "ʸ",
+        "An earlier dgsplits made the run, and did not record whether its test rows share a group with its training.",
+    )
+    GAPS_DISAGREE = (
+        "ˣ",
+        "The gap and the matched gap disagree, because IP and OOP have different mixes of classes, and only the "
+        "matched gap compares like with like.",
+    )
+    NOTHING_MATCHED = "ᶻ", "No class has both IP and OOP rows in a domain, so the gap only compares different classes."
+    DOMAINS_LEFT_OUT = (
+        "‡",
+        "An IP mean minus an OOP mean is not a gap, since a mean leaves out the domains with no such rows: {names}.",
+    )
+    CLASSES_LEFT_OUT = "ᶜ", "A metric over classes leaves out a class wherever it has no such rows: {names}."
+    FEW_ROWS = "†", f"Under {SMALL_CELL} rows stand behind the number, or behind one of the domains that it averages."
+    OTHER_SELECTION_METRIC = "ᵏ", "Selection went by another metric than the one shown: {names}."
+    MIXED_VERSIONS = "ʲ", "The runs come from different versions of dgsplits, between which a method may have changed."
+    FROZEN = "frozen", "A frozen run trains on cached embeddings, which is not the papers' setting."
+
+    def __init__(self, mark: str, sentence: str) -> None:
+        self.mark = mark
+        self.sentence = sentence
+
+    @property
+    def code(self) -> str:
+        return self.name.lower()
+
+    @property
+    def is_footnote(self) -> bool:
+        return len(self.mark) == 1
+
+
+@dataclass(frozen=True)
+class Caveat:
+    kind: Kind
+    count: int = 0
+    names: tuple[str, ...] = ()
+    methods: tuple[str, ...] = ()  # those that it concerns, where that is not every run at hand
+    is_marked: bool = False  # whether the numbers that it concerns carry its mark
+
+    @property
+    def code(self) -> str:
+        return self.kind.code
+
+    @property
+    def text(self) -> str:
+        template = self.kind.sentence if self.names else self.kind.sentence.replace(": {names}", "")
+        sentence = template.format(count=f"{self.count:,}", names=examples(self.names))
+        if not self.methods:
+            return sentence
+        more = len(self.methods) - _MOST_METHODS
+        listed = "; ".join([*self.methods[:_MOST_METHODS], *([f"and {more} more"] if more > 0 else [])])
+        return f"{sentence[:-1]} [{listed}]."
+
+    @property
+    def line(self) -> str:
+        """As it is printed under a table."""
+        return f"{self.kind.mark} {self.text}" if self.is_marked else self.text
+
+    def as_dict(self) -> dict[str, Any]:
+        facts = {"count": self.count, "names": list(self.names), "methods": list(self.methods)}
+        facts["mark"] = self.kind.mark if self.is_marked else None
+        return {"code": self.code, "text": self.text} | {key: value for key, value in facts.items() if value}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Caveat":
+        names, methods = (tuple(stored.get(key) or ()) for key in ("names", "methods"))
+        return cls(Kind[stored["code"].upper()], stored.get("count", 0), names, methods, bool(stored.get("mark")))
+
+
+def merged(caveats: Iterable[Caveat]) -> list[Caveat]:
+    """One of each kind, the gravest first, with the highest count and all the names."""
+    by_kind: dict[Kind, list[Caveat]] = defaultdict(list)
+    for caveat in caveats:
+        by_kind[caveat.kind].append(caveat)
+    return [
+        Caveat(
+            kind,
+            count=max(caveat.count for caveat in own),
+            names=tuple(dict.fromkeys(name for caveat in own for name in caveat.names)),
+            methods=tuple(dict.fromkeys(method for caveat in own for method in caveat.methods)),
+            is_marked=any(caveat.is_marked for caveat in own),
+        )
+        for kind in Kind
+        if (own := by_kind[kind])
+    ]
+
+
+def across_runs(runs: Sequence[tuple[str, Sequence[Caveat]]]) -> list[Caveat]:
+    """From each run's method and caveats. One that some runs lack says whom it concerns."""
+    totals = Counter(method for method, _ in runs)
+    found = []
+    for caveat in merged(caveat for _, own in runs for caveat in own):
+        counts = Counter(method for method, own in runs if any(other.kind is caveat.kind for other in own))
+        if counts != totals and caveat.kind.is_footnote:
+            methods = tuple(_share(method, count, totals[method]) for method, count in counts.items())
+            caveat = replace(caveat, methods=methods)
+        found.append(caveat)
+    return found
+
+
+def _share(method: str, count: int, total: int) -> str:
+    return method if count == total else f"{count} of {total} runs of {method}"
+
+
+def of_support(support: Mapping[str, Any]) -> list[Caveat]:
+    """Those of one number, from what it rests on. Only an interval needs many `groups`."""
+    caveats = []
+    if support.get("groups") and support["groups"] < FEW_GROUPS:
+        caveats.append(Caveat(Kind.FEW_GROUPS, is_marked=True))
+    if support.get("domains_left_out"):
+        caveats.append(Caveat(Kind.DOMAINS_LEFT_OUT, names=tuple(support["domains_left_out"]), is_marked=True))
+    if support.get("small"):
+        caveats.append(Caveat(Kind.FEW_ROWS, is_marked=True))
+    return caveats
+
+
+def of_mean(mean: Mean, domains_left_out: Sequence[str] = ()) -> list[Caveat]:
+    """`domains_left_out` are the names of its empty places."""
+    if mean.value is None:
+        return []
+    seeds = [Caveat(Kind.SEEDS_LEFT_OUT)] if mean.leaves_out_seeds else []
+    return seeds + of_support({"small": mean.is_small, "domains_left_out": domains_left_out})
+
+
+def of_estimate(found: Estimate) -> list[Caveat]:
+    return merged([*of_mean(found.mean), *of_support(found.support())])
+
+
+def marks(kinds: Iterable[Kind]) -> str:
+    present = set(kinds)
+    return "".join(kind.mark for kind in reversed(Kind) if kind in present and kind.is_footnote)
+
+
+def warn(caveats: Iterable[Caveat]) -> None:
+    """For callers in Python, who may never look at the list. What stands in a method's name was asked for."""
+    for caveat in caveats:
+        if caveat.kind.is_footnote:
+            logger.warning("%s", caveat.text, extra={"caveat": caveat.code})

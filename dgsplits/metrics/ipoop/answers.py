@@ -1,0 +1,110 @@
+"""A method's predictions, as numbers. Every figure that dgsplits shows of a method is worked out from these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .columns import InputError, factorize, places
+from .counts import Counts, Score, scores
+from .means import Mean, average
+
+UNTESTED = -2  # an image that a seed has no prediction for; -1 is a class that no image has
+_SUBSETS = ("ip", "oop", "mislabeled", "ocr", "dropped")
+
+
+@dataclass(frozen=True)
+class Images:
+    """The test images, with an entry in each array for each of them."""
+
+    domain_names: list[str]
+    classes: list[Any]
+    domain: np.ndarray
+    label: np.ndarray
+    parts: dict[str, np.ndarray]  # whether it is in `ip`, `oop` and `all`
+    group: np.ndarray | None
+
+    @classmethod
+    def of(
+        cls, labels: list[Any], domains: list[str], subsets: list[str] | None = None, groups: list[Any] | None = None
+    ) -> "Images":
+        classes, label = factorize(labels)
+        domain_names, domain = factorize(domains)
+        return cls(domain_names, classes, domain, label, _part_masks(subsets, len(labels)), number_groups(groups))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.domain_names), len(self.classes)
+
+    @property
+    def resampled(self) -> str:
+        """What an interval treats as independent."""
+        return "rows" if self.group is None else "groups"
+
+
+@dataclass(frozen=True)
+class Answers:
+    images: Images
+    by_seed: dict[int, np.ndarray]  # the index of the class that the seed gave each image
+    is_pooled: bool = False  # whether a number is over all the rows at once, not a mean over domains
+
+    @cached_property
+    def counts(self) -> dict[int, dict[str, Counts]]:
+        """By seed, and then by part."""
+        parts = self.images.parts
+        return {
+            seed: {part: self._count(guesses, is_in & (guesses != UNTESTED)) for part, is_in in parts.items()}
+            for seed, guesses in self.by_seed.items()
+        }
+
+    def scores(self, metric: str, part: str) -> dict[int, dict[int, Score]]:
+        return {seed: scores(counts, metric, part, self.is_pooled) for seed, counts in self.counts.items()}
+
+    def mean(self, metric: str = "accuracy", part: str = "all") -> Mean:
+        """A gap is of both IP and OOP, whatever the `part`."""
+        return average(self.scores(metric, part))
+
+    def within(self, domain: int) -> "Answers":
+        images = self.images
+        rows = np.flatnonzero(images.domain == domain)
+        own = Images(
+            [images.domain_names[domain]],
+            images.classes,
+            np.zeros(len(rows), np.int64),
+            images.label[rows],
+            {part: is_in[rows] for part, is_in in images.parts.items()},
+            None if images.group is None else np.unique(images.group[rows], return_inverse=True)[1],
+        )
+        return replace(self, images=own, by_seed={seed: guesses[rows] for seed, guesses in self.by_seed.items()})
+
+    def _count(self, guesses: np.ndarray, is_counted: np.ndarray) -> Counts:
+        label = self.images.label
+        return Counts(
+            rows=self._tally(label, is_counted),
+            hits=self._tally(label, is_counted & (guesses == label)),
+            guesses=self._tally(guesses, is_counted & (guesses >= 0)),
+        )
+
+    def _tally(self, class_of: np.ndarray, is_counted: np.ndarray) -> np.ndarray:
+        domain_count, class_count = self.images.shape
+        cells = (self.images.domain * class_count + class_of)[is_counted]
+        return np.bincount(cells, minlength=domain_count * class_count).reshape(domain_count, class_count)
+
+
+def number_groups(groups: Sequence[Any] | None) -> np.ndarray | None:
+    """An image without a group is a group of its own."""
+    if groups is None or all(group is None for group in groups):
+        return None
+    return factorize([f"row {row}" if group is None else f"group {group}" for row, group in enumerate(groups)])[1]
+
+
+def _part_masks(subsets: list[str] | None, length: int) -> dict[str, np.ndarray]:
+    masks = {"ip": np.zeros(length, bool), "oop": np.zeros(length, bool), "all": np.ones(length, bool)}
+    if subsets is not None:
+        if odd := set(subsets) - set(_SUBSETS):
+            raise InputError(f"A subset is one of {', '.join(_SUBSETS)}, not {odd.pop()!r}.")
+        found = places(subsets, ["ip", "oop"])
+        masks |= {"ip": found == 0, "oop": found == 1}
+    return masks

@@ -1,0 +1,112 @@
+"""What each metric is: its value in each domain, or pooled over them all, from counts of right answers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+PARTS = ("ip", "oop", "all")
+RATES = ("accuracy", "class_balanced_accuracy", "macro_f1", "worst_group_accuracy")
+GAPS = ("gap", "matched_gap")
+METRICS = (*RATES, *GAPS)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Some rows, counted in matrices of domains by classes."""
+
+    rows: np.ndarray
+    hits: np.ndarray
+    guesses: np.ndarray | None = None  # how often each class was predicted, which only macro-F1 needs
+
+    @property
+    def domain_rows(self) -> np.ndarray:
+        return self.rows.sum(1)
+
+    @property
+    def domain_accuracy(self) -> np.ndarray:
+        return ratio(self.hits.sum(1), self.domain_rows)
+
+    @property
+    def cell_accuracy(self) -> np.ndarray:
+        return ratio(self.hits, self.rows)
+
+    @property
+    def cell_f1(self) -> np.ndarray:
+        assert self.guesses is not None
+        return np.where(self.rows > 0, ratio(2 * self.hits, self.rows + self.guesses), np.nan)
+
+    def pooled(self) -> "Counts":
+        """As one domain."""
+        guesses = None if self.guesses is None else self.guesses.sum(0, keepdims=True)
+        return Counts(self.rows.sum(0, keepdims=True), self.hits.sum(0, keepdims=True), guesses)
+
+    def side_by_side(self) -> "Counts":
+        """As one domain in which the cells stay apart."""
+        return Counts(self.rows.reshape(1, -1), self.hits.reshape(1, -1))
+
+    def worst_cells(self) -> np.ndarray:
+        """The class of each domain's worst cell, and the largest of those that tie."""
+        accuracy = np.where(self.rows > 0, self.cell_accuracy, np.inf)
+        return (self.rows * (accuracy == accuracy.min(1, keepdims=True))).argmax(1)
+
+
+class Score(NamedTuple):
+    """One seed's number in one place, which is a domain or the pool of them all."""
+
+    value: float | None  # None where the place has no such rows
+    rows: int  # the fewest that it rests on
+
+
+def scores(parts: Mapping[str, Counts], metric: str, part: str, is_pooled: bool) -> dict[int, Score]:
+    """By the index of each domain that was tested. A pooled number has the one place 0."""
+    tested = parts["all"].domain_rows
+    if metric == "matched_gap":
+        values, rows = _matched_gaps(parts["ip"], parts["oop"], is_pooled)
+    elif metric == "gap":
+        ip_values, ip_rows = _rates(parts["ip"], "accuracy", is_pooled)
+        oop_values, oop_rows = _rates(parts["oop"], "accuracy", is_pooled)
+        values = ip_values - oop_values
+        rows = np.minimum(ip_rows, oop_rows)
+    else:
+        values, rows = _rates(parts[part], metric, is_pooled)
+    places = np.flatnonzero(tested.sum(keepdims=True) if is_pooled else tested).tolist()
+    return {place: Score(float(values[place]) if rows[place] else None, int(rows[place])) for place in places}
+
+
+def _rates(counts: Counts, metric: str, is_pooled: bool) -> tuple[np.ndarray, np.ndarray]:
+    if metric == "worst_group_accuracy":
+        counts = counts.side_by_side() if is_pooled else counts
+        worst = (np.arange(len(counts.rows)), counts.worst_cells())
+        return counts.cell_accuracy[worst], counts.rows[worst]
+    counts = counts.pooled() if is_pooled else counts
+    if metric == "accuracy":
+        return counts.domain_accuracy, counts.domain_rows
+    by_class = counts.cell_f1 if metric == "macro_f1" else counts.cell_accuracy
+    return ratio(np.nansum(by_class, 1), (counts.rows > 0).sum(1)), counts.domain_rows
+
+
+def matched_rows(ip: Counts, oop: Counts) -> np.ndarray:
+    """The OOP rows of each cell that has IP rows too."""
+    return oop.rows * (ip.rows > 0)
+
+
+def _matched_gaps(ip: Counts, oop: Counts, is_pooled: bool) -> tuple[np.ndarray, np.ndarray]:
+    """A mean over a domain's OOP rows: the IP accuracy of the row's cell, minus 1 if the row is right.
+
+    The domains count equally even under a pooled protocol, since cells are matched within them.
+    """
+    weights = matched_rows(ip, oop)
+    lost = np.nansum(weights * (ip.cell_accuracy - oop.cell_accuracy), 1)
+    gaps = ratio(lost, weights.sum(1))
+    rows = np.minimum(ip.domain_rows, weights.sum(1))
+    if not is_pooled:
+        return gaps, rows
+    if not rows.any():
+        return gaps[:1], rows[:1]
+    return gaps[rows > 0].mean(keepdims=True), rows[rows > 0].min(keepdims=True)
+
+
+def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    return numerator / np.where(denominator > 0, denominator, np.nan)

@@ -1,0 +1,26 @@
+"""Pick one method's runs by the name that a user gives."""
+
+from pathlib import Path
+
+from dgsplits.errors import DgsplitsError
+from dgsplits.runs.gather import Run
+from dgsplits.runs.row_names import setting_note
+
+
+def choose_method(runs: list[Run], folder: Path, method: str | None, option: str) -> list[Run]:
+    chosen = runs
+    if method is not None:
+        named = [run for run in runs if run.row == method]
+        chosen = named or [run for run in runs if method in _short_names(run)]
+    if len({run.row for run in chosen}) == 1:
+        return chosen
+    if method is None:
+        fault = f"{folder} holds several methods"
+    else:
+        fault = f"{method!r} fits {'several' if chosen else 'none'} of the methods in {folder}"
+    rows = "".join(f"\n  {row}" for row in sorted({run.row for run in chosen or runs}))
+    raise DgsplitsError(f"{fault}. Name one with {option}:{rows}")
+
+
+def _short_names(run: Run) -> tuple[str | None, ...]:
+    return run.record.method, run.record.labels.variant, str(run.name.without(setting_note("search", run.search)))

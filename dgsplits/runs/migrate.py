@@ -1,0 +1,98 @@
+"""All that dgsplits knows of older run formats. A record is brought up to date as it is read; its files never change.
+
+Format 1 lacks `files`, `scores_digest`, rows.parquet, the subsets of its predictions and some later settings.
+Format 2 lacks `caveats`, `pooled` and the groups of its predictions.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from dgsplits.metrics.caveats import Caveat, Kind, merged
+from dgsplits.runs.own_caveats import recorded_caveats
+from dgsplits.runs.record import EPOCH_STEPS, SCALED, ZERO_SHOT, RunRecord
+
+# Settings that came later, with the value that they had in effect.
+_OPT_IN_SETTINGS = {"batch_seed": 0, "domains_per_step": None}  # those of them that no default ever changes
+_FORMAT_1_SETTINGS = {"color_jitter": True, "center_crop": False, "selection_metric": "accuracy", **_OPT_IN_SETTINGS}
+# Format 1 does not record which of its values were drawn or derived, so these are its rules.
+_FORMAT_1_SEARCHED = ("lr", "weight_decay", "batch_size", "dropout")
+_FORMAT_1_SCALED = ("eval_every", "irm.switch_step", "vrex.switch_step", "lp-ft.probe_steps", "mpa.burn_in")
+# A plugin's options may have been drawn too, so only the built-in parts without ranges are sure not to be.
+_FORMAT_1_FIXED_PARTS = ("swad", "mpa", "lp-ft", "miro", "sagm", "grl", "idfm", "l2-sp", "wise-ft")
+
+
+def upgraded_record(content: dict[str, Any]) -> RunRecord:
+    """`format_version` stays as it was written."""
+    labels = content.get("labels")
+    if isinstance(labels, dict) and "scout" in labels:
+        renamed = {"inner_run" if key == "scout" else key: value for key, value in labels.items()}
+        content = content | {"labels": renamed}
+    record = RunRecord.model_validate(content)
+    if record.format_version >= 3:
+        return record
+    caveats = merged([*recorded_caveats(record), *_caveats_before_format_3(record)])
+    added: dict[str, Any] = {"caveats": [caveat.as_dict() for caveat in caveats]}
+    if record.is_pooled:
+        added["pooled"] = _pooled_numbers(content)
+    return RunRecord.model_validate(content | added)
+
+
+def _caveats_before_format_3(record: RunRecord) -> Iterator[Caveat]:
+    if record.method == ZERO_SHOT:
+        return
+    if record.data.groups_digest:
+        yield Caveat(Kind.GROUPS_UNCHECKED)
+    if record.settings.protocol == "given" and "dfr" in record.method.split("+"):
+        unused = set(record.data.domains) - set(record.data.sources) - set(record.domains)
+        if unused:  # these can only have been the official validation domains
+            yield Caveat(Kind.FITTED_ON_VALIDATION)
+
+
+def _pooled_numbers(content: Mapping[str, Any]) -> dict[str, Any]:
+    if "given" in content:
+        return {f"all_{metric}": value for metric, value in content["given"].items()}
+    names = {"all_accuracy": "cwdg_accuracy", "ip_accuracy": "cwdg_ip_accuracy", "oop_accuracy": "cwdg_oop_accuracy"}
+    pooled = {new: content.get(old) for new, old in names.items()}
+    return pooled | {"intervals": {"all_accuracy": content.get("intervals", {}).get("cwdg_accuracy")}}
+
+
+def is_format_1(record: RunRecord) -> bool:
+    """Such a run records neither its rows, their subsets and its wording, nor whether its saved form was checked."""
+    return record.format_version == 1
+
+
+def settings_in_effect(record: RunRecord) -> dict[str, Any]:
+    return _FORMAT_1_SETTINGS | record.settings.model_dump()
+
+
+def identity_in_effect(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The content of a settings.json, with the settings that came later and that a user can only have asked for."""
+    return _OPT_IN_SETTINGS | dict(stored)
+
+
+def unrecorded_differences(stored: Mapping[str, Any], identity: Mapping[str, Any], has_plugins: bool) -> list[str]:
+    """How a finished run may differ from the one that `identity` describes, unseen by its settings.json."""
+    if stored["format_version"] > 1:
+        return []
+    differences = [f"it has {key}={old}" for key, old in _FORMAT_1_SETTINGS.items() if identity.get(key, old) != old]
+    if has_plugins:
+        differences.append("it does not record your method's code, so an edit would go unseen")
+    return differences
+
+
+def nominal_settings(record: RunRecord, undrawn: RunRecord | None) -> dict[str, Any]:
+    """What stands for each setting that was drawn or derived. `undrawn` is the first draw of the same search."""
+    if record.labels.nominal is not None:
+        return record.labels.nominal
+    defaulted = [key for key in record.settings.model_dump() if key not in record.labels.requested]
+    nominal: dict[str, Any] = {}
+    if record.settings.draw:
+        defaults = undrawn.settings.model_dump() if undrawn else {}
+        for key in defaulted:
+            part, dot, _ = key.partition(".")
+            if key in _FORMAT_1_SEARCHED or (dot and part not in _FORMAT_1_FIXED_PARTS):
+                nominal[key] = defaults.get(key, "drawn")
+    if record.settings.recipe == "cwdg" and "steps" in defaulted and "clipood" not in record.method.split("+"):
+        nominal["steps"] = EPOCH_STEPS
+        nominal |= {key: SCALED for key in _FORMAT_1_SCALED if key in defaulted}
+    return nominal

@@ -1,0 +1,132 @@
+"""A result: one set of predictions on a release's rows, with what is known of how they were made."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import polars as pl
+
+from dgsplits.errors import DgsplitsError
+from dgsplits.metrics.caveats import Caveat, Kind, across_runs, merged
+from dgsplits.metrics.rows import HELD_OUT
+from dgsplits.release.read import Release
+from dgsplits.runs.gather import Run
+from dgsplits.runs.migrate import is_format_1, settings_in_effect
+from dgsplits.runs.record import ZERO_SHOT, Protocol
+
+ROW_COLUMNS = "^(id|domain|label|subset|group|prediction)$"
+
+
+@dataclass(frozen=True)
+class Result:
+    """Of a run, of a user's table, or of the release's own classifier."""
+
+    method: str
+    config: str
+    protocol: Protocol
+    domains: Sequence[str]  # all of the dataset's
+    read_rows: Callable[[], pl.DataFrame]  # which have the ROW_COLUMNS
+    seed: int | None = 0  # None for the release's own classifier
+    run: Run | None = None
+    is_as_recorded: bool = False  # whether it is on the run's own split, so that the run's recorded counts hold
+    coverage: float = 1.0  # the share of the rows that were due a prediction
+    caveats: Sequence[Caveat] = ()
+
+    @property
+    def is_pooled(self) -> bool:
+        return self.protocol != HELD_OUT
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether another seed could give other predictions."""
+        return self.seed is not None and (self.run is None or self.run.record.method != ZERO_SHOT)
+
+    @property
+    def saw_target(self) -> bool:
+        return self.run is not None and self.run.record.saw_target
+
+
+def result_of(run: Run, release: Release | None = None) -> Result:
+    """With a `release`, its subsets and groups take the place of those that the run was scored on."""
+    record = run.record
+    return Result(
+        method=run.row,
+        config=run.config,
+        protocol=record.settings.protocol,
+        domains=record.data.domains,
+        read_rows=partial(_stored_rows, run, release),
+        seed=run.seed,
+        run=run,
+        is_as_recorded=release is None,
+        caveats=record.own_caveats(),
+    )
+
+
+def rows_by_seed(results: Sequence[Result]) -> pl.DataFrame:
+    """The rows of one method's results, each with its `seed`."""
+    return pl.concat(
+        (result.read_rows().with_columns(seed=pl.lit(result.seed or 0, pl.Int64)) for result in results),
+        how="diagonal_relaxed",
+    )
+
+
+def caveats_of(results: Sequence[Result], metric: str = "accuracy", missing: Sequence[str] = ()) -> list[Caveat]:
+    """Those that any output of these results must carry, whichever numbers it shows."""
+    own = across_runs([(result.method, result.caveats) for result in results])
+    together = list(_side_by_side_caveats(results, metric))
+    if missing:
+        together.append(Caveat(Kind.MISSING_RUNS, len(missing), tuple(missing)))
+    return merged([*own, *together])
+
+
+def marked(caveats: Sequence[Caveat]) -> list[Caveat]:
+    """For a table, in which a caveat of only some runs marks the numbers that rest on them."""
+    return [replace(caveat, is_marked=True) if caveat.methods else caveat for caveat in caveats]
+
+
+def _side_by_side_caveats(results: Sequence[Result], metric: str) -> Iterator[Caveat]:
+    trained = [(result.method, result.run) for result in results if result.run and result.is_trained]
+    if len({run.search for _, run in trained}) > 1:
+        searched_first = sorted(trained, key=lambda pair: pair[1].search is None)
+        names = (f"{run.record.method}: {run.search or 'no search'}" for _, run in searched_first)
+        yield Caveat(Kind.UNEQUAL_SEARCH, names=tuple(dict.fromkeys(names)))
+    selected_by = {settings_in_effect(run.record)["selection_metric"] for _, run in trained}
+    if others := sorted(selected_by - {"accuracy", metric}):
+        yield Caveat(Kind.OTHER_SELECTION_METRIC, names=tuple(others))
+    if len({result.run.record.code.source_digest for result in results if result.run}) > 1:
+        yield Caveat(Kind.MIXED_VERSIONS)
+
+
+def _stored_rows(run: Run, release: Release | None) -> pl.DataFrame:
+    rows = run.predictions().select(ROW_COLUMNS)
+    if release is None:
+        if is_format_1(run.record):
+            raise DgsplitsError(f"{run.folder} is of format 1, which stores no subsets. Name its split with --release.")
+        return rows
+    datasets = release.manifest.datasets.items()
+    config = next((name for name, dataset in datasets if dataset.rows_digest == run.record.data.rows_digest), None)
+    if config is None:
+        raise DgsplitsError(f"{run.folder} ran on other images or labels than those of {release.name}.")
+    table = release.table(config)
+    _refuse_other_test_rows(run, rows, release, config)
+    if "subset" not in table:
+        raise DgsplitsError(f"{release.name} has no IP and OOP rows to score the runs on.")
+    return rows.drop("subset", "group", strict=False).join(
+        table.select("^(id|subset|group)$"), on="id", maintain_order="left"
+    )
+
+
+def _refuse_other_test_rows(run: Run, rows: pl.DataFrame, release: Release, dataset: str) -> None:
+    """Stored predictions can take another release's subsets, but not its choice of test rows."""
+    table = release.table(dataset)
+    if run.record.is_cwdg and release.kind == "cwdg":
+        configs = [name for name, config in release.manifest.configs.items() if config.dataset == dataset]
+        choices = [release.table(name).filter(split="test") for name in configs]
+    elif run.record.settings.protocol == "given" and "source_split" in table:
+        choices = [table.filter(source_split="test")]
+    else:
+        return
+    if not any(rows.join(tested, on="id", how="anti").is_empty() for tested in choices):
+        raise DgsplitsError(
+            f"{run.folder} was tested on other rows than the test rows of {release.name}. That takes a new training."
+        )

@@ -1,0 +1,51 @@
+"""One method's results against another's, on the same images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from dgsplits.metrics.caveats import Caveat, Kind, of_estimate
+from dgsplits.metrics.ipoop.answers import Answers
+from dgsplits.metrics.ipoop.estimates import Difference, difference, estimate
+from dgsplits.metrics.rows import paired_answers
+
+
+@dataclass(frozen=True)
+class Pair:
+    a: Answers
+    b: Answers
+
+    @classmethod
+    def of(cls, a: pl.DataFrame, b: pl.DataFrame, protocol: str) -> "Pair":
+        return cls(*paired_answers([a, b], protocol))
+
+    def within(self, domain: str) -> "Pair":
+        place = self.a.images.domain_names.index(domain)
+        return Pair(self.a.within(place), self.b.within(place))
+
+    def difference(self, metric: str, part: str) -> Difference | None:
+        """None unless both have such rows in the same domains."""
+        a = estimate(self.a, metric, part)
+        b = estimate(self.b, metric, part)
+        if a is None or b is None or a.mean.places != b.mean.places:
+            return None
+        return difference(a, b)
+
+
+def lone_seeds(found: Difference, are_trained: Sequence[bool]) -> list[bool]:
+    """For each side, whether the interval leaves out how its training varies."""
+    sides = (found.a, found.b)
+    return [is_trained and len(side.mean.values) == 1 for side, is_trained in zip(sides, are_trained, strict=True)]
+
+
+def difference_caveats(found: Difference, names: Sequence[str], are_trained: Sequence[bool]) -> list[Caveat]:
+    lone = tuple(name for name, is_lone in zip(names, lone_seeds(found, are_trained), strict=True) if is_lone)
+    one_seed = [Caveat(Kind.ONE_SEED, names=lone)] if lone else []
+    return [*one_seed, *of_estimate(found.a), *of_estimate(found.b)]
+
+
+def as_entry(found: Difference) -> dict[str, Any]:
+    sides = {"a": found.a.value, "b": found.b.value, "difference": found.value, "interval": found.interval()}
+    return sides | found.a.support() | {"small": found.a.mean.is_small or found.b.mean.is_small}
