@@ -14,16 +14,19 @@ from dgsplits.errors import DgsplitsError
 logger = logging.getLogger(__name__)
 app = shared.group("Train the baselines of both papers.")
 Plugins = Annotated[list[str] | None, Option("--plugin", metavar="FILE.py", help="Your own methods. Repeatable.")]
+Domainbed = Annotated[
+    str | None, Option("--domainbed", metavar="CHECKOUT", help="Your DomainBed, for the methods domainbed:NAME.")
+]
 
 
-def _load(plugins: list[str] | None) -> None:
+def _load(plugins: list[str] | None, domainbed: str | None = None) -> None:
     from dgsplits.baselines.methods.registry import load_plugins
 
-    load_plugins(plugins or [])
+    load_plugins(plugins or [], domainbed)
 
 
 @app.command("list")
-def list_methods(json: shared.Json = False, plugin: Plugins = None) -> None:
+def list_methods(json: shared.Json = False, plugin: Plugins = None, domainbed: Domainbed = None) -> None:
     """Show each method with its paper and its settings.
 
     \b
@@ -31,7 +34,7 @@ def list_methods(json: shared.Json = False, plugin: Plugins = None) -> None:
       dgsplits baselines list
     """
     _load(plugin)
-    methods = dgsplits.baselines.list_methods()
+    methods = dgsplits.baselines.list_methods(domainbed=domainbed)
     if json:
         shared.print_json(methods)
         return
@@ -63,6 +66,7 @@ def train(
     set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Any other setting. Repeatable.")] = None,
     images: shared.Images = None,
     plugin: Plugins = None,
+    domainbed: Domainbed = None,
     json: shared.Json = False,
 ) -> None:
     """Train one method, or resume it.
@@ -74,7 +78,7 @@ def train(
     from dgsplits.baselines import processes
     from dgsplits.metrics.display import format_scores
 
-    _load(plugin)
+    _load(plugin, domainbed)
     flags = {
         "target": target[0] if target and len(target) == 1 else target or None,
         "backbone": backbone,
@@ -111,6 +115,7 @@ def sweep(
     ray: shared.Ray = None,
     images: shared.Images = None,
     plugin: Plugins = None,
+    domainbed: Domainbed = None,
 ) -> None:
     """Run, or resume, every run of a sweep file.
 
@@ -122,14 +127,22 @@ def sweep(
     if dry_run:
         from dgsplits.baselines.sweeps.dry_run import dry_run as rehearse
 
-        _load(plugin)
+        _load(plugin, domainbed)
         found = rehearse(file, out, release, settings, images)
         print("\n".join(found.folders))
         logger.info("%d run(s). %s", len(found.folders) - len(found.refused), found.disk)
         found.raise_refusals()
         return
     result = dgsplits.baselines.sweep(
-        file, out, release=release, settings=settings, images=images, plugins=plugin or [], jobs=jobs, ray=ray
+        file,
+        out,
+        release=release,
+        settings=settings,
+        images=images,
+        plugins=plugin or [],
+        domainbed=domainbed,
+        jobs=jobs,
+        ray=ray,
     )
     print(result)
     if result.failed:
@@ -142,10 +155,16 @@ def combine(
     how: Annotated[str, Option(metavar="soup|greedy-soup|ensemble", help="A soup averages weights, not logits.")],
     out: shared.Out,
     release: Annotated[
-        str | None, Option("--release", metavar="RELEASE", help="The runs' release, if it has moved.")
+        str | None,
+        Option(
+            "--release",
+            metavar="RELEASE",
+            help="The release to score on, if the runs' own has moved or their splits differ.",
+        ),
     ] = None,
     images: shared.Images = None,
     plugin: Plugins = None,
+    domainbed: Domainbed = None,
     json: shared.Json = False,
 ) -> None:
     """Make one run out of several, by averaging their weights or their outputs.
@@ -156,6 +175,7 @@ def combine(
     """
     from dgsplits.metrics.display import format_scores
 
+    _load([], domainbed)
     result = dgsplits.baselines.combine(runs, how, out, release=release, images=images, plugins=plugin or [])
     if json:
         shared.print_json(result)

@@ -13,6 +13,7 @@ from dgsplits.baselines.training.selection import Evaluator
 from dgsplits.baselines.training.trainer import MethodTrainer
 from dgsplits.sources.known import known_datasets
 from tests.support.data import make_tree
+from tests.support.domainbed import CHECKOUT
 from tests.support.models import save_transformers
 from tests.support.processes import ROOT, run_python
 from tests.support.sweeps import QUICK, sweep_file
@@ -100,10 +101,10 @@ dgsplits.baselines.sweep({str(file)!r}, {str(tmp_path / "cut")!r})
 
 
 def test_a_failed_run_does_not_stop_the_others_in_parallel_processes(release, tmp_path, cli):
-    file = sweep_file(
-        tmp_path, release, methods=["attn-tune", "irm", "erm"], targets=["art"], settings=QUICK | {"irm.weight": 1e300}
-    )
-    printed = cli("baselines", "sweep", file, "--out", tmp_path / "out", "--jobs", 2, fails=True).out
+    methods = ["attn-tune", "irm", "domainbed:ERM"]
+    file = sweep_file(tmp_path, release, methods=methods, targets=["art"], settings=QUICK | {"irm.weight": 1e300})
+    flags = ("--out", tmp_path / "out", "--jobs", 2, "--domainbed", CHECKOUT)
+    printed = cli("baselines", "sweep", file, *flags, fails=True).out
     assert "1 runs finished" in printed and "not finite" in printed and "--frozen" in printed
 
 

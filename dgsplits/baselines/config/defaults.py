@@ -62,6 +62,8 @@ def default_values(facts: DatasetFacts, method: Method, user: Mapping[str, Any])
         elif optimizer != "sgd":
             values |= part.frozen_defaults()
         values |= part.optimizer_defaults(optimizer)
+    if method.hosted:  # no recipe's optimizer reaches it
+        values |= {"optimizer": "adam", "weight_decay": 0.0} | method.hosted.hparams.settings(facts)
     return values
 
 
@@ -70,7 +72,11 @@ def drawn_values(facts: DatasetFacts, method: Method, settings: Settings) -> dic
     if not settings.draw:
         return {}
     ranges = search_ranges(facts.known, method, settings)
-    return {key: pick(uniform("search", settings.seed, settings.draw, key)) for key, pick in ranges.items()}
+    drawn = {key: pick(uniform("search", settings.seed, settings.draw, key)) for key, pick in ranges.items()}
+    if method.hosted:  # its registry draws all but the options of an average
+        of_average = {key: value for key, value in drawn.items() if "." in key}
+        return of_average | method.hosted.hparams.settings(facts, settings.draw, settings.seed)
+    return drawn
 
 
 def search_ranges(dataset: str | None, method: Method, settings: Settings) -> Space:

@@ -4,18 +4,24 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dgsplits.baselines import processes
+from dgsplits.baselines.config.facts import DatasetFacts
 from dgsplits.baselines.config.protocols import Partition
 from dgsplits.baselines.config.settings import Settings
+from dgsplits.baselines.hosting.refusals import hosting_faults
 from dgsplits.baselines.methods.base import Need
 from dgsplits.baselines.methods.registry import Method, Oracle, ZeroShot
 from dgsplits.encoders.prompts import check_prompts
 from dgsplits.errors import DgsplitsError
 
 
-def refuse_impossible(method: Method, settings: Settings, options: Mapping[str, Any], rows: Partition | None) -> None:
+def refuse_impossible(
+    facts: DatasetFacts, method: Method, settings: Settings, options: Mapping[str, Any], rows: Partition | None
+) -> None:
     """Without `rows`, as for a release that is not built yet, only the settings are judged."""
     check_prompts(settings.prompt or [])
     faults = list(_model_faults(method, settings))
+    if method.hosted:
+        faults += hosting_faults(method.hosted, facts, settings)
     if method.trains:
         faults += [*_training_faults(method, settings, options), *_selection_faults(settings)]
     if method.trains and rows:
@@ -71,7 +77,7 @@ def _training_faults(method: Method, settings: Settings, options: Mapping[str, A
         if settings.batch_size < part.min_batch * count:
             yield f"{part.name} needs a --batch-size of at least {part.min_batch} in each process."
         wait = part.starts_after(options[part.name])
-        if wait >= settings.steps:
+        if wait >= settings.steps and part is not method.hosted:  # DomainBed draws such waits, and runs them
             yield (
                 f"{part.name} would never start: it waits {wait} steps, and the run has {settings.steps}. "
                 "Raise --steps."
@@ -105,8 +111,8 @@ def _row_faults(method: Method, settings: Settings, rows: Partition) -> Iterator
         if len(rows.sources) < part.min_domains:
             yield f"{part.name} needs {part.min_domains} source domains, and this run has only {rows.sources}."
     is_observed = method.averager is not None and method.averager.reads_validation
-    if rows.validation.is_empty() and (part := method.needs(Need.VALIDATION)):
-        yield f"{part} needs validation rows, and there are none. Raise validation_fraction, or give more groups."
+    if rows.validation.is_empty() and (needing := method.needs(Need.VALIDATION)):
+        yield f"{needing} needs validation rows, and there are none. Raise validation_fraction, or give more groups."
     elif rows.validation.is_empty() and (settings.selection == "validation" or is_observed):
         yield "There are no validation rows. Raise validation_fraction, give more groups, or use --set selection=last."
     if settings.selection == "oracle" and rows.selection.is_empty():

@@ -8,7 +8,8 @@ from pydantic import ValidationError
 
 from dgsplits._utils.names import match_names, spell
 from dgsplits.baselines.config.settings import Settings, listed
-from dgsplits.baselines.methods.base import Options
+from dgsplits.baselines.hosting.names import PREFIX, SHARED_KEYS, refuse_featurizer_key, settings_prefix
+from dgsplits.baselines.methods.base import Options, Part
 from dgsplits.baselines.methods.registry import Method
 from dgsplits.errors import DgsplitsError, unknown_choice
 
@@ -17,9 +18,13 @@ EVERY_DOMAIN = "all"
 _UNSET = ("none", "null")
 
 
-def setting_keys(method: Method) -> list[str]:
-    options = [f"{part.name}.{key}" for part in method.parts for key in part.options_type.model_fields]
-    return [*Settings.model_fields, *options]
+def setting_keys(method: Method) -> dict[str, str]:
+    """From each key that the method takes to the setting that it stands for, which is mostly itself."""
+    keys = list(Settings.model_fields)
+    for part in method.parts:
+        keys += [f"{settings_prefix(part.name)}.{key}" for key in part.options_type.model_fields]
+    aliases = {f"{PREFIX}.{key}": setting for key, setting in SHARED_KEYS.items()} if method.hosted else {}
+    return {key: key for key in keys} | aliases
 
 
 def plain_key(key: str) -> str:
@@ -29,11 +34,12 @@ def plain_key(key: str) -> str:
 
 
 def clean_request(requested: Mapping[str, Any], method: Method, domains: Sequence[str] = ()) -> dict[str, Any]:
-    keys = {plain_key(key): key for key in setting_keys(method)}
+    keys = {plain_key(key): setting for key, setting in setting_keys(method).items()}
     cleaned = {}
     for given, value in requested.items():
         if plain_key(given) not in keys:
-            raise unknown_choice(f"setting for {method.name}", given, keys.values())
+            refuse_featurizer_key(plain_key(given))
+            raise unknown_choice(f"setting for {method.name}", given, setting_keys(method))
         key = keys[plain_key(given)]
         if key in cleaned:
             raise DgsplitsError(f"The setting {key} is given twice. Keep one.")
@@ -56,8 +62,8 @@ def _clean_value(key: str, value: Any, method: Method, domains: Sequence[str]) -
 
 def _may_be_unset(key: str, method: Method) -> bool:
     """Where None is no value of a setting, "none" may be a word that it takes, as in reduction=none."""
-    part_name, _, name = key.rpartition(".")
-    kind = next((part.options_type for part in method.parts if part.name == part_name), Settings)
+    prefix, _, name = key.rpartition(".")
+    kind = next((part.options_type for part in method.parts if settings_prefix(part.name) == prefix), Settings)
     try:
         kind.model_validate({name: None})
     except ValidationError as error:
@@ -96,4 +102,8 @@ def validate(kind: type[Kind], values: Mapping[str, Any], prefix: str = "") -> K
 
 
 def validate_options(method: Method, values: Mapping[str, Any]) -> dict[str, Options]:
-    return {part.name: validate(part.options_type, values, f"{part.name}.") for part in method.parts}
+    return {part.name: options_of(part, values) for part in method.parts}
+
+
+def options_of(part: type[Part], values: Mapping[str, Any]) -> Options:
+    return validate(part.options_type, values, f"{settings_prefix(part.name)}.")

@@ -75,7 +75,7 @@ def _settle(
     values = drawn | _lengths(method, drawn, user, rows) | user
     settings = validate(Settings, values)
     options = validate_options(method, values)
-    refuse_impossible(method, settings, options, rows)
+    refuse_impossible(facts, method, settings, options, rows)
     return settings, options
 
 

@@ -9,6 +9,7 @@ import polars as pl
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.protocols import Partition
 from dgsplits.baselines.config.settings import Settings
+from dgsplits.baselines.hosting.names import settings_prefix
 from dgsplits.baselines.methods.base import Options
 from dgsplits.baselines.methods.registry import Method
 from dgsplits.release.read import Release
@@ -86,5 +87,5 @@ def flatten(settings: Settings, options: Mapping[str, Options]) -> dict[str, Any
     """As JSON holds them, so that a tuple equals the list that a run's folder gives back."""
     flat = settings.model_dump(mode="json")
     for name, own in options.items():
-        flat |= {f"{name}.{key}": value for key, value in own.model_dump(mode="json").items()}
+        flat |= {f"{settings_prefix(name)}.{key}": value for key, value in own.model_dump(mode="json").items()}
     return flat

@@ -37,6 +37,8 @@ class Checkout:
 
     def module(self, name: str) -> ModuleType:
         """One of its modules, such as `lib.misc`."""
+        if imported := sys.modules.get(f"{PACKAGE}.{name}"):
+            return imported
         with (
             self.running(f"Importing {PACKAGE}.{name}"),
             optional_packages(),
@@ -52,6 +54,17 @@ class Checkout:
 
     def algorithm(self, name: str) -> type:
         return getattr(self.algorithms, spell(f"algorithm of {self.root}", name, self.algorithm_names()))
+
+    def defines(self, kind: type) -> bool:
+        """Whether the class comes from its package, or from a file or package beside that."""
+        top = kind.__module__.partition(".")[0]
+        return (self.root / top).is_dir() or (self.root / f"{top}.py").is_file()
+
+    def bindings_of(self, values: list[Any]) -> list[tuple[ModuleType, str]]:
+        """Each name by which one of its modules knows one of `values`."""
+        modules = [module for name, module in sys.modules.items() if name.partition(".")[0] == PACKAGE]
+        wanted = {id(value) for value in values if value is not None}
+        return [(module, name) for module in modules for name, value in vars(module).items() if id(value) in wanted]
 
     @contextmanager
     def running(self, what: str) -> Iterator[None]:

@@ -8,6 +8,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from dgsplits._utils.files import PathLike
+from dgsplits.baselines.hosting.checkout import open_checkout
+from dgsplits.baselines.hosting.names import PREFIX, is_hosted, settings_prefix
+from dgsplits.baselines.hosting.objective import Hosted, hosted_objective
 from dgsplits.baselines.methods.averaging.base import Averager
 from dgsplits.baselines.methods.averaging.beta import BetaAverage
 from dgsplits.baselines.methods.averaging.mpa import Mpa
@@ -51,7 +54,7 @@ from dgsplits.baselines.methods.schedules.attention import AttentionTuning
 from dgsplits.baselines.methods.schedules.clip_adapter import ClipAdapter
 from dgsplits.baselines.methods.schedules.lora import Lora
 from dgsplits.baselines.methods.schedules.lp_ft import LpFt
-from dgsplits.errors import DgsplitsError, check_choice, examples
+from dgsplits.errors import DgsplitsError, examples, unknown_choice
 
 logger = logging.getLogger(__name__)
 P = TypeVar("P", bound=type[Part])
@@ -154,7 +157,13 @@ class Method:
     @property
     def plugins(self) -> dict[str, str]:
         """The digest of each part that is the user's own code."""
-        return {part.name: _CODE_DIGESTS[part] for part in self.parts if part in _CODE_DIGESTS}
+        digests = {part.name: _CODE_DIGESTS[part] for part in self.parts if part in _CODE_DIGESTS}
+        return digests | ({self.hosted.name: self.hosted.checkout.digest} if self.hosted else {})
+
+    @property
+    def hosted(self) -> type[Hosted] | None:
+        """Its objective, if that is a class of a DomainBed checkout."""
+        return self.objective if issubclass(self.objective, Hosted) else None
 
     def needs(self, need: Need) -> str | None:
         """The name of a part that has this need."""
@@ -184,7 +193,7 @@ def register(part: P) -> P:
             f"{part.__name__} must subclass Objective, Schedule or Averager, and set its own `name`, "
             "without a space, a slash, a dot or a plus."
         )
-    if is_built_in(part.name):
+    if is_built_in(part.name) or is_hosted(part.name):
         raise DgsplitsError(f"The name {name!r} belongs to a built-in method. Choose another.")
     options = part.options_type
     if strays := [key for key in (*options.search, *options.scaled) if key not in options.model_fields]:
@@ -197,15 +206,17 @@ def register(part: P) -> P:
 
 
 def registered_part(name: str) -> type[Part] | None:
-    return _PARTS.get(name.lower())
+    return hosted_objective(name) if is_hosted(name) else _PARTS.get(name.lower())
 
 
 def is_built_in(name: str) -> bool:
-    return registered_part(name) in _BUILT_IN
+    return _PARTS.get(name.lower()) in _BUILT_IN
 
 
-def load_plugins(files: Iterable[PathLike]) -> None:
-    """Run Python files of the user's own, which register their methods."""
+def load_plugins(files: Iterable[PathLike], domainbed: PathLike | None = None) -> None:
+    """Run Python files of the user's own, which register their methods, and open their DomainBed checkout."""
+    if domainbed:
+        open_checkout(domainbed)
     origins: dict[str, Path] = {}
     for path in dict.fromkeys(Path(file).expanduser().resolve() for file in files):
         before = dict(_PARTS)
@@ -219,9 +230,9 @@ def load_plugins(files: Iterable[PathLike]) -> None:
 def parse_method(name: str) -> Method:
     chosen: dict[str, Any] = {}
     for word in _WORD.findall(name):
-        key = word.strip().lower()
-        check_choice("method", key, _PARTS)
-        part = _PARTS[key]
+        part = registered_part(word.strip())
+        if part is None:
+            raise unknown_choice("method", word.strip().lower(), _PARTS)
         role = _role(part)
         if role in chosen:
             raise DgsplitsError(f"{chosen[role].name} and {part.name} both set the {role}, so they cannot be joined.")
@@ -231,6 +242,9 @@ def parse_method(name: str) -> Method:
     objective = chosen.get("objective", Objective)
     if not objective.uses_gradients and chosen.keys() & {"parameters", "averaging"}:
         raise DgsplitsError(f"{objective.name} takes no steps, so it cannot be joined with a schedule or an average.")
+    if issubclass(objective, Hosted) and "parameters" in chosen:
+        schedule = chosen["parameters"].name
+        raise DgsplitsError(f"{objective.name} chooses what it trains itself, so it cannot be joined with {schedule}.")
     own_average = _OWN_AVERAGE.get(objective)
     words = [chosen[role].name for role in _ROLES if role in chosen and chosen[role] not in (Objective, own_average)]
     method = Method(
@@ -245,8 +259,11 @@ def parse_method(name: str) -> Method:
     return method
 
 
-def list_methods() -> list[dict[str, Any]]:
+def list_methods(*, domainbed: PathLike | None = None) -> list[dict[str, Any]]:
     """List the methods, your registered ones included.
+
+    Args:
+        domainbed: A DomainBed checkout, whose `ALGORITHMS` are then listed too.
 
     Returns:
         For each method, its `name`, the `part` that it sets, its `paper`, and `settings`: its `--set` keys with
@@ -256,9 +273,13 @@ def list_methods() -> list[dict[str, Any]]:
         >>> [method["name"] for method in dgsplits.baselines.list_methods()][:2]
         ['zero-shot', 'erm']
     """
+    parts = list(_PARTS.values())
+    if domainbed:
+        names = getattr(open_checkout(domainbed).algorithms, "ALGORITHMS", [])
+        parts += [hosted_objective(f"{PREFIX}:{name}") for name in names]
     return [
         {"name": part.name, "part": _role(part), "paper": part.paper, "settings": _option_defaults(part.name)}
-        for part in _PARTS.values()
+        for part in parts
     ]
 
 
@@ -266,7 +287,7 @@ def _option_defaults(name: str) -> dict[str, Any]:
     defaults = {}
     for part in parse_method(name).parts:
         for key, field in part.options_type.model_fields.items():
-            defaults[f"{part.name}.{key}"] = (
+            defaults[f"{settings_prefix(part.name)}.{key}"] = (
                 None if field.is_required() else field.get_default(call_default_factory=True)
             )
     return defaults

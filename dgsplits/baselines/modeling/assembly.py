@@ -15,7 +15,7 @@ from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.methods.base import Need
 from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.baselines.modeling.inputs import FeatureInputs, Inputs, PixelInputs
-from dgsplits.baselines.modeling.network import build_classifier, change_network, example_input
+from dgsplits.baselines.modeling.network import apply_method, build_classifier, example_input
 from dgsplits.encoders.embed import Embedder
 from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.load import load_model
@@ -99,8 +99,7 @@ def _network(
     if texts is not None and logit_scale is not None:
         classifier.head.load_state_dict({"weight": logit_scale * texts, "bias": torch.zeros(len(texts))})
     classifier.head.requires_grad_(not spec.method.needs(Need.FIXED_HEAD))
-    change_network(classifier, spec.method.parts, spec.options, settings.seed)
-    return classifier
+    return apply_method(classifier, spec.method.parts, spec.options, settings, record, len(spec.rows.sources))
 
 
 def _needs_no_model(spec: RunSpec) -> bool:

@@ -72,8 +72,8 @@ class PixelInputs:
         pixels = torch.from_numpy(crops).view(len(files), self.size, self.size, 3)
         return Crops(pixels.permute(0, 3, 1, 2), draws[:, CROP_DRAWS:])
 
-    def evaluation(self, digests: Sequence[str]) -> Iterator[Tensor]:
-        return map_ahead(self._plain, chunks(digests, max(1, _EVALUATION_PIXELS // self.size**2)))
+    def evaluation(self, digests: Sequence[str], batch_size: int | None = None) -> Iterator[Tensor]:
+        return map_ahead(self._plain, chunks(digests, batch_size or max(1, _EVALUATION_PIXELS // self.size**2)))
 
     def finish(self, batch: Tensor | Crops) -> Tensor:
         """From what `training` or `evaluation` gave, once it is on the device, to the network's input."""
@@ -120,8 +120,8 @@ class FeatureInputs:
     def training(self, keys: np.ndarray, draws: np.ndarray) -> Tensor:
         return torch.from_numpy(self.embeddings.take(keys, axis=0))
 
-    def evaluation(self, digests: Sequence[str]) -> Iterator[Tensor]:
-        return (torch.from_numpy(self.embeddings[self.keys(some)]) for some in chunks(digests, 8192))
+    def evaluation(self, digests: Sequence[str], batch_size: int | None = None) -> Iterator[Tensor]:
+        return (torch.from_numpy(self.embeddings[self.keys(some)]) for some in chunks(digests, batch_size or 8192))
 
     def finish(self, features: Any) -> Tensor:
         return features

@@ -12,6 +12,7 @@ from torch import nn
 
 from dgsplits._utils.seeding import draw
 from dgsplits.baselines.config.settings import Settings
+from dgsplits.baselines.hosting.objective import Hosted
 from dgsplits.baselines.methods.base import Part
 from dgsplits.baselines.modeling.adapter import Adapter
 from dgsplits.baselines.modeling.classifier import Classifier
@@ -19,6 +20,12 @@ from dgsplits.encoders.load import load_model
 from dgsplits.encoders.model import Model, Tower
 from dgsplits.errors import DgsplitsError
 from dgsplits.runs.record import ModelRecord
+
+
+class UnfitWeightsError(DgsplitsError):
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(f"Cannot load {path}: {reason}")
+        self.reason = reason
 
 
 def build_classifier(tower: Tower | None, settings: Settings, width: int, classes: int) -> Classifier:
@@ -46,11 +53,23 @@ def build_classifier(tower: Tower | None, settings: Settings, width: int, classe
     )
 
 
-def change_network(classifier: Classifier, parts: Sequence[type[Part]], options: Mapping[str, Any], seed: int) -> None:
+def apply_method(
+    classifier: Classifier,
+    parts: Sequence[type[Part]],
+    options: Mapping[str, Any],
+    settings: Settings,
+    recorded: ModelRecord,
+    source_count: int,
+) -> Classifier:
+    """The network with the layers that the parts add, or the hosted algorithm that is built on it."""
     for part in parts:
-        if part.changes_network():
-            torch.manual_seed(draw("change", seed))
+        if issubclass(part, Hosted):
+            input_shape = tuple(example_input(recorded, settings).shape[1:])
+            classifier = part.host(classifier, settings, options[part.name], input_shape, source_count)
+        elif part.changes_network():
+            torch.manual_seed(draw("change", settings.seed))
             part.change_network(classifier, options[part.name])
+    return classifier
 
 
 def load_backbone(recorded: ModelRecord, settings: Settings, location: str | None = None) -> Model:
@@ -76,7 +95,7 @@ def load_weights(classifier: Classifier, path: Path, prefix: str = "") -> None:
             classifier.load_state_dict({name.removeprefix(prefix): file.get_tensor(name) for name in names})
     except (SafetensorError, RuntimeError) as error:
         # torch's message gives the names at fault on the lines after its first.
-        raise DgsplitsError(f"Cannot load {path}: {' '.join(str(error).split())[:400]}") from error
+        raise UnfitWeightsError(path, " ".join(str(error).split())[:400]) from error
 
 
 def example_input(recorded: ModelRecord, settings: Settings) -> torch.Tensor:

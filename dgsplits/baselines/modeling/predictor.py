@@ -13,14 +13,14 @@ from PIL import Image
 
 from dgsplits._utils.files import PathLike
 from dgsplits._utils.workers import chunks
-from dgsplits.baselines.config.request import validate
+from dgsplits.baselines.config.request import options_of, validate
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.methods.registry import is_built_in, load_plugins, registered_part
 from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.baselines.modeling.inputs import PixelInputs
 from dgsplits.baselines.modeling.network import (
+    apply_method,
     build_classifier,
-    change_network,
     check_probe,
     load_backbone,
     load_weights,
@@ -112,13 +112,20 @@ class Predictor:
             raise DgsplitsError(f"{name}: {error}.") from error
 
 
-def load_run(folder: PathLike, *, backbone: PathLike | None = None, plugins: Sequence[PathLike] = ()) -> Predictor:
+def load_run(
+    folder: PathLike,
+    *,
+    backbone: PathLike | None = None,
+    plugins: Sequence[PathLike] = (),
+    domainbed: PathLike | None = None,
+) -> Predictor:
     """Load a finished run, to predict on new images.
 
     Args:
         folder: The run's folder.
         backbone: Where its model is now, if it has moved.
         plugins: Python files that register your own methods. Only a method that changes the network is needed.
+        domainbed: Your DomainBed checkout, for a run of `domainbed:NAME`.
 
     Returns:
         An object with `predict(images)`, `probabilities(images)`, `classes` and `result`.
@@ -127,7 +134,7 @@ def load_run(folder: PathLike, *, backbone: PathLike | None = None, plugins: Seq
         >>> dgsplits.baselines.load_run("runs/erm").predict(["new.jpg"])
         ['dog']
     """
-    load_plugins(plugins)
+    load_plugins(plugins, domainbed)
     return Predictor(Path(folder).expanduser(), fspath(backbone) if backbone else None)
 
 
@@ -166,8 +173,8 @@ def _restore(folder: Path, record: RunRecord, settings: Settings, model: Model, 
             )
         parts.append(part)
     stored = record.settings.model_dump()
-    options = {part.name: validate(part.options_type, stored, f"{part.name}.") for part in parts}
-    change_network(classifier, parts, options, settings.seed)
+    options = {part.name: options_of(part, stored) for part in parts}
+    classifier = apply_method(classifier, parts, options, settings, record.model, len(record.data.sources))
     load_weights(classifier, folder / WEIGHTS_FILE, prefix)
     with full_fp32():
         check_probe(classifier, record.model, settings, folder)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from os import fspath
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +88,7 @@ class _Rehearsal:
     """Starts one run of each kind, on a network with random weights, as far as its first step."""
 
     def __init__(self, images: PathLike | None) -> None:
-        self.images = images
+        self.images = fspath(images) if images else None
         self.faults: dict[tuple[Any, ...], str | None] = {}
         self._load = lru_cache(maxsize=8)(_load_architecture)
         self._find_images = lru_cache(maxsize=1)(find_images)

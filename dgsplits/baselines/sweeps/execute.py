@@ -10,7 +10,8 @@ from typing import Any
 from dgsplits._utils.files import PathLike, json_digest
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.resolving import resolve
-from dgsplits.baselines.methods.registry import load_plugins
+from dgsplits.baselines.hosting.checkout import current_checkout
+from dgsplits.baselines.methods.registry import load_plugins, parse_method
 from dgsplits.baselines.sweeps.folders import SweepFolder
 from dgsplits.baselines.sweeps.inner_runs import follow_inner_runs, with_one_step_grid
 from dgsplits.baselines.sweeps.planning import PlannedRun, plan_runs, release_of
@@ -49,6 +50,7 @@ def sweep(
     settings: Mapping[str, Any] | None = None,
     images: PathLike | None = None,
     plugins: Sequence[PathLike] = (),
+    domainbed: PathLike | None = None,
     jobs: int | None = None,
     ray: str | None = None,
 ) -> SweepResult:
@@ -61,6 +63,7 @@ def sweep(
         settings: Settings to use in place of the file's.
         images: Your copy of the images, for fine-tuning on a release without pixels.
         plugins: Python files that register your own methods.
+        domainbed: Your DomainBed checkout, for the methods `domainbed:NAME`.
         jobs: How many runs train at once; by default, one for each GPU.
         ray: The address of a Ray cluster to train on.
 
@@ -73,7 +76,8 @@ def sweep(
     """
     if processes.world_size() > 1:
         raise DgsplitsError("A sweep gives each GPU its own runs. Start it without torchrun.")
-    load_plugins(plugins)
+    load_plugins(plugins, domainbed)
+    checkout = current_checkout()
     description = read_sweep_file(Path(file), settings)
     opened = Release(release_of(description, release))
     runs = plan_runs(description, opened)
@@ -82,6 +86,7 @@ def sweep(
         root=_absolute(out),
         images=_absolute(images) if images else None,
         plugins=tuple(map(_absolute, plugins)),
+        domainbed=str(checkout.root) if checkout and any(parse_method(run.method).hosted for run in runs) else None,
     )
     execution = _Execution(opened, template, jobs, ray)
     selecting = execution.with_step_grids([run for run in runs if run.inner_runs])

@@ -13,7 +13,8 @@ from dgsplits._utils.names import slug, spell
 from dgsplits.baselines.config.defaults import search_ranges
 from dgsplits.baselines.config.request import EVERY_DOMAIN, check_values, clean_request, plain_key, setting_keys
 from dgsplits.baselines.config.settings import Settings, listed
-from dgsplits.baselines.methods.registry import Method, Oracle, parse_method
+from dgsplits.baselines.hosting.names import file_name, refuse_featurizer_key
+from dgsplits.baselines.methods.registry import Method, Oracle, load_plugins, parse_method
 from dgsplits.baselines.sweeps.sweep_file import SweepFile, read_sweep_file
 from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.release.read import Release
@@ -45,7 +46,11 @@ class PlannedRun:
 
 
 def plan(
-    file: PathLike, *, release: PathLike | None = None, settings: Mapping[str, Any] | None = None
+    file: PathLike,
+    *,
+    release: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    domainbed: PathLike | None = None,
 ) -> list[PlannedRun]:
     """List the runs of a sweep, and train nothing. The known datasets stand in for a release that is not built yet.
 
@@ -53,6 +58,7 @@ def plan(
         file: The sweep file.
         release: A release to use in place of the file's.
         settings: Settings to use in place of the file's.
+        domainbed: Your DomainBed checkout, for the methods `domainbed:NAME`.
 
     Returns:
         The runs in order, each with its `folder`, `config`, `method` and `settings`.
@@ -61,6 +67,7 @@ def plan(
         >>> [run.folder for run in dgsplits.baselines.plan("sweep.yaml")][:1]
         ['pacs/art_painting/erm/seed-0']
     """
+    load_plugins([], domainbed)
     runs, _ = plan_with_release(file, release, settings)
     return [member for run in runs for member in (*run.inner_runs, run)]
 
@@ -131,6 +138,8 @@ def _dataset_of(config: str) -> str:
 
 def _check_keys(sweep: SweepFile, methods: list[Method]) -> None:
     keys = list(dict.fromkeys(plain_key(key) for method in methods for key in setting_keys(method)))
+    for key in set(sweep.settings).union(*sweep.variants.values()):
+        refuse_featurizer_key(key)
     for key in sweep.settings:
         check_choice("setting for these methods", key, keys)
     for variant in sweep.variants.values():
@@ -144,6 +153,8 @@ def _warn_of_fixed_options(sweep: SweepFile, methods: list[Method]) -> None:
     tuning = Settings(recipe="domainbed", protocol="leave-one-domain-out", backbone="")
     plugins = {part: method for method in methods for part in method.parts if part.name in method.plugins}
     for part, method in plugins.items():
+        if part is method.hosted:  # its registry searches it
+            continue
         options = part.options_type
         searched = {*search_ranges(None, method, tuning), *part.unsearched}
         keys = [f"{part.name}.{key}" for key in options.model_fields]
@@ -219,7 +230,7 @@ def _folder(run: PlannedRun) -> str:
     names = ["+".join(_as_list(run.settings["target"])) or untargeted]
     if run.labels["variant"]:
         names.append(run.labels["variant"])
-    return "/".join([run.config, *map(_folder_name, names), run.method, f"seed-{run.settings['seed']}"])
+    return "/".join([run.config, *map(_folder_name, names), file_name(run.method), f"seed-{run.settings['seed']}"])
 
 
 def _drawn(run: PlannedRun, draw: int, count: int) -> PlannedRun:

@@ -35,6 +35,7 @@ class Job:
     root: str
     images: str | None
     plugins: tuple[str, ...]
+    domainbed: str | None = None
     key: str = ""
     runs: tuple[PlannedRun, ...] = ()
     waits: bool = False  # for another process that is training these runs
@@ -79,7 +80,7 @@ def _attempt_in_worker(job: Job, sweep_id: str = "") -> Outcome:
     if sweep_id not in _worker_memos:  # a Ray worker outlives a sweep, and the model's folder may change
         _worker_memos.clear()
         try:
-            load_plugins(job.plugins)
+            load_plugins(job.plugins, job.domainbed)
         except DgsplitsError as error:
             return Outcome(str(error))
         _worker_memos[sweep_id] = Memo()

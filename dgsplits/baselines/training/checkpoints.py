@@ -13,6 +13,7 @@ from transformers import TrainerCallback
 from dgsplits._utils.files import file_digest, json_digest, read_json, write_json
 from dgsplits._utils.workers import progress
 from dgsplits.baselines import processes
+from dgsplits.baselines.hosting.snapshots import Snapshots
 from dgsplits.baselines.modeling.inputs import AUGMENTATION_VERSION
 from dgsplits.baselines.training.selection import Candidate
 from dgsplits.errors import DgsplitsError
@@ -64,11 +65,11 @@ class EvaluateAndSave(TrainerCallback):
         self.bar.close()
 
 
-def resume(folder: Path, candidates: Sequence[Candidate]) -> str | None:
+def resume(folder: Path, candidates: Sequence[Candidate], snapshots: Snapshots | None = None) -> str | None:
     """Restore the candidates from the newest sound checkpoint that has them all, and name it for the Trainer."""
     marked = [checkpoint for checkpoint in folder.glob("checkpoint-*") if (checkpoint / _WHOLE).exists()]
     marked.sort(key=lambda checkpoint: int(checkpoint.name.partition("-")[2]), reverse=True)
-    newest = next((checkpoint for checkpoint in marked if _is_usable(checkpoint, candidates)), None)
+    newest = next((checkpoint for checkpoint in marked if _is_usable(checkpoint, candidates, snapshots)), None)
     processes.barrier()
     if processes.rank() == 0:
         remove_checkpoints(folder, keep=newest)
@@ -97,8 +98,10 @@ def _identities(candidates: Sequence[Candidate]) -> list[str]:
     return [json_digest(candidate.spec.identity()) for candidate in candidates]
 
 
-def _is_usable(checkpoint: Path, candidates: Sequence[Candidate]) -> bool:
+def _is_usable(checkpoint: Path, candidates: Sequence[Candidate], snapshots: Snapshots | None) -> bool:
     fault = _fault(checkpoint, candidates)
+    if snapshots and not fault:
+        fault = snapshots.restore(checkpoint)
     if fault and processes.rank() == 0:
         logger.warning("%s, so the steps up to that checkpoint are trained again.", fault)
     return fault is None

@@ -1,6 +1,7 @@
 """Take a network through its steps, and keep for each run the weights that its selection picks."""
 
 import logging
+import math
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,8 @@ import torch
 
 from dgsplits._utils.seeding import draw
 from dgsplits.baselines.config.spec import RunSpec
+from dgsplits.baselines.hosting.network import HostedClassifier
+from dgsplits.baselines.hosting.snapshots import Snapshots
 from dgsplits.baselines.methods.base import Context, Objective, Schedule
 from dgsplits.baselines.modeling.assembly import Assembly
 from dgsplits.baselines.modeling.batches import BatchLoader, StepBatches
@@ -18,6 +21,7 @@ from dgsplits.baselines.modeling.classifier import Classifier, copy_weights
 from dgsplits.baselines.training.checkpoints import RETRAINING, EvaluateAndSave, resume
 from dgsplits.baselines.training.selection import Candidate, Evaluator
 from dgsplits.baselines.training.trainer import MethodTrainer, make_optimizer
+from dgsplits.encoders.model import Tower
 from dgsplits.errors import DgsplitsError
 from dgsplits.splits.scores import class_indices
 
@@ -119,8 +123,11 @@ def _take_steps(specs: list[RunSpec], evaluator: Evaluator, rules: StepRules, ch
     domains = rows["domain"].rank("dense").to_numpy()
     batches = StepBatches(evaluator.inputs, rows["sha256"].to_list(), labels, domains, settings)
     averagers = [candidate.averager for candidate in candidates if candidate.averager]
+    model = evaluator.model
+    snapshots = Snapshots(model) if isinstance(model, HostedClassifier) else None
     trainer = MethodTrainer(
-        evaluator.model,
+        # The Trainer must not step, clear or save what a hosted algorithm owns, so it is given a network that idles.
+        Classifier(Tower(torch.nn.Identity()), 1, 1) if snapshots else model,
         rules.objective,
         rules.schedule,
         batches,
@@ -128,10 +135,10 @@ def _take_steps(specs: list[RunSpec], evaluator: Evaluator, rules: StepRules, ch
         checkpoints,
         finish_inputs=evaluator.inputs.finish,
         assess=partial(_assess, candidates, evaluator),
-        callbacks=[*averagers, EvaluateAndSave(candidates)],
+        callbacks=[*averagers, *([snapshots] if snapshots else []), EvaluateAndSave(candidates)],
         workers=evaluator.inputs.workers,
     )
-    checkpoint = resume(checkpoints, candidates)
+    checkpoint = resume(checkpoints, candidates, snapshots)
     if checkpoint:
         logger.info("Resuming from %s.", checkpoint)
     trainer.train(resume_from_checkpoint=checkpoint)
@@ -172,6 +179,21 @@ def _finish(candidate: Candidate, evaluator: Evaluator, batches: StepBatches) ->
             candidate.record(evaluator, settings.steps)
     if not candidate.weights:
         raise DgsplitsError(f"{candidate.spec.method.name} had not started by select_step={settings.select_step}.")
+    if candidate.spec.method.hosted:
+        _check_selected_state(candidate, evaluator)
+
+
+def _check_selected_state(candidate: Candidate, evaluator: Evaluator) -> None:
+    """Selection keeps only parameters and buffers. Any other state that `predict` reads is that of the last step."""
+    if "validation_loss" not in candidate.best:
+        return
+    with evaluator.using(candidate.weights):
+        loss = evaluator.validation()["validation_loss"]
+    if not math.isclose(loss, candidate.best["validation_loss"], rel_tol=1e-3, abs_tol=1e-6):
+        raise DgsplitsError(
+            f"The predict of {candidate.spec.method.name} reads state that is neither a parameter nor a buffer, so "
+            f"step {candidate.best['step']} cannot be brought back. Register it as a buffer, or use selection=last."
+        )
 
 
 def _estimate_batch_norm(evaluator: Evaluator, batches: StepBatches) -> None:
@@ -179,4 +201,9 @@ def _estimate_batch_norm(evaluator: Evaluator, batches: StepBatches) -> None:
     torch.manual_seed(draw("batch-norm", batches.settings.seed))
     loader = BatchLoader(batches, range(min(_BATCH_NORM_BATCHES, len(batches))), evaluator.inputs.workers)
     inputs = (evaluator.inputs.finish(item["inputs"].to(evaluator.model.device)) for item in loader)
+    layers = [layer for layer in evaluator.model.modules() if getattr(layer, "track_running_stats", False)]
+    before = [copy_weights(layer) for layer in layers]
     torch.optim.swa_utils.update_bn(inputs, evaluator.model)
+    for layer, weights in zip(layers, before, strict=True):
+        if not layer.num_batches_tracked:  # reset, and then never run in training mode
+            layer.load_state_dict(weights)

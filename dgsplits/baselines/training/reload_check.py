@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -9,8 +10,9 @@ from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.modeling.assembly import Assembly
 from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.baselines.modeling.network import (
+    UnfitWeightsError,
+    apply_method,
     build_classifier,
-    change_network,
     load_backbone,
     load_weights,
     probe_outputs,
@@ -23,6 +25,7 @@ _ADVICE = (
     "A method that adds, wraps or replaces layers must do so in its `change_network`, "
     "and keep their parameters in the model."
 )
+_HOSTED_ADVICE = "All that `predict` reads must be a parameter or a buffer, made in `__init__`."
 
 
 class ReloadCheck:
@@ -36,18 +39,23 @@ class ReloadCheck:
         A fault is recorded and not raised: the scores are true of the network that was trained, and cost its training.
         """
         record = self.built.record
+        try:
+            outcome = self._check(weights)
+        except DgsplitsError as error:
+            advice = _HOSTED_ADVICE if self.spec.method.hosted else _ADVICE
+            outcome = {"reload_fault": f"{error} {advice}"}
+        return record.model_copy(update=outcome)
+
+    def _check(self, weights: Path) -> dict[str, Any]:
+        record = self.built.record
         fresh = self._fresh
         try:
             load_weights(fresh, weights)
-        except DgsplitsError as error:
-            reason = str(error).removeprefix(f"Cannot load {weights}: ")
-            return record.model_copy(update={"reload_fault": f"Its weights do not fit its network: {reason} {_ADVICE}"})
+        except UnfitWeightsError as error:
+            raise DgsplitsError(f"Its weights do not fit its network: {error.reason}") from error
         if difference := self._difference(fresh):
-            fault = f"Its saved form gives other outputs than were scored, by up to {difference:.2g}. {_ADVICE}"
-            return record.model_copy(update={"reload_fault": fault})
-        if record.changed_by:
-            return record.model_copy(update={"probe_outputs": probe_outputs(fresh, record, self.spec.settings)})
-        return record
+            raise DgsplitsError(f"Its saved form gives other outputs than were scored, by up to {difference:.2g}.")
+        return {"probe_outputs": probe_outputs(fresh, record, self.spec.settings)} if record.changed_by else {}
 
     @cached_property
     def _fresh(self) -> Classifier:
@@ -58,8 +66,7 @@ class ReloadCheck:
         classifier = build_classifier(
             tower, spec.settings, record.feature_width, len(spec.release.classes(spec.config))
         )
-        change_network(classifier, spec.method.parts, spec.options, spec.settings.seed)
-        return classifier
+        return apply_method(classifier, spec.method.parts, spec.options, spec.settings, record, len(spec.rows.sources))
 
     @torch.no_grad()
     def _difference(self, fresh: Classifier) -> float:

@@ -11,6 +11,7 @@ from dgsplits._utils.files import PathLike
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.config.spec import RunSpec
+from dgsplits.baselines.methods.registry import load_plugins
 from dgsplits.baselines.modeling.assembly import Memo, assemble
 from dgsplits.baselines.training.cautions import cautions, foreseen_caveats
 from dgsplits.baselines.training.checkpoints import remove_all_checkpoints
@@ -36,6 +37,7 @@ def train(
     config: str | None = None,
     images: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
+    domainbed: PathLike | None = None,
     **keywords: Any,
 ) -> dict[str, Any]:
     """Train one method and score it. The same call resumes an unfinished run, and only reads a finished one.
@@ -47,6 +49,7 @@ def train(
         config: Which config to use, if the release has several.
         images: Your copy of the images, for fine-tuning on a release without pixels.
         settings: Settings by their `--set` keys. Those with a dot, such as `miro.weight`, must go here.
+        domainbed: Your DomainBed checkout, whose class NAME is then the method `domainbed:NAME`.
         **keywords: The other settings, such as `target="sketch"` or `lr=1e-4`.
 
     Returns:
@@ -56,6 +59,7 @@ def train(
         >>> result = dgsplits.baselines.train("pacs-siglip", "erm", "runs/erm", target="sketch", frozen=True, steps=500)
         >>> result["oop_accuracy"]
     """
+    load_plugins([], domainbed)
     spec = resolve(as_release(release), config, method, {**(settings or {}), **keywords})
     folder = Path(out).expanduser()
     check_folder(folder, spec.identity())

@@ -13,6 +13,9 @@ from torch.nn.functional import cross_entropy
 
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.spec import RunSpec
+from dgsplits.baselines.hosting.names import file_name
+from dgsplits.baselines.hosting.network import HostedClassifier
+from dgsplits.baselines.hosting.scoring import hosted_logits
 from dgsplits.baselines.methods.averaging.base import Averager, load_state, save_state
 from dgsplits.baselines.methods.base import RowFeatures
 from dgsplits.baselines.modeling.classifier import Classifier, Weights, copy_weights
@@ -30,7 +33,10 @@ class Evaluator:
         self.classes = spec.release.classes(spec.config)
 
     def logits(self, rows: pl.DataFrame) -> Tensor:
-        logits = self._outputs(self.model, rows)
+        if isinstance(self.model, HostedClassifier):
+            logits = hosted_logits(self.model, self.inputs, rows)
+        else:
+            logits = self._outputs(self.model, rows)
         if not logits.isfinite().all():
             raise DgsplitsError("The model's outputs are not finite. Try a lower --set lr=VALUE, in a new folder.")
         return logits
@@ -161,7 +167,7 @@ class Candidate:
         self.best = notes["best"]
 
     def path(self, checkpoint: Path) -> Path:
-        return checkpoint / f"selected-{self.spec.method.name}.safetensors"
+        return checkpoint / f"selected-{file_name(self.spec.method.name)}.safetensors"
 
 
 def _metric(rows: pl.DataFrame, metric: str, pooled: bool) -> float | None:

@@ -10,6 +10,7 @@ from safetensors import safe_open
 from torch import Tensor, nn
 from transformers import TrainerCallback
 
+from dgsplits.baselines.hosting.network import HostedClassifier
 from dgsplits.baselines.methods.base import Part
 from dgsplits.baselines.modeling.classifier import Weights, save_weights
 from dgsplits.errors import DgsplitsError, check_choice
@@ -81,7 +82,7 @@ class Averager(Part, TrainerCallback):
         if self.reads_validation and self.evaluation_steps is None and args.eval_strategy == "no":
             raise DgsplitsError(f'{self.name} follows the validation loss. Give the Trainer eval_strategy="steps".')
         self.module = self.module or kwargs["model"]
-        self.live = {name: tensor for name, tensor in self.module.state_dict().items() if tensor.is_floating_point()}
+        self.live = self._read_live()
         if not state.global_step:
             self.stored, self.notes = {}, {}
             self.begin(state.max_steps)
@@ -92,6 +93,8 @@ class Averager(Part, TrainerCallback):
             raise DgsplitsError(f"Cannot resume {self.name}: {path} is missing. Resume from an earlier checkpoint.")
 
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if isinstance(self.module, HostedClassifier):
+            self.live = self._read_live()
         self.update(state.global_step)
         if state.global_step in self.extra_evaluations:
             control.should_evaluate = True
@@ -109,6 +112,12 @@ class Averager(Part, TrainerCallback):
     def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if args.should_save:
             save_state(self._path(args, state), self.stored, self.notes)
+
+    def _read_live(self) -> Weights:
+        assert self.module is not None
+        if isinstance(self.module, HostedClassifier):
+            return self.module.averaged_weights()
+        return {name: tensor for name, tensor in self.module.state_dict().items() if tensor.is_floating_point()}
 
     def _laid_out_as_live(self, weights: Weights) -> Weights:
         """In the live weights' own memory layout, later arithmetic rounds as it would have without a restart."""

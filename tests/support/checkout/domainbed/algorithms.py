@@ -109,12 +109,6 @@ class Lookahead(ERM):
         return logged
 
 
-class TwoRates(ERM):
-    def renew_optimizer(self):
-        body = {"params": self.featurizer.parameters(), "lr": self.hparams["lr_body"]}
-        self.optimizer = torch.optim.SGD([body, {"params": self.classifier.parameters()}], self.hparams["lr_head"])
-
-
 class Context(ERM):
     """Gives each image a fourth channel, made of the whole batch."""
 

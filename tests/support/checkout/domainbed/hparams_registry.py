@@ -16,7 +16,6 @@ SHARED = {
 }
 OWN = {
     "Pull": {"lambda": (0.5, [0.1, 1.0, 10.0]), "pull_anneal_iters": (3, [1, 2])},
-    "TwoRates": {"lr_body": (0.001, [0.002]), "lr_head": (0.01, [0.02])},
 }
 
 

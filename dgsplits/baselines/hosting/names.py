@@ -1,0 +1,34 @@
+"""How a hosted algorithm and its settings are named."""
+
+from dgsplits.errors import DgsplitsError
+
+PREFIX = "domainbed"
+# From DomainBed's key to the setting that every method has.
+SHARED_KEYS = {
+    "lr": "lr",
+    "weight_decay": "weight_decay",
+    "batch_size": "batch_size",
+    "class_balanced": "class_balanced",
+    "data_augmentation": "augment",
+    "resnet_dropout": "dropout",
+}
+FEATURIZER_KEYS = ("resnet18", "resnet50_augmix", "vit", "dinov2", "vit_attn_tune", "vit_dropout")
+
+
+def is_hosted(part_name: str) -> bool:
+    return part_name.lower().startswith(f"{PREFIX}:")
+
+
+def settings_prefix(part_name: str) -> str:
+    """What stands before the dot in the keys of a part's own settings."""
+    return PREFIX if is_hosted(part_name) else part_name
+
+
+def file_name(method_name: str) -> str:
+    """Windows allows no colon."""
+    return method_name.replace(f"{PREFIX}:", f"{PREFIX}-")
+
+
+def refuse_featurizer_key(key: str) -> None:
+    if key in [f"{PREFIX}.{name}" for name in FEATURIZER_KEYS]:
+        raise DgsplitsError(f"{key} belongs to DomainBed's own featurizer. Choose the network with --backbone.")
