@@ -36,6 +36,14 @@ class Kind(Enum):
         "The methods had unequal random searches, which favours the one with more draws: {names}.",
     )
     PARTIAL = "ᵃ", "Only part of the test rows have a prediction, so the number is of those alone."
+    TOTALS_ONLY = (
+        "ˡ",
+        "Imported totals are on at most {count}% of the target. They have no predictions, and so no IP or OOP figure.",
+    )
+    TOTALS_LEFT_OUT = "ⁿ", "This needs predictions, so it leaves out the imported totals: {names}."
+    UNLIKE_LOG = "ⁱ", "On the same rows, the saved weights of a run do not give the accuracy that its log shows."
+    LAST_STEP = "ᵇ", "The predictions are from model.pkl, which holds the last step, not the best on validation rows."
+    INCOMPLETE_SEARCH = "ʰ", "Up to {count} draw(s) of a search were missing or unfinished, so it chose among the rest."
     MISSING_RUNS = "ᵐ", "{count} planned run(s) are missing or unfinished: {names}."
     SEEDS_LEFT_OUT = "n=", "A mean leaves out each seed that lacks a run, or such rows, on one of its domains."
     ONE_SEED = (
@@ -71,6 +79,7 @@ class Kind(Enum):
     FEW_ROWS = "†", f"Under {SMALL_CELL} rows stand behind the number, or behind one of the domains that it averages."
     OTHER_SELECTION_METRIC = "ᵏ", "Selection went by another metric than the one shown: {names}."
     MIXED_VERSIONS = "ʲ", "The runs come from different versions of dgsplits, between which a method may have changed."
+    IMPORTED = "imported", "An imported run comes from other code, so we did not see how it was trained or selected."
     FROZEN = "frozen", "A frozen run trains on cached embeddings, which is not the papers' setting."
 
     def __init__(self, mark: str, sentence: str) -> None:
