@@ -24,13 +24,17 @@ class Run:
     folder: Path
     record: RunRecord
     name: RowName
-    draws: int = 1  # of the random search that it won
     search: str | None = None  # the draws that were tried for it, where they are more than the defaults
+    rivals: tuple[RunRecord, ...] = ()  # every draw of its search, itself included
 
     @classmethod
     def alone(cls, folder: Path) -> "Run":
         record = read_record(folder)
         return cls(folder, record, RowName(record.method), search=_describe_search([record]))
+
+    @property
+    def draws(self) -> int:
+        return max(1, len(self.rivals))
 
     @property
     def row(self) -> str:
@@ -96,9 +100,9 @@ def pick_runs(records: Mapping[Path, RunRecord]) -> list[Run]:
         if record.selection == "leave-one-domain-out":  # its inner runs did the search
             tried = inner_runs[record.method, record.labels.variant, record.data.config]
         settings[winner]["search"] = _describe_search(tried)
-        draws[winner] = len(rivals)
+        draws[winner] = tuple(records[folder] for folder in rivals)
     names = name_rows({folder: records[folder] for folder in draws}, settings)
-    runs = [Run(at, records[at], names[at], count, settings[at]["search"]) for at, count in draws.items()]
+    runs = [Run(at, records[at], names[at], settings[at]["search"], rivals) for at, rivals in draws.items()]
     _refuse_unlike_runs(runs)
     _refuse_other_targets(runs)
     return runs

@@ -22,6 +22,7 @@ from tests.support.sweeps import QUICK, sweep_file
 
 SUMMARY = ".results > .scroll"
 SLIDER = "input[type=range]"
+MEASURES = ("ip_accuracy", "oop_accuracy", "gap", "matched_gap")
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +38,7 @@ def address(release, runs):
 
 
 def plain(texts):
-    return [text.rstrip("†‡") for text in texts]
+    return [text.rstrip("†‡ᶜ") for text in texts]
 
 
 def measures(result):
