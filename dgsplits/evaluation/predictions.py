@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from os import PathLike as OsPathLike
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 import polars as pl
 
@@ -21,13 +22,16 @@ from dgsplits.runs.record import Protocol, RunRecord
 from dgsplits.runs.results import ROW_COLUMNS, Result
 from dgsplits.splits.thresholds import Thresholds
 
-Predictions = PathLike | pl.DataFrame
+if TYPE_CHECKING:
+    import pandas
+
+Predictions: TypeAlias = "PathLike | pl.DataFrame | pandas.DataFrame"
 ClassOrder = PathLike | Sequence[str] | None
 _KEYS = ("id", "sha256", "path")  # the first that a table has is used
 
 
 def join(
-    release: Release, predictions: Predictions | Run, config: str | None, class_order: ClassOrder, partial: bool
+    release: Release, predictions: "Predictions | Run", config: str | None, class_order: ClassOrder, partial: bool
 ) -> Result:
     """A table's method is named "predictions"."""
     if isinstance(predictions, str | OsPathLike) and Path(predictions).expanduser().is_dir():
@@ -75,16 +79,16 @@ def join(
     )
 
 
-def _read(predictions: Predictions | Run, table: pl.DataFrame) -> pl.DataFrame:
+def _read(predictions: "Predictions | Run", table: pl.DataFrame) -> pl.DataFrame:
     folders = [Path()]  # where a relative path among the predictions may start
     if isinstance(predictions, Run):
         given = _from_frame(predictions.predictions())
-    elif isinstance(predictions, pl.DataFrame):
-        given = _from_frame(predictions)
-    else:
+    elif isinstance(predictions, str | OsPathLike):
         path = Path(predictions).expanduser()
         given = _from_file(path)
         folders.append(path.parent)
+    else:
+        given = _from_frame(predictions if isinstance(predictions, pl.DataFrame) else _from_pandas(predictions))
     return given.with_columns(id=resolve_ids(table, given, folders)) if "id" in given else given
 
 
@@ -123,6 +127,15 @@ def _from_file(path: Path) -> pl.DataFrame:
     key = next(name for name in _KEYS if name in table)
     require_values(table, path, [key, "prediction"])
     return _keyed_by(table, key)
+
+
+def _from_pandas(frame: "pandas.DataFrame") -> pl.DataFrame:
+    """The key may be its index."""
+    try:
+        columns = frame.reset_index(drop=frame.index.name in frame).filter([*_KEYS, "prediction", "domain"])
+        return pl.from_pandas(columns.astype("string"))
+    except AttributeError:
+        raise DgsplitsError(f"Predictions are a file, a run or a table, not a {type(frame).__name__}.") from None
 
 
 def _from_frame(frame: pl.DataFrame) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """One side of a comparison: a table of predictions, a run, or one method's runs in a folder."""
 
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from statistics import mean
 
@@ -52,7 +53,7 @@ def read_side(
     class_order: ClassOrder,
     partial: bool,
 ) -> Side:
-    folder = None if isinstance(predictions, pl.DataFrame) else Path(predictions).expanduser()
+    folder = Path(predictions).expanduser() if isinstance(predictions, str | PathLike) else None
     if folder is None or not folder.is_dir():
         if method is not None:
             raise DgsplitsError(f"{option} chooses among the runs in a folder, and that side is not a folder.")

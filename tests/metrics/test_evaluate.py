@@ -151,3 +151,12 @@ def test_a_constant_answer_has_no_matched_gap_under_any_rule(release, cwdg_relea
     result = dgsplits.evaluate(cwdg_release if cwdg else release, constant, thresholds=thresholds)
     assert result["matched_gap"] == (0 if result["matched_oop_rows"] else None)
     assert result["matched_oop_rows"] or not matched
+
+
+def test_a_pandas_table_scores_as_a_polars_one(release, guesses):
+    frame = guesses.to_pandas().assign(logits=object()).astype({"prediction": "category"})
+    for table in (frame, frame.set_index("id"), frame.set_index("id", drop=False)):
+        assert dgsplits.evaluate(release, table) == dgsplits.evaluate(release, guesses)
+    assert dgsplits.compare(release, frame, guesses)["all"]["difference"] == 0
+    with pytest.raises(DgsplitsError, match="not a dict"):
+        dgsplits.evaluate(release, frame.to_dict())
