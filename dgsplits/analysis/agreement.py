@@ -5,9 +5,10 @@ from typing import Any
 import polars as pl
 from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
-from dgsplits.analysis.figures import axis_label, heatmap, panels, styled
+from dgsplits._utils.figure_style import panels, styled
+from dgsplits._utils.fonts import drawable
+from dgsplits.analysis.figures import axis_label, heatmap
 from dgsplits.analysis.finding import Finding
-from dgsplits.analysis.fonts import drawable
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.splits.rule import SCORE, split_of_subset

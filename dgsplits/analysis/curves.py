@@ -7,17 +7,9 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import roc_auc_score
 
+from dgsplits._utils.figure_style import panels, short_names, styled, wrapped_panels
 from dgsplits.analysis.correctness import SCORES, PredictionSets, collect_results, correctness_of
-from dgsplits.analysis.figures import (
-    MOST_BANDS,
-    add_legend,
-    axis_label,
-    panels,
-    plot_curve,
-    short_names,
-    styled,
-    wrapped_panels,
-)
+from dgsplits.analysis.figures import MOST_BANDS, add_legend, axis_label, plot_curve
 from dgsplits.analysis.finding import Finding, with_caveats
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.errors import DgsplitsError, check_choice

@@ -9,11 +9,12 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
+from dgsplits._utils.figure_style import panels, styled
 from dgsplits._utils.files import PathLike
 from dgsplits._utils.names import spell
 from dgsplits._utils.workers import chunks, map_ahead, progress
 from dgsplits.analysis.distances import Gaussian, KernelSample, median_distance
-from dgsplits.analysis.figures import axis_label, heatmap, panels, styled
+from dgsplits.analysis.figures import axis_label, heatmap
 from dgsplits.analysis.finding import Finding
 from dgsplits.analysis.image_features import ImageFeatures
 from dgsplits.errors import DgsplitsError, check_choice

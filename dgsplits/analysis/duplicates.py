@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from dgsplits.analysis.figures import axis_label, panels, styled
+from dgsplits._utils.figure_style import panels, styled
+from dgsplits.analysis.figures import axis_label
 from dgsplits.analysis.finding import Finding
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import ReleaseLike, as_release

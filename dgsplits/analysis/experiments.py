@@ -6,10 +6,11 @@ from pathlib import Path
 import matplotlib
 import polars as pl
 
+from dgsplits._utils.figure_style import panels, styled
 from dgsplits._utils.files import PathLike
-from dgsplits.analysis.figures import add_legend, axis_label, line_style, panels, styled
+from dgsplits._utils.fonts import drawable
+from dgsplits.analysis.figures import add_legend, axis_label, line_style
 from dgsplits.analysis.finding import Finding, with_caveats
-from dgsplits.analysis.fonts import drawable
 from dgsplits.errors import DgsplitsError
 from dgsplits.runs.gather import Run, gather_runs
 from dgsplits.runs.results import caveats_of, result_of

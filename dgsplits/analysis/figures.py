@@ -1,27 +1,13 @@
-"""How figures look. They go into papers, so labels are plain words and fonts are embedded as TrueType."""
+"""The pieces that the figures of analyses share: labels in plain words, curves, legends and heatmaps."""
 
-from collections.abc import Callable, Sequence
-from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.text import Text
 
-from dgsplits.analysis.fonts import drawable, families_for
+from dgsplits._utils.figure_style import short_names
 from dgsplits.metrics.caveats import Kind
 
-P = ParamSpec("P")
-R = TypeVar("R")
-_STYLE: Any = {
-    "text.parse_math": False,  # a name with dollar signs in it is not mathematics
-    "pdf.fonttype": 42,  # many venues refuse the default, Type 3
-    "ps.fonttype": 42,
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-}
 _LABELS = {
     "alignment_and_similarity": "mean of alignment and similarity",
     "source_similarity": "similarity to the other domains",
@@ -40,50 +26,8 @@ _MOST_TICKS = 150
 _INCHES_PER_TICK = 0.16
 
 
-def styled(function: Callable[P, R]) -> Callable[P, R]:
-    @wraps(function)
-    def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
-        with matplotlib.rc_context(_STYLE):
-            return function(*args, **kwargs)
-
-    return wrapper
-
-
-class StyledFigure(Figure):
-    """Fonts are chosen as a figure is saved, so the style must hold when a user saves it too."""
-
-    savefig = styled(Figure.savefig)
-
-    def draw(self, renderer: Any) -> None:
-        for text in self.findobj(Text):
-            if families := families_for(text.get_text()):
-                text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *families])))
-        super().draw(renderer)
-
-
 def axis_label(column: str) -> str:
     return _LABELS.get(column, column.replace("_", " "))
-
-
-def short_names(names: Sequence[str], longest: int) -> list[str]:
-    """Users' names as a figure shows them. Long ones lose their middle, unless two would then look alike."""
-    names = [drawable(name) for name in names]
-    half = longest // 2
-    short = [name if len(name) <= longest else f"{name[:half]}…{name[-half:]}" for name in names]
-    return short if len(set(short)) == len(set(names)) else list(names)
-
-
-def panels(columns: int = 1, rows: int = 1, size: tuple[float, float] = (5.0, 3.6)) -> tuple[Figure, list[Any]]:
-    figure = StyledFigure((size[0] * columns, size[1] * rows), layout="constrained")
-    return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
-
-
-def wrapped_panels(count: int, size: tuple[float, float]) -> tuple[Figure, list[Any]]:
-    """`count` panels, two to a row."""
-    figure, axes = panels(min(count, 2), (count + 1) // 2, size)
-    for unused in axes[count:]:
-        unused.remove()
-    return figure, axes[:count]
 
 
 def line_style(index: int) -> dict[str, Any]:

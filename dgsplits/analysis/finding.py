@@ -9,9 +9,9 @@ from typing import TypeVar
 import polars as pl
 from matplotlib.figure import Figure
 
+from dgsplits._utils.figure_style import save_figure
 from dgsplits._utils.files import PathLike
 from dgsplits._utils.text import percent, plain_table, spreadsheet_text
-from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Caveat, Kind, merged
 
 
@@ -59,16 +59,12 @@ class Finding:
         Example:
             >>> dgsplits.analysis.shift("releases/pacs").save("figures")
         """
-        if Path(folder).is_file():
-            raise DgsplitsError(f"--figures {folder} is a file. Choose a folder.")
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        paths = [Path(folder, f"{self.name}.{suffix}") for suffix in ("csv", "png", "pdf")]
-        with open(paths[0], "w", newline="", encoding="utf-8") as file:
+        figures = save_figure(self.figure, folder, self.name)
+        table = Path(folder, f"{self.name}.csv")
+        with open(table, "w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows(map(spreadsheet_text, row) for row in [self.table.columns, *self.table.rows()])
-        for path in paths[1:]:
-            self.figure.savefig(path, dpi=150)
         self._printed_file(folder).write_text(f"{self}\n", "utf-8")
-        return paths
+        return [table, *figures]
 
 
 AnyFinding = TypeVar("AnyFinding", bound=Finding)

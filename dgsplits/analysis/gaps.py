@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
+from dgsplits._utils.figure_style import panels, styled
 from dgsplits.analysis.correctness import PredictionSets, collect_results, correctness_of
-from dgsplits.analysis.figures import MOST_BANDS, add_legend, axis_label, panels, plot_curve, styled
+from dgsplits.analysis.figures import MOST_BANDS, add_legend, axis_label, plot_curve
 from dgsplits.analysis.finding import Finding, with_caveats
 from dgsplits.analysis.moving_split import (
     IS_KEPT,

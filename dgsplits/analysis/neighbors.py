@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from dgsplits._utils.figure_style import panels, short_names, styled
 from dgsplits._utils.files import PathLike, scratch_dir
 from dgsplits._utils.vectors import unit
 from dgsplits.analysis.corpus.index_folder import read_notes
@@ -15,7 +16,7 @@ from dgsplits.analysis.corpus.locate import Corpus, open_corpus
 from dgsplits.analysis.corpus.search import Neighbors, check_width
 from dgsplits.analysis.corpus.service import Service
 from dgsplits.analysis.distances import median_distance, mmd
-from dgsplits.analysis.figures import add_legend, axis_label, panels, short_names, styled
+from dgsplits.analysis.figures import add_legend, axis_label
 from dgsplits.analysis.finding import Finding
 from dgsplits.analysis.image_features import ImageFeatures
 from dgsplits.building.revision import next_version

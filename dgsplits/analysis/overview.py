@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from dgsplits.analysis.figures import add_legend, axis_label, heatmap, line_style, panels, styled, wrapped_panels
+from dgsplits._utils.figure_style import panels, styled, wrapped_panels
+from dgsplits.analysis.figures import add_legend, axis_label, heatmap, line_style
 from dgsplits.analysis.finding import Finding
 from dgsplits.splits.rule import SCORE, Rule
 

@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 from matplotlib.ticker import MaxNLocator
 
+from dgsplits._utils.figure_style import panels, styled
 from dgsplits._utils.files import PathLike, json_digest
 from dgsplits._utils.seeding import shuffled
-from dgsplits.analysis.figures import axis_label, panels, styled
+from dgsplits.analysis.figures import axis_label
 from dgsplits.analysis.finding import Finding
 from dgsplits.building.revision import next_version
 from dgsplits.errors import DgsplitsError

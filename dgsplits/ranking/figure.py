@@ -7,7 +7,7 @@ import polars as pl
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator
 
-from dgsplits.analysis.figures import panels, styled
+from dgsplits._utils.figure_style import panels, styled
 from dgsplits.errors import examples
 from dgsplits.metrics.caveats import Caveat, marks
 from dgsplits.ranking.display import TITLES, ranked_methods, splits_of

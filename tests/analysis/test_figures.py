@@ -6,8 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from dgsplits.analysis import fonts
-from dgsplits.analysis.figures import heatmap, panels, styled
+from dgsplits._utils import fonts
+from dgsplits._utils.figure_style import panels, styled
+from dgsplits.analysis.figures import heatmap
 
 UNASSIGNED = "\U000e0200"
 ONLY_IN_STIX = "\N{SCRIPT SMALL G}"  # STIX ships with matplotlib too
