@@ -55,6 +55,11 @@ class Kind(Enum):
     SELECTED_BEFORE_START = "§", "Selection chose a step before the method took full effect: {names}."
     NO_VALLEY = "ʷ", "SWAD found no valley in the validation loss, so it averaged only its last few steps."
     NO_SHARED_CLASS = "ᵉ", "No class has training rows in two domains, so condcad has nothing to match and is just erm."
+    PREDICTS_FROM_BATCH = "ᴮ", "A prediction depends on the other test images in its batch, IP and OOP alike."
+    RANDOM_PREDICTIONS = "ᴿ", "The algorithm draws random numbers as it predicts, so its predictions are one draw."
+    BACKBONE_UNTRAINED = "ᵁ", "The algorithm had changed no weight of its featurizer by the selected step."
+    GRADIENTS_MASKED = "ᴹ", "Almost every gradient is masked, unless threshold or domains_per_step is lower: {names}."
+    UNFITTED_CLASSES = "ᴸ", "dfr cannot predict a class that no validation row has: {names}."
     IDLE_ADAPTER = (
         "ᶠ",
         "Under SGD the adapter hardly moves, so {names} may score just as erm does; optimizer=adam moves it.",
