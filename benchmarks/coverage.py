@@ -100,7 +100,7 @@ def coverage(
     return {name: float(np.mean(outcomes)) for name, outcomes in held.items()}
 
 
-def main(trials: int = 2000) -> None:
+def main(trials: int = 1000) -> None:
     rows = []
     for name, study in STUDIES.items():
         found = coverage(study, trials)

@@ -79,10 +79,10 @@ def main() -> None:
     rows = []
     for name, study in STUDIES.items():
         rates = [
-            alarm_rate(study, trials=2000, seed=1),
-            alarm_rate(replace(study, seeds=1), trials=500, seed=2),
-            alarm_rate(study, trials=500, lead=0.02, seed=3),
-            alarm_rate(study, trials=500, lead=0.05, seed=4),
+            alarm_rate(study, trials=1000, seed=1),
+            alarm_rate(replace(study, seeds=1), trials=200, seed=2),
+            alarm_rate(study, trials=200, lead=0.02, seed=3),
+            alarm_rate(study, trials=200, lead=0.05, seed=4),
         ]
         rows.append([name, *map(percent, rates)])
     print(plain_table(["% of trials", "false alarms", "with one seed", "finds 2 points", "finds 5 points"], rows))

@@ -54,7 +54,7 @@ def main() -> None:
     rows = []
     for layout in LAYOUTS:
         name = f"{layout.domains} x {layout.classes} cells of {layout.ip_rows} IP, {layout.oop_rows} OOP"
-        rows.append([name, *(percent(coverage(layout, accuracies, trials=2000)) for accuracies in ACCURACIES)])
+        rows.append([name, *(percent(coverage(layout, accuracies, trials=1000)) for accuracies in ACCURACIES)])
     print(plain_table(["coverage %", *(f"IP {percent(ip)}, OOP {percent(oop)}" for ip, oop in ACCURACIES)], rows))
 
 

@@ -4,11 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from dgsplits._utils.files import PathLike
-from dgsplits.errors import DgsplitsError
+from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.release.read import ReleaseLike, as_release
 from dgsplits.runs.baseline import against_baseline
 from dgsplits.runs.choice import choose_method
+from dgsplits.runs.display_names import Names, read_names, rename_columns, rename_rows
 from dgsplits.runs.gather import Run, gather_runs
+from dgsplits.runs.record import ZERO_SHOT
 from dgsplits.runs.results import Result, result_of
 from dgsplits.runs.tables import Tables
 from dgsplits.runs.tabulate import tabulate
@@ -22,6 +24,10 @@ def table(
     release: ReleaseLike | None = None,
     metric: str = "accuracy",
     baseline: str | None = None,
+    selection: str | None = None,
+    names: Names | None = None,
+    only: str | None = None,
+    figures: PathLike | None = None,
 ) -> Tables:
     """Make tables of the runs under a folder. A mean over domains is left out unless every domain has its run.
 
@@ -33,6 +39,11 @@ def table(
         metric: The number to show: accuracy, class_balanced_accuracy, macro_f1, worst_group_accuracy,
             gap or matched_gap.
         baseline: The method to compare each row with, corrected for the number of comparisons.
+        selection: Keep only the runs that this rule selected: validation, leave-one-domain-out, oracle, last or test.
+        names: Names to show for rows and columns, in the order to show them: a mapping, or a table of `name` and
+            `display`.
+        only: The one table to keep, such as summary, oop, all, cwdg or draws.
+        figures: A folder in which to draw the differences from the baseline, and each random search.
 
     Returns:
         The `cells`, the `missing` runs, the `caveats`, and `render(format)` for markdown, latex, csv or json.
@@ -51,16 +62,34 @@ def table(
     if not gathered.runs:
         raise DgsplitsError(f"{folder} holds no runs.")
     missing = [path.relative_to(root).as_posix() for path in gathered.missing]
-    results = [result_of(run, other_split) for run in gathered.runs]
+    runs = gathered.runs if selection is None else _selected_by(selection, gathered.runs)
+    results = [result_of(run, other_split) for run in runs]
     if other_split:
         _refuse_other_assignments(results)
+    display_names = {} if names is None else read_names(names)
+    results = rename_rows(results, display_names) if display_names else results
     tables = tabulate(results, missing, by, paper, metric)
     if not tables.cells:
         raise DgsplitsError(f"No run has a {metric}, which needs both IP and OOP rows.")
+    if other_split:
+        tables = replace(tables, split=f"{other_split.name}, version {other_split.version}")
+    if only is not None:
+        tables = tables.only(only)
     if baseline is not None:
-        chosen = choose_method(gathered.runs, root, baseline, "--baseline")
-        tables = against_baseline(tables, results, chosen[0].row)
-    return replace(tables, split=f"{other_split.name}, version {other_split.version}" if other_split else None)
+        chosen = choose_method(runs, root, baseline, "--baseline")[0]
+        tables = against_baseline(tables, results, next(result.method for result in results if result.run is chosen))
+    tables = rename_columns(tables, display_names) if display_names else tables
+    if figures is not None:
+        from dgsplits.runs.table_figures import save_figures  # matplotlib is slow to import
+
+        save_figures(tables, results, figures)
+    return tables
+
+
+def _selected_by(rule: str, runs: list[Run]) -> list[Run]:
+    """Zero-shot selects nothing, so it stands beside any rule."""
+    check_choice("--selection of these runs", rule, dict.fromkeys(run.record.selection for run in runs))
+    return [run for run in runs if run.record.selection == rule or run.record.method == ZERO_SHOT]
 
 
 def _refuse_other_assignments(results: list[Result]) -> None:

@@ -23,6 +23,12 @@ def table(
     ] = None,
     metric: Metric = "accuracy",
     baseline: Annotated[str | None, Option(metavar="METHOD", help="Mark the rows that differ from this one.")] = None,
+    selection: Annotated[str | None, Option(metavar="RULE", help="Keep the runs that this rule selected.")] = None,
+    names: Annotated[
+        str | None, Option(metavar="FILE", help="A table of name and display, in the order to show.")
+    ] = None,
+    only: Annotated[str | None, Option(metavar="TABLE", help="Print one table: summary, oop, all, cwdg...")] = None,
+    figures: Annotated[str | None, Option(metavar="DIR", help="Draw the differences and the searches here.")] = None,
 ) -> None:
     """Print IP, OOP, all and CWDG tables of finished runs.
 
@@ -30,7 +36,18 @@ def table(
     Example:
       dgsplits baselines table runs/quick --format latex
     """
-    tables = dgsplits.baselines.table(folder, by=by, paper=paper, release=release, metric=metric, baseline=baseline)
+    tables = dgsplits.baselines.table(
+        folder,
+        by=by,
+        paper=paper,
+        release=release,
+        metric=metric,
+        baseline=baseline,
+        selection=selection,
+        names=names,
+        only=only,
+        figures=figures,
+    )
     print(tables.render(format))
     if format == "csv":  # which holds only their codes
         for remark in tables.remarks:

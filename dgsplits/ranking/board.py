@@ -6,8 +6,7 @@ from pathlib import Path
 
 from dgsplits._utils.files import PathLike
 from dgsplits.analysis.finding import Finding, with_caveats
-from dgsplits.ranking.display import as_markdown, failure_notes, ranked_methods, table_notes
-from dgsplits.ranking.figure import draw
+from dgsplits.ranking.display import as_markdown, draw, failure_notes, ranked_methods, table_notes
 from dgsplits.ranking.standings import Standings
 
 

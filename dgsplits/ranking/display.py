@@ -1,13 +1,16 @@
-"""A leaderboard as a table with its notes."""
+"""A leaderboard as a table with its notes, and as a figure."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import polars as pl
+from matplotlib.figure import Figure
 
 from dgsplits._utils.text import markdown_table
 from dgsplits.errors import examples
+from dgsplits.metrics.caveats import Caveat
 from dgsplits.ranking.standings import REFERENCE, SEEDS, as_statistic
+from dgsplits.runs.difference_figure import draw_differences
 from dgsplits.runs.grids import as_text
 from dgsplits.runs.tables import baseline_note
 
@@ -19,6 +22,7 @@ TITLES = {
     "matched_oop": "Matched OOP",
     "cwdg": "CWDG",
 }
+_DRAWN_SPLITS = ("all", "oop", "matched_oop", "cwdg")
 
 
 def ranked_methods(table: pl.DataFrame, split: str = "all") -> list[str]:
@@ -37,6 +41,14 @@ def as_markdown(table: pl.DataFrame, methods: Sequence[str]) -> str:
     splits = splits_of(table, list(TITLES))
     rows = [[method, *(entries.get((method, split), "-") for split in splits)] for method in methods]
     return markdown_table(["Method", *(TITLES[split] for split in splits)], rows)
+
+
+def draw(table: pl.DataFrame, caveats: Sequence[Caveat] = ()) -> Figure:
+    order = {method: place for place, method in enumerate(ranked_methods(table))}
+    rows = sorted(table.to_dicts(), key=lambda row: order[row["method"]])
+    splits = splits_of(table, _DRAWN_SPLITS)
+    columns = {TITLES[split]: [as_statistic(row) for row in rows if row["split"] == split] for split in splits}
+    return draw_differences(columns, REFERENCE, "Accuracy", caveats)
 
 
 def splits_of(table: pl.DataFrame, wanted: Sequence[str]) -> list[str]:

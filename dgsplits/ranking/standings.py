@@ -100,5 +100,8 @@ def _rows(cells: Sequence[Statistic], results: Sequence[Result], names: Mapping[
 
 def as_statistic(row: Mapping[str, Any]) -> Statistic:
     """A row of the standings, which may have come back from its CSV file, as a table renders it."""
-    kept = {key: row[key] for key in ("method", "standard_error", "seeds", "difference", "low", "high", "differs")}
-    return Statistic(table=row["split"], column=row["split"], mean=row["accuracy"], marks=row["marks"] or "", **kept)
+    same = ("method", "standard_error", "seeds", "saw_target", "difference", "low", "high", "differs")
+    marks: dict[str, Any] = {"caveats": tuple((row["caveats"] or "").split()), "marks": row["marks"] or ""}
+    return Statistic(
+        row["split"], column=row["split"], mean=row["accuracy"], **marks, **{key: row[key] for key in same}
+    )

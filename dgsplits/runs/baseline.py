@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 
 import polars as pl
 
@@ -13,7 +14,7 @@ from dgsplits.runs.grids import Statistic
 from dgsplits.runs.measurements import parts_of, table_name
 from dgsplits.runs.results import Result, rows_by_seed
 from dgsplits.runs.tables import Tables
-from dgsplits.runs.versus import Pair, difference_caveats, lone_seeds
+from dgsplits.runs.versus import Pair, difference_caveats, difference_over_configs, lone_seeds
 
 _LEVEL = 0.05
 
@@ -55,21 +56,35 @@ def _differences(
     grouped = defaultdict(list)
     for result in results:
         grouped[result.method, result.config, result.protocol].append(result)
-    shown = defaultdict(list)
-    for statistic in (statistic for statistic in tables.cells if statistic.mean is not None):
-        shown[statistic.method, statistic.config, statistic.table].append(statistic)
-    references = {key[1:]: (own, _rows_with_groups(own)) for key, own in grouped.items() if key[0] == baseline}
-    for (method, config, protocol), own in grouped.items():
-        is_shown = any(shown[method, config, table_name(protocol, part)] for part in parts_of(tables.metric))
-        if method == baseline or own[0].saw_target or (config, protocol) not in references or not is_shown:
-            continue
-        reference, reference_rows = references[config, protocol]
-        pair = Pair.of(_rows_with_groups(own), reference_rows, protocol)
-        for part in parts_of(tables.metric):
-            for statistic in shown[method, config, table_name(protocol, part)]:
-                within = pair if statistic.domain is None else pair.within(statistic.domain)
-                if found := within.difference(tables.metric, part):
-                    yield statistic, found, [own[0].is_trained, reference[0].is_trained]
+    tables_of = {
+        table_name(own.protocol, part): (own.protocol, part) for own in results for part in parts_of(tables.metric)
+    }
+    is_trained = {result.method: result.is_trained for result in results}
+    rows = cache(lambda config, protocol: _rows_with_groups(grouped[baseline, config, protocol]))
+    by_method = defaultdict(list)
+    for statistic in tables.cells:
+        if statistic.mean is not None and statistic.table in tables_of and not statistic.saw_target:
+            by_method[statistic.method].append(statistic)
+    for method in (method for method in by_method if method != baseline):
+        pairs: dict[tuple[str, str], Pair] = {}
+        for statistic in by_method[method]:
+            protocol, part = tables_of[statistic.table]
+            if not all(grouped[baseline, config, protocol] for config in statistic.configs):
+                continue
+            for config in (config for config in statistic.configs if (config, protocol) not in pairs):
+                own_rows = _rows_with_groups(grouped[method, config, protocol])
+                pairs[config, protocol] = Pair.of(own_rows, rows(config, protocol), protocol)
+            own = [pairs[config, protocol] for config in statistic.configs]
+            if found := _difference(statistic, own, tables.metric, part):
+                yield statistic, found, [is_trained[method], is_trained[baseline]]
+
+
+def _difference(statistic: Statistic, pairs: Sequence[Pair], metric: str, part: str) -> Difference | None:
+    if statistic.domain is not None:
+        return pairs[0].within(statistic.domain).difference(metric, part)
+    if len(pairs) == 1:
+        return pairs[0].difference(metric, part)
+    return difference_over_configs(pairs, metric, part, statistic.pools_assignments)
 
 
 def _rows_with_groups(results: Sequence[Result]) -> pl.DataFrame:

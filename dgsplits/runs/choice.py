@@ -8,10 +8,7 @@ from dgsplits.runs.row_names import setting_note
 
 
 def choose_method(runs: list[Run], folder: Path, method: str | None, option: str) -> list[Run]:
-    chosen = runs
-    if method is not None:
-        named = [run for run in runs if run.row == method]
-        chosen = named or [run for run in runs if method in _short_names(run)]
+    chosen = runs if method is None else runs_named(runs, method)
     if len({run.row for run in chosen}) == 1:
         return chosen
     if method is None:
@@ -20,6 +17,11 @@ def choose_method(runs: list[Run], folder: Path, method: str | None, option: str
         fault = f"{method!r} fits {'several' if chosen else 'none'} of the methods in {folder}"
     rows = "".join(f"\n  {row}" for row in sorted({run.row for run in chosen or runs}))
     raise DgsplitsError(f"{fault}. Name one with {option}:{rows}")
+
+
+def runs_named(runs: list[Run], name: str) -> list[Run]:
+    """By a row's whole name, or else by a method or variant."""
+    return [run for run in runs if run.row == name] or [run for run in runs if name in _short_names(run)]
 
 
 def _short_names(run: Run) -> tuple[str | None, ...]:

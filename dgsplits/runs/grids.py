@@ -28,9 +28,9 @@ TITLES = {
 }
 GAP_TITLES = {"gap": "Gap", "matched_gap": "Matched gap"}
 _SIDE_BY_SIDE = {
-    "IP, OOP and all rows": {"ip": "IP", "oop": "OOP", "all": "All"},
-    "CWDG": {"cwdg_ip": "IP", "cwdg_oop": "OOP", "cwdg": "All"},
-    "Official test rows": {"given_ip": "IP", "given_oop": "OOP", "given": "All"},
+    ("summary", "IP, OOP and all rows"): {"ip": "IP", "oop": "OOP", "all": "All"},
+    ("cwdg_summary", "CWDG"): {"cwdg_ip": "IP", "cwdg_oop": "OOP", "cwdg": "All"},
+    ("given_summary", "Official test rows"): {"given_ip": "IP", "given_oop": "OOP", "given": "All"},
 }
 
 
@@ -48,7 +48,8 @@ class Statistic:
     scope: str = "domain"  # or one dataset, or the mean over several
     small: bool = False  # it rests on a cell of few rows
     saw_target: bool = False  # in training or in selection, so it competes with no other
-    config: str | None = None  # None for the mean over several
+    configs: tuple[str, ...] = ()  # those that it is a mean over
+    pools_assignments: bool = False  # whether those are CWDG assignments of one dataset
     domain: str | None = None  # None for a mean over domains, and for a pooled number
     domains_left_out: int = 0  # of a mean, since they have no such rows
     caveats: tuple[str, ...] = ()  # their codes
@@ -79,6 +80,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Grid:
+    name: str  # by which --only chooses it
     title: str
     header: list[str]
     rows: list[list[Entry]]
@@ -95,13 +97,13 @@ def lay_out(cells: list[Statistic], metric: str = "accuracy") -> Iterator[Grid]:
     shown: set[Statistic] = set()
     seeds = most_seeds(cells)
     marks_best = metric not in GAPS
-    for title, parts in _SIDE_BY_SIDE.items():
+    for (name, title), parts in _SIDE_BY_SIDE.items():
         own = [cell for cell in cells if cell.table in parts]
         if len({cell.column for cell in own}) > 1:
             own = [cell for cell in own if cell.scope != "domain"]
         if len({cell.table for cell in own}) > 1:
             shown.update(own)
-            yield _side_by_side(title, own, parts, marks_best, seeds)
+            yield _side_by_side(name, title, own, parts, marks_best, seeds)
     for name in dict.fromkeys(cell.table for cell in cells):
         own = [cell for cell in cells if cell.table == name]
         if not shown.issuperset(own):
@@ -118,7 +120,7 @@ def one_table(cells: list[Statistic], marks_best: bool, seeds: int, metric: str 
     columns = list(dict.fromkeys(cell.column for cell in cells))
     places = [(name, column) for column in columns]
     title = TITLES[name].format(Gap=GAP_TITLES.get(metric), gap=GAP_TITLES.get(metric, "").lower())
-    return Grid(title, ["method", *columns], _rows(cells, places, marks_best, seeds))
+    return Grid(name, title, ["method", *columns], _rows(cells, places, marks_best, seeds))
 
 
 def draws_grid(winners: list[WinningDraw]) -> Grid:
@@ -128,22 +130,24 @@ def draws_grid(winners: list[WinningDraw]) -> Grid:
         place = winner.config if winner.target is None else f"{winner.config}/{winner.target}"
         settings = ", ".join(values) or ("in its result.json" if winner.draw else "the defaults")
         rows.append([Entry(str(text)) for text in (winner.method, place, winner.seed, winner.draw, settings)])
-    return Grid("The winning draw of each search", ["method", "target", "seed", "draw", "settings"], rows)
+    return Grid("draws", "The winning draw of each search", ["method", "target", "seed", "draw", "settings"], rows)
 
 
 def _short(value: Any) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
-def _side_by_side(title: str, cells: list[Statistic], parts: dict[str, str], marks_best: bool, seeds: int) -> Grid:
+def _side_by_side(
+    name: str, title: str, cells: list[Statistic], parts: dict[str, str], marks_best: bool, seeds: int
+) -> Grid:
     present = {(cell.table, cell.column) for cell in cells}
     columns = list(dict.fromkeys(cell.column for cell in cells))
     places = [(table, column) for column in columns for table in parts if (table, column) in present]
     header = ["method", *(parts[table] for table, _ in places)]
     rows = _rows(cells, places, marks_best, seeds)
     if len(columns) > 1:
-        return Grid(title, header, rows, [column for _, column in places])
-    return Grid(f"{title}: {'mean over domains' if columns == [MEAN] else columns[0]}", header, rows)
+        return Grid(name, title, header, rows, [column for _, column in places])
+    return Grid(name, f"{title}: {'mean over domains' if columns == [MEAN] else columns[0]}", header, rows)
 
 
 def _rows(cells: list[Statistic], places: list[tuple[str, str]], marks_best: bool, seeds: int) -> list[list[Entry]]:

@@ -27,11 +27,13 @@ _ESCAPES = LATEX_ESCAPE_RULES | {
 }
 
 
-def latex_table(grid: Grid, caption: str) -> str:
+def latex_table(grid: Grid, caption: str, label: str) -> str:
     lines = [
         r"\begin{table}[t]",
         r"\centering",
         rf"\caption{{{latex_text(caption)}}}",
+        rf"\label{{tab:{label}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",  # shrinks only what is too wide
         rf"\begin{{tabular}}{{l{'r' * (len(grid.header) - 1)}}}",
         r"\toprule",
         *_group_headings(grid.groups),
@@ -39,7 +41,7 @@ def latex_table(grid: Grid, caption: str) -> str:
         r"\midrule",
         *(_line([_entry(entry) for entry in row]) for row in grid.rows),
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines)

@@ -3,7 +3,8 @@
 import csv
 import io
 import json
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
 
 from dgsplits._utils.text import markdown_text, plain_table, spreadsheet_text
 from dgsplits.errors import check_choice
@@ -26,6 +27,13 @@ from dgsplits.runs.latex import latex_table
 
 FORMATS = ("markdown", "latex", "csv", "json")
 POOLED_NOTE = "An accuracy on CWDG's or a dataset's own test rows is pooled over them, not a mean over domains."
+_SELECTIONS = {
+    "validation": "validation on source rows",
+    "last": "taking the last step",
+    "leave-one-domain-out": "leaving out each source domain in turn",
+    "oracle": "the target's own validation rows",
+    "test": "the test rows",
+}
 _CSV_COLUMNS = (
     *("table", "method", "column", "mean", "standard_error", "seeds"),
     *("paper", "scope", "small", "saw_target", "metric", "caveats"),
@@ -49,6 +57,8 @@ class Tables:
     metric: str = "accuracy"
     winning_draws: list[WinningDraw] = field(default_factory=list)
     caveats: list[Caveat] = field(default_factory=list)
+    selections: list[str] = field(default_factory=list)  # the rules of its trained methods
+    searches: list[str | None] = field(default_factory=list)  # their budgets; None stands for no search
     split: str | None = None  # the release that the predictions are scored on, where that is not their own
     baseline: str | None = None
 
@@ -69,12 +79,24 @@ class Tables:
 
     def grids(self) -> dict[str, tuple[list[str], list[list[str]]]]:
         """Each table's header and rows as plain text, by its title."""
-        names = dict.fromkeys(cell.table for cell in self.cells)
-        tables = ([cell for cell in self.cells if cell.table == name] for name in names)
-        grids = [
-            one_table(cells, marks_best=False, seeds=most_seeds(self.cells), metric=self.metric) for cells in tables
-        ]
+        grids = self._each_table()
         return {grid.title: (grid.header, [[entry.text for entry in row] for row in grid.rows]) for grid in grids}
+
+    def laid_out(self) -> list[Grid]:
+        return list(lay_out(self.cells, self.metric))
+
+    def only(self, name: str) -> "Tables":
+        grids = {grid.name: grid for grid in (*self.laid_out(), *self._each_table())}
+        check_choice("--only", name, [*grids, *(["draws"] if self.winning_draws else [])])
+        if name == "draws":
+            return replace(self, cells=[])
+        shown = {entry.statistic for row in grids[name].rows for entry in row}
+        return replace(self, cells=[cell for cell in self.cells if cell in shown], winning_draws=[])
+
+    def _each_table(self) -> Iterator[Grid]:
+        for name in dict.fromkeys(cell.table for cell in self.cells):
+            cells = [cell for cell in self.cells if cell.table == name]
+            yield one_table(cells, marks_best=False, seeds=most_seeds(self.cells), metric=self.metric)
 
     def notes(self, grids: list[Grid]) -> list[str]:
         """How to read these grids, and then the caveats."""
@@ -83,6 +105,12 @@ class Tables:
         seeds = most_seeds(self.cells)
         unit = "points" if self.metric in GAPS else "percent"
         notes = [f"{METRIC_NAMES[self.metric]} in {unit}{_basis(seeds)}."]
+        if self.selections:
+            notes.append(_selection_note(self.selections, self.searches))
+        if any(cell and cell.pools_assignments for cell in shown):
+            notes.append(
+                "The error of a mean over CWDG assignments covers the choice of assignment as well as the seeds."
+            )
         if self.split:
             notes.append(f"The stored predictions are scored on the split of {self.split}.")
         if any(cell and cell.table.startswith(("cwdg", "given")) for cell in shown) and self.metric != "matched_gap":
@@ -120,7 +148,7 @@ class Tables:
         return tuple(caveat.code for caveat in self.caveats if caveat.kind in _OF_THE_WHOLE)
 
     def _markdown(self) -> str:
-        grids = list(lay_out(self.cells, self.metric))
+        grids = self.laid_out()
         notes = self.notes(grids)
         if self.winning_draws:
             grids.append(draws_grid(self.winning_draws))
@@ -128,12 +156,13 @@ class Tables:
         return "\n\n".join([*blocks, "\n".join(f"- {markdown_text(note)}" for note in notes)])
 
     def _latex(self) -> str:
-        blocks = [r"% Needs \usepackage{booktabs}."]
-        for grid in lay_out(self.cells, self.metric):
-            blocks.append(latex_table(grid, " ".join([f"{grid.title}.", *self.notes([grid])])))
+        blocks = [r"% Needs \usepackage{booktabs,graphicx}."]
+        for grid in self.laid_out():
+            label = grid.name if self.metric == "accuracy" else f"{grid.name}-{self.metric}"
+            blocks.append(latex_table(grid, " ".join([f"{grid.title}.", *self.notes([grid])]), label))
         if self.winning_draws:
             grid = draws_grid(self.winning_draws)
-            blocks.append(latex_table(grid, f"{grid.title}."))
+            blocks.append(latex_table(grid, f"{grid.title}.", grid.name))
         return "\n\n".join(blocks)
 
 
@@ -142,6 +171,12 @@ def baseline_note(baseline: str) -> str:
         f"{ABOVE} and {BELOW} mark a method above or below {baseline}, by a test over seeds and test images at the 5% "
         "level, corrected for the comparisons in its column (Holm)."
     )
+
+
+def _selection_note(selections: list[str], searches: list[str | None]) -> str:
+    rules = " or ".join(_SELECTIONS.get(selection, "a rule that we did not see") for selection in selections)
+    budgets = " or ".join(f"a random search of {search}" if search else "no random search" for search in searches)
+    return f"Models are selected by {rules}, after {budgets}."
 
 
 def _basis(seeds: int) -> str:

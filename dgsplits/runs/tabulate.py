@@ -3,8 +3,10 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
+from math import hypot
+from statistics import fmean, stdev
 
 import yaml
 
@@ -35,6 +37,7 @@ class _Measured:
 
 
 ByRow = dict[str, dict[str, _Measured]]  # by method, then by config
+Totals = dict[str, tuple[Mean, list[Caveat]]]  # a method's mean on each config
 
 
 def tabulate(
@@ -62,7 +65,10 @@ def tabulate(
         caveats += table.caveats
     if paper and not any(statistic.paper for statistic in statistics):
         logger.warning("No paper's figure applies: they are accuracies, and means over all domains of a known dataset.")
-    return Tables(statistics, list(missing), metric, _winning_draws(results), merged(caveats))
+    trained = [result.run for result in results if result.run and result.is_trained]
+    selections = list(dict.fromkeys(run.record.selection for run in trained))
+    searches = list(dict.fromkeys(run.search for run in trained))
+    return Tables(statistics, list(missing), metric, _winning_draws(results), merged(caveats), [*selections], searches)
 
 
 def _collect(results: Sequence[Result], metric: str) -> dict[str, ByRow]:
@@ -101,6 +107,7 @@ class _Table:
         self.results = {(result.method, result.config): result for result in results}
         self.saw_target = {result.method for result in results if result.saw_target}
         self.domains = {result.config: result.domains for result in results}
+        self.datasets = {own.config: own.run.record.data.dataset if own.run else own.config for own in results}
         self.caveats: list[Caveat] = []  # of its numbers, beyond those of the runs
         self.tested: dict[str, set[Place]] = defaultdict(set)
         for by_config in rows.values():
@@ -118,20 +125,34 @@ class _Table:
                 if by == "domain" or is_pooled:
                     for domain in sorted(filter(None, tested)):
                         column = prefix + _apart_from_mean(domain, "domain")
-                        yield self._statistic(row, column, "domain", *own.mean([domain]), config, domain)
+                        yield self._statistic(row, column, "domain", *own.mean([domain]), (config,), domain)
                 expected: list[Place] = [None] if is_pooled else list(self.domains[config])
                 mean, caveats = own.mean(expected)
                 caveats += of_mean(mean, [f"{prefix}{place}" for place in mean.empty_places])
                 totals[config] = (mean, caveats)
                 if by == "dataset" or is_pooled:
-                    yield self._statistic(row, _apart_from_mean(config, "dataset"), "dataset", mean, caveats, config)
+                    yield self._statistic(row, _apart_from_mean(config, "dataset"), "dataset", mean, caveats, (config,))
                 elif tested.issuperset(expected):
-                    yield self._statistic(row, prefix + MEAN, "dataset", mean, caveats, config)
+                    yield self._statistic(row, prefix + MEAN, "dataset", mean, caveats, (config,))
             if has_several:
-                yield self._statistic(row, MEAN, "mean", *_over_datasets(totals))
+                yield from self._over_configs(row, totals)
 
-    def _figure(self, row: str, config: str | None) -> float | None:
-        result = self.results.get((row, config or ""))
+    def _over_configs(self, row: str, totals: Totals) -> Iterator[Statistic]:
+        """A dataset's CWDG assignments are a sample of all that it could have, so they add to the error."""
+        by_dataset: dict[str, Totals] = defaultdict(dict)
+        for config, total in totals.items():
+            by_dataset[self.datasets[config] if self.name.startswith("cwdg") else config][config] = total
+        for dataset, own in by_dataset.items():
+            if len(own) > 1:
+                column = MEAN if len(by_dataset) == 1 else f"{dataset}, {len(own)} assignments"
+                mean, caveats = _over_datasets(own)
+                pooled = self._statistic(row, column, "mean", mean, caveats, tuple(own))
+                yield replace(pooled, standard_error=_error_over_assignments(mean, own), pools_assignments=True)
+        if len(by_dataset) > 1:
+            yield self._statistic(row, MEAN, "mean", *_over_datasets(totals), tuple(totals))
+
+    def _figure(self, row: str, config: str) -> float | None:
+        result = self.results.get((row, config))
         if result is None or result.run is None:
             return None
         data = result.run.record.data
@@ -146,7 +167,7 @@ class _Table:
         scope: str,
         mean: Mean,
         caveats: list[Caveat],
-        config: str | None = None,
+        configs: tuple[str, ...],
         domain: str | None = None,
     ) -> Statistic:
         if scope == "domain":
@@ -160,11 +181,11 @@ class _Table:
             mean=mean.value,
             standard_error=mean.standard_error,
             seeds=0 if None in mean.by_seed else len(mean.values),
-            paper=self._figure(row, config) if scope == "dataset" else None,
+            paper=self._figure(row, configs[0]) if scope == "dataset" else None,
             scope=scope,
             small=mean.is_small,
             saw_target=row in self.saw_target,
-            config=config,
+            configs=configs,
             domain=domain,
             domains_left_out=len(mean.empty_places) if scope == "dataset" else 0,
             caveats=tuple(caveat.code for caveat in caveats),
@@ -172,9 +193,17 @@ class _Table:
         )
 
 
-def _over_datasets(totals: dict[str, tuple[Mean, list[Caveat]]]) -> tuple[Mean, list[Caveat]]:
+def _over_datasets(totals: Totals) -> tuple[Mean, list[Caveat]]:
     mean = mean_of_means({config: own for config, (own, _) in totals.items()})
     return mean, [*(caveat for _, own in totals.values() for caveat in own), *of_mean(mean, mean.empty_places)]
+
+
+def _error_over_assignments(mean: Mean, totals: Totals) -> float | None:
+    """Each assignment's mean is one repeat. A seed's luck may hold on all of them, so its error is added whole."""
+    if mean.value is None or len(mean.places) < 2:
+        return mean.standard_error
+    means = [fmean(totals[config][0].by_seed[seed].value or 0 for seed in mean.by_seed) for config in mean.places]
+    return hypot(stdev(means) / len(means) ** 0.5, mean.standard_error or 0)
 
 
 def _apart_from_mean(name: str, kind: str) -> str:

@@ -1,7 +1,8 @@
 """One method's results against another's, on the same images."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import variance
 from typing import Any
 
 import polars as pl
@@ -9,6 +10,8 @@ import polars as pl
 from dgsplits.metrics.caveats import Caveat, Kind, of_estimate
 from dgsplits.metrics.ipoop.answers import Answers
 from dgsplits.metrics.ipoop.estimates import Difference, difference, estimate
+from dgsplits.metrics.ipoop.spread import Spread, total
+from dgsplits.metrics.over_datasets import estimate_over
 from dgsplits.metrics.rows import paired_answers
 
 
@@ -32,6 +35,19 @@ class Pair:
         if a is None or b is None or a.mean.places != b.mean.places:
             return None
         return difference(a, b)
+
+
+def difference_over_configs(pairs: Sequence[Pair], metric: str, part: str, are_assignments: bool) -> Difference | None:
+    """Datasets are given, but CWDG assignments are a sample, so how the difference varies between them counts too."""
+    a = estimate_over([pair.a for pair in pairs], metric, part)
+    b = estimate_over([pair.b for pair in pairs], metric, part)
+    each = [found.value for pair in pairs if (found := pair.difference(metric, part))]
+    if a is None or b is None or not len(each) == len(a.mean.places) == len(b.mean.places):
+        return None
+    found = difference(a, b)
+    if not are_assignments or len(each) < 2:
+        return found
+    return replace(found, spread=total([found.spread, Spread(variance(each) / len(each), len(each) - 1)]))
 
 
 def lone_seeds(found: Difference, are_trained: Sequence[bool]) -> list[bool]:

@@ -12,9 +12,8 @@ from dgsplits.baselines import list_methods
 from dgsplits.baselines.methods import registry
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.ranking.board import present
-from dgsplits.ranking.display import ranked_methods
+from dgsplits.ranking.display import draw, ranked_methods
 from dgsplits.ranking.entries import describe_sweep, frozen_methods
-from dgsplits.ranking.figure import draw
 from dgsplits.ranking.standings import Standings, standings
 from tests.support.data import make_tree
 
@@ -207,7 +206,8 @@ def test_the_notes_and_the_figure_follow_the_table(ranked):
     table = pl.concat([table, table.filter(method="zero-shot").with_columns(method=pl.lit("irm"), marks=pl.lit("§"))])
     table = table.with_columns(caveats=pl.when(method="irm").then(pl.lit(early.code)).otherwise(pl.lit("")))
     board = present(Standings(table, [early]), {})
-    assert [label.get_text() for label in board.figure.axes[0].get_yticklabels()] == ["irm§", "zero-shot"]
+    assert [label.get_text() for label in board.figure.axes[0].get_yticklabels()] == ["irm", "zero-shot"]
+    assert [text.get_text() for text in board.figure.axes[0].texts] == ["§"]
     assert "§ Selection chose" in board.figure.get_supxlabel()
     text = str(board)
     assert text.count("§") == len(table.filter(method="irm")) + 1

@@ -35,6 +35,8 @@ def total(parts: Sequence[Spread]) -> Spread:
     """With Satterthwaite's degrees of freedom."""
     parts = [part for part in parts if part.variance]
     variance = sum(part.variance for part in parts)
+    if not all(part.freedom for part in parts):  # a single group or image
+        return Spread(variance, 0)
     inverse = sum((part.variance / variance) ** 2 / part.freedom for part in parts)
     return Spread(variance, 1 / inverse if inverse else np.inf)
 
@@ -79,7 +81,7 @@ def _freedom(weight: np.ndarray, leverage: np.ndarray, group: np.ndarray | None)
 
 def over_seeds(sampling: Spread, between_seeds: Sequence[Spread], luck: float, imagined: float) -> Spread:
     """`imagined` is the variance of answers that could have gone otherwise, where the sample shows few or none."""
-    if not sampling.freedom:  # a single group or image
+    if not sampling.freedom:
         return Spread(sampling.variance + imagined, 0)
     unseen = Spread(imagined, np.inf)
     shared_by_seeds = Spread(max(0.0, sampling.variance - luck), sampling.freedom)

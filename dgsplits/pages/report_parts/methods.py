@@ -70,7 +70,7 @@ def _summary(protocol: str, methods: list[str], cells: list[Statistic], gap_cell
             entries = {row[0].text: row[1:] for row in grid.rows}
             for row in rows:
                 row += entries.get(row[0].text, [Entry("-")] * len(grid.header[1:]))
-    return Grid(_PROTOCOL_TITLES[protocol], header, rows)
+    return Grid(protocol, _PROTOCOL_TITLES[protocol], header, rows)
 
 
 def _details(cells: list[Statistic]) -> list[Grid]:

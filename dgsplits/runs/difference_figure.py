@@ -1,0 +1,69 @@
+"""Each method's difference from the baseline, drawn with its interval."""
+
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator
+
+from dgsplits._utils.figure_style import panels, short_names, styled
+from dgsplits.errors import examples
+from dgsplits.metrics.caveats import Caveat
+from dgsplits.runs.grids import ABOVE, BELOW, Statistic, verdict
+
+_COLOURS = {ABOVE: "C0", BELOW: "C3", "": "0.6"}
+_LINEAR_POINTS = 1
+_FAR_POINTS = 15  # past this the axis turns logarithmic, or one wide interval would shrink all the others to dots
+_TICKS = (-100, -10, -1, 0, 1, 10, 100)
+_LETTERS_PER_PANEL = 45
+Columns = Mapping[str, Sequence[Statistic]]  # a panel's numbers, by its title
+
+
+@styled
+def draw_differences(columns: Columns, baseline: str, quantity: str, caveats: Sequence[Caveat]) -> Figure:
+    """The methods stand in the order in which the columns first have them."""
+    drawn = {title: [cell for cell in own if cell.difference is not None] for title, own in columns.items()}
+    cells = [cell for own in drawn.values() for cell in own]
+    methods = list(dict.fromkeys(cell.method for cell in cells))
+    is_logarithmic = any(100 * abs(end or 0) > _FAR_POINTS for cell in cells for end in (cell.low, cell.high))
+    codes = {code for cell in cells for code in cell.caveats}
+    lines = [
+        f"{quantity} minus that of {baseline}, in points, with its 95% interval.",
+        *([f"The scale is logarithmic beyond {_LINEAR_POINTS} point."] if is_logarithmic else []),
+        "Blue lies above and red below it even after correcting for the number of methods (Holm).",
+        *_shortfalls(columns, baseline),
+        *(caveat.line for caveat in caveats if caveat.code in codes or not caveat.is_marked),
+    ]
+    caption = [piece for line in lines for piece in textwrap.wrap(line, _LETTERS_PER_PANEL * len(columns))]
+    figure, axes = panels(len(columns), size=(2.7, 1.2 + 0.15 * (len(methods) + len(caption))))
+    for panel, (title, own) in zip(axes, drawn.items(), strict=True):
+        if is_logarithmic:
+            panel.set_xscale("symlog", linthresh=_LINEAR_POINTS)
+            panel.xaxis.set_major_locator(FixedLocator(_TICKS))
+            panel.xaxis.set_major_formatter("{x:g}")
+        panel.axvline(0, color="black", linewidth=0.6)
+        shared_marks = "".join(
+            mark for mark in (own[0].marks if own else "") if all(mark in cell.marks for cell in own)
+        )
+        for cell in own:
+            low, middle, high = (100 * (value or 0) for value in (cell.low, cell.difference, cell.high))
+            place = methods.index(cell.method)
+            panel.plot([low, high], [place, place], color=_COLOURS[verdict(cell)], linewidth=1)
+            panel.plot(middle, place, "o", color=_COLOURS[verdict(cell)], markersize=3)
+            if own_marks := "".join(mark for mark in cell.marks if mark not in shared_marks):
+                panel.annotate(own_marks, (high, place), va="center", fontsize=7)
+        panel.set_yticks(range(len(methods)), short_names(methods, 40))
+        panel.tick_params(labelleft=panel is axes[0], labelsize=7.5)
+        panel.set(title=title + shared_marks, ylim=(len(methods), -1))
+        panel.grid(axis="y", color="0.93")
+    figure.supxlabel("\n".join(caption), fontsize=8)
+    return figure
+
+
+def _shortfalls(columns: Columns, baseline: str) -> Iterator[str]:
+    cells = [cell for own in columns.values() for cell in own if not cell.saw_target]
+    seeds = max((cell.seeds for cell in cells), default=0)
+    if short := sorted({cell.method for cell in cells if 1 < cell.seeds < seeds}):
+        yield f"These have fewer than {seeds} seeds in some panel: {examples(short)}."
+    if blank := sorted({cell.method for cell in cells if cell.difference is None and cell.method != baseline}):
+        yield f"Where they or {baseline} lack two seeds or any rows, these are not drawn: {examples(blank)}."

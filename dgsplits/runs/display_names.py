@@ -1,0 +1,69 @@
+"""A paper's names for the rows and columns of a table, and their order."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from dgsplits._utils.files import PathLike
+from dgsplits._utils.tables import read_table, require_values
+from dgsplits.errors import DgsplitsError, examples, unknown_choice
+from dgsplits.runs.choice import runs_named
+from dgsplits.runs.grids import MEAN
+from dgsplits.runs.results import Result
+from dgsplits.runs.row_names import RowName
+from dgsplits.runs.tables import Tables
+
+Names = PathLike | Mapping[str, str]
+
+
+def read_names(names: Names) -> dict[str, str]:
+    if isinstance(names, Mapping):
+        return dict(names)
+    path = Path(names).expanduser()
+    table = read_table(path, ["name", "display"])
+    require_values(table, path, ["name", "display"])
+    if repeated := table.filter(table["name"].is_duplicated())["name"].unique().sort().to_list():
+        raise DgsplitsError(f"{path} names {examples(repeated)} more than once. Keep one line for each.")
+    return dict(table.select("name", "display").rows())
+
+
+def rename_rows(results: Sequence[Result], names: Mapping[str, str]) -> list[Result]:
+    """The rows that are named come first. A name never hides that a row differs from the others by a caveat."""
+    runs = [result.run for result in results if result.run]
+    columns = {MEAN, *(name for result in results for name in (result.config, *result.domains))}
+    shown = {}
+    for name, display in names.items():
+        rows = sorted({run.row for run in runs_named(runs, name)})
+        if len(rows) > 1:
+            raise DgsplitsError(f"In --names, {name!r} fits several rows: {examples(rows)}. Name each in full.")
+        if not rows and name not in columns:
+            raise unknown_choice("row or column in --names", name, sorted({run.row for run in runs} | columns))
+        shown |= {row: str(RowName(display, _marks_of(row, results))) for row in rows}
+    final = [shown.get(row, row) for row in {result.method for result in results}]
+    if twins := sorted({name for name in final if final.count(name) > 1}):
+        raise DgsplitsError(f"--names gives two rows the name {examples(twins)}, which would average them.")
+    order = {row: place for place, row in enumerate(shown)}
+    ordered = sorted(results, key=lambda result: order.get(result.method, len(order)))
+    return [replace(result, method=shown.get(result.method, result.method)) for result in ordered]
+
+
+def _marks_of(row: str, results: Sequence[Result]) -> tuple[str, ...]:
+    """The caveats that stand in a row's name, apart from those of every trained method, which the notes give."""
+    kinds = [{caveat.kind for caveat in result.caveats} for result in results if result.is_trained]
+    own = dict.fromkeys(caveat.kind for result in results if result.method == row for caveat in result.caveats)
+    return tuple(kind.mark for kind in own if not kind.is_footnote and not all(kind in other for other in kinds))
+
+
+def rename_columns(tables: Tables, names: Mapping[str, str]) -> Tables:
+    """The columns that are named come first, but a mean stays last."""
+    places = {name: place for place, name in enumerate(names)}
+    blocks = {
+        block: place for place, block in enumerate(dict.fromkeys((own.table, own.method) for own in tables.cells))
+    }
+    is_mean = {own: own.scope == "mean" or own.column == MEAN for own in tables.cells}
+    cells = sorted(
+        tables.cells, key=lambda own: (blocks[own.table, own.method], is_mean[own], places.get(own.column, len(places)))
+    )
+    if len({names.get(own.column, own.column) for own in cells}) < len({own.column for own in cells}):
+        raise DgsplitsError("--names gives two columns the same name.")
+    return replace(tables, cells=[replace(own, column=names.get(own.column, own.column)) for own in cells])

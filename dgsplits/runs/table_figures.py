@@ -1,0 +1,100 @@
+"""The figures that go with a table: the differences from its baseline, and what each random search tried."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from dgsplits._utils.figure_style import panels, save_figure, short_names, styled
+from dgsplits._utils.files import PathLike
+from dgsplits.errors import DgsplitsError
+from dgsplits.metrics.display import METRIC_NAMES
+from dgsplits.runs.difference_figure import draw_differences
+from dgsplits.runs.record import RunRecord
+from dgsplits.runs.results import Result
+from dgsplits.runs.tables import Tables
+
+logger = logging.getLogger(__name__)
+_MOST_PANELS = 8
+_LOGARITHMIC_RATIO = 30
+
+
+def save_figures(tables: Tables, results: Sequence[Result], folder: PathLike) -> list[Path]:
+    figures = dict([*_difference_figures(tables), *_search_figures(results)])
+    if not figures:
+        raise DgsplitsError(
+            "--figures has nothing to draw. It needs --baseline and two seeds of each method, or a random search."
+        )
+    paths = [path for name, figure in figures.items() for path in save_figure(figure, folder, name)]
+    logger.info("Wrote %s to %s, as PNG and PDF.", ", ".join(figures), folder)
+    return paths
+
+
+def _difference_figures(tables: Tables) -> Iterator[tuple[str, Figure]]:
+    """One for each table. Of very many columns it shows the last, which end with the mean."""
+    for grid in tables.laid_out():
+        columns = {}
+        for place, title in list(enumerate(grid.flat_header()))[1:][-_MOST_PANELS:]:
+            columns[title] = [cell for row in grid.rows if (cell := row[place].statistic)]
+        if tables.baseline and any(cell.difference is not None for own in columns.values() for cell in own):
+            figure = draw_differences(columns, tables.baseline, METRIC_NAMES[tables.metric], tables.caveats)
+            figure.suptitle(grid.title)
+            yield f"differences-{grid.name}", figure
+
+
+def _search_figures(results: Sequence[Result]) -> Iterator[tuple[str, Figure]]:
+    searches = defaultdict(list)
+    for result in results:
+        if result.run and result.run.draws > 1:
+            searches[result.method] += result.run.rivals
+    for number, (method, records) in enumerate(searches.items(), 1):
+        if keys := _searched_settings(records):
+            yield f"search-{number}", _draw_search(method, records, keys)
+
+
+def _searched_settings(records: Sequence[RunRecord]) -> list[str]:
+    """Those that differ between draws."""
+    drawn = dict.fromkeys(key for record in records if record.settings.draw for key in record.labels.nominal or {})
+    return [key for key in drawn if len({str(getattr(record.settings, key, None)) for record in records}) > 1]
+
+
+@styled
+def _draw_search(method: str, records: Sequence[RunRecord], keys: Sequence[str]) -> Figure:
+    figure, axes = panels(len(keys), 2, size=(2.6, 2.2))
+    by_target = defaultdict(list)
+    for record in records:
+        by_target[record.data.config if record.is_pooled else "+".join(record.domains)].append(record)
+    for column, key in enumerate(keys):
+        above, below = axes[column], axes[len(keys) + column]
+        values = [getattr(record.settings, key, None) for record in records]
+        are_numbers = all(isinstance(value, int | float) for value in values)
+        for name, own in zip(short_names(list(by_target), 30), by_target.values(), strict=True):
+            places = [getattr(record.settings, key, None) for record in own]
+            places = places if are_numbers else list(map(str, places))
+            above.plot(places, [_in_percent(record.selection_score) for record in own], ".", label=name)
+            below.plot(places, [_in_percent(_test_accuracy(record)) for record in own], ".")
+        if are_numbers and _spans_decades(values):
+            above.set_xscale("log")
+            below.set_xscale("log")
+        below.set_xlabel(key)
+    axes[0].set_ylabel("selection's score (%)")
+    axes[len(keys)].set_ylabel("test accuracy (%)")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False, fontsize=8)
+    figure.suptitle(short_names([method], 80)[0])
+    figure.supxlabel("A point is one draw of one seed. Choose settings by the upper row alone.", fontsize=8)
+    return figure
+
+
+def _test_accuracy(record: RunRecord) -> float:
+    return record.as_dict()["pooled"]["all_accuracy"] if record.is_pooled else record.all_accuracy
+
+
+def _in_percent(fraction: float | None) -> float:
+    return float("nan") if fraction is None else 100 * fraction
+
+
+def _spans_decades(values: Sequence[Any]) -> bool:
+    return min(values) > 0 and max(values) / min(values) > _LOGARITHMIC_RATIO

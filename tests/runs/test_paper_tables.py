@@ -1,0 +1,127 @@
+"""What takes a table into a paper: a baseline, display names, one table, LaTeX and figures."""
+
+import shutil
+import subprocess
+from statistics import stdev
+
+import numpy as np
+import pytest
+
+import dgsplits
+from dgsplits import DgsplitsError
+from dgsplits.baselines import sweep, table, train
+from dgsplits.runs.baseline import holm
+from dgsplits.runs.folder import read_record
+from tests.support.sweeps import QUICK, sweep_file
+
+pytestmark = pytest.mark.xdist_group("paper tables")
+AWKWARD = {"coral": "CORAL_v2 & 50% #1", "erm": "ERM", "toon": "Toon", "art": "Art"}
+
+
+@pytest.fixture(scope="module")
+def runs(release, tmp_path_factory):
+    root = tmp_path_factory.mktemp("paper")
+    settings = QUICK | {"lr": 0.05, "steps": 10}
+    file = sweep_file(root, release, methods=["zero-shot", "erm", "coral"], seeds=[0, 1], settings=settings)
+    sweep(file, root / "runs")
+    return root / "runs"
+
+
+def test_holm_by_hand():
+    assert holm([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
+
+
+def test_each_mark_is_compares_test_corrected_for_its_column(release, runs):
+    tables = table(runs, baseline="erm")
+    for method, row in (("zero-shot", "zero-shot"), ("coral", "coral (frozen)")):
+        compared = dgsplits.compare(release, runs, runs, method_a=method, method_b="erm")
+        cells = {(cell.table, cell.column): cell for cell in tables.cells if cell.method == row}
+        for place, entry in {
+            ("oop", "mean"): compared["oop"],
+            ("oop", "art"): compared["domains"]["art"]["oop"],
+        }.items():
+            cell = cells[place]
+            assert [cell.difference, cell.low, cell.high] == pytest.approx([entry["difference"], *entry["interval"]])
+    marked = [cell for cell in tables.cells if cell.differs]
+    assert {cell.method for cell in marked} == {"zero-shot"} and all(cell.high < 0 for cell in marked)
+    assert "▼" in str(tables) and "Holm" in str(tables) and "p_value" in tables.render("csv")
+
+
+def test_one_seed_earns_no_mark(runs, tmp_path):
+    copy = shutil.copytree(runs, tmp_path / "runs", ignore=shutil.ignore_patterns("seed-1", "sweep.json"))
+    tables = table(copy, baseline="erm")
+    assert all(cell.difference is None for cell in tables.cells)
+    assert "one_seed" in [caveat.code for caveat in tables.caveats]
+
+
+def test_names_give_the_rows_and_columns_and_their_order(runs, tmp_path, cli):
+    (tmp_path / "names.csv").write_text("name,display\n" + "".join(f"{old},{new}\n" for old, new in AWKWARD.items()))
+    printed = cli("baselines", "table", runs, "--names", tmp_path / "names.csv", "--only", "oop", "--baseline", "erm")
+    ((header, rows),) = table(runs, names=AWKWARD, only="oop").grids().values()
+    assert header == ["method", "Toon", "Art", "photo", "mean"]
+    assert [row[0] for row in rows] == [AWKWARD["coral"], "ERM", "zero-shot"]
+    assert rows[1][1] == table(runs).grids()["OOP"][1][1][3]
+    assert printed.out.count("| method") == 1 and "above or below ERM" in printed.out
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"names": {"corl": "x"}}, "Unknown row or column"),
+        ({"names": {"erm": "x", "coral": "x"}}, "would average them"),
+        ({"names": {"art": "x", "toon": "x"}}, "two columns"),
+        ({"only": "cwdg"}, "Choose from: summary, ip, oop, all"),
+        ({"baseline": "irm"}, "fits none"),
+        ({"selection": "oracle"}, "Choose from: validation"),
+        ({"figures": "unused"}, "nothing to draw"),
+    ],
+)
+def test_a_mistake_is_named(runs, options, cause):
+    with pytest.raises(DgsplitsError, match=cause):
+        table(runs, **options)
+
+
+def test_a_display_name_cannot_hide_selection_on_test_rows(release, tmp_path):
+    for method, selection in (("erm", "validation"), ("sd", "test")):
+        train(release, method, tmp_path / method, target="art", selection=selection, **QUICK)
+    named = table(tmp_path, names={"sd": "Ours", "erm": "ERM"})
+    assert list(dict.fromkeys(cell.method for cell in named.cells)) == ["Ours (SELECTED ON TEST)", "ERM"]
+    assert {cell.method for cell in table(tmp_path, selection="validation").cells} == {"erm (frozen)"}
+
+
+def test_latex_has_a_label_and_a_caption_that_says_how_the_numbers_were_made(runs, tmp_path):
+    latex = table(runs, names=AWKWARD, baseline="erm", only="summary").render("latex")
+    assert r"\label{tab:summary}" in latex and r"CORAL\_v2 \& 50\% \#1 &" in latex
+    assert all(fact in latex for fact in ("2 seeds", "validation on source rows", "no random search"))
+    assert latex.isascii()
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex to compile it")
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "page.tex").write_text(f"{preamble}\n{latex}\n\\end{{document}}")
+    subprocess.run(["pdflatex", "-halt-on-error", "-interaction=batchmode", "page.tex"], cwd=tmp_path, check=True)
+
+
+def test_figures_show_the_differences_and_each_searched_setting(release, runs, tmp_path):
+    table(runs, baseline="erm", only="summary", figures=tmp_path / "figures")
+    sweep(sweep_file(tmp_path, release, targets=["art"], draws=3), tmp_path / "search")
+    table(tmp_path / "search", figures=tmp_path / "figures")
+    assert {path.name for path in (tmp_path / "figures").glob("*.pdf")} == {"differences-summary.pdf", "search-1.pdf"}
+
+
+def test_a_mean_over_assignments_has_an_error_that_covers_them(release, tmp_path):
+    several = dgsplits.cwdg(release, tmp_path / "cwdg", seeds=[0, 1, 2])
+    settings = QUICK | {"lr": 0.01}
+    file = sweep_file(tmp_path, several, methods=["erm", "zero-shot"], seeds=[0, 1], settings=settings)
+    sweep(file, tmp_path / "runs")
+    cells = table(tmp_path / "runs", baseline="zero-shot", only="cwdg").cells
+    *each, pooled = (cell for cell in cells if cell.method == "erm (frozen)")
+    means = [cell.mean for cell in each]
+    by_seed = [
+        [read_record(run).as_dict()["cwdg_accuracy"] for run in tmp_path.glob(f"**/erm/seed-{seed}")] for seed in (0, 1)
+    ]
+    error = np.hypot(stdev(means) / 3**0.5, stdev(np.mean(by_seed, 1)) / 2**0.5)
+    assert len(set(means)) > 1
+    assert (pooled.mean, pooled.standard_error) == pytest.approx((np.mean(means), error))
+    differences = [cell.difference for cell in each]
+    assert pooled.difference == pytest.approx(np.mean(differences))
+    assert pooled.high - pooled.difference > 2 * stdev(differences) / 3**0.5
