@@ -4,6 +4,7 @@ import dgsplits.pages.reporting
 import dgsplits.ranking.training
 
 from .agreement import split_agreement
+from .controlling import controls
 from .corpus.indexing import index_corpus
 from .curves import accuracy_by_score, score_auroc
 from .distances import frechet_distance, mmd
@@ -26,6 +27,7 @@ __all__ = [
     "apply_audit",
     "audit_page",
     "audit_rates",
+    "controls",
     "experiment",
     "frechet_distance",
     "gap_by_threshold",

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from dgsplits._utils.files import PathLike
-from dgsplits.building.features import release_embedder
+from dgsplits.building.features import load_embedder, release_embedder
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import Release
 from dgsplits.release.write import Reader
@@ -51,11 +51,3 @@ class ImageFeatures:
         numbered = self.release.table(config).select("id").with_row_index("place")
         places = rows.select("id").join(numbered, on="id", maintain_order="left")["place"]
         return self.release.embeddings(config)[places.to_numpy()]
-
-
-def load_embedder(model: str, option: str = "--model") -> "Embedder":
-    from dgsplits.encoders.embed import Embedder
-    from dgsplits.encoders.engine import Engine
-    from dgsplits.encoders.load import load_model
-
-    return Embedder(Engine(load_model(model, option=option)))

@@ -1,7 +1,6 @@
 """Split a release again, by other thresholds, another filter or other prompts."""
 
 import logging
-import shlex
 from collections.abc import Mapping, Sequence
 
 from dgsplits._utils.files import PathLike
@@ -157,7 +156,6 @@ def _warn_about_rule(release: Release, new: Rule) -> None:
 
 def _flags(rule: Rule) -> str:
     if rule.is_matched:
-        control = f" --control {shlex.quote(rule.control.name)}" if rule.control else ""
-        return f"--thresholds matched:{rule.share}{control}"
+        return rule.matched_flags()
     cuts = ",".join(str(cut).lower() for cut in (rule.low, rule.split, rule.high))
     return f"--by {rule.column} --thresholds={cuts}"

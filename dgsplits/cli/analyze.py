@@ -17,6 +17,7 @@ Figures = Annotated[
     str | None, Option("--figures", metavar="DIR", help="Write each figure (PNG, PDF) and table (CSV) here.")
 ]
 Scores = Annotated[list[str] | None, Option("--score", metavar="COLUMN", help="Repeatable. Default: every score.")]
+Runs = Annotated[list[str] | None, Option(metavar="DIR", help="Runs, or a table of predictions. Repeatable.")]
 Predictions = Annotated[
     list[str] | None, Argument(metavar="[PREDICTIONS]...", help="Tables, runs or folders of runs. Default: zero-shot.")
 ]
@@ -99,6 +100,39 @@ def gap(
     """
     finding = dgsplits.analysis.gap_by_threshold(
         release, predictions or [], config=config, class_order=class_order, partial=partial, thresholds=thresholds
+    )
+    present(finding, figures)
+
+
+@app.command()
+def controls(
+    release: shared.ReleaseName,
+    runs: Runs = None,
+    control: Annotated[
+        list[str] | None, Option(metavar="edges|MODEL", help="A learner to compare with. Repeatable; default edges.")
+    ] = None,
+    images: shared.Images = None,
+    config: shared.Config = None,
+    thresholds: shared.Thresholds = None,
+    class_order: shared.ClassOrder = None,
+    model: shared.MovedModel = None,
+    figures: Figures = None,
+) -> None:
+    """Ask whether learners without the scorer's pretraining have the gap too.
+
+    \b
+    Example:
+      dgsplits analyze controls pacs-siglip --thresholds matched --runs runs --images data/PACS
+    """
+    finding = dgsplits.analysis.controls(
+        release,
+        runs or [],
+        control=control or [],
+        images=images,
+        config=config,
+        thresholds=thresholds,
+        class_order=class_order,
+        model=model,
     )
     present(finding, figures)
 
@@ -225,9 +259,7 @@ def shift(
 def report(
     release: shared.ReleaseName,
     out: shared.Page,
-    runs: Annotated[
-        list[str] | None, Option(metavar="DIR", help="Runs, or a table of predictions. Repeatable.")
-    ] = None,
+    runs: Runs = None,
     config: shared.Config = None,
     images: shared.Images = None,
     figures: Figures = None,

@@ -17,7 +17,7 @@ from dgsplits.pages.report_parts.sample import by_priority, listing, pictures_wi
 from dgsplits.pages.report_parts.section import Section, make_section, paper_findings
 from dgsplits.pages.web import check_page_name, render_page, script_json, write_page
 from dgsplits.release.read import ReleaseLike
-from dgsplits.release.summary import MATCHED_IS_RELATIVE
+from dgsplits.release.summary import rule_limits
 from dgsplits.runs.gather import Run
 from dgsplits.runs.plans import expected_runs
 from dgsplits.runs.record import ZERO_SHOT
@@ -84,7 +84,7 @@ def report(
         "missing": missing_under(folders),
         "few_rows": {"under": SMALL_CELL, "mark": Kind.FEW_ROWS.mark, "sentence": Kind.FEW_ROWS.sentence},
         "domains_left_out": Caveat(Kind.DOMAINS_LEFT_OUT, is_marked=True),
-        "matched_is_relative": MATCHED_IS_RELATIVE,
+        "rule_limits": rule_limits(view.rule) if view.rule else [],
     }
     room = max(0, PAGE_BYTES - len(render_page("report.html", pictures=[], **values)))
     pictures = _add_samples(view, sections, predictions, room, images)

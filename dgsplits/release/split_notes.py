@@ -1,13 +1,14 @@
 """The check of a dataset's split, in words: for the summary, the card and a build's warning."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from dgsplits._utils.text import percent
-from dgsplits.metrics.caveats import Caveat, Kind
+from dgsplits.metrics.caveats import Caveat, merged
 from dgsplits.metrics.ipoop.means import SMALL_CELL
 from dgsplits.release.manifest import Manifest
+from dgsplits.release.zero_shot import mean_caveats, zero_shot_answers
 from dgsplits.splits.soundness import ClassMix, SplitCheck, check_split
 from dgsplits.splits.thresholds import preset_of
 
@@ -35,13 +36,21 @@ def split_notes(manifest: Manifest, dataset: str, table: pl.DataFrame) -> SplitN
     check = check_split(table)
     part_faults = _part_faults(check, manifest, dataset)
     is_at_chance = bool(check.zero_shot and check.zero_shot.is_at_chance)
+    caveats = _caveats(table, check)
     return SplitNotes(
-        _facts(check),
+        [*_facts(check), *(caveat.line for caveat in caveats)],
         [*part_faults, _AT_CHANCE] if is_at_chance else part_faults,
-        has_small_parts=bool(_small_parts(check)),
+        has_small_parts=bool(caveats),
         has_faulty_parts=bool(part_faults),
         is_scorer_at_chance=is_at_chance,
     )
+
+
+def _caveats(table: pl.DataFrame, check: SplitCheck) -> list[Caveat]:
+    """Their marks stand on the zero-shot means of the counts, where there are any."""
+    answers = zero_shot_answers(table)
+    found = merged(caveat for part in ("ip", "oop") for caveat in mean_caveats(answers, part))
+    return [replace(caveat, is_marked=check.zero_shot is not None) for caveat in found]
 
 
 def _facts(check: SplitCheck) -> list[str]:
@@ -58,10 +67,7 @@ def _facts(check: SplitCheck) -> list[str]:
     if check.class_mix:
         facts.append(_class_mix_fact(check.class_mix, check.majority_class))
     if small := _small_parts(check):
-        facts.append(f"Under {SMALL_CELL} rows: {_first_few(small)}.")
-    has_empty_part = any(not rows for _, _, rows in check.part_sizes)
-    if check.zero_shot and check.ip_rows and check.oop_rows and has_empty_part:
-        facts.append(Caveat(Kind.DOMAINS_LEFT_OUT).text)
+        facts.append(f"The parts with few rows: {_first_few(small)}.")
     return facts
 
 

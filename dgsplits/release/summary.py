@@ -5,12 +5,16 @@ from collections.abc import Mapping
 import polars as pl
 
 from dgsplits._utils.text import percent, plain_table
+from dgsplits.metrics.caveats import marks
+from dgsplits.metrics.ipoop.answers import Answers
+from dgsplits.metrics.ipoop.counts import PARTS
 from dgsplits.release.manifest import Manifest
 from dgsplits.release.split_notes import split_notes
+from dgsplits.release.zero_shot import mean_caveats, zero_shot_answers
 from dgsplits.splits.rule import ADOPTED_SUBSETS, SUBSETS, Rule
 
 CountTable = tuple[list[str], list[list[object]]]
-MATCHED_IS_RELATIVE = (
+_MATCHED_IS_RELATIVE = (
     "A matched split is relative: OOP is the least aligned share of each domain and class, however well the model "
     "knows them. It does not show that any image is new to the model."
 )
@@ -56,7 +60,7 @@ def _rule_lines(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> list[
 
 def rule_limits(rule: Rule) -> list[str]:
     """What a reader should not conclude from a split by this rule."""
-    limits = [MATCHED_IS_RELATIVE] if rule.is_matched else []
+    limits = [_MATCHED_IS_RELATIVE] if rule.is_matched else []
     if rule.control:
         limits.append(
             f"This split controls for {rule.control.name}: OOP rows are chosen to be as hard as IP rows for a linear "
@@ -70,20 +74,19 @@ def count_rows(table: pl.DataFrame) -> CountTable:
     has_scores = "zero_shot_label" in table
     subsets = SUBSETS if has_scores else ADOPTED_SUBSETS
     counts = {subset: (pl.col("subset") == subset).sum() for subset in subsets}
-    accuracies = _zero_shot_accuracies() if has_scores else {}
-    by_domain = table.group_by("domain").agg(**counts, **accuracies).sort("domain")
-    total = by_domain.select(pl.col(subsets).sum(), pl.col("^zero-shot.*$").mean(), domain=pl.lit("all domains"))
-    rows: list[list[object]] = [
-        [row["domain"], *(row[name] for name in counts), *(percent(row[name]) for name in accuracies)]
-        for row in by_domain.to_dicts() + total.to_dicts()
-    ]
-    return by_domain.columns, rows
+    by_domain = table.group_by("domain").agg(**counts).sort("domain")
+    counted = pl.concat([by_domain, by_domain.select(pl.lit("all domains").alias("domain"), pl.col(subsets).sum())])
+    if has_scores:
+        answers = zero_shot_answers(table)
+        counted = counted.with_columns(pl.Series(f"zero-shot {part}", _accuracies(answers, part)) for part in PARTS)
+    return counted.columns, [list(row) for row in counted.rows()]
 
 
-def _zero_shot_accuracies() -> dict[str, pl.Expr]:
-    is_right = pl.col("zero_shot_label") == pl.col("label")
-    by_part = {f"zero-shot {part}": is_right.filter(pl.col("subset") == part).mean() for part in ("ip", "oop")}
-    return by_part | {"zero-shot all": is_right.mean()}
+def _accuracies(answers: Answers, part: str) -> list[str]:
+    """In each domain, and then their mean."""
+    (by_domain,) = answers.scores("accuracy", part).values()
+    mean = percent(answers.mean("accuracy", part).value) + marks(caveat.kind for caveat in mean_caveats(answers, part))
+    return [*(percent(score.value) for score in by_domain.values()), mean]
 
 
 def cwdg_grid(table: pl.DataFrame, assignment: Mapping[str, str]) -> CountTable:

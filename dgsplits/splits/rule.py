@@ -1,5 +1,6 @@
 """The rule that puts each row in `ip`, `oop`, `mislabeled` or `ocr`."""
 
+import shlex
 from collections.abc import Iterable
 from typing import Annotated, Literal
 
@@ -74,6 +75,10 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
         elif self.split is not None:
             parts.append(f"oop if {self.column} < {self.split}")
         return "; ".join([*parts, "otherwise ip"]) + f" (thresholds: {self.origin})"
+
+    def matched_flags(self) -> str:
+        control = f" --control {shlex.quote(self.control.name)}" if self.control else ""
+        return f"--thresholds matched:{self.share}{control}"
 
     def _shares(self, tables: Iterable[pl.DataFrame]) -> str:
         assert self.share

@@ -243,7 +243,7 @@ def test_other_thresholds_rescore_the_runs_as_a_table_on_that_split_would(page, 
     page.goto(out.as_uri())
     matched = dgsplits.resplit(release, tmp_path / "matched", thresholds="matched:0.3")
     assert table_rows(page, SUMMARY)[1][1:] == table_row(runs, release=matched)
-    assert "lowest 30%" in page.inner_text("output") and "not the one stored" in page.inner_text("header")
+    assert "30% of each cell" in page.inner_text("output") and "not the one stored" in page.inner_text("header")
     page.press(SLIDER, "ArrowRight")
     guesses = release.table().select("id", prediction="zero_shot_label")
     own = dgsplits.evaluate(release, guesses, thresholds="matched:0.35")

@@ -13,7 +13,7 @@ from dgsplits.analysis.corpus.image_folder import embed_folder
 from dgsplits.analysis.corpus.index_folder import NOTES_FILE, IndexFolder
 from dgsplits.analysis.corpus.search import exact_search, load_faiss, without_chatter
 from dgsplits.analysis.corpus.shards import Shards, metadata_files
-from dgsplits.analysis.image_features import load_embedder
+from dgsplits.building.features import load_embedder
 from dgsplits.errors import DgsplitsError
 
 _TRAINING_ROWS_PER_LIST = 40

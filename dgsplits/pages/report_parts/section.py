@@ -7,6 +7,8 @@ from typing import Any
 import polars as pl
 
 from dgsplits.analysis import curves, overview
+from dgsplits.analysis.control_parts.probes import last_probes
+from dgsplits.analysis.controlling import ControlsFinding, beside_controls, has_gap
 from dgsplits.analysis.correctness import correctness_of
 from dgsplits.analysis.finding import Finding, with_caveats
 from dgsplits.analysis.gaps import gaps
@@ -30,6 +32,9 @@ class Section:
     counts: CountTable | None = None
     methods: MethodTables | None = None
     auroc_notes: Sequence[str] = ()
+    has_gap: bool = False
+    controls: ControlsFinding | None = None
+    rule_text: str = ""
 
 
 def make_section(view: SplitView, config: str, predictions: Sequence[Result]) -> Section:
@@ -48,6 +53,11 @@ def make_section(view: SplitView, config: str, predictions: Sequence[Result]) ->
         section.counts = count_rows(table)
     if predictions:
         section.methods = method_tables(predictions)
+    section.has_gap = has_gap(view, config)
+    if section.has_gap and (probes := last_probes(view.release, config)):
+        section.controls = beside_controls(view, config, probes, predictions)
+    if view.rule:
+        section.rule_text = view.rule.describe([table])
     if view.rule and answers is not None:
         by_score = curves.binned(answers)
         auroc = curves.aurocs(answers)
@@ -69,7 +79,7 @@ def paper_findings(view: SplitView, section: Section, predictions: Sequence[Resu
         answers = correctness_of(view, predictions)
         if not answers.filter(IS_KEPT).is_empty():
             findings.append(with_caveats(gaps(view, view.rule, predictions), caveats))
-    return findings
+    return [*findings, section.controls] if section.controls else findings
 
 
 def _curves(bins: pl.DataFrame, aurocs: pl.DataFrame) -> list[dict[str, Any]]:

@@ -64,7 +64,7 @@ def _threshold_stops(rule: Rule, values: np.ndarray) -> np.ndarray:
 
 def _flag(rule: Rule, stop: np.floating) -> str:
     if rule.is_matched:
-        return f"--thresholds matched:{stop!s}"
+        return rule.model_copy(update={"share": float(stop)}).matched_flags()
     return "--thresholds=" + ",".join(str(cut).lower() for cut in (rule.low, stop, rule.high))
 
 

@@ -83,7 +83,7 @@ function setUpSlider(card, slider, fewRows) {
   function draw() {
     const stop = input.valueAsNumber;
     const caption = slider.isMatched
-      ? `OOP is the lowest ${positions[stop]}% of each cell`
+      ? `OOP is ${positions[stop]}% of each cell, before rounding`
       : `OOP is below ${positions[stop]}`;
     input.setAttribute("aria-valuetext", caption);
     find("output").textContent = caption;

@@ -1,0 +1,56 @@
+"""The one sentence that `controls` ends with. It claims only what an interval shows."""
+
+from collections.abc import Sequence
+
+from dgsplits._utils.text import percent, percent_span
+from dgsplits.analysis.control_parts.learners import Learner
+
+
+def conclusion(learners: Sequence[Learner], where: str, levelled: Learner | None) -> str:
+    """`levelled` is the control that the split was made for, if it is among the learners."""
+    scorer = next((learner for learner in learners if learner.kind == "scorer"), None)
+    controls = [learner for learner in learners if learner.kind == "control"]
+    rival = max(controls, key=lambda control: (not control.is_at_chance, _reach(control)))
+    name = rival.name
+    if rival.is_at_chance:
+        name += ", which is no better than guessing,"
+    elif rival is levelled:
+        name += ", which the split was made to level,"
+    opening = f"On {where}, the IP-OOP gap of a linear probe is"
+    if scorer is None:
+        return f"{opening} {_points(rival)} on {name} and there is no scorer to compare it with."
+    return (
+        f"{opening} {_points(scorer)} on the scorer, while on {name} it is {_gap(rival)}, so {_reading(scorer, rival)}."
+    )
+
+
+def _reach(control: Learner) -> float:
+    """The scorer leads every control only if it leads the one that may come nearest."""
+    return (control.versus_scorer or control.gap).interval()[1]
+
+
+def _reading(scorer: Learner, rival: Learner) -> str:
+    assert rival.versus_scorer
+    low, high = rival.versus_scorer.interval()
+    if scorer.gap.interval()[0] <= 0:
+        return "the scorer has no clear loss on OOP to put down to pretraining"
+    if rival.is_at_chance:
+        return "it takes a stronger control to tell whether the gap is the scorer's own"
+    if high < 0:
+        lead = f"{percent(-rival.versus_scorer.value)} points ({percent_span([-high, -low])})"
+        return f"the scorer loses {lead} more than this control, which does not prove that pretraining is the cause"
+    if rival.gap.interval()[0] > 0:
+        own, other = scorer.odds_ratio, rival.odds_ratio
+        size = "not clearly larger"
+        if own and other and own.low > other.high:
+            size = "larger in odds of an error, but not clearly in points"
+        return f"a learner without the scorer's pretraining has a gap too, and the scorer's is {size}"
+    return "these rows cannot tell whether the gap is the scorer's own"
+
+
+def _points(learner: Learner) -> str:
+    return f"{percent(learner.gap.value)} points (95% interval {percent_span(learner.gap.interval())})"
+
+
+def _gap(learner: Learner) -> str:
+    return f"{percent(learner.gap.value)} ({percent_span(learner.gap.interval())})"
