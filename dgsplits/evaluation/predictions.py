@@ -27,13 +27,19 @@ if TYPE_CHECKING:
 
 Predictions: TypeAlias = "PathLike | pl.DataFrame | pandas.DataFrame"
 ClassOrder = PathLike | Sequence[str] | None
-_KEYS = ("id", "sha256", "path")  # the first that a table has is used
+KEYS = ("id", "sha256", "path")  # the first that a table has is used
 
 
 def join(
-    release: Release, predictions: "Predictions | Run", config: str | None, class_order: ClassOrder, partial: bool
+    release: Release,
+    predictions: "Predictions | Run",
+    config: str | None,
+    class_order: ClassOrder,
+    partial: bool,
+    *,
+    is_held_out: bool = False,
 ) -> Result:
-    """A table's method is named "predictions"."""
+    """A table's method is named "predictions". Unless its domains were held out whole, its rows tell its protocol."""
     if isinstance(predictions, str | OsPathLike) and Path(predictions).expanduser().is_dir():
         predictions = Run.alone(Path(predictions).expanduser())
     run = predictions if isinstance(predictions, Run) else None
@@ -46,7 +52,7 @@ def join(
     table = own_columns(release.table(config))
     given = _read(predictions, table)
     caveats = record.own_caveats() if record else []
-    is_cwdg = release.kind == "cwdg" and (record is None or record.is_cwdg)  # a run may follow another protocol
+    is_cwdg = release.kind == "cwdg" and (record.is_cwdg if record else not is_held_out)
     if record and record.data.rows_digest != release.dataset(config).rows_digest:
         caveats.append(Caveat(Kind.OTHER_DATA))
     elif record and not record.is_cwdg and len(given) == record.all_rows:
@@ -55,7 +61,7 @@ def join(
     order = _read_order(class_order, classes)
     given = given.with_columns(prediction=name_predictions(given["prediction"], classes, order, class_order == "names"))
     protocol: Protocol = "cwdg" if is_cwdg else HELD_OUT
-    if _covers_official_test(table, given, record, is_cwdg):
+    if not is_held_out and _covers_official_test(table, given, record, is_cwdg):
         table = table.filter(source_split="test")
         protocol = "given"
     elif run and run.record.settings.protocol == "given":
@@ -123,8 +129,8 @@ def released_flags(caveats: Iterable[Caveat]) -> dict[str, bool]:
 
 
 def _from_file(path: Path) -> pl.DataFrame:
-    table = read_table(path, [_KEYS, "prediction"], ["domain"])
-    key = next(name for name in _KEYS if name in table)
+    table = read_table(path, [KEYS, "prediction"], ["domain"])
+    key = next(name for name in KEYS if name in table)
     require_values(table, path, [key, "prediction"])
     return _keyed_by(table, key)
 
@@ -132,14 +138,14 @@ def _from_file(path: Path) -> pl.DataFrame:
 def _from_pandas(frame: "pandas.DataFrame") -> pl.DataFrame:
     """The key may be its index."""
     try:
-        columns = frame.reset_index(drop=frame.index.name in frame).filter([*_KEYS, "prediction", "domain"])
+        columns = frame.reset_index(drop=frame.index.name in frame).filter([*KEYS, "prediction", "domain"])
         return pl.from_pandas(columns.astype("string"))
     except AttributeError:
         raise DgsplitsError(f"Predictions are a file, a run or a table, not a {type(frame).__name__}.") from None
 
 
 def _from_frame(frame: pl.DataFrame) -> pl.DataFrame:
-    key = next((name for name in _KEYS if name in frame), "id")
+    key = next((name for name in KEYS if name in frame), "id")
     if frame.is_empty() or any(name not in frame or frame[name].has_nulls() for name in (key, "prediction")):
         raise DgsplitsError("Predictions need rows with id (or path, or sha256) and prediction, none of them null.")
     return _keyed_by(frame, key)

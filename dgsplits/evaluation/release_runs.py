@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from dgsplits.errors import DgsplitsError
+from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.release.read import Release
-from dgsplits.runs.folder import find_runs, read_record
+from dgsplits.runs.folder import NO_PREDICTIONS, find_runs, read_record
 from dgsplits.runs.gather import Run, pick_runs, read_records
 from dgsplits.runs.migrate import is_format_1
 from dgsplits.runs.record import ZERO_SHOT, RunRecord
@@ -26,6 +28,7 @@ def runs_on(release: Release, folders: Sequence[Path], any_protocol: bool = Fals
         if not find_runs(folder):
             read_record(folder)  # for the error that says why
         records |= read_records(folder)
+    records = _with_predictions(records, folders)
     wants_cwdg = release.kind == "cwdg"
     if any_protocol and not any(record.is_cwdg for record in records.values()):
         wants_cwdg = False
@@ -34,6 +37,15 @@ def runs_on(release: Release, folders: Sequence[Path], any_protocol: bool = Fals
         left_out = len(records) - len(own)
         logger.warning("Left out %d run(s) that were made on other data or under another protocol.", left_out)
     return [_named_apart(release, run) for run in pick_runs(own)]
+
+
+def _with_predictions(records: dict[Path, RunRecord], folders: Sequence[Path]) -> dict[Path, RunRecord]:
+    kept = {folder: record for folder, record in records.items() if record.has_predictions}
+    if records and not kept:
+        raise DgsplitsError(f"{folders[0]} holds only {NO_PREDICTIONS}")
+    if methods := sorted({record.method for record in records.values() if not record.has_predictions}):
+        logger.warning("%s", Caveat(Kind.TOTALS_LEFT_OUT, names=tuple(methods)).text)
+    return kept
 
 
 def _is_made_on(release: Release, record: RunRecord, wants_cwdg: bool) -> bool:

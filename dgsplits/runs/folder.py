@@ -16,6 +16,11 @@ PREDICTIONS_FILE = "predictions.parquet"
 ROWS_FILE = "rows.parquet"
 WEIGHTS_FILE = "model.safetensors"
 CHECKPOINTS = "checkpoints"
+DOMAINBED_LOG = "results.jsonl"
+NO_PREDICTIONS = (
+    "imported totals, and no predictions. To predict from the saved weights, run `dgsplits baselines import` with "
+    "--domainbed, --release and --images."
+)
 
 
 class DamagedRunError(DgsplitsError):
@@ -32,6 +37,7 @@ def read_record(folder: Path) -> RunRecord:
     if not path.is_file():
         if (folder / SETTINGS_FILE).is_file():
             raise DgsplitsError(f"{folder} is an unfinished run; its command resumes it.")
+        refuse_foreign_sweep(folder)
         raise DgsplitsError(f"{folder} is not a run: it has no {RESULT_FILE}.")
     try:
         content = read_json(path)
@@ -49,9 +55,19 @@ def read_record(folder: Path) -> RunRecord:
     return record
 
 
+def refuse_foreign_sweep(folder: Path) -> None:
+    """For a folder in which no run was found."""
+    if any(folder.rglob(DOMAINBED_LOG)):
+        raise DgsplitsError(
+            f"{folder} holds DomainBed's logs. Make runs of them first: dgsplits baselines import {folder} --out runs"
+        )
+
+
 def checked_file(folder: Path, record: RunRecord, name: str) -> Path:
     """The path of one of the run's files, provided that it has the digest that the record gives it."""
     path = folder / name
+    if not record.has_predictions:
+        raise DgsplitsError(f"{folder} holds {NO_PREDICTIONS}")
     if name == WEIGHTS_FILE:
         _check_has_weights(folder, record)
     if not path.is_file():
@@ -76,7 +92,8 @@ def find_damage(folder: Path) -> DamagedRunError | None:
     """What is wrong with a folder that has a result. Weights may have been deleted on purpose, to free the disk."""
     try:
         record = read_record(folder)
-        checked_file(folder, record, PREDICTIONS_FILE)
+        if record.has_predictions:
+            checked_file(folder, record, PREDICTIONS_FILE)
         if ROWS_FILE in record.files:
             checked_file(folder, record, ROWS_FILE)
         if WEIGHTS_FILE in record.files and (folder / WEIGHTS_FILE).exists():

@@ -10,7 +10,15 @@ from typing import Any
 import polars as pl
 
 from dgsplits.errors import DgsplitsError
-from dgsplits.runs.folder import PREDICTIONS_FILE, DamagedRunError, checked_file, find_runs, read_record
+from dgsplits.metrics.caveats import Kind
+from dgsplits.runs.folder import (
+    PREDICTIONS_FILE,
+    DamagedRunError,
+    checked_file,
+    find_runs,
+    read_record,
+    refuse_foreign_sweep,
+)
 from dgsplits.runs.likeness import comparable_settings
 from dgsplits.runs.plans import expected_runs
 from dgsplits.runs.record import RunRecord
@@ -30,11 +38,12 @@ class Run:
     @classmethod
     def alone(cls, folder: Path) -> "Run":
         record = read_record(folder)
-        return cls(folder, record, RowName(record.method), search=_describe_search([record]))
+        name = RowName(record.method, (Kind.IMPORTED.mark,) if record.imported else ())
+        return cls(folder, record, name, search=_describe_search([record]))
 
     @property
     def draws(self) -> int:
-        return max(1, len(self.rivals))
+        return len(self.record.imported.draws) if self.record.imported else max(1, len(self.rivals))
 
     @property
     def row(self) -> str:
@@ -61,6 +70,8 @@ class Gathered:
 def gather_runs(root: Path, *, any_split: bool = False) -> Gathered:
     """`any_split` lets runs of several splits of the same rows stand together, for a caller that scores them anew."""
     records = read_records(root)
+    if not records:
+        refuse_foreign_sweep(root)
     _refuse_mixed_data(records, any_split)
     expected = expected_runs(root)
     order = {folder: place for place, folder in enumerate(expected.planned)}
@@ -97,7 +108,7 @@ def pick_runs(records: Mapping[Path, RunRecord]) -> list[Run]:
         winner = _winner({folder: records[folder] for folder in rivals})
         record = records[winner]
         tried = [records[folder] for folder in rivals]
-        if record.selection == "leave-one-domain-out":  # its inner runs did the search
+        if record.selection == "leave-one-domain-out" and not record.imported:  # its inner runs did the search
             tried = inner_runs[record.method, record.labels.variant, record.data.config]
         settings[winner]["search"] = _describe_search(tried)
         draws[winner] = tuple(records[folder] for folder in rivals)
@@ -121,7 +132,8 @@ def _winner(rivals: Mapping[Path, RunRecord]) -> Path:
 
 def _describe_search(rivals: list[RunRecord]) -> str | None:
     """The best of twenty draws is no repeat of the best of two, nor of the defaults."""
-    draws = sorted({record.settings.draw for record in rivals})
+    tried = (record.imported.draws if record.imported else [record.settings.draw] for record in rivals)
+    draws = sorted(set().union(*tried))
     if not any(draws):
         return None
     if draws == list(range(len(draws))):
@@ -136,7 +148,8 @@ def _refuse_mixed_data(records: Mapping[Path, RunRecord], any_split: bool) -> No
         contents: dict[tuple[str, ...], str] = {("images or labels", data.dataset): data.rows_digest}
         if not any_split:
             contents["splits", data.config, record.settings.protocol] = data.split_digest
-        for key, digest in contents.items():
+        contents["domains", data.config] = str(sorted(data.domains))  # all that is known of some imported totals
+        for key, digest in ((key, digest) for key, digest in contents.items() if digest):
             first_digest, first_folder = seen.setdefault(key, (digest, folder))
             if first_digest != digest:
                 other_way = ", or score them all on one split with --release" if key[0] == "splits" else ""
@@ -167,7 +180,7 @@ def _refuse_unlike_runs(runs: Iterable[Run]) -> None:
 def _refuse_other_roles(records: Mapping[Path, RunRecord]) -> None:
     """The same images and labels may come with other official splits or groups, which choose other rows."""
     first: dict[tuple[str, str], Path] = {}
-    for folder, record in records.items():
+    for folder, record in ((folder, record) for folder, record in records.items() if record.has_predictions):
         other = first.setdefault((record.data.config, record.settings.protocol), folder)
         differences = {
             "official splits": record.data.official_digest != records[other].data.official_digest,

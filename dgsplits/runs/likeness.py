@@ -20,7 +20,7 @@ def comparable_settings(records: Mapping[Path, RunRecord]) -> dict[Path, dict[st
         settings = settings_in_effect(record) | nominal_settings(record, undrawn.get(_search_of(record)))
         if record.model.weights_digest:  # the same weights in another folder are the same backbone
             settings["backbone"] = names.setdefault(record.model.weights_digest, record.settings.backbone)
-        if record.method == ZERO_SHOT:
+        if record.method == ZERO_SHOT and not record.imported:
             settings = {key: settings[key] for key in _OF_ZERO_SHOT}
         settings = {key: value for key, value in settings.items() if key not in _OWN_TO_A_RUN}
         comparable[folder] = settings | _beyond_settings(record)
@@ -35,6 +35,8 @@ def _beyond_settings(record: RunRecord) -> dict[str, Any]:
         "code": "+".join(code) or None,
         "wording": record.data.wording or None,
         "stored_embeddings": record.model.stored_embeddings,
+        "imported": record.imported and record.imported.format,
+        "totals": not record.has_predictions,
     }
 
 

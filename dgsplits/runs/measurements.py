@@ -33,6 +33,9 @@ def parts_of(metric: str) -> tuple[str, ...]:
 
 def measure(result: Result, metric: str) -> Iterator[Measurement]:
     """A run's record holds the counts that accuracy needs, so a table of thousands of runs reads no predictions."""
+    if result.run and not result.has_predictions:
+        yield from _totals(result.run.record) if metric == "accuracy" else ()
+        return
     classes: list[str] = []
     if result.run and result.is_as_recorded and metric == "accuracy":
         domains = list(result.run.record.domains)
@@ -51,6 +54,11 @@ def measure(result: Result, metric: str) -> Iterator[Measurement]:
             yield Measurement(table_name(result.protocol, part), domain, score, tuple(classes[at] for at in absent))
     if result.run and metric == "accuracy":
         yield from _extremes(result.run.record)
+
+
+def _totals(record: RunRecord) -> Iterator[Measurement]:
+    for domain, parts in record.domains.items():
+        yield Measurement(table_name(HELD_OUT, "all"), domain, Score(parts["all"].accuracy, parts["all"].rows))
 
 
 def _recorded_counts(record: RunRecord, part: str) -> Counts:

@@ -11,7 +11,9 @@ def recorded_caveats(record: RunRecord) -> Iterator[Caveat]:
         yield Caveat(Kind.SELECTED_ON_TEST)
     if record.trained_on_target:
         yield Caveat(Kind.TRAINED_ON_TARGET)
-    if getattr(record.settings, "test_fraction", None) or record.selection == "oracle":
+    if record.imported:
+        yield Caveat(Kind.IMPORTED)
+    if record.has_predictions and (getattr(record.settings, "test_fraction", None) or record.selection == "oracle"):
         yield Caveat(Kind.PARTIAL)
     if record.frozen:
         yield Caveat(Kind.FROZEN)

@@ -71,7 +71,7 @@ class DataRecord(Section):
     dataset: str
     config: str
     assignment: str | None
-    rows_digest: str
+    rows_digest: str  # both are empty for totals that were imported without a release
     split_digest: str
     official_digest: str | None = None  # of the dataset's own splits, where the run follows them
     groups_digest: str | None = None
@@ -132,6 +132,17 @@ class Combination(Section):
     members: list[Member]
 
 
+class Origin(Section):
+    """Where an imported run comes from."""
+
+    format: Literal["predictions", "domainbed", "swad"]  # MIRO's files are SWAD's
+    source: str
+    has_predictions: bool = True  # or else its `domains` hold only an accuracy on `all`, with 0 for unknown `rows`
+    draws: list[int] = [0]  # of the search that it won
+    logs: list[str] = []  # digests of the runs among which it was selected
+    weights: str | None = None  # the file that its predictions were made from
+
+
 class StoredCaveat(Section):
     code: str
     text: str
@@ -154,7 +165,7 @@ class RunRecord(Section):
     all_accuracy: float
     all_rows: int
     domains: dict[str, dict[str, PartScore]]
-    selection: Selection
+    selection: Selection | Literal["unknown"]
     selected_on_test: bool
     frozen: bool  # trained on embeddings, and so not in the papers' setting
     selected_step: int
@@ -165,6 +176,7 @@ class RunRecord(Section):
     averaging: dict[str, Any] | None
     fitted: dict[str, Any] | None = None  # what a method chose or learnt from the validation rows themselves
     combination: Combination | None = None
+    imported: Origin | None = None
     settings: RecordedSettings
     labels: Labels
     data: DataRecord
@@ -176,6 +188,10 @@ class RunRecord(Section):
     @property
     def is_cwdg(self) -> bool:
         return self.settings.protocol == "cwdg"
+
+    @property
+    def has_predictions(self) -> bool:
+        return self.imported is None or self.imported.has_predictions
 
     @property
     def is_pooled(self) -> bool:

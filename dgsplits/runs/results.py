@@ -42,6 +42,11 @@ class Result:
         return self.seed is not None and (self.run is None or self.run.record.method != ZERO_SHOT)
 
     @property
+    def has_predictions(self) -> bool:
+        """Imported totals have none, so their `read_rows` raises."""
+        return self.run is None or self.run.record.has_predictions
+
+    @property
     def saw_target(self) -> bool:
         return self.run is not None and self.run.record.saw_target
 
@@ -72,11 +77,19 @@ def rows_by_seed(results: Sequence[Result]) -> pl.DataFrame:
 
 def caveats_of(results: Sequence[Result], metric: str = "accuracy", missing: Sequence[str] = ()) -> list[Caveat]:
     """Those that any output of these results must carry, whichever numbers it shows."""
+    usable = [result for result in results if result.has_predictions or metric == "accuracy"]
+    if len(usable) < len(results):
+        return merged([*caveats_of(usable, metric, missing), totals_left_out(results)])
     own = across_runs([(result.method, result.caveats) for result in results])
     together = list(_side_by_side_caveats(results, metric))
     if missing:
         together.append(Caveat(Kind.MISSING_RUNS, len(missing), tuple(missing)))
     return merged([*own, *together])
+
+
+def totals_left_out(results: Sequence[Result]) -> Caveat:
+    names = dict.fromkeys(result.method for result in results if not result.has_predictions)
+    return Caveat(Kind.TOTALS_LEFT_OUT, names=tuple(names))
 
 
 def marked(caveats: Sequence[Caveat]) -> list[Caveat]:
@@ -86,14 +99,16 @@ def marked(caveats: Sequence[Caveat]) -> list[Caveat]:
 
 def _side_by_side_caveats(results: Sequence[Result], metric: str) -> Iterator[Caveat]:
     trained = [(result.method, result.run) for result in results if result.run and result.is_trained]
-    if len({run.search for _, run in trained}) > 1:
-        searched_first = sorted(trained, key=lambda pair: pair[1].search is None)
+    seen = [(method, run) for method, run in trained if run.record.selection != "unknown"]
+    if len({run.search for _, run in seen}) > 1:
+        searched_first = sorted(seen, key=lambda pair: pair[1].search is None)
         names = (f"{run.record.method}: {run.search or 'no search'}" for _, run in searched_first)
         yield Caveat(Kind.UNEQUAL_SEARCH, names=tuple(dict.fromkeys(names)))
     selected_by = {settings_in_effect(run.record)["selection_metric"] for _, run in trained}
     if others := sorted(selected_by - {"accuracy", metric}):
         yield Caveat(Kind.OTHER_SELECTION_METRIC, names=tuple(others))
-    if len({result.run.record.code.source_digest for result in results if result.run}) > 1:
+    ours = [result.run.record for result in results if result.run and not result.run.record.imported]
+    if len({record.code.source_digest for record in ours}) > 1:
         yield Caveat(Kind.MIXED_VERSIONS)
 
 

@@ -50,6 +50,8 @@ class _Alike:
         notes += [setting_note(key, self.settings.get(key)) for key in self.shown if key not in _WITH_OWN_NOTE]
         if record.frozen:
             notes.append(Kind.FROZEN.mark)
+        if record.imported:
+            notes.append(Kind.IMPORTED.mark if record.has_predictions else f"{Kind.IMPORTED.mark} totals")
         if record.selection in _SELECTION_NOTES:
             notes.append(_SELECTION_NOTES[record.selection])
         return RowName(record.method, tuple(notes))
@@ -57,28 +59,37 @@ class _Alike:
 
 def name_rows(records: Mapping[Path, RunRecord], settings: Mapping[Path, dict[str, Any]]) -> dict[Path, RowName]:
     """A name shows what the user asked for differently, and whatever else it takes to tell the runs apart."""
-    asked_differently = _differing([record.labels.requested for record in records.values()])
+    requests = defaultdict(list)
+    for record in records.values():
+        requests[_code_base(record)].append(record.labels.requested)
+    asked_differently = {code_base: _differing(own) for code_base, own in requests.items()}
     groups: dict[tuple[Any, ...], _Alike] = {}
     for folder, record in records.items():
         likeness = json.dumps(settings[folder], sort_keys=True)
         key = (record.method, record.labels.variant, record.data.config, likeness)
         group = groups.setdefault(key, _Alike(record, settings[folder]))
         group.folders.append(folder)
-        asked = [key for key in record.labels.requested if key in asked_differently and key in group.settings]
-        group.shown |= dict.fromkeys(asked)
+        differing = asked_differently[_code_base(record)]
+        group.shown |= dict.fromkeys(key for key in record.labels.requested if key in differing & group.settings.keys())
     _show_unasked_differences(list(groups.values()))
     _tell_namesakes_apart(groups.values())
     return {folder: group.name() for group in groups.values() for folder in group.folders}
 
 
+def _code_base(record: RunRecord) -> str:
+    """Settings can be compared only within one."""
+    return record.imported.format if record.imported else "dgsplits"
+
+
 def _show_unasked_differences(groups: list[_Alike]) -> None:
     """These vary with no word from the user, and must show even between methods and between datasets."""
-    _show_if_differing([group for group in groups if not group.record.settings.frozen], ["precision"])
+    ours = [group for group in groups if not group.record.imported]
+    _show_if_differing([group for group in ours if not group.record.settings.frozen], ["precision"])
     _show_where_set(groups, "held_out")
     _show_where_set([group for group in groups if group.record.method != ZERO_SHOT], "search")
     by_method = defaultdict(list)
     for group in groups:
-        by_method[group.record.method].append(group)
+        by_method[group.record.method, _code_base(group.record)].append(group)
     for own in by_method.values():
         _show_if_differing(own, ["code", "search"])
 
