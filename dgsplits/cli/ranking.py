@@ -7,7 +7,7 @@ from typer import Option
 
 import dgsplits
 from dgsplits.cli import options as shared
-from dgsplits.cli.baselines import Plugins
+from dgsplits.cli.baselines import Domainbed, Plugins
 
 
 def leaderboard(
@@ -17,6 +17,7 @@ def leaderboard(
     method: Annotated[list[str] | None, Option(metavar="NAME", help="Train only this and erm. Repeatable.")] = None,
     set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A setting of the runs. Repeatable.")] = None,
     plugin: Plugins = None,
+    domainbed: Domainbed = None,
     jobs: Annotated[int | None, Option(min=1, help="How many runs train at once.")] = None,
 ) -> None:
     """Train every frozen method, and rank it beside erm on three splits.
@@ -32,6 +33,7 @@ def leaderboard(
         methods=method or [],
         settings=shared.pairs("--set", set),
         plugins=plugin or [],
+        domainbed=domainbed,
         jobs=jobs,
     )
     print(board)

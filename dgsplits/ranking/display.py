@@ -35,9 +35,8 @@ def ranked_methods(table: pl.DataFrame, split: str = "all") -> list[str]:
 
 
 def as_markdown(table: pl.DataFrame, methods: Sequence[str]) -> str:
-    entries = {
-        (row["method"], row["split"]): as_text(as_statistic(row), len(SEEDS)) for row in table.iter_rows(named=True)
-    }
+    seeds = _most_seeds(table)
+    entries = {(row["method"], row["split"]): as_text(as_statistic(row), seeds) for row in table.iter_rows(named=True)}
     splits = splits_of(table, list(TITLES))
     rows = [[method, *(entries.get((method, split), "-") for split in splits)] for method in methods]
     return markdown_table(["Method", *(TITLES[split] for split in splits)], rows)
@@ -51,6 +50,10 @@ def draw(table: pl.DataFrame, caveats: Sequence[Caveat] = ()) -> Figure:
     return draw_differences(columns, REFERENCE, "Accuracy", caveats)
 
 
+def _most_seeds(table: pl.DataFrame) -> int:
+    return max(table["seeds"])
+
+
 def splits_of(table: pl.DataFrame, wanted: Sequence[str]) -> list[str]:
     present_splits = set(table["split"])
     return [split for split in wanted if split in present_splits]
@@ -60,8 +63,8 @@ def table_notes(table: pl.DataFrame) -> Iterator[str]:
     """How to read the table."""
     splits = splits_of(table, list(TITLES))
     yield (
-        f"Accuracy in percent, in the order of All: the mean over the held-out domains and {len(SEEDS)} seeds, and its "
-        "standard error."
+        "Accuracy in percent, in the order of All: the mean over the held-out domains and "
+        f"{_most_seeds(table)} seeds, and its standard error."
     )
     if "cwdg" in splits:
         yield "CWDG is pooled over the test rows of one assignment. These are other rows, so compare within the column."

@@ -22,6 +22,12 @@ def runs_folder(root: Path, protocol: str) -> Path:
     return root / "runs" / protocol
 
 
+def ranked_folders(root: Path) -> list[Path]:
+    """Ours, and that which `baselines import --out` makes."""
+    folders = (runs_folder(root, HELD_OUT), runs_folder(root, "cwdg"), root / "imported")
+    return [folder for folder in folders if folder.is_dir()]
+
+
 def refuse_other_contents(root: Path, specs: Mapping[str, RunSpec]) -> None:
     """The table ranks every run in the folder, so all must be of the data and settings that `specs` have."""
     for folder in (root.resolve(), *root.resolve().parents):

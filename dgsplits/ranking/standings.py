@@ -10,12 +10,12 @@ import polars as pl
 
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Caveat, Kind, merged
-from dgsplits.metrics.rows import HELD_OUT
-from dgsplits.ranking.folder import runs_folder
+from dgsplits.ranking.folder import ranked_folders
 from dgsplits.release.read import Release
 from dgsplits.runs.baseline import against_baseline
 from dgsplits.runs.gather import Gathered, Run, gather_runs
 from dgsplits.runs.grids import Statistic
+from dgsplits.runs.record import ZERO_SHOT
 from dgsplits.runs.results import Result, result_of
 from dgsplits.runs.tabulate import tabulate
 
@@ -34,17 +34,16 @@ class Standings:
 
 def standings(root: Path, release: Release, matched: Release | None) -> Standings:
     """The runs that leave one domain out are scored on their own split and on `matched`."""
-    held_out = _gathered(root, HELD_OUT)
-    class_wise = _gathered(root, "cwdg")
-    missing = [path.relative_to(root / "runs").as_posix() for path in held_out.missing + class_wise.missing]
+    gathered = _gathered(root)
+    missing = [path.relative_to(root).as_posix() for path in gathered.missing]
     rows = []
     caveats = []
     for split, names in [(release, _OWN_SPLITS), *([(matched, _MATCHED_SPLITS)] if matched else [])]:
         # The CWDG runs join both times, so that a caveat marks the same runs in every column.
-        results = [*_results(held_out.runs, split), *_results(class_wise.runs, release)]
+        results = [result_of(run, release if run.record.is_pooled else split) for run in gathered.runs]
         tables = tabulate(results, missing, by="dataset")
         cells = [cell for cell in tables.cells if cell.table in names and cell.mean is not None]
-        tables = against_baseline(replace(tables, cells=cells), results, _reference(results))
+        tables = against_baseline(replace(tables, cells=cells), results, _reference(gathered.runs))
         rows += _rows(tables.cells, results, names)
         shown = {code for cell in tables.cells for code in cell.caveats}
         caveats += [caveat for caveat in tables.caveats if caveat.code in shown or not caveat.is_marked]
@@ -53,20 +52,17 @@ def standings(root: Path, release: Release, matched: Release | None) -> Standing
     return Standings(pl.DataFrame(rows, schema_overrides=dict.fromkeys(_FLOATS, pl.Float64)), merged(caveats))
 
 
-def _gathered(root: Path, protocol: str) -> Gathered:
-    folder = runs_folder(root, protocol)
-    return gather_runs(folder) if folder.is_dir() else Gathered([], [])
+def _gathered(root: Path) -> Gathered:
+    """Each folder's runs are named among themselves, since the protocols differ in settings that no one chose."""
+    found = [gather_runs(folder) for folder in ranked_folders(root)]
+    runs = [run for own in found for run in own.runs]
+    if all(run.record.frozen or run.record.method == ZERO_SHOT for run in runs):
+        runs = [replace(run, name=run.name.without(Kind.FROZEN.mark)) for run in runs]
+    return Gathered(runs, [path for own in found for path in own.missing])
 
 
-def _results(runs: Sequence[Run], release: Release) -> list[Result]:
-    """Every run is frozen, so the names need not say it."""
-    return [result_of(replace(run, name=run.name.without(Kind.FROZEN.mark)), release) for run in runs]
-
-
-def _reference(results: Sequence[Result]) -> str:
-    return next(
-        (result.method for result in results if result.run and result.run.record.method == REFERENCE), REFERENCE
-    )
+def _reference(runs: Sequence[Run]) -> str:
+    return next((run.row for run in runs if run.record.method == REFERENCE and not run.record.imported), REFERENCE)
 
 
 def _rows(cells: Sequence[Statistic], results: Sequence[Result], names: Mapping[str, str]) -> list[dict[str, object]]:

@@ -30,6 +30,7 @@ def leaderboard(
     methods: Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
     plugins: Sequence[PathLike] = (),
+    domainbed: PathLike | None = None,
     jobs: int | None = None,
 ) -> Leaderboard:
     """Train the frozen methods with three seeds, and compare each with `erm` on three splits of one dataset.
@@ -44,6 +45,7 @@ def leaderboard(
         methods: Train only these and `erm`. By default, every method that can run frozen, your own included.
         settings: Settings to use in place of 300 steps with ten evaluations, and of the methods' defaults.
         plugins: Python files that register your own methods.
+        domainbed: Your checkout of DomainBed, whose algorithms `methods` may then name as `domainbed:NAME`.
         jobs: How many runs train at once.
 
     Returns:
@@ -56,7 +58,7 @@ def leaderboard(
     config = opened.config_name(config)
     resolve_out(out)
     root = Path(out).expanduser()
-    load_plugins(plugins)
+    load_plugins(plugins, domainbed)
     held_out = describe_sweep(opened, config, methods, settings or {})
     refuse_other_contents(root, first_runs(held_out, opened))
 
@@ -70,7 +72,7 @@ def leaderboard(
     for protocol, description in sweeps.items():
         file = save_sweep_file(root, protocol, description)
         try:
-            result = sweep(file, runs_folder(root, protocol), plugins=plugins, jobs=jobs)
+            result = sweep(file, runs_folder(root, protocol), plugins=plugins, domainbed=domainbed, jobs=jobs)
         except DgsplitsError as error:
             if protocol == HELD_OUT:
                 raise

@@ -10,9 +10,10 @@ import polars as pl
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Caveat, Kind, marks, merged
 from dgsplits.metrics.ipoop.estimates import Difference
+from dgsplits.runs.folder import NO_PREDICTIONS
 from dgsplits.runs.grids import Statistic
 from dgsplits.runs.measurements import parts_of, table_name
-from dgsplits.runs.results import Result, rows_by_seed
+from dgsplits.runs.results import Result, rows_by_seed, totals_left_out
 from dgsplits.runs.tables import Tables
 from dgsplits.runs.versus import Pair, difference_caveats, difference_over_configs, lone_seeds
 
@@ -23,6 +24,11 @@ def against_baseline(tables: Tables, results: Sequence[Result], baseline: str) -
     """Each number gets its difference from the baseline's. Within a column, Holm's rule says which of them differ."""
     differences = {}
     caveats = list(tables.caveats)
+    if any(result.method == baseline and not result.has_predictions for result in results):
+        raise DgsplitsError(f"The baseline {baseline} has {NO_PREDICTIONS}")
+    if (totals := totals_left_out(results)).names:
+        caveats.append(totals)
+    results = [result for result in results if result.has_predictions]
     for statistic, found, are_trained in _differences(tables, results, baseline):
         own = difference_caveats(found, (statistic.method, baseline), are_trained)
         caveats += [caveat for caveat in own if caveat.kind in (Kind.ONE_SEED, Kind.FEW_GROUPS)]
@@ -69,7 +75,7 @@ def _differences(
         pairs: dict[tuple[str, str], Pair] = {}
         for statistic in by_method[method]:
             protocol, part = tables_of[statistic.table]
-            if not all(grouped[baseline, config, protocol] for config in statistic.configs):
+            if not all(grouped[side, config, protocol] for side in (method, baseline) for config in statistic.configs):
                 continue
             for config in (config for config in statistic.configs if (config, protocol) not in pairs):
                 own_rows = _rows_with_groups(grouped[method, config, protocol])

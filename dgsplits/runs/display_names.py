@@ -31,7 +31,7 @@ def rename_rows(results: Sequence[Result], names: Mapping[str, str]) -> list[Res
     """The rows that are named come first. A name never hides that a row differs from the others by a caveat."""
     runs = [result.run for result in results if result.run]
     columns = {MEAN, *(name for result in results for name in (result.config, *result.domains))}
-    shown = {}
+    shown: dict[str, str] = {}
     for name, display in names.items():
         rows = sorted({run.row for run in runs_named(runs, name)})
         if len(rows) > 1:

@@ -46,9 +46,9 @@ def _difference_figures(tables: Tables) -> Iterator[tuple[str, Figure]]:
 
 
 def _search_figures(results: Sequence[Result]) -> Iterator[tuple[str, Figure]]:
-    searches = defaultdict(list)
+    searches: dict[str, list[RunRecord]] = defaultdict(list)
     for result in results:
-        if result.run and result.run.draws > 1:
+        if result.run and len(result.run.rivals) > 1:
             searches[result.method] += result.run.rivals
     for number, (method, records) in enumerate(searches.items(), 1):
         if keys := _searched_settings(records):

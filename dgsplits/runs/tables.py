@@ -176,7 +176,7 @@ def baseline_note(baseline: str) -> str:
 def _selection_note(selections: list[str], searches: list[str | None]) -> str:
     rules = " or ".join(_SELECTIONS.get(selection, "a rule that we did not see") for selection in selections)
     budgets = " or ".join(f"a random search of {search}" if search else "no random search" for search in searches)
-    return f"Models are selected by {rules}, after {budgets}."
+    return f"Models are selected by {rules}, after {budgets}." if budgets else f"Models are selected by {rules}."
 
 
 def _basis(seeds: int) -> str:

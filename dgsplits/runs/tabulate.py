@@ -67,7 +67,7 @@ def tabulate(
         logger.warning("No paper's figure applies: they are accuracies, and means over all domains of a known dataset.")
     trained = [result.run for result in results if result.run and result.is_trained]
     selections = list(dict.fromkeys(run.record.selection for run in trained))
-    searches = list(dict.fromkeys(run.search for run in trained))
+    searches = list(dict.fromkeys(run.search for run in trained if run.record.selection != "unknown"))
     return Tables(statistics, list(missing), metric, _winning_draws(results), merged(caveats), [*selections], searches)
 
 
