@@ -94,11 +94,10 @@ def _difference(statistic: Statistic, pairs: Sequence[Pair], metric: str, part: 
 
 
 def _rows_with_groups(results: Sequence[Result]) -> pl.DataFrame:
-    rows = rows_by_seed(results)
-    run = results[0].run
-    if run and run.record.data.groups_digest and "group" not in rows:
-        raise DgsplitsError(f"{run.folder} does not store its rows' groups, which the test needs. Add --release.")
-    return rows
+    for result in results:
+        if result.run and result.run.record.data.groups_digest and "group" not in result.read_rows():
+            raise DgsplitsError(f"{result.run.folder} does not store its rows' groups. Add --release, which has them.")
+    return rows_by_seed(results)
 
 
 def _with_difference(statistic: Statistic, found: Difference, caveats: list[Caveat], p_value: float) -> Statistic:
