@@ -175,8 +175,9 @@ def combine(
     """
     from dgsplits.metrics.display import format_scores
 
-    _load([], domainbed)
-    result = dgsplits.baselines.combine(runs, how, out, release=release, images=images, plugins=plugin or [])
+    result = dgsplits.baselines.combine(
+        runs, how, out, release=release, images=images, plugins=plugin or [], domainbed=domainbed
+    )
     if json:
         shared.print_json(result)
         return

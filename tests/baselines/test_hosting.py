@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 
 from dgsplits import DgsplitsError
-from dgsplits.baselines import load_run, sweep, table, train
+from dgsplits.baselines import combine, load_run, sweep, table, train
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.hosting.checkout import close_checkout, open_checkout
 from dgsplits.baselines.hosting.objective import Hosted
@@ -177,6 +177,26 @@ def test_a_batch_of_predict_holds_one_domain_in_shuffled_order(run, release, mon
     assert batches and all(len({row["domain"] for row in batch}) == 1 for batch in batches)
     labels = [row["label"] for row in max(batches, key=len)]
     assert len(labels) == 30 and labels != sorted(labels)
+
+
+def test_a_run_records_what_is_odd_about_its_algorithm(run, tuned):
+    odd = {"predicts_from_batch", "random_predictions", "backbone_untrained"}
+
+    def found(name, **settings):
+        return odd & {caveat["code"] for caveat in run(name, name, steps=2, **settings)["caveats"]}
+
+    assert found("ERM", dropout=0.5) == set()
+    assert found("Noisy") == {"random_predictions"}
+    assert found("Context", **tuned) == {"predicts_from_batch"}
+    assert found("Pull") == {"backbone_untrained"}  # it first steps at its third update
+
+
+def test_hosted_runs_make_a_soup(run, tmp_path):
+    for batch_seed in (1, 2):
+        run("Pull", f"runs/{batch_seed}", batch_seed=batch_seed)
+    close_checkout()
+    result = combine(tmp_path / "runs", "soup", tmp_path / "soup", domainbed=CHECKOUT)
+    assert load_run(tmp_path / "soup").result == result and result["method"] == "soup of 2 domainbed:Pull"
 
 
 OWN_NETWORK = """

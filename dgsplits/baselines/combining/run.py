@@ -50,6 +50,7 @@ def combine(
     release: ReleaseLike | None = None,
     images: PathLike | None = None,
     plugins: Sequence[PathLike] = (),
+    domainbed: PathLike | None = None,
 ) -> dict[str, Any]:
     """Make one run out of several that have the same test rows. The same call only reads a finished result.
 
@@ -62,6 +63,7 @@ def combine(
             different splits of the same images.
         images: Your copy of the images, for fine-tuned runs on a release without pixels.
         plugins: Python files that register your own methods among them.
+        domainbed: Your DomainBed checkout, for runs of `domainbed:NAME`.
 
     Returns:
         The content of the new result.json, whose `combination` lists the members.
@@ -75,7 +77,7 @@ def combine(
     how = cast(Combining, how)
     if processes.world_size() > 1:
         raise DgsplitsError("Combining trains nothing. Start it without torchrun.")
-    load_plugins(plugins)
+    load_plugins(plugins, domainbed)
     folder = Path(out).expanduser()
     members = open_members([runs] if isinstance(runs, str | OsPathLike) else runs, how, folder, release)
     described = describe_combination(members, how)

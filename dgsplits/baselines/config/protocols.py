@@ -1,6 +1,6 @@
 """Which rows train, which validate and which test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
@@ -44,6 +44,12 @@ class Partition:
     def digest(self) -> str:
         lines = self.roles().select(pl.concat_str("id", "role", separator="\t")).to_series()
         return bytes_digest(lines.str.join("\n").item().encode())
+
+    def with_whole_target(self) -> "Partition":
+        """As any rule but the oracle's leaves it."""
+        if self.selection.is_empty():
+            return self
+        return replace(self, test=pl.concat([self.test, self.selection]).sort("id"), selection=self.selection.clear())
 
 
 def partition(table: pl.DataFrame, settings: Settings, is_oracle: bool = False) -> Partition:

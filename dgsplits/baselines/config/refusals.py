@@ -61,6 +61,8 @@ def _model_faults(method: Method, settings: Settings) -> Iterator[str]:
             "--frozen and zero-shot use cached embeddings from the checkpoint's own preprocessing, so --image-size, "
             "augment, color_jitter, center_crop, normalization and precision do not apply."
         )
+    if not settings.augment and (part := method.needs(Need.TWO_VIEWS)):
+        yield f"{part} needs two augmented views of each image, which neither --frozen nor augment=false gives."
     if method.protocol is ZeroShot and not settings.frozen:
         yield "zero-shot trains nothing, so it is always frozen."
     if method.protocol is Oracle and not settings.test_fraction:

@@ -9,7 +9,7 @@ import polars as pl
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.protocols import Partition
 from dgsplits.baselines.config.settings import Settings
-from dgsplits.baselines.hosting.names import settings_prefix
+from dgsplits.baselines.hosting.names import file_name, settings_prefix
 from dgsplits.baselines.methods.base import Options
 from dgsplits.baselines.methods.registry import Method
 from dgsplits.release.read import Release
@@ -30,6 +30,11 @@ class RunSpec:
 
     def flat_settings(self) -> dict[str, Any]:
         return flatten(self.settings, self.options)
+
+    def file_stem(self) -> str:
+        """What tells it apart from the runs that share its training."""
+        rule = self.settings.selection
+        return file_name(self.method.name) + ("" if rule == "validation" else f"-by-{rule}")
 
     def on_all_source_rows(self, steps: int) -> "RunSpec":
         """The run that trains on the validation rows too, for a length that they have already chosen."""
@@ -71,9 +76,14 @@ class RunSpec:
             "data.stored_embeddings": self.stored_embeddings(),
         }
 
+    def identity_under_any_rule(self) -> dict[str, Any]:
+        """The same for runs that differ only in their selection rule."""
+        rows = self.rows.with_whole_target()
+        return self.identity() | {"selection": "validation", "select_step": None, "data.roles_digest": rows.digest}
+
     def path_identity(self) -> dict[str, Any]:
-        """The same for runs that differ only in averaging, which can share their training."""
-        identity = self.identity()
+        """The same for runs that differ only in averaging and selection, which can share their training."""
+        identity = self.identity_under_any_rule()
         averager = self.method.averager
         if averager is None or not averager.changes_network():
             identity["method"] = [part.name for part in self.method.parts if part is not averager]

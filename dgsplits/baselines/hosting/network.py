@@ -92,6 +92,12 @@ class HostedClassifier(Classifier):
             else:
                 raise RuntimeError(f"{name} has the shape {tuple(weights[name].shape)}, not {tuple(value.shape)}")
 
+    def has_trained_backbone(self) -> bool:
+        """Whether any featurizer has moved from the weights that it was given."""
+        given = dict(self.supply.template.named_parameters())
+        own = (item for featurizer in self.featurizers() for item in featurizer.body.named_parameters())
+        return any(name not in given or not torch.equal(value.cpu(), given[name]) for name, value in own)
+
     def averaged_weights(self) -> Weights:
         """To be read anew after each update, which may put other tensors in their place."""
         weights = self.state_dict()

@@ -1,6 +1,6 @@
 """What a method is made of: an objective, a parameter schedule and a weight average."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, ClassVar, Literal
@@ -95,6 +95,9 @@ class Batch:
     domain_count: int  # in this batch
     step: int  # the number of updates made so far
     drawn_domains: Tensor | None = None  # under `domains_per_step`
+    ids: Sequence[str] = ()  # each row's, as in the release
+    rows: Tensor | None = None  # each row's place in the context's `ids`
+    second_view: Tensor | None = None  # the same images augmented anew, under `Need.TWO_VIEWS`
 
     @property
     def domain_ids(self) -> Tensor:
@@ -145,6 +148,7 @@ class Context:
     class_embeddings: Tensor | None = None
     logit_scale: float | None = None
     class_shares: Tensor | None = None  # of a batch, on average
+    ids: Sequence[str] = ()  # of all the training rows
 
     def generator(self, step: int) -> np.random.Generator:
         """The same in every process, and after a resume."""
@@ -161,6 +165,7 @@ class Need(StrEnum):
     OWN_LAYERS = "own layers"  # the backbone itself, never an adapter
     EMBEDDINGS = "embeddings"  # a frozen backbone's, with no adapter
     VALIDATION = "validation"  # rows, whatever the selection rule
+    TWO_VIEWS = "two views"  # of each image, augmented independently
     FIXED_HEAD = "fixed head"
     TRAINED_HEAD = "trained head"
 

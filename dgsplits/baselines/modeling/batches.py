@@ -16,7 +16,16 @@ from dgsplits.baselines.modeling.inputs import Inputs
 class StepBatches:
     """Item i is one process's share of a step's batch."""
 
-    def __init__(self, inputs: Inputs, digests: list[str], labels: np.ndarray, domains: np.ndarray, settings: Settings):
+    def __init__(
+        self,
+        inputs: Inputs,
+        digests: list[str],
+        labels: np.ndarray,
+        domains: np.ndarray,
+        settings: Settings,
+        has_two_views: bool = False,
+    ):
+        self.has_two_views = has_two_views
         self.inputs = inputs
         self.keys = inputs.keys(digests)
         self.labels = labels
@@ -42,11 +51,13 @@ class StepBatches:
             domains = np.sort(generator.choice(len(domains), count, replace=False))
             item["drawn_domains"] = torch.from_numpy(domains)
         rows = self._draw_rows(generator, domains)
-        draws = generator.random((*rows.shape, self.inputs.draw_count))
         own = np.s_[:, rank :: self.process_count]
-        rows = rows[own].ravel()
-        item["inputs"] = self.inputs.training(self.keys[rows], np.concatenate(draws[own]))
-        item["labels"] = torch.from_numpy(self.labels[rows])
+        own_rows = rows[own].ravel()
+        for view in ("inputs", "second_view") if self.has_two_views else ("inputs",):
+            draws = generator.random((*rows.shape, self.inputs.draw_count))
+            item[view] = self.inputs.training(self.keys[own_rows], np.concatenate(draws[own]))
+        item["labels"] = torch.from_numpy(self.labels[own_rows])
+        item["rows"] = torch.from_numpy(own_rows)
         return item
 
     def _draw_rows(self, generator: np.random.Generator, domains: np.ndarray) -> np.ndarray:

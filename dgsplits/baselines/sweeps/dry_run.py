@@ -68,7 +68,7 @@ def dry_run(
 
 def _judge(run: PlannedRun, release: Release, folder: SweepFolder, rehearsal: "_Rehearsal", disk: DiskEstimate) -> None:
     spec = resolve(release, run.config, run.method, run.before_selection(), run.labels)
-    folder.has_room_for(run, {"selection": run.settings["selection"]} if run.inner_runs else spec.identity())
+    folder.has_room_for(run, spec)
     rehearsal.start(spec)
     embeddings = release.manifest.embeddings if spec.stored_embeddings() else None
     backbone = embeddings.width if embeddings else rehearsal.architecture(spec.settings)

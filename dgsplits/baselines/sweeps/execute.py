@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from dgsplits.baselines.sweeps.pools import Job, run_jobs
 from dgsplits.baselines.sweeps.sweep_file import read_sweep_file
 from dgsplits.baselines.training.claims import needs_training
 from dgsplits.errors import DgsplitsError
+from dgsplits.metrics.caveats import warn
 from dgsplits.release.read import Release
 from dgsplits.runs.folder import is_finished
 from dgsplits.runs.plans import record_plan
@@ -92,15 +94,23 @@ def sweep(
     selecting = execution.with_step_grids([run for run in runs if run.inner_runs])
     direct = [run for run in runs if not run.inner_runs]
     inner = [inner for run in selecting for inner in run.inner_runs]
-    first_jobs = execution.prepare(direct + inner, later=selecting)
+    # The inner runs come first, so that the runs which they choose can share their training with the direct ones.
+    first_jobs = execution.prepare(inner, later=direct + selecting) if inner else execution.prepare(direct)
     record_plan(execution.root, Path(file).name, description.title, [run.folder for run in runs])
     execution.run(first_jobs)
-    execution.run(execution.prepare(execution.selected(selecting)))
+    if inner:
+        execution.run(execution.prepare(direct + execution.selected(selecting)))
     return execution.result
 
 
 def _absolute(path: PathLike) -> str:
     return str(Path(path).expanduser().resolve())
+
+
+def _clash(run: PlannedRun, variant: str, other: PlannedRun, other_variant: str) -> bool:
+    """A training has room for one variant of each average, and for each of its rules once."""
+    has_same_rule = run.settings["selection"] == other.settings["selection"]
+    return run.method == other.method and (has_same_rule or variant != other_variant)
 
 
 class _Execution:
@@ -134,26 +144,27 @@ class _Execution:
         """The jobs that are still to do. All folders are checked first, those of the `later` runs as far as can be."""
         folder = SweepFolder(self.root)
         for run in later:
-            folder.has_room_for(run, {"selection": run.settings["selection"]})
-        groups: dict[str, dict[str, PlannedRun]] = defaultdict(dict)
+            with suppress(DgsplitsError):  # it is reported when its turn comes
+                folder.has_room_for(run, resolve(self.release, run.config, run.method, run.before_selection()))
+        groups: dict[str, list[tuple[PlannedRun, str]]] = defaultdict(list)
         for run in runs:
             try:
                 spec = resolve(self.release, run.config, run.method, run.settings)
             except DgsplitsError as error:
                 self._fail(run, str(error))
                 continue
-            if not folder.has_room_for(run, spec.identity()):
+            if not folder.has_room_for(run, spec):
                 continue
             if not needs_training(self.root / run.folder):
                 self.result.skipped.append(run.folder)
                 continue
             key = json_digest(spec.path_identity())[:16]
-            # A checkpoint has room for one average of each kind, so another variant of it trains apart.
-            while run.method in groups[key]:
-                key = json_digest([key, spec.identity()])[:16]
-            groups[key][run.method] = run
+            variant = json_digest(spec.identity_under_any_rule())
+            while any(_clash(run, variant, *other) for other in groups[key]):
+                key = json_digest([key, spec.identity_under_any_rule()])[:16]
+            groups[key].append((run, variant))
         folder.refuse_conflicts()
-        return [replace(self.template, key=key, runs=tuple(group.values())) for key, group in groups.items()]
+        return [replace(self.template, key=key, runs=tuple(run for run, _ in group)) for key, group in groups.items()]
 
     def run(self, jobs: list[Job]) -> None:
         busy = self._run_once(jobs)
@@ -168,6 +179,7 @@ class _Execution:
             if outcome.is_busy:
                 busy.append(job)
                 continue
+            warn(outcome.caveats)
             for run in job.runs:
                 if not is_finished(self.root / run.folder):
                     self._fail(run, outcome.fault or "unknown")

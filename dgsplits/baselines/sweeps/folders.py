@@ -1,8 +1,8 @@
 """Whether a sweep's folder holds runs that are not those that the sweep would train."""
 
 from pathlib import Path
-from typing import Any
 
+from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.sweeps.planning import PlannedRun
 from dgsplits.baselines.training.claims import check_folder
 from dgsplits.errors import DgsplitsError
@@ -14,8 +14,9 @@ class SweepFolder:
         self.root = root
         self.conflicts: list[str] = []
 
-    def has_room_for(self, run: PlannedRun, identity: dict[str, Any]) -> bool:
-        """If not, `refuse_conflicts` will say why."""
+    def has_room_for(self, run: PlannedRun, spec: RunSpec) -> bool:
+        """If not, `refuse_conflicts` will say why. Of a run that waits for inner runs, only its rule is known."""
+        identity = {"selection": run.settings["selection"]} if run.inner_runs else spec.identity()
         try:
             for parent in Path(run.folder).parents[:-1]:
                 if (self.root / parent / SETTINGS_FILE).exists():

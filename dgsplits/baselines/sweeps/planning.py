@@ -125,7 +125,8 @@ def _every_run(sweep: SweepFile, release: Release | None) -> Iterator[PlannedRun
                 requested = {key: value for key, value in shared.items() if key not in ("target", "protocol")}
                 labels = {"variant": variant or None, "requested": requested, "experiment": sweep.experiment}
                 base = PlannedRun("", config, method.name, {"protocol": protocol} | settings, labels)
-                yield from _runs_of(sweep, base, method, domains)
+                for rule in sweep.rules:
+                    yield from _runs_of(sweep, base.with_settings(selection=rule), method, domains)
 
 
 def known_dataset_of(config: str) -> KnownDataset:
@@ -195,7 +196,8 @@ def _targets(sweep: SweepFile, base: PlannedRun, method: Method, domains: list[s
 def _runs_of(sweep: SweepFile, base: PlannedRun, method: Method, domains: list[str]) -> Iterator[PlannedRun]:
     targets = _targets(sweep, base, method, domains)
     protocol = base.settings["protocol"]
-    has_inner_runs = sweep.selection == "leave-one-domain-out"
+    rule = base.settings["selection"]
+    has_inner_runs = rule == "leave-one-domain-out"
     if has_inner_runs and (protocol != "leave-one-domain-out" or method.protocol is Oracle or "cells" in base.settings):
         raise DgsplitsError(
             "selection: leave-one-domain-out suits neither CWDG, given splits, the oracle method nor chosen cells."
@@ -204,10 +206,12 @@ def _runs_of(sweep: SweepFile, base: PlannedRun, method: Method, domains: list[s
         base = replace(base, settings={key: value for key, value in base.settings.items() if key in _OF_ZERO_SHOT})
     batch_seeds = sweep.batch_seeds if method.trains else [0]
     for target, seed, batch_seed in product(targets, dict.fromkeys(sweep.seeds), dict.fromkeys(batch_seeds)):
-        run = base.with_settings(target=target, seed=seed, selection=sweep.selection)
+        run = base.with_settings(target=target, seed=seed, selection=rule)
         run = replace(run, folder=_folder(run))
         if batch_seed:
             run = replace(run.with_settings(batch_seed=batch_seed), folder=f"{run.folder}-batches-{batch_seed}")
+        if rule != sweep.rules[0]:  # so that rules can be added to a sweep that has run
+            run = replace(run, folder=f"{run.folder}-by-{rule}")
         draws = [_drawn(run, draw, sweep.draws) for draw in range(sweep.draws if method.trains else 1)]
         if not has_inner_runs:
             yield from draws

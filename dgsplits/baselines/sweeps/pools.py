@@ -21,7 +21,9 @@ from dgsplits.baselines.sweeps.planning import PlannedRun
 from dgsplits.baselines.training.claims import BusyError
 from dgsplits.baselines.training.run import train_together
 from dgsplits.errors import DgsplitsError, first_line
+from dgsplits.metrics.caveats import Caveat, merged
 from dgsplits.release.read import Release
+from dgsplits.runs.folder import is_finished, read_record
 
 logger = logging.getLogger(__name__)
 _worker_memos: dict[str, Memo] = {}  # of a worker process, by its sweep
@@ -46,6 +48,7 @@ class Outcome:
     fault: str | None = None
     is_busy: bool = False
     found_finished: tuple[str, ...] = ()  # by another process
+    caveats: Sequence[Caveat] = ()  # which a worker leaves to the sweep's own process to say
 
 
 def run_jobs(jobs: Sequence[Job], count: int | None, ray: str | None) -> Iterator[tuple[Job, Outcome]]:
@@ -84,7 +87,11 @@ def _attempt_in_worker(job: Job, sweep_id: str = "") -> Outcome:
         except DgsplitsError as error:
             return Outcome(str(error))
         _worker_memos[sweep_id] = Memo()
-    return _attempt(job, _worker_memos[sweep_id])
+    logging.getLogger(Caveat.__module__).disabled = True
+    outcome = _attempt(job, _worker_memos[sweep_id])
+    finished = filter(is_finished, (Path(job.root, run.folder) for run in job.runs))
+    caveats = merged(caveat for folder in finished for caveat in read_record(folder).own_caveats())
+    return replace(outcome, caveats=caveats)
 
 
 def _start_worker(gpu: str | None, threads: int) -> None:

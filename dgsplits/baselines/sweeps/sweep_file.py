@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
@@ -27,8 +27,12 @@ class SweepFile(BaseModel, extra="forbid", coerce_numbers_to_str=True):
     settings: dict[str, Any] = {}  # a key with a dot goes only to the methods that have that part
     variants: dict[str, dict[str, Any]] = {}  # named sets of further settings; each is a row of the table
     draws: Annotated[int, Field(gt=0, le=MAX_DRAWS)] = 1  # of the random search, the defaults included
-    selection: Selection = "validation"
+    selection: Selection | Annotated[list[Selection], Field(min_length=1)] = "validation"
     experiment: Literal["transfer", "added-domains", "class-prior", "shortcut"] | None = None
+
+    @property
+    def rules(self) -> list[Selection]:
+        return [self.selection] if isinstance(self.selection, str) else list(dict.fromkeys(self.selection))
 
 
 def read_sweep_file(path: Path, overrides: Mapping[str, Any] | None = None) -> SweepFile:
@@ -56,6 +60,10 @@ def _validated(path: Path, content: Any) -> SweepFile:
             if fault["type"] == "extra_forbidden":
                 raise unknown_choice(f"key in {path}", fault["loc"][0], SweepFile.model_fields) from error
         fault = error.errors()[0]
+        if fault["loc"][:1] == ("selection",):
+            rules = fault["input"] if isinstance(fault["input"], list) else [fault["input"]]
+            wrong = next((rule for rule in rules if rule not in get_args(Selection)), rules)
+            raise unknown_choice(f"selection in {path}", wrong, get_args(Selection)) from error
         place = ".".join(map(str, fault["loc"][:2])) or "top level"
         raise DgsplitsError(f"{path}, {place}: {fault['msg']}.") from error
 

@@ -7,6 +7,7 @@ import polars as pl
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.methods.base import Need
 from dgsplits.baselines.methods.objectives.cad import CondCad
+from dgsplits.baselines.methods.objectives.dfr import Dfr
 from dgsplits.metrics.caveats import Caveat, Kind
 
 _LARGE_BATCH = 1024
@@ -61,6 +62,8 @@ def _handicaps(spec: RunSpec) -> Iterator[Caveat]:
         yield Caveat(Kind.UNVALIDATED_DOMAINS, names=tuple(unvalidated))
     if method.objective is CondCad and rows.train.select("label", "domain").unique()["label"].is_unique().all():
         yield Caveat(Kind.NO_SHARED_CLASS)
+    if method.objective is Dfr and (unfitted := sorted(set(rows.train["label"]) - set(rows.validation["label"]))):
+        yield Caveat(Kind.UNFITTED_CLASSES, names=tuple(unfitted))
     shapes_features = method.needs(Need.FEATURES) or method.needs(Need.BACKBONE)
     if shapes_features and spec.settings.adapter and spec.settings.optimizer == "sgd":
         yield Caveat(Kind.IDLE_ADAPTER, names=(shapes_features,))

@@ -32,7 +32,7 @@ class EvaluateAndSave(TrainerCallback):
         self.least_seconds = candidates[0].spec.settings.checkpoint_seconds
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        label = ", ".join(candidate.spec.method.name for candidate in self.candidates)
+        label = ", ".join(dict.fromkeys(candidate.spec.method.name for candidate in self.candidates))
         self.bar = progress(label, state.max_steps, "step", initial=state.global_step, disable=processes.rank() > 0)
         self.saved_at = time.monotonic()
 
@@ -114,7 +114,8 @@ def _fault(checkpoint: Path, candidates: Sequence[Candidate]) -> str | None:
         digests = dict(mark["files"])
     except (DgsplitsError, KeyError, TypeError, ValueError):
         return f"{checkpoint} has no digests to check it by"
-    if not runs.issuperset(_identities(candidates)):
+    has_each = all(candidate.path(checkpoint).name in digests for candidate in candidates)
+    if not (has_each and runs.issuperset(_identities(candidates))):
         return f"{checkpoint} was saved for other runs"
     settings = candidates[0].spec.settings
     if settings.augment and not settings.frozen and mark.get("augmentation") != AUGMENTATION_VERSION:

@@ -57,7 +57,8 @@ def write_results(folder: Path, candidate: Candidate, evaluator: Evaluator, relo
         "model": model.model_dump(exclude_unset=True),
         "code": describe_code(spec.method.plugins, evaluator.model.device),
     }
-    write_run(folder, spec, rows, outcome, foreseen_caveats(spec))
+    warn(candidate.caveats)
+    write_run(folder, spec, rows, outcome, [*foreseen_caveats(spec), *candidate.caveats])
 
 
 def write_run(

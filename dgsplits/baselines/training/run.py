@@ -1,4 +1,4 @@
-"""Train one method, or several that differ only in averaging, from start to result."""
+"""Train one method, or several that differ only in averaging and selection, from start to result."""
 
 import logging
 from collections.abc import Mapping

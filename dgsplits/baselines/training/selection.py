@@ -13,7 +13,6 @@ from torch.nn.functional import cross_entropy
 
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.spec import RunSpec
-from dgsplits.baselines.hosting.names import file_name
 from dgsplits.baselines.hosting.network import HostedClassifier
 from dgsplits.baselines.hosting.scoring import hosted_logits
 from dgsplits.baselines.methods.averaging.base import Averager, load_state, save_state
@@ -21,6 +20,7 @@ from dgsplits.baselines.methods.base import RowFeatures
 from dgsplits.baselines.modeling.classifier import Classifier, Weights, copy_weights
 from dgsplits.baselines.modeling.inputs import Inputs
 from dgsplits.errors import DgsplitsError
+from dgsplits.metrics.caveats import Caveat
 from dgsplits.metrics.rows import HELD_OUT, answers_of
 from dgsplits.splits.scores import class_indices
 
@@ -104,7 +104,7 @@ class Evaluator:
 
 
 class Candidate:
-    """One result of a training run: its live weights or one average of them."""
+    """One result of a training run: its live weights or one average of them, under one selection rule."""
 
     def __init__(self, spec: RunSpec, averager: Averager | None) -> None:
         self.spec = spec
@@ -112,6 +112,7 @@ class Candidate:
         self.history: list[dict[str, Any]] = []
         self.best: dict[str, Any] = {}
         self.weights: Weights = {}
+        self.caveats: list[Caveat] = []  # those that only training shows
         self.fitted: dict[str, Any] | None = None  # what a refit or a retraining did with the validation rows
 
     @property
@@ -122,14 +123,17 @@ class Candidate:
     def needs_live_validation(self) -> bool:
         return self.averager is None or self.averager.reads_validation
 
-    def consider(self, evaluator: Evaluator, step: int, live_validation: dict[str, float] | None) -> None:
+    def consider(self, evaluator: Evaluator, step: int, validations: dict[Averager | None, dict[str, float]]) -> None:
+        """`validations` holds this step's metrics so far, of the live weights and of each average."""
         averager = self.averager
         if averager is None:
-            self.record(evaluator, step, live_validation)
+            self.record(evaluator, step, validations[None])
         # Before its burn-in, an average is just the live weights under another name.
         elif not averager.picks_own_step and step > averager.starts_after(averager.options):
             with evaluator.using(averager.weights()):
-                self.record(evaluator, step)
+                if averager not in validations:
+                    validations[averager] = evaluator.validation()
+                self.record(evaluator, step, validations[averager])
 
     def record(self, evaluator: Evaluator, step: int, validation: dict[str, float] | None = None) -> None:
         """Add the model as it stands to the history, and keep it if the rule prefers it."""
@@ -167,7 +171,7 @@ class Candidate:
         self.best = notes["best"]
 
     def path(self, checkpoint: Path) -> Path:
-        return checkpoint / f"selected-{file_name(self.spec.method.name)}.safetensors"
+        return checkpoint / f"selected-{self.spec.file_stem()}.safetensors"
 
 
 def _metric(rows: pl.DataFrame, metric: str, pooled: bool) -> float | None:

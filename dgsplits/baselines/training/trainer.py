@@ -108,6 +108,7 @@ class MethodTrainer(Trainer):
             self.optimizer.state.clear()
         for group in self.optimizer.param_groups:  # the scheduler sets each rate anew after every step
             group["lr"] *= objective.rate_factor(step)
+        ids = [objective.context.ids[row] for row in inputs["rows"].tolist()] if "rows" in inputs else []
         inputs = {key: value.to(device, non_blocking=True) for key, value in inputs.items()}
         batch = Batch(
             inputs=self.finish_inputs(inputs["inputs"]),
@@ -115,6 +116,9 @@ class MethodTrainer(Trainer):
             domain_count=self.settings.domains_in_batch(objective.context.domain_count),
             step=step,
             drawn_domains=inputs.get("drawn_domains"),
+            ids=ids,
+            rows=inputs.get("rows"),
+            second_view=self.finish_inputs(inputs["second_view"]) if "second_view" in inputs else None,
         )
         # This goes past DDP's wrapper, whose one reduction per backward pass suits neither several passes
         # nor parameters that take turns. The final gradients are averaged here instead.

@@ -1,6 +1,5 @@
 """DFR: train as ERM, then fit the head anew on held-out rows in which every domain and class weighs the same."""
 
-import logging
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from dgsplits.baselines.methods.base import Need, Objective, Options, SourceFeat
 from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.errors import DgsplitsError
 
-logger = logging.getLogger(__name__)
 _C_CHOICES = (1.0, 0.7, 0.3, 0.1, 0.07, 0.03, 0.01)
 _NEVER = -1e4  # the logit of a class that has no row to learn it from
 
@@ -33,11 +31,8 @@ class Dfr(Objective):
 
         rows = features("validation")
         class_count = model.head.out_features
-        present = len(np.unique(rows.labels))
-        if present < 2:
+        if len(np.unique(rows.labels)) < 2:
             raise DgsplitsError("dfr needs validation rows of two classes or more. Raise validation_fraction.")
-        if present < class_count:
-            logger.warning("dfr cannot predict %d class(es), which no validation row has.", class_count - present)
         scaler = StandardScaler().fit(features("train").features.astype(float))
         inputs = scaler.transform(rows.features.astype(float))
         heads = _Heads(inputs, rows.labels, class_count, self.options.least_rows, self.context.generator(0))

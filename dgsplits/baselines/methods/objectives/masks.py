@@ -1,7 +1,6 @@
 """AND-mask and SAND-mask: follow a gradient's entry only where the domains agree on its sign."""
 
-import logging
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import torch
 from pydantic import Field, PositiveFloat
@@ -9,11 +8,10 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from dgsplits.baselines import processes
-from dgsplits.baselines.methods.base import Batch, Objective, Options, Space, between, log_uniform
+from dgsplits.baselines.methods.base import Batch, Context, Objective, Options, Space, between, log_uniform
 from dgsplits.baselines.methods.objectives.gradient_tools import gradients, trainable
 from dgsplits.baselines.modeling.classifier import Classifier
 
-logger = logging.getLogger(__name__)
 _FEW_ENTRIES = 1e-3
 
 
@@ -33,6 +31,11 @@ class AndMask(Objective):
     paper = "Parascandolo et al., Learning Explanations That Are Hard to Vary"
     options_type: ClassVar[type[Options]] = AndMaskOptions
     min_domains = 2
+    is_idle: Tensor  # whether it masked almost every entry at the first step
+
+    def __init__(self, options: Any, context: Context) -> None:
+        super().__init__(options, context)
+        self.register_buffer("is_idle", torch.tensor(False))
 
     def mask(self, slopes: Tensor) -> Tensor:
         """From one parameter's gradients, with a leading domain axis."""
@@ -52,12 +55,9 @@ class AndMask(Objective):
             mask = self.mask(slopes)
             parameter.grad = own[0].copy_(mask * slopes.mean(0) / (mask.mean() + 1e-10))  # in the parameter's layout
         if batch.step == 0:
-            self._warn_if_idle(by_domain[0])
+            shares = [slopes.count_nonzero().item() / slopes.numel() for slopes in by_domain[0]]
+            self.is_idle.fill_(max(shares) < _FEW_ENTRIES)
         return torch.stack(losses).mean()
-
-    def _warn_if_idle(self, masked: list[Tensor]) -> None:
-        if max(slopes.count_nonzero().item() / slopes.numel() for slopes in masked) < _FEW_ENTRIES:
-            logger.warning("%s masks almost every gradient. Lower its threshold, or domains_per_step.", self.name)
 
 
 class SandMask(AndMask):
