@@ -1,6 +1,5 @@
 """The methods and settings of a leaderboard. What cannot work is refused here, before anything is written."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,7 +14,6 @@ from dgsplits.errors import DgsplitsError
 from dgsplits.ranking.standings import REFERENCE, SEEDS
 from dgsplits.release.read import Release
 
-_TRAINING_FLAG = re.compile("--(steps|eval-every|batch-size)")  # which a leaderboard takes only through --set
 _STEPS = 300
 _EVALUATIONS = 10
 _JOINED_METHODS = ("miro+mpa", "miro+swad")  # which the IP/OOP paper ranks, and which share miro's training
@@ -48,8 +46,7 @@ def first_runs(sweep: SweepFile, release: Release) -> dict[str, RunSpec]:
         try:
             specs[run.folder] = resolve(release, run.config, run.method, run.settings)
         except DgsplitsError as error:
-            reason = _TRAINING_FLAG.sub(lambda flag: f"--set {plain_key(flag[1])}", str(error))
-            raise DgsplitsError(f"{run.method} cannot take part: {reason}") from error
+            raise DgsplitsError(f"{run.method} cannot take part: {error}") from error
     return specs
 
 

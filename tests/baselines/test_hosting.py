@@ -16,6 +16,7 @@ from dgsplits.baselines.hosting.objective import Hosted
 from dgsplits.baselines.methods.averaging.mpa import Mpa
 from dgsplits.baselines.modeling.classifier import copy_weights
 from dgsplits.baselines.modeling.inputs import FeatureInputs
+from dgsplits.baselines.training.cautions import foreseen_caveats
 from dgsplits.baselines.training.trainer import MethodTrainer
 from tests.support.domainbed import CHECKOUT, checkout_with
 from tests.support.sweeps import sweep_file
@@ -189,6 +190,15 @@ def test_a_run_records_what_is_odd_about_its_algorithm(run, tuned):
     assert found("Noisy") == {"random_predictions"}
     assert found("Context", **tuned) == {"predicts_from_batch"}
     assert found("Pull") == {"backbone_untrained"}  # it first steps at its third update
+
+
+def test_a_frozen_run_at_the_registrys_fine_tuning_rate_has_a_caveat(release, tmp_path):
+    registry = checkout_with(tmp_path) / "domainbed" / "hparams_registry.py"
+    registry.write_text(registry.read_text().replace("0.004", "5e-5"))
+    open_checkout(tmp_path)
+    for settings, expected in (({"frozen": True}, True), ({"frozen": True, "lr": 1e-4}, False), ({}, False)):
+        caveats = foreseen_caveats(resolve(release, None, "domainbed:ERM", SHORT | settings))
+        assert ("fine_tuning_rate" in [caveat.code for caveat in caveats]) == expected
 
 
 def test_hosted_runs_make_a_soup(run, tmp_path):

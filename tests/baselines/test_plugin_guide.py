@@ -23,9 +23,11 @@ def files(tmp_path):
 
 
 def test_each_example_trains_to_weights_of_its_own_and_reloads(release, files, tmp_path):
-    methods = ["erm", "smooth", "centres", "worst-twice", "in-turn", "extra-layer"]
+    methods = ["erm", "smooth", "centres", "worst-twice", "in-turn", "extra-layer", "unsteady"]
     assert len(files) == len(methods) - 1
-    file = sweep_file(tmp_path, release, methods=methods, targets=["art"], settings=QUICK | {"steps": 2})
+    file = sweep_file(
+        tmp_path, release, methods=methods, targets=["art"], settings=QUICK | {"steps": 2, "frozen": False}
+    )
     done = sweep(file, tmp_path / "runs", plugins=files)
     digests = {load_run(tmp_path / "runs" / run).result["files"]["model.safetensors"] for run in done.finished}
     assert len(digests) == len(methods)

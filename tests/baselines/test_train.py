@@ -234,7 +234,7 @@ class Scaled(Objective):
 @pytest.mark.parametrize(("method", "sources"), [("erm", ["photo"]), ("fish", None)])
 def test_a_batch_of_one_for_live_batch_norm_is_explained(method, sources, release, tmp_path):
     settings = SHORT | {"backbone": "torchvision:resnet18", "init": "random", "image_size": 32, "batch_size": 1}
-    with pytest.raises(DgsplitsError, match="Raise --batch-size"):
+    with pytest.raises(DgsplitsError, match="Raise --set batch_size"):
         train(release, method, tmp_path, settings=settings | {"sources": sources})
 
 

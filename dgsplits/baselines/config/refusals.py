@@ -72,17 +72,17 @@ def _model_faults(method: Method, settings: Settings) -> Iterator[str]:
 def _training_faults(method: Method, settings: Settings, options: Mapping[str, Any]) -> Iterator[str]:
     count = processes.world_size()
     if settings.batch_size % count:
-        yield f"--batch-size {settings.batch_size} cannot be shared equally by {count} processes."
+        yield f"batch_size={settings.batch_size} cannot be shared equally by {count} processes."
     for part in method.parts:
         if (settings.domains_per_step or part.min_domains) < part.min_domains:
             yield f"{part.name} needs a domains_per_step of at least {part.min_domains}."
         if settings.batch_size < part.min_batch * count:
-            yield f"{part.name} needs a --batch-size of at least {part.min_batch} in each process."
+            yield f"{part.name} needs --set batch_size of at least {part.min_batch} in each process."
         wait = part.starts_after(options[part.name])
         if wait >= settings.steps and part is not method.hosted:  # DomainBed draws such waits, and runs them
             yield (
                 f"{part.name} would never start: it waits {wait} steps, and the run has {settings.steps}. "
-                "Raise --steps."
+                "Raise --set steps."
             )
     if method.objective.retrains(options[method.objective.name]):
         yield from _retraining_faults(method, settings)
@@ -92,7 +92,7 @@ def _training_faults(method: Method, settings: Settings, options: Mapping[str, A
         if evaluations < needed:
             yield (
                 f"{averager.name} would never start: it needs {needed} evaluations, and the run has {evaluations}. "
-                "Lower --eval-every."
+                "Lower --set eval_every."
             )
 
 

@@ -46,6 +46,12 @@ class Hparams:
             del values["augment"]
         return values
 
+    def keys_like(self, key: str) -> list[str]:
+        """The settings that the class reads and whose names hold this word, as `lr_d` holds `lr`."""
+        return [
+            SHARED_KEYS.get(name, f"{PREFIX}.{name}") for name in sorted(self.read_keys) if f"_{key}_" in f"_{name}_"
+        ]
+
     def of_run(self, settings: Settings, options: Options) -> dict[str, Any]:
         """What the algorithm is given."""
         own = {key: value for key, value in options.model_dump().items() if value is not None or key in self.defaults}

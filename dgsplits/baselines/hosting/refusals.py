@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.facts import DatasetFacts
 from dgsplits.baselines.config.settings import Settings
-from dgsplits.baselines.hosting.names import PREFIX
 from dgsplits.baselines.hosting.objective import Hosted
 
 _OWN_OPTIMIZERS = "builds its own optimizers"
@@ -43,5 +42,5 @@ def _unread_settings(hosted: type[Hosted], facts: DatasetFacts, settings: Settin
             continue
         of_registry = hparams.settings(facts, settings.draw, settings.seed)
         if key in of_registry and getattr(settings, key) != of_registry[key]:
-            own = [f"{PREFIX}.{name}" for name in sorted(hparams.read_keys) if f"_{key}_" in f"_{name}_"]
+            own = hparams.keys_like(key)
             yield f"{hosted.name} never reads {key}." + (f" Set {' and '.join(own)} in its place." if own else "")

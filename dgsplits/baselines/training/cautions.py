@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from dgsplits.baselines.config.facts import facts_of
+from dgsplits.baselines.config.recipes import FROZEN_LR
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.methods.base import Need
 from dgsplits.baselines.methods.objectives.cad import CondCad
@@ -64,9 +66,22 @@ def _handicaps(spec: RunSpec) -> Iterator[Caveat]:
         yield Caveat(Kind.NO_SHARED_CLASS)
     if method.objective is Dfr and (unfitted := sorted(set(rows.train["label"]) - set(rows.validation["label"]))):
         yield Caveat(Kind.UNFITTED_CLASSES, names=tuple(unfitted))
+    if _keeps_fine_tuning_rates(spec):
+        yield Caveat(Kind.FINE_TUNING_RATE)
     shapes_features = method.needs(Need.FEATURES) or method.needs(Need.BACKBONE)
     if shapes_features and spec.settings.adapter and spec.settings.optimizer == "sgd":
         yield Caveat(Kind.IDLE_ADAPTER, names=(shapes_features,))
+
+
+def _keeps_fine_tuning_rates(spec: RunSpec) -> bool:
+    settings = spec.settings
+    if not (spec.method.hosted and settings.frozen):
+        return False
+    hparams = spec.method.hosted.hparams
+    of_registry = hparams.settings(facts_of(spec.release, spec.config), settings.draw, settings.seed)
+    own = spec.flat_settings()
+    is_unchanged = all(own.get(key) == of_registry.get(key) for key in hparams.keys_like("lr"))
+    return is_unchanged and settings.lr < FROZEN_LR
 
 
 def _has_own_validation(spec: RunSpec) -> bool:

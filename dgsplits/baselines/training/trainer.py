@@ -176,7 +176,7 @@ def _explaining_batch_norm() -> Iterator[None]:
             raise
         raise DgsplitsError(
             "BatchNorm was given a batch of one image, and cannot train on it. "
-            "Raise --batch-size, which is for each domain, and give a new --out."
+            "Raise --set batch_size, which is for each domain, and give a new --out."
         ) from error
 
 
