@@ -60,6 +60,11 @@ class Kind(Enum):
     BACKBONE_UNTRAINED = "ᵁ", "The algorithm had changed no weight of its featurizer by the selected step."
     GRADIENTS_MASKED = "ᴹ", "Almost every gradient is masked, unless threshold or domains_per_step is lower: {names}."
     UNFITTED_CLASSES = "ᴸ", "dfr cannot predict a class that no validation row has: {names}."
+    FINE_TUNING_RATE = (
+        "ᴾ",
+        "A hosted algorithm kept its fine-tuning rate, so in a short frozen run it may trail our methods, whose rate "
+        "is 1e-3; lr raises it.",
+    )
     IDLE_ADAPTER = (
         "ᶠ",
         "Under SGD the adapter hardly moves, so {names} may score just as erm does; optimizer=adam moves it.",
