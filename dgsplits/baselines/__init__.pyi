@@ -1,4 +1,6 @@
 # The public names. lazy_loader reads this file, and imports each name at its first use.
+import dgsplits.importing.run
+
 from .combining.run import combine
 from .methods.averaging.base import Averager
 from .methods.averaging.beta import BetaAverage
@@ -12,6 +14,8 @@ from .sweeps.execute import sweep
 from .sweeps.planning import plan
 from .table_of_runs import table
 from .training.run import train
+
+import_runs = dgsplits.importing.run.import_runs
 
 __all__ = [
     "Averager",
@@ -27,6 +31,7 @@ __all__ = [
     "WiseFt",
     "between",
     "combine",
+    "import_runs",
     "list_methods",
     "load_run",
     "log_uniform",

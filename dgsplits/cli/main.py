@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import dgsplits
-from dgsplits.cli import analyze, audit, baselines, cache, make, publish, ranking, score, table
+from dgsplits.cli import analyze, audit, baselines, cache, importing, make, publish, ranking, score, table
 from dgsplits.cli.help import GroupedCommands, GroupedFlags
 from dgsplits.cli.options import group
 from dgsplits.errors import DgsplitsError
@@ -31,6 +31,7 @@ for task, commands in _TASKS.items():
     for command in commands:
         app.command(cls=GroupedFlags, rich_help_panel=task)(command)
 baselines.app.command()(table.table)
+baselines.app.command("import")(importing.import_runs)
 app.add_typer(baselines.app, name="baselines", rich_help_panel="Train and score")
 app.add_typer(analyze.app, name="analyze", rich_help_panel="Look closer")
 app.add_typer(audit.app, name="audit", rich_help_panel="Look closer")

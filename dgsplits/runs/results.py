@@ -10,6 +10,7 @@ from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Caveat, Kind, across_runs, merged
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.read import Release
+from dgsplits.runs.folder import NO_PREDICTIONS
 from dgsplits.runs.gather import Run
 from dgsplits.runs.migrate import is_format_1, settings_in_effect
 from dgsplits.runs.record import ZERO_SHOT, Protocol
@@ -78,6 +79,8 @@ def rows_by_seed(results: Sequence[Result]) -> pl.DataFrame:
 def caveats_of(results: Sequence[Result], metric: str = "accuracy", missing: Sequence[str] = ()) -> list[Caveat]:
     """Those that any output of these results must carry, whichever numbers it shows."""
     usable = [result for result in results if result.has_predictions or metric == "accuracy"]
+    if results and not usable:
+        raise DgsplitsError(f"No run has a {metric}, since there are only {NO_PREDICTIONS}")
     if len(usable) < len(results):
         return merged([*caveats_of(usable, metric, missing), totals_left_out(results)])
     own = across_runs([(result.method, result.caveats) for result in results])

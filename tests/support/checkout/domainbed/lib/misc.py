@@ -1,3 +1,4 @@
+import random
 import zlib
 
 
@@ -15,3 +16,8 @@ class RunningMean:
         self.count += 1
         self.value += (value - self.value) / self.count
         return self.value
+
+
+def split_dataset(dataset, n, seed=0):
+    shuffled = random.Random(seed).sample(list(dataset), len(dataset))
+    return shuffled[:n], shuffled[n:]

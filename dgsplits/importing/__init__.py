@@ -1,0 +1,1 @@
+"""Make runs of what other code bases wrote."""

@@ -1,0 +1,138 @@
+"""Runs from tables of predictions, with a row for each method, seed and image."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from dgsplits._utils.names import match_names, spell
+from dgsplits._utils.tables import TABLE_SUFFIXES, MissingColumnsError, read_table, require_values
+from dgsplits.errors import DgsplitsError, examples
+from dgsplits.evaluation.paths import resolve_ids
+from dgsplits.evaluation.predictions import KEYS, ClassOrder, join
+from dgsplits.importing.records import ImportedRun, describe_data
+from dgsplits.metrics.caveats import Caveat, Kind
+from dgsplits.metrics.rows import HELD_OUT
+from dgsplits.release.read import Release
+from dgsplits.runs.folder import has_result
+from dgsplits.runs.record import Origin
+
+logger = logging.getLogger(__name__)
+_SEED = pl.col("seed").str.replace(",0$", "").cast(pl.Float64, strict=False)  # 3 may be written 3.0, 3,0 or 3E+00
+_IS_WHOLE = (_SEED.is_between(0, 2**53 - 1) & (_SEED.floor() == _SEED)).fill_null(False)
+
+
+def find_tables(folder: Path) -> list[Path]:
+    """Files with no `prediction` column, such as notes and settings, are passed over."""
+    paths = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.suffix.lower() in TABLE_SUFFIXES and path.is_file() and not has_result(path.parent)
+        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]
+    tables = [path for path in paths if _has_predictions(path)]
+    if tables and (others := [path.name for path in paths if path not in tables]):
+        logger.warning("Passed over the files that have no prediction column: %s.", examples(others))
+    return tables
+
+
+def _has_predictions(path: Path) -> bool:
+    try:
+        read_table(path, ["prediction"])
+    except MissingColumnsError:
+        return False
+    return True
+
+
+@dataclass(frozen=True)
+class TableImporter:
+    release: Release
+    config: str
+    class_order: ClassOrder
+    partial: bool
+
+    def runs(self, paths: Sequence[Path]) -> list[ImportedRun]:
+        given = pl.concat((self._read(path) for path in paths), how="diagonal")
+        # However they are spelt, the same targets make one run.
+        spelt = {target: "+".join(self._targets(target)) for target in given["target"].drop_nulls().unique()}
+        given = given.with_columns(pl.col("target").replace(spelt))
+        runs: list[ImportedRun] = []
+        for (method, seed, target), own in given.group_by("method", "seed", "target", maintain_order=True):
+            source = ", ".join(own["file"].unique(maintain_order=True))
+            try:
+                runs += self._runs_of(own, method, seed, target, source)
+            except DgsplitsError as error:
+                raise DgsplitsError(f"{source} ({method}, seed {seed}): {error}") from error
+        if given["target"].has_nulls() and any(run.protocol == HELD_OUT for run in runs):
+            logger.info("Where no target is given, each row's domain is taken as the one that was held out.")
+        return runs
+
+    def _read(self, path: Path) -> pl.DataFrame:
+        table = read_table(path, [KEYS, "prediction", "method", "seed"], ["target", "domain"])
+        key = next(name for name in KEYS if name in table)
+        require_values(table, path, [key, "prediction", "method", "seed"])
+        if len(odd := table.filter(~_IS_WHOLE)):
+            raise DgsplitsError(f"{path}: the seed {odd['seed'][0]!r} on line {odd['line'][0]} is no whole number.")
+        return table.select(
+            table[key].str.to_lowercase() if key == "sha256" else self._ids(table.with_columns(id=key), path),
+            "prediction",
+            "method",
+            seed=_SEED.cast(pl.Int64),
+            target=pl.col("target") if "target" in table else pl.lit(None, pl.String),
+            file=pl.lit(str(path)),
+        )
+
+    def _ids(self, table: pl.DataFrame, path: Path) -> pl.Series:
+        """Each path is looked up once, however many methods and seeds repeat it."""
+        given = table.select("^(id|domain)$")
+        distinct = given.unique(maintain_order=True)
+        found = distinct.with_columns(
+            found=resolve_ids(self.release.table(self.config), distinct, [Path(), path.parent])
+        )
+        return given.join(found, on=given.columns, nulls_equal=True, maintain_order="left")["found"].alias("id")
+
+    def _runs_of(
+        self, given: pl.DataFrame, method: str, seed: int, target: str | None, source: str
+    ) -> Iterator[ImportedRun]:
+        given = given.select(column for column in given if not column.is_null().all())
+        targets = self._targets(target) if target else []
+        if targets:
+            given = self._without_sources(given, targets)
+        result = join(self.release, given, self.config, self.class_order, self.partial, is_held_out=bool(targets))
+        rows = result.read_rows()
+        if result.protocol == "cwdg" and len(given) > len(rows):
+            raise DgsplitsError(
+                "The table has more than the test rows of this CWDG release, so its protocol is unclear. For a CWDG "
+                "run keep the test rows alone, and for domains that were held out whole add a target column."
+            )
+        if absent := sorted(set(targets) - set(rows["domain"])):
+            raise DgsplitsError(f"No prediction is for a row of the target {examples(absent)}.")
+        data = describe_data(self.release, self.config, result.protocol)
+        origin = Origin(format="predictions", source=source)
+        if result.is_pooled or targets:
+            yield ImportedRun(method, seed, result.protocol, targets, data, origin, rows, caveats=result.caveats)
+            return
+        for own in rows.partition_by("domain"):
+            domain = own["domain"][0]
+            is_whole = len(own) == len(self.release.table(self.config).filter(domain=domain))
+            caveats = [] if is_whole else [Caveat(Kind.PARTIAL)]
+            yield ImportedRun(method, seed, HELD_OUT, [domain], data, origin, own, caveats=caveats)
+
+    def _targets(self, target: str) -> list[str]:
+        domains = self.release.dataset(self.config).domains
+        names = [target] if match_names([target], domains) else re.split("[+,]", target)
+        return sorted({spell("target", name.strip(), domains) for name in names})
+
+    def _without_sources(self, given: pl.DataFrame, targets: list[str]) -> pl.DataFrame:
+        """A model's predictions on the domains that it trained on are no part of its score."""
+        key = "id" if "id" in given else "sha256"
+        table = self.release.table(self.config)
+        is_target = pl.col("domain").is_in(targets)
+        of_sources = table.filter(~is_target).join(table.filter(is_target), on=key, how="anti")
+        kept = given.join(of_sources, on=key, how="anti")
+        if kept.is_empty():
+            raise DgsplitsError(f"No prediction is for a row of the target {examples(targets)}.")
+        return kept

@@ -1,0 +1,86 @@
+"""Import the results of other code bases as runs."""
+
+from collections.abc import Sequence
+from os import PathLike as OsPathLike
+from pathlib import Path
+
+from dgsplits._utils.files import PathLike
+from dgsplits.errors import DgsplitsError
+from dgsplits.evaluation.predictions import ClassOrder
+from dgsplits.importing.logs import find_logs
+from dgsplits.importing.prediction_tables import TableImporter, find_tables
+from dgsplits.importing.saving import save_runs
+from dgsplits.importing.sweeps import sweep_runs
+from dgsplits.release.read import ReleaseLike, as_release
+
+
+def import_runs(
+    sources: PathLike | Sequence[PathLike],
+    out: PathLike,
+    *,
+    release: ReleaseLike | None = None,
+    config: str | None = None,
+    class_order: ClassOrder = None,
+    partial: bool = False,
+    domainbed: PathLike | None = None,
+    images: PathLike | None = None,
+) -> list[Path]:
+    """Make runs of tables of predictions, and of DomainBed's sweeps. The same call again changes nothing.
+
+    Args:
+        sources: Tables with `id` (or `path`, or `sha256`), `prediction`, `method`, `seed` and perhaps `target`;
+            folders of such tables; and folders with the results.jsonl files of DomainBed, SWAD or MIRO.
+        out: The folder for the runs, which may hold others.
+        release: The release whose rows were predicted. A sweep's totals do not need one.
+        config: The config, if the release has several.
+        class_order: For tables whose predictions are indices, as in `evaluate`.
+        partial: Allow rows without a prediction.
+        domainbed: The checkout that ran a sweep. With it, the release and the images, its weights give predictions.
+        images: The dataset's folder, as DomainBed read it.
+
+    Returns:
+        The folder of each run.
+
+    Example:
+        >>> dgsplits.baselines.import_runs("predictions.csv", "runs", release="pacs-siglip")
+    """
+    logs, tables = _logs_and_tables([sources] if isinstance(sources, str | OsPathLike) else sources)
+    root = Path(out).expanduser()
+    if root.is_file():
+        raise DgsplitsError(f"--out {out} is a file. Choose a folder.")
+    opened = None if release is None else as_release(release)
+    if opened and root.resolve().is_relative_to(opened.folder):
+        raise DgsplitsError(f"--out {out} would write into the release {opened.name}. Choose a folder outside it.")
+    runs = []
+    if tables:
+        if opened is None:
+            raise DgsplitsError(f"{tables[0]} is a table of predictions. Name the release of its rows with --release.")
+        runs += TableImporter(opened, opened.config_name(config), class_order, partial).runs(tables)
+    weights = None
+    if domainbed or images:
+        if not (domainbed and images and opened and logs):
+            raise DgsplitsError("To predict from saved weights, give a sweep with --domainbed, --release and --images.")
+        from dgsplits.importing.saved_weights import SavedWeights
+
+        weights = SavedWeights(domainbed, images, opened)
+    if logs:
+        runs += sweep_runs(logs, opened, config, weights)
+    return save_runs(runs, root)
+
+
+def _logs_and_tables(sources: Sequence[PathLike]) -> tuple[list[Path], list[Path]]:
+    """A file that two sources lead to is read once."""
+    logs: dict[Path, Path] = {}
+    tables: dict[Path, Path] = {}
+    for source in (Path(source).expanduser() for source in sources):
+        if not source.exists():
+            raise DgsplitsError(f"There is no file or folder {source}.")
+        if found := find_logs(source):
+            logs |= {path.resolve(): path for path in found}
+        elif found := find_tables(source) if source.is_dir() else [source]:
+            tables |= {path.resolve(): path for path in found}
+        else:
+            raise DgsplitsError(f"{source} holds neither a results.jsonl of DomainBed nor a table of predictions.")
+    if not (logs or tables):
+        raise DgsplitsError("Name a table of predictions, or a sweep, to import.")
+    return list(logs.values()), list(tables.values())

@@ -1,0 +1,125 @@
+"""Sort a sweep's logs into searches: those that differ only in their seed, their target and their draw."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from dgsplits._utils.files import json_digest
+from dgsplits.errors import DgsplitsError, examples
+from dgsplits.importing.logs import Log
+
+logger = logging.getLogger(__name__)
+Cell = tuple[int, tuple[int, ...], int]  # a seed, the environments held out, and a draw
+# Arguments that name one run, or that cannot change its result. A fork's own, which we do not know, all count.
+_OF_ONE_RUN = re.compile(
+    r"algorithm|dataset|hparams|(trial_|hparams_)?seed|(real_)?test_envs|(unique_)?name|configs|.*_(dir|root)"
+    r"|skip_model_save|save_model_every_checkpoint|model_save|tb_freq|show|evalmode|prebuild_loader|device|gpu"
+)
+
+
+@dataclass(frozen=True)
+class Search:
+    logs: list[Log]  # the unfinished ones too
+
+    @property
+    def first(self) -> Log:
+        return self.logs[0]
+
+    @property
+    def method(self) -> str:
+        is_averaged = self.first.format == "swad" and self.first.hparams.get("swad")
+        return self.first.arguments.algorithm + ("+SWAD" if is_averaged else "")
+
+    @property
+    def draws(self) -> list[int]:
+        return sorted({log.arguments.hparams_seed for log in self.logs})
+
+    @cached_property
+    def finished(self) -> dict[Cell, Log]:
+        logs = [log for log in self.logs if log.is_finished]
+        by_cell: dict[Cell, Log] = {}
+        by_own_seed = _repeats_by_seed(logs)
+        for log in logs:
+            seed = log.arguments.seed if by_own_seed else log.arguments.trial_seed
+            twin = by_cell.setdefault((seed, log.held_out, log.arguments.hparams_seed), log)
+            if twin.digest != log.digest:
+                raise DgsplitsError(
+                    f"{twin.folder} and {log.folder} have the same trial_seed, hparams_seed and test_envs, but other "
+                    "results. Leave one out, or import each into a folder of its own."
+                )
+        return by_cell
+
+    @cached_property
+    def nominal(self) -> dict[str, Any]:
+        """For each hyperparameter that the draws vary, its default."""
+        every = [hparams_of(log) for log in self.logs]
+        defaults = next((hparams_of(log) for log in self.logs if log.arguments.hparams_seed == 0), {})
+        return {key: defaults.get(key, "drawn") for key in _differing(every)}
+
+    @property
+    def likeness(self) -> list[Any]:
+        return [self.first.format, asked_of(self.first), hparams_of(self.first) | self.nominal]
+
+
+def asked_of(log: Log) -> dict[str, Any]:
+    arguments = {key: value for key, value in log.arguments.model_dump().items() if not _OF_ONE_RUN.fullmatch(key)}
+    arguments = {key: value for key, value in arguments.items() if value is not None}
+    return arguments | {f"hparams.{key}": value for key, value in (log.arguments.hparams or {}).items()}
+
+
+def hparams_of(log: Log) -> dict[str, Any]:
+    return {f"hparams.{key}": value for key, value in log.hparams.items()}
+
+
+def sort_into_searches(logs: Iterable[Log]) -> list[Search]:
+    groups = defaultdict(list)
+    left_out = defaultdict(list)
+    for log in logs:
+        if len(log.held_out) > 2:
+            left_out["that hold out more than two domains, which no rule of DomainBed reads"].append(log)
+        elif getattr(log.arguments, "debug", False) and log.format == "swad":
+            left_out["in debug mode, which scores one batch"].append(log)
+        else:
+            undrawn = log.hparams if log.format == "swad" else None  # the forks have no search
+            names = [log.arguments.dataset, log.arguments.algorithm, log.format]
+            groups[json_digest([names, asked_of(log), undrawn])].append(log)
+            if not log.is_finished:
+                left_out["that are unfinished"].append(log)
+    for reason, own in left_out.items():
+        logger.warning("Left out %d run(s) %s: %s.", len(own), reason, examples((str(log.folder) for log in own), 3))
+    searches = [Search(own) for own in groups.values()]
+    for search in searches:
+        _refuse_other_hparams(search.logs)
+    return sorted(searches, key=lambda search: (search.first.arguments.dataset, search.method))
+
+
+def _repeats_by_seed(logs: Sequence[Log]) -> bool:
+    """Whether the runs were repeated with --seed alone, as those started by hand often are."""
+    seeds = defaultdict(set)
+    for log in logs:
+        seeds[log.held_out, log.arguments.hparams_seed].add(log.arguments.seed)
+    has_one_trial = len({log.arguments.trial_seed for log in logs}) == 1
+    shared = set.intersection(*seeds.values()) if seeds else set()  # a sweep gives every run a seed of its own
+    return has_one_trial and bool(shared) and any(len(own) > 1 for own in seeds.values())
+
+
+def _refuse_other_hparams(logs: Sequence[Log]) -> None:
+    """A draw's values follow from its trial, so others mean that the registry was edited between the runs."""
+    first: dict[tuple[int, int], Log] = {}
+    for log in logs:
+        draw = log.arguments.hparams_seed
+        other = first.setdefault((draw, log.arguments.trial_seed if draw else 0), log)
+        if keys := _differing([other.hparams, log.hparams]):
+            raise DgsplitsError(
+                f"{other.folder} and {log.folder} have the same arguments, but differ in the hyperparameter "
+                f"{examples(keys)}, so they are no repeats of one method. Import each sweep by itself."
+            )
+
+
+def _differing(mappings: Sequence[dict[str, Any]]) -> list[str]:
+    keys = dict.fromkeys(key for mapping in mappings for key in mapping)
+    return [key for key in keys if len({json_digest(mapping.get(key)) for mapping in mappings}) > 1]

@@ -1,0 +1,131 @@
+"""Runs from DomainBed's sweeps: what each rule selects, as totals and, where weights allow, as predictions."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dgsplits._utils.names import slug
+from dgsplits.errors import DgsplitsError
+from dgsplits.importing.datasets import SweptDataset, dataset_of
+from dgsplits.importing.logs import Arguments, read_logs
+from dgsplits.importing.records import ImportedRun
+from dgsplits.importing.rules import LAST, ORACLE, VALIDATION, Choice, choices_by_rule
+from dgsplits.importing.searches import Search, asked_of, hparams_of, sort_into_searches
+from dgsplits.metrics.caveats import Caveat, Kind
+from dgsplits.metrics.ipoop.means import SMALL_CELL
+from dgsplits.metrics.rows import HELD_OUT
+from dgsplits.release.read import Release
+from dgsplits.runs.record import Origin
+
+if TYPE_CHECKING:
+    from dgsplits.importing.saved_weights import SavedWeights
+
+logger = logging.getLogger(__name__)
+_LOG_TOLERANCE = 0.005  # another device, or another precision, flips a few close calls
+
+
+def sweep_runs(
+    paths: Sequence[Path], release: Release | None, config: str | None, weights: "SavedWeights | None"
+) -> list[ImportedRun]:
+    searches = sort_into_searches(log for path in paths for log in read_logs(path))
+    if config and len({search.first.arguments.dataset for search in searches}) > 1:
+        raise DgsplitsError("--config names one dataset, and the sweep has several.")
+    runs: list[ImportedRun] = []
+    for search in searches:
+        dataset = dataset_of(search.first, release, config)
+        by_rule = choices_by_rule(search)
+        for rule in (rule for rule in by_rule if rule != LAST):
+            runs += (_totals(search, dataset, rule, choice) for choice in by_rule[rule])
+        if weights:
+            runs += _predicted(search, dataset, by_rule, weights)
+    if not runs:
+        raise DgsplitsError(f"None of the {len(paths):,} log(s) is of a finished run that holds out one domain.")
+    if weights and all(run.rows is None for run in runs):
+        raise DgsplitsError("No run has weights to predict from. Leave out --domainbed and --images to import totals.")
+    return runs
+
+
+def _selected(search: Search, dataset: SweptDataset, rule: str, choice: Choice) -> ImportedRun:
+    """Without its scores."""
+    log = choice.log
+    asked = asked_of(log)
+    usual = {name: field.default for name, field in Arguments.model_fields.items()}
+    logs = sorted(rival.digest for rival in choice.rivals)
+    return ImportedRun(
+        method=search.method,
+        seed=choice.seed,
+        protocol=HELD_OUT,
+        targets=[dataset.environments[choice.target]],
+        data=dataset.data,
+        origin=Origin(format=log.format, source=str(log.folder), draws=search.draws, logs=logs),
+        selection=rule,
+        step=choice.step,
+        selection_score=choice.score,
+        settings=asked | hparams_of(log) | {"draw": log.arguments.hparams_seed},
+        labels={
+            "variant": None if log.arguments.task == usual["task"] else log.arguments.task,
+            "requested": {key: value for key, value in asked.items() if value != usual.get(key) and key != "task"},
+            "nominal": search.nominal,
+        },
+        likeness=search.likeness,
+        logged_as=(slug(log.arguments.dataset), f"env{choice.target}"),
+        caveats=[Caveat(Kind.INCOMPLETE_SEARCH, choice.draws_lacking)] if choice.draws_lacking else [],
+    )
+
+
+def _totals(search: Search, dataset: SweptDataset, rule: str, choice: Choice) -> ImportedRun:
+    run = _selected(search, dataset, rule, choice)
+    (target,) = run.targets
+    arguments = choice.log.arguments
+    rows = dataset.sizes.get(target, 0)
+    share = 1.0
+    for fraction in (arguments.holdout_fraction, arguments.uda_holdout_fraction):
+        rows -= int(rows * fraction)
+        share *= 1 - fraction
+    score = {"accuracy": choice.accuracy, "rows": rows, "small": 0 < rows < SMALL_CELL}
+    return replace(
+        run,
+        origin=run.origin.model_copy(update={"has_predictions": False}),
+        totals={"all_accuracy": choice.accuracy, "all_rows": rows, "domains": {target: {"all": score}}},
+        caveats=[*run.caveats, Caveat(Kind.TOTALS_ONLY, round(100 * share))],
+    )
+
+
+def _weights_file(choice: Choice) -> Path | None:
+    log = choice.log
+    names = [f"model_step{choice.step}.pkl", *(["model.pkl"] if choice.step == log.last_step else [])]
+    return next((log.folder / name for name in names if log.holds_weights and (log.folder / name).is_file()), None)
+
+
+def _predicted(
+    search: Search, dataset: SweptDataset, by_rule: dict[str, list[Choice]], weights: "SavedWeights"
+) -> Iterator[ImportedRun]:
+    """A rule gets predictions only if every step that it selects was saved, so that a row holds one kind of run."""
+    saved = [rule for rule, choices in by_rule.items() if choices and all(map(_weights_file, choices))]
+    if search.first.format != "domainbed" or not {VALIDATION, LAST} & set(saved):
+        logger.warning("%s keeps only its totals, since a selected run has no model.pkl of DomainBed's.", search.method)
+        return
+    for rule in (rule for rule in saved if rule != LAST or VALIDATION not in saved):
+        for choice in by_rule[rule]:
+            path = _weights_file(choice)
+            assert path is not None
+            run = _selected(search, dataset, rule, choice)
+            rows = weights.predict(path, choice.log, dataset)
+            logged_rows = rows.filter(part="in")
+            accuracy = len(logged_rows.filter(prediction=logged_rows["label"])) / len(logged_rows)
+            message = "%s holds step %d. On the rows of its log it scores %.2f%%, and the log shows %.2f%%."
+            logger.info(message, path, choice.step, 100 * accuracy, 100 * choice.accuracy)
+            holds = {
+                Kind.UNLIKE_LOG: abs(accuracy - choice.accuracy) > _LOG_TOLERANCE,
+                Kind.LAST_STEP: rule == LAST,
+                Kind.PARTIAL: len(rows.filter(part="uda")) > 0,
+            }
+            tested = logged_rows if rule == ORACLE else rows.filter(rows["part"] != "uda")
+            yield replace(
+                run,
+                origin=run.origin.model_copy(update={"weights": path.name}),
+                rows=tested.drop("part"),
+                caveats=[*run.caveats, *(Caveat(kind) for kind, is_so in holds.items() if is_so)],
+            )
