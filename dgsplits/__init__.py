@@ -1,6 +1,6 @@
 """IP/OOP and class-wise splits, metrics and baselines for domain generalization.
 
-The public surface is `__all__` here, in `dgsplits.baselines` and in `dgsplits.analysis`.
+The public surface is `__all__` here and in `dgsplits.baselines`, `dgsplits.analysis` and `dgsplits.results`.
 """
 
 import lazy_loader

@@ -1,5 +1,5 @@
 # The public names. lazy_loader reads this file, and imports each name at its first use.
-from . import analysis, baselines
+from . import analysis, baselines, results
 from ._demo import demo
 from ._utils.cache_usage import cache
 from .building.adopt import adopt
@@ -46,5 +46,6 @@ __all__ = [
     "release_path",
     "releases",
     "resplit",
+    "results",
     "verify",
 ]

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from os import PathLike as OsPathLike
 from pathlib import Path
 
 import polars as pl
@@ -16,9 +15,8 @@ from dgsplits.evaluation.release_runs import runs_on
 from dgsplits.metrics.caveats import Caveat
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.read import Release
-from dgsplits.runs.folder import find_runs
 from dgsplits.runs.gather import Run
-from dgsplits.runs.plans import missing_runs
+from dgsplits.runs.places import Place, Places, as_list, holds_runs, missing_names, open_places
 from dgsplits.runs.record import ZERO_SHOT, Protocol
 from dgsplits.runs.results import ROW_COLUMNS, Result, caveats_of
 
@@ -37,7 +35,7 @@ SCORES = (
 @dataclass(frozen=True)
 class Collected:
     results: list[Result]
-    missing: list[str]  # the planned or unfinished runs of their folders
+    missing: list[str]  # the planned or unfinished runs of their places
 
     def caveats(self) -> list[Caveat]:
         return caveats_of(self.results, missing=self.missing)
@@ -58,22 +56,18 @@ def collect_results(
     if not predictions:
         return Collected([zero_shot_result(view, name) for name in configs], [])
     if isinstance(predictions, Mapping):
-        paths = {name: Path(path).expanduser() for name, path in predictions.items()}
-        folders = [path for path in paths.values() if path.is_dir()]
-        runs = _runs_under_given_names(release, paths, configs)
-        files = {name: path for name, path in paths.items() if not path.is_dir()}
+        named = {name: open_places(given) for name, given in predictions.items() if holds_runs(given)}
+        places = [place for own in named.values() for place in own]
+        runs = _runs_under_given_names(release, named, configs)
+        files = {name: Path(path).expanduser() for name, path in predictions.items() if name not in named}
     else:
-        folders, unnamed_files = folders_and_files(predictions)
-        # Folders are read together, so that runs whose settings differ get different names.
-        runs = [(run.row, run) for run in runs_on(release, folders) if run.config in configs]
+        places, unnamed_files = places_and_files(predictions)
+        # Places are read together, so that runs whose settings differ get different names.
+        runs = [(run.row, run) for run in runs_on(release, places) if run.config in configs]
         files = name_files(unnamed_files, [name for name, _ in runs])
     if not files and not runs:
         raise DgsplitsError(f"None of the runs was made on {release.name} ({', '.join(configs)}).")
-    return Collected(read_results(view, files, runs, config, class_order, partial), missing_under(folders))
-
-
-def missing_under(folders: Sequence[Path]) -> list[str]:
-    return [run.relative_to(folder).as_posix() for folder in folders for run in missing_runs(folder, find_runs(folder))]
+    return Collected(read_results(view, files, runs, config, class_order, partial), missing_names(places))
 
 
 def zero_shot_result(view: SplitView, config: str) -> Result:
@@ -113,10 +107,11 @@ def correctness_of(view: SplitView, results: Sequence[Result]) -> pl.DataFrame:
     return pl.concat(records, how="diagonal")
 
 
-def folders_and_files(places: PathLike | Sequence[PathLike]) -> tuple[list[Path], list[Path]]:
-    listed = [places] if isinstance(places, str | OsPathLike) else places
-    paths = list(dict.fromkeys(Path(place).expanduser() for place in listed))
-    return [path for path in paths if path.is_dir()], [path for path in paths if not path.is_dir()]
+def places_and_files(given: Places) -> tuple[list[Place], list[Path]]:
+    """The places of runs, opened, and the tables of predictions."""
+    places = [own for own in as_list(given) if holds_runs(own)]
+    files = (Path(own).expanduser() for own in as_list(given) if own not in places)
+    return open_places(places), list(dict.fromkeys(files))
 
 
 def name_files(paths: Sequence[Path], run_names: Collection[str]) -> dict[str, Path]:
@@ -130,13 +125,12 @@ def name_files(paths: Sequence[Path], run_names: Collection[str]) -> dict[str, P
     return named
 
 
-def _runs_under_given_names(release: Release, paths: Mapping[str, Path], configs: list[str]) -> NamedRuns:
+def _runs_under_given_names(release: Release, places: Mapping[str, list[Place]], configs: list[str]) -> NamedRuns:
     named = []
-    for name, path in paths.items():
-        if path.is_dir():
-            runs = [run for run in runs_on(release, [path]) if run.config in configs]
-            is_one_method = len({run.row for run in runs}) == 1
-            named += [(name if is_one_method else f"{name}: {run.row}", run) for run in runs]
+    for name, own in places.items():
+        runs = [run for run in runs_on(release, own) if run.config in configs]
+        is_one_method = len({run.row for run in runs}) == 1
+        named += [(name if is_one_method else f"{name}: {run.row}", run) for run in runs]
     return named
 
 

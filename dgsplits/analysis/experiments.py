@@ -1,18 +1,17 @@
 """Figures for the four experiments of "Reappraising Domain Generalization in Neural Networks"."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import matplotlib
 import polars as pl
 
 from dgsplits._utils.figure_style import panels, styled
-from dgsplits._utils.files import PathLike
 from dgsplits._utils.fonts import drawable
 from dgsplits.analysis.figures import add_legend, axis_label, line_style
 from dgsplits.analysis.finding import Finding, with_caveats
 from dgsplits.errors import DgsplitsError
-from dgsplits.runs.gather import Run, gather_runs
+from dgsplits.runs.gather import Run, table_runs
+from dgsplits.runs.places import Places, describe, missing_names, open_places
 from dgsplits.runs.results import caveats_of, result_of
 
 # Section 5, by the number of classes taken from sketch; section 3, by the training domains.
@@ -22,11 +21,11 @@ _IN_PERCENT = ("accuracy", "standard_error", "paper")
 
 
 @styled
-def experiment(folder: PathLike) -> Finding:
+def experiment(folder: Places) -> Finding:
     """The result of one of the CWDG paper's four experiments.
 
     Args:
-        folder: The runs of a sweep whose file has `experiment:`.
+        folder: The runs of a sweep whose file has `experiment:`, as a folder, a pack or a Hub id, or several.
 
     Returns:
         The mean accuracy over seeds in each condition, beside the paper's figure where it has one.
@@ -34,16 +33,15 @@ def experiment(folder: PathLike) -> Finding:
     Example:
         >>> dgsplits.analysis.experiment("runs/transfer").save("figures")
     """
-    root = Path(folder).expanduser()
-    gathered = gather_runs(root)
-    runs = gathered.runs
+    places = open_places(folder)
+    runs = table_runs(places)
     kinds = {(run.record.labels.experiment, run.config, run.record.method) for run in runs}
     kind = runs[0].record.labels.experiment if len(kinds) == 1 else None
     if kind is None or kind not in _FIGURES:
         raise DgsplitsError(
-            f"{folder} must hold the runs of one sweep that has `experiment:`, one method and one config."
+            f"{describe(places)} must hold the runs of one sweep that has `experiment:`, one method and one config."
         )
-    missing = [path.relative_to(root).as_posix() for path in gathered.missing]
+    missing = missing_names(places)
     return with_caveats(_FIGURES[kind](runs), caveats_of([result_of(run) for run in runs], missing=missing))
 
 

@@ -1,7 +1,6 @@
-"""The tables of a folder of runs. Nothing here needs torch."""
+"""The tables of some runs. Nothing here needs torch."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError, check_choice
@@ -9,7 +8,8 @@ from dgsplits.release.read import ReleaseLike, as_release
 from dgsplits.runs.baseline import against_baseline
 from dgsplits.runs.choice import choose_method
 from dgsplits.runs.display_names import Names, read_names, rename_columns, rename_rows
-from dgsplits.runs.gather import Run, gather_runs
+from dgsplits.runs.gather import Run, table_runs
+from dgsplits.runs.places import Places, describe, missing_names, open_places, require_runs
 from dgsplits.runs.record import ZERO_SHOT
 from dgsplits.runs.results import Result, result_of
 from dgsplits.runs.tables import Tables
@@ -17,7 +17,7 @@ from dgsplits.runs.tabulate import tabulate
 
 
 def table(
-    folder: PathLike,
+    folder: Places,
     *,
     by: str | None = None,
     paper: bool = False,
@@ -29,10 +29,10 @@ def table(
     only: str | None = None,
     figures: PathLike | None = None,
 ) -> Tables:
-    """Make tables of the runs under a folder. A mean over domains is left out unless every domain has its run.
+    """Make tables of runs. A mean over domains is left out unless every domain has its run.
 
     Args:
-        folder: A sweep's folder, or any folder of runs.
+        folder: A folder of runs, a pack or a Hub id, or a list of these.
         by: The columns: "domain", or "dataset", which is the default when there are several.
         paper: Put the papers' figures beside ours.
         release: Score the stored predictions on this release's split of the same rows.
@@ -51,24 +51,18 @@ def table(
     Example:
         >>> print(dgsplits.baselines.table("runs", metric="macro_f1").render("latex"))
     """
-    root = Path(folder).expanduser()
     other_split = None if release is None else as_release(release)
-    gathered = gather_runs(root, any_split=other_split is not None)
-    if not gathered.runs and gathered.missing:
-        raise DgsplitsError(
-            f"{folder} holds no run to make a table of: {len(gathered.missing):,} run(s) are damaged or unfinished, "
-            f"such as {gathered.missing[0]}. Run their command again."
-        )
-    if not gathered.runs:
-        raise DgsplitsError(f"{folder} holds no runs.")
-    missing = [path.relative_to(root).as_posix() for path in gathered.missing]
-    runs = gathered.runs if selection is None else _selected_by(selection, gathered.runs)
+    places = open_places(folder)
+    require_runs(places)
+    runs = table_runs(places, any_split=other_split is not None)
+    if selection is not None:
+        runs = _selected_by(selection, runs)
     results = [result_of(run, other_split) for run in runs]
     if other_split:
         _refuse_other_assignments(results)
     display_names = {} if names is None else read_names(names)
     results = rename_rows(results, display_names) if display_names else results
-    tables = tabulate(results, missing, by, paper, metric)
+    tables = tabulate(results, missing_names(places), by, paper, metric)
     if not tables.cells:
         raise DgsplitsError(f"No run has a {metric}, which needs both IP and OOP rows.")
     if other_split:
@@ -76,7 +70,7 @@ def table(
     if only is not None:
         tables = tables.only(only)
     if baseline is not None:
-        chosen = choose_method(runs, root, baseline, "--baseline")[0]
+        chosen = choose_method(runs, describe(places), baseline, "--baseline")[0]
         tables = against_baseline(tables, results, next(result.method for result in results if result.run is chosen))
     tables = rename_columns(tables, display_names) if display_names else tables
     if figures is not None:
@@ -87,9 +81,9 @@ def table(
 
 
 def _selected_by(rule: str, runs: list[Run]) -> list[Run]:
-    """Zero-shot selects nothing, so it stands beside any rule."""
+    """Zero-shot selects nothing, and the rule of imported predictions is unknown, so these stand beside any."""
     check_choice("--selection of these runs", rule, dict.fromkeys(run.record.selection for run in runs))
-    return [run for run in runs if run.record.selection == rule or run.record.method == ZERO_SHOT]
+    return [run for run in runs if run.record.selection in (rule, "unknown") or run.record.method == ZERO_SHOT]
 
 
 def _refuse_other_assignments(results: list[Result]) -> None:

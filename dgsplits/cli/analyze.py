@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 import dgsplits
 from dgsplits.cli import options as shared
+from dgsplits.cli.table import RunPlaces
 
 if TYPE_CHECKING:
     from dgsplits.analysis import Finding
@@ -17,9 +18,9 @@ Figures = Annotated[
     str | None, Option("--figures", metavar="DIR", help="Write each figure (PNG, PDF) and table (CSV) here.")
 ]
 Scores = Annotated[list[str] | None, Option("--score", metavar="COLUMN", help="Repeatable. Default: every score.")]
-Runs = Annotated[list[str] | None, Option(metavar="DIR", help="Runs, or a table of predictions. Repeatable.")]
+Runs = Annotated[list[str] | None, Option(metavar="RUNS", help="Runs, a pack, a Hub id or a table. Repeatable.")]
 Predictions = Annotated[
-    list[str] | None, Argument(metavar="[PREDICTIONS]...", help="Tables, runs or folders of runs. Default: zero-shot.")
+    list[str] | None, Argument(metavar="[PREDICTIONS]...", help="Tables, runs, packs or Hub ids. Default: zero-shot.")
 ]
 
 
@@ -170,16 +171,14 @@ def duplicates(
 
 
 @app.command()
-def experiment(
-    folder: Annotated[str, Argument(metavar="DIR", help="An experiment's sweep.")], figures: Figures = None
-) -> None:
+def experiment(runs: RunPlaces, figures: Figures = None) -> None:
     """Show the result of one of the CWDG paper's four experiments.
 
     \b
     Example:
       dgsplits analyze experiment runs/transfer --figures figures
     """
-    present(dgsplits.analysis.experiment(folder), figures)
+    present(dgsplits.analysis.experiment(runs), figures)
 
 
 def similarity(

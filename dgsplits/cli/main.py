@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import dgsplits
-from dgsplits.cli import analyze, audit, baselines, cache, importing, make, publish, ranking, score, table
+from dgsplits.cli import analyze, audit, baselines, cache, importing, make, publish, ranking, results, score, table
 from dgsplits.cli.help import GroupedCommands, GroupedFlags
 from dgsplits.cli.options import group
 from dgsplits.errors import DgsplitsError
@@ -35,6 +35,7 @@ baselines.app.command("import")(importing.import_runs)
 app.add_typer(baselines.app, name="baselines", rich_help_panel="Train and score")
 app.add_typer(analyze.app, name="analyze", rich_help_panel="Look closer")
 app.add_typer(audit.app, name="audit", rich_help_panel="Look closer")
+app.add_typer(results.app, name="results", rich_help_panel="Check and share")
 
 
 def _show_version(asked: bool) -> None:

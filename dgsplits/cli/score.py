@@ -8,7 +8,7 @@ import dgsplits
 from dgsplits.cli import options as shared
 from dgsplits.cli.table import Metric
 
-_HELP = "A run's folder, or a table with id (or path, or sha256) and prediction."
+_HELP = "A run's folder, a pack of one run, or a table with id (or path, or sha256) and prediction."
 _Seed = Annotated[int, Option("--seed", hidden=True)]  # accepted, though the intervals draw nothing at random
 
 
@@ -41,10 +41,10 @@ def evaluate(
 
 def compare(
     release: shared.ReleaseName,
-    a: Annotated[str, Argument(metavar="PREDICTIONS_A", help="A folder of runs, one run, or a table of predictions.")],
+    a: Annotated[str, Argument(metavar="PREDICTIONS_A", help="Runs, a pack, a Hub id, or a table of predictions.")],
     b: Annotated[str, Argument(metavar="PREDICTIONS_B", help="The other side, for the same rows.")],
-    method_a: Annotated[str | None, Option(metavar="ROW", help="Which method, if A's folder holds several.")] = None,
-    method_b: Annotated[str | None, Option(metavar="ROW", help="Which method, if B's folder holds several.")] = None,
+    method_a: Annotated[str | None, Option(metavar="ROW", help="Which method, if A holds several.")] = None,
+    method_b: Annotated[str | None, Option(metavar="ROW", help="Which method, if B holds several.")] = None,
     config: shared.Config = None,
     class_order: shared.ClassOrder = None,
     partial: shared.Partial = False,

@@ -8,13 +8,14 @@ from typer import Argument, Option
 import dgsplits
 
 logger = logging.getLogger(__name__)
+RunPlaces = Annotated[list[str], Argument(metavar="RUNS...", help="Folders of runs, packs, or Hub ids.")]
 Metric = Annotated[
     str, Option(metavar="M", help="Or class_balanced_accuracy, macro_f1, worst_group_accuracy, gap or matched_gap.")
 ]
 
 
 def table(
-    folder: Annotated[str, Argument(metavar="DIR", help="A sweep's folder, or any folder of runs.")],
+    runs: RunPlaces,
     format: Annotated[str, Option(metavar="markdown|latex|csv|json")] = "markdown",
     by: Annotated[str | None, Option(metavar="domain|dataset", help="Default: dataset, if there are several.")] = None,
     paper: Annotated[bool, Option("--paper", help="Put the papers' figures beside ours.")] = False,
@@ -37,7 +38,7 @@ def table(
       dgsplits baselines table runs/quick --format latex
     """
     tables = dgsplits.baselines.table(
-        folder,
+        runs,
         by=by,
         paper=paper,
         release=release,

@@ -35,9 +35,10 @@ def compare(
 
     Args:
         release: A release, its folder, or its name.
-        predictions_a: A folder of runs, which are paired with B's by target; or anything that `evaluate` takes.
-        predictions_b: The same for the other method. It may be the same folder as A.
-        method_a: Which method, where A's folder holds several: a row's name as the error for leaving this out lists
+        predictions_a: Runs, which are paired with B's by target: a folder, a pack, a Hub id, or a list of these. Or
+            anything that `evaluate` takes.
+        predictions_b: The same for the other method. It may be the same as A.
+        method_a: Which method, where A holds several: a row's name as the error for leaving this out lists
             it, or a method or variant that only one row has.
         method_b: The same for B.
         config: The config, if neither the release nor the runs settle it.

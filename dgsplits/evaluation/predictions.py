@@ -18,6 +18,7 @@ from dgsplits.release.other_rule import table_under
 from dgsplits.release.read import Release
 from dgsplits.release.schema import COLUMNS
 from dgsplits.runs.gather import Run
+from dgsplits.runs.places import holds_runs
 from dgsplits.runs.record import Protocol, RunRecord
 from dgsplits.runs.results import ROW_COLUMNS, Result
 from dgsplits.splits.thresholds import Thresholds
@@ -40,8 +41,8 @@ def join(
     is_held_out: bool = False,
 ) -> Result:
     """A table's method is named "predictions". Unless its domains were held out whole, its rows tell its protocol."""
-    if isinstance(predictions, str | OsPathLike) and Path(predictions).expanduser().is_dir():
-        predictions = Run.alone(Path(predictions).expanduser())
+    if isinstance(predictions, str | OsPathLike) and holds_runs(predictions):
+        predictions = Run.alone(predictions)
     run = predictions if isinstance(predictions, Run) else None
     record = run.record if run else None
     if record:

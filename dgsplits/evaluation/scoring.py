@@ -29,8 +29,8 @@ def evaluate(
 
     Args:
         release: A release, its folder, or its name.
-        predictions: A run's folder, or a table with `prediction` and one of `id`, `sha256` and `path`. It may be a
-            file, or a polars or pandas table.
+        predictions: A run's folder or a pack of one run, or a table with `prediction` and one of `id`, `sha256` and
+            `path`. A table may be a file, or a polars or pandas table.
         config: The config, if the release has several.
         class_order: Where predictions are indices, the order of the classes: "release", a file of names, or a list.
             Where classes are named by numerals, "names" says that the predictions are those names.

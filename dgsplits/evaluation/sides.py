@@ -1,9 +1,10 @@
-"""One side of a comparison: a table of predictions, a run, or one method's runs in a folder."""
+"""One side of a comparison: a table of predictions, a run, or one method's runs in folders or packs."""
 
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from statistics import mean
+from typing import cast
 
 import polars as pl
 
@@ -12,16 +13,16 @@ from dgsplits.evaluation.predictions import ClassOrder, Predictions, join
 from dgsplits.evaluation.release_runs import runs_on
 from dgsplits.release.read import Release
 from dgsplits.runs.choice import choose_method
-from dgsplits.runs.folder import find_runs, has_result
+from dgsplits.runs.folder import has_result
 from dgsplits.runs.gather import Run
-from dgsplits.runs.plans import missing_runs
+from dgsplits.runs.places import Place, Places, describe, holds_runs, missing_names, open_places
 from dgsplits.runs.results import Result, rows_by_seed
 
 
 @dataclass(frozen=True)
 class Side:
     results: list[Result]
-    missing: list[str] = field(default_factory=list)  # the planned or unfinished runs of its folder
+    missing: list[str] = field(default_factory=list)  # the planned or unfinished runs of its places
 
     @property
     def method(self) -> str | None:
@@ -53,28 +54,27 @@ def read_side(
     class_order: ClassOrder,
     partial: bool,
 ) -> Side:
-    folder = Path(predictions).expanduser() if isinstance(predictions, str | PathLike) else None
-    if folder is None or not folder.is_dir():
+    if not isinstance(predictions, list | tuple) and not holds_runs(predictions):
         if method is not None:
-            raise DgsplitsError(f"{option} chooses among the runs in a folder, and that side is not a folder.")
+            raise DgsplitsError(f"{option} chooses among runs, and that side is not a folder or a pack of them.")
         return Side([join(release, predictions, config, class_order, partial)])
-    if has_result(folder) and method is None:
-        return Side([join(release, folder, config, None, partial)])
-    runs = choose_method(_runs_of_config(release, folder, config), folder, method, option)
+    if isinstance(predictions, str | PathLike) and has_result(Path(predictions).expanduser()) and method is None:
+        return Side([join(release, predictions, config, None, partial)])
+    places = open_places(cast(Places, predictions))
+    runs = choose_method(_runs_of_config(release, places, config), describe(places), method, option)
     _refuse_repeats(runs)
-    missing = [path.relative_to(folder).as_posix() for path in missing_runs(folder, find_runs(folder))]
     # A run's protocol may test only part of a domain, so its rows are whole as they are.
-    return Side([join(release, run, run.config, None, partial=True) for run in runs], missing)
+    return Side([join(release, run, run.config, None, partial=True) for run in runs], missing_names(places))
 
 
-def _runs_of_config(release: Release, folder: Path, config: str | None) -> list[Run]:
-    runs = runs_on(release, [folder], any_protocol=True)
+def _runs_of_config(release: Release, places: list[Place], config: str | None) -> list[Run]:
+    runs = runs_on(release, places, any_protocol=True)
     if config is not None or len({run.config for run in runs}) > 1:
         config = release.config_name(config)
         runs = [run for run in runs if run.config == config]
     if not runs:
         where = f"{release.name} ({config})" if config else release.name
-        raise DgsplitsError(f"None of the runs in {folder} was made on {where}.")
+        raise DgsplitsError(f"None of the runs in {describe(places)} was made on {where}.")
     return runs
 
 

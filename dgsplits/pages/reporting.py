@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dgsplits._utils.files import PathLike
-from dgsplits.analysis.correctness import folders_and_files, missing_under, name_files, read_results, zero_shot_result
+from dgsplits.analysis.correctness import name_files, places_and_files, read_results, zero_shot_result
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.release_runs import runs_on
@@ -19,7 +19,7 @@ from dgsplits.pages.web import check_page_name, render_page, script_json, write_
 from dgsplits.release.read import ReleaseLike
 from dgsplits.release.summary import rule_limits
 from dgsplits.runs.gather import Run
-from dgsplits.runs.plans import expected_runs
+from dgsplits.runs.places import missing_names
 from dgsplits.runs.record import ZERO_SHOT
 from dgsplits.runs.results import Result
 from dgsplits.runs.row_names import RowName
@@ -44,7 +44,7 @@ def report(
     Args:
         release: A release, its folder, or its name.
         out: The page to write, whose name ends in `.html`.
-        runs: Runs, folders of runs, or tables of predictions.
+        runs: Runs, folders of runs, packs, Hub ids, or tables of predictions.
         config: One config. By default, the page lets you switch between them all.
         images: Your copy of the images, to show those of a release without pixels.
         figures: A folder in which to save each figure and its table too.
@@ -59,13 +59,13 @@ def report(
     path = check_page_name(out)
     view = SplitView.of(release, thresholds)
     opened = view.release
-    folders, files = folders_and_files(runs)
-    found = runs_on(opened, folders)
-    if folders and not found:
+    places, files = places_and_files(runs)
+    found = runs_on(opened, places)
+    if places and not found:
         raise DgsplitsError(f"None of the runs was made on {opened.name}.")
     named_files = name_files(files, [run.row for run in found])
     configs = [opened.config_name(config)] if config or files else opened.configs
-    found = _in_planned_order([run for run in found if run.config in configs], folders)
+    found = [run for run in found if run.config in configs]
     shown = _without_own_classifier(found) if view.rule else found
     predictions = {name: _predictions(view, name, named_files, shown) for name in configs}
     sections = [make_section(view, name, predictions[name]) for name in configs]
@@ -81,7 +81,7 @@ def report(
         "has_pixels": opened.manifest.images or images is not None,
         "sections": sections,
         "across": tables_across_configs(_across(view, found)) if len({run.config for run in found}) > 1 else None,
-        "missing": missing_under(folders),
+        "missing": missing_names(places),
         "few_rows": {"under": SMALL_CELL, "mark": Kind.FEW_ROWS.mark, "sentence": Kind.FEW_ROWS.sentence},
         "domains_left_out": Caveat(Kind.DOMAINS_LEFT_OUT, is_marked=True),
         "rule_limits": rule_limits(view.rule) if view.rule else [],
@@ -89,13 +89,6 @@ def report(
     room = max(0, PAGE_BYTES - len(render_page("report.html", pictures=[], **values)))
     pictures = _add_samples(view, sections, predictions, room, images)
     return write_page("report.html", path, pictures=pictures, **values)
-
-
-def _in_planned_order(runs: list[Run], folders: list[Path]) -> list[Run]:
-    """As a table lists them."""
-    planned = [run for folder in folders for run in expected_runs(folder).planned]
-    places = {folder: place for place, folder in enumerate(planned)}
-    return sorted(runs, key=lambda run: places.get(run.folder, len(planned)))
 
 
 def _predictions(view: SplitView, config: str, files: dict[str, Path], runs: list[Run]) -> list[Result]:

@@ -13,7 +13,7 @@ from dgsplits.baselines.training.claims import check_folder
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.manifest import MANIFEST_FILE, read_manifest
-from dgsplits.runs.gather import read_records
+from dgsplits.runs.folder import read_records
 
 _DATA_KEYS = ("config", "rows_digest", "split_digest")
 

@@ -1,5 +1,6 @@
 """Download from the Hub, and turn its refusals into messages."""
 
+import hashlib
 import re
 import textwrap
 from collections.abc import Iterator
@@ -7,9 +8,10 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from huggingface_hub import HfApi, errors, get_session, get_token, hf_hub_download
+from huggingface_hub import HfApi, RepoFile, errors, get_session, get_token, hf_hub_download
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
 
+from dgsplits._utils.files import file_digest
 from dgsplits._utils.workers import map_ahead
 from dgsplits.errors import DgsplitsError, first_line
 from dgsplits.release.manifest import CARD_FILE, MANIFEST_FILE
@@ -31,6 +33,21 @@ def fetch_files(repository: str, commit: str, files: list[str]) -> None:
     download = partial(hf_hub_download, repository, repo_type="dataset", revision=commit)
     with hub_errors(repository):
         list(map_ahead(download, files, workers=4))
+
+
+def list_files(api: HfApi, repository: str, revision: str | None) -> dict[str, RepoFile]:
+    if revision is None:
+        return {}
+    entries = api.list_repo_tree(repository, recursive=True, revision=revision, repo_type="dataset")
+    return {entry.path: entry for entry in entries if isinstance(entry, RepoFile)}
+
+
+def is_same_file(path: Path, remote: RepoFile | None) -> bool:
+    if remote is None or remote.size != path.stat().st_size:
+        return False
+    if remote.lfs:
+        return remote.lfs.sha256 == file_digest(path)
+    return remote.blob_id == hashlib.sha1(b"blob %d\0" % remote.size + path.read_bytes()).hexdigest()
 
 
 def require_token() -> None:

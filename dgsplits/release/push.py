@@ -1,19 +1,16 @@
 """Publish a release as one commit and a tag."""
 
-import hashlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, RepoFile
 from huggingface_hub.errors import RepositoryNotFoundError
 
-from dgsplits._utils.files import file_digest
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.release.card import UNKNOWN_TERMS
-from dgsplits.release.hub import hub_errors, require_token, xet_reasons
+from dgsplits.release.hub import hub_errors, is_same_file, list_files, require_token, xet_reasons
 from dgsplits.release.manifest import CARD_FILE, MANIFEST_FILE
 from dgsplits.release.read import HUB_ID, Release, ReleaseLike
 from dgsplits.release.verify import verify
@@ -79,8 +76,8 @@ def push(
     with hub_errors(repository):
         remote = _look(api, repository)
         is_published = tag in remote.versions.values()
-        present = _list_files(api, repository, tag if is_published else remote.head)
-        uploads = [file for file in files if not _is_same(local.folder / file, present.get(file))]
+        present = list_files(api, repository, tag if is_published else remote.head)
+        uploads = [file for file in files if not is_same_file(local.folder / file, present.get(file))]
         deletions = sorted(set(present) - set(files) - _HUB_OWN_FILES)
         if is_published and (uploads or deletions):
             raise DgsplitsError(
@@ -118,21 +115,6 @@ def _look(api: HfApi, repository: str) -> _Remote:
     versions = {number: tag for tag in tags if (number := parse_version(tag))}
     holds_release = any(file.rfilename == MANIFEST_FILE for file in info.siblings or [])
     return _Remote(info.sha, not info.private, versions, holds_release)
-
-
-def _list_files(api: HfApi, repository: str, revision: str | None) -> dict[str, RepoFile]:
-    if revision is None:
-        return {}
-    entries = api.list_repo_tree(repository, recursive=True, revision=revision, repo_type="dataset")
-    return {entry.path: entry for entry in entries if isinstance(entry, RepoFile)}
-
-
-def _is_same(path: Path, remote: RepoFile | None) -> bool:
-    if remote is None or remote.size != path.stat().st_size:
-        return False
-    if remote.lfs:
-        return remote.lfs.sha256 == file_digest(path)
-    return remote.blob_id == hashlib.sha1(b"blob %d\0" % remote.size + path.read_bytes()).hexdigest()
 
 
 def _check_succession(local: Release, repository: str, remote: _Remote, present: dict[str, RepoFile]) -> None:

@@ -1,20 +1,18 @@
 """Pick one method's runs by the name that a user gives."""
 
-from pathlib import Path
-
 from dgsplits.errors import DgsplitsError
 from dgsplits.runs.gather import Run
 from dgsplits.runs.row_names import setting_note
 
 
-def choose_method(runs: list[Run], folder: Path, method: str | None, option: str) -> list[Run]:
+def choose_method(runs: list[Run], place: str, method: str | None, option: str) -> list[Run]:
     chosen = runs if method is None else runs_named(runs, method)
     if len({run.row for run in chosen}) == 1:
         return chosen
     if method is None:
-        fault = f"{folder} holds several methods"
+        fault = f"{place} holds several methods"
     else:
-        fault = f"{method!r} fits {'several' if chosen else 'none'} of the methods in {folder}"
+        fault = f"{method!r} fits {'several' if chosen else 'none'} of the methods in {place}"
     rows = "".join(f"\n  {row}" for row in sorted({run.row for run in chosen or runs}))
     raise DgsplitsError(f"{fault}. Name one with {option}:{rows}")
 

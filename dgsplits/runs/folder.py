@@ -1,5 +1,6 @@
 """The files of a run, and whether they are whole."""
 
+import logging
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -10,6 +11,7 @@ from dgsplits.release.manifest import check_format_version
 from dgsplits.runs.migrate import upgraded_record
 from dgsplits.runs.record import FORMAT_VERSION, RunRecord, digest_of_scores
 
+logger = logging.getLogger(__name__)
 SETTINGS_FILE = "settings.json"
 RESULT_FILE = "result.json"  # written last
 PREDICTIONS_FILE = "predictions.parquet"
@@ -116,3 +118,14 @@ def find_runs(root: Path) -> list[Path]:
     if not root.is_dir():
         raise DgsplitsError(f"{root} is not a folder of runs.")
     return sorted(path.parent for path in root.rglob(RESULT_FILE))
+
+
+def read_records(root: Path) -> dict[Path, RunRecord]:
+    """A damaged result is left out with a warning, and so counts as a missing run."""
+    records = {}
+    for folder in find_runs(root):
+        try:
+            records[folder] = read_record(folder)
+        except DamagedRunError as error:
+            logger.warning("%s", error)
+    return records

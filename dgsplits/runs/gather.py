@@ -1,30 +1,24 @@
-"""Collect the finished runs under a folder, one for each cell and seed."""
+"""Collect the finished runs of some places, one for each cell and seed."""
 
-import logging
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Kind
-from dgsplits.runs.folder import (
-    PREDICTIONS_FILE,
-    DamagedRunError,
-    checked_file,
-    find_runs,
-    read_record,
-    refuse_foreign_sweep,
-)
+from dgsplits.runs.folder import read_record
 from dgsplits.runs.likeness import comparable_settings
-from dgsplits.runs.plans import expected_runs
+from dgsplits.runs.merging import merged_records
+from dgsplits.runs.misfits import refuse_mixed_data, refuse_other_roles, refuse_shared_members, unseen_facts
+from dgsplits.runs.packs.file import PackRow
+from dgsplits.runs.places import Place, Places, open_places, read_predictions
 from dgsplits.runs.record import RunRecord
 from dgsplits.runs.row_names import RowName, name_rows
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,12 +28,20 @@ class Run:
     name: RowName
     search: str | None = None  # the draws that were tried for it, where they are more than the defaults
     rivals: tuple[RunRecord, ...] = ()  # every draw of its search, itself included
+    packed: PackRow | None = field(default=None, repr=False, compare=False)  # if so, `folder` is on no disk
 
     @classmethod
-    def alone(cls, folder: Path) -> "Run":
-        record = read_record(folder)
-        name = RowName(record.method, (Kind.IMPORTED.mark,) if record.imported else ())
-        return cls(folder, record, name, search=_describe_search([record]))
+    def alone(cls, place: PathLike) -> "Run":
+        """From a run's own folder, or from a pack of one run."""
+        folder = Path(place).expanduser()
+        if folder.is_dir():
+            record = read_record(folder)
+            name = RowName(record.method, (Kind.IMPORTED.mark,) if record.imported else ())
+            return cls(folder, record, name, search=_describe_search([record]))
+        runs = gather_runs(place, any_split=True).runs
+        if len(runs) != 1:
+            raise DgsplitsError(f"{place} holds {len(runs):,} runs, not one. `dgsplits baselines table` scores many.")
+        return runs[0]
 
     @property
     def draws(self) -> int:
@@ -58,7 +60,7 @@ class Run:
         return self.record.settings.seed
 
     def predictions(self) -> pl.DataFrame:
-        return pl.read_parquet(checked_file(self.folder, self.record, PREDICTIONS_FILE))
+        return read_predictions(self.folder, self.record, self.packed)
 
 
 @dataclass(frozen=True)
@@ -67,33 +69,28 @@ class Gathered:
     missing: list[Path]  # planned or begun, but unfinished or damaged
 
 
-def gather_runs(root: Path, *, any_split: bool = False) -> Gathered:
+def gather_runs(places: Places, *, any_split: bool = False) -> Gathered:
+    opened = open_places(places)
+    return Gathered(table_runs(opened, any_split=any_split), [run for place in opened for run in place.missing])
+
+
+def table_runs(places: Sequence[Place], *, any_split: bool = False) -> list[Run]:
     """`any_split` lets runs of several splits of the same rows stand together, for a caller that scores them anew."""
-    records = read_records(root)
-    if not records:
-        refuse_foreign_sweep(root)
-    _refuse_mixed_data(records, any_split)
-    expected = expected_runs(root)
-    order = {folder: place for place, folder in enumerate(expected.planned)}
-    runs = sorted(pick_runs(records), key=lambda run: order.get(run.folder, len(order)))
-    return Gathered(runs, expected.without(records))
+    refuse_mixed_data({run: record for place in places for run, record in place.records.items()}, any_split)
+    return runs_of(places)
 
 
-def read_records(root: Path) -> dict[Path, RunRecord]:
-    """A damaged result is left out with a warning, and so counts as a missing run."""
-    records = {}
-    for folder in find_runs(root):
-        try:
-            records[folder] = read_record(folder)
-        except DamagedRunError as error:
-            logger.warning("%s", error)
-    return records
+def runs_of(places: Sequence[Place]) -> list[Run]:
+    """In the order of the places, and within each in that of its sweep's plan."""
+    picked = {run.folder: run for run in _pick_runs(merged_records(places))}
+    packed = {run: place.packed.get(run) for place in places for run in place.expected}
+    return [replace(picked[run], packed=row) for run, row in packed.items() if run in picked]
 
 
-def pick_runs(records: Mapping[Path, RunRecord]) -> list[Run]:
+def _pick_runs(records: Mapping[Path, RunRecord]) -> list[Run]:
     """Name each run. Of the draws of a random search, keep only the one that its selection rule picks."""
-    _refuse_other_roles(records)
-    _refuse_shared_members(records)
+    refuse_other_roles(records)
+    refuse_shared_members(records)
     settings = comparable_settings(records)
     searches: dict[tuple[Any, ...], list[Path]] = defaultdict(list)
     inner_runs = defaultdict(list)
@@ -141,56 +138,16 @@ def _describe_search(rivals: list[RunRecord]) -> str | None:
     return "draw " + "+".join(map(str, draws))
 
 
-def _refuse_mixed_data(records: Mapping[Path, RunRecord], any_split: bool) -> None:
-    seen: dict[tuple[str, ...], tuple[str, Path]] = {}
-    for folder, record in records.items():
-        data = record.data
-        contents: dict[tuple[str, ...], str] = {("images or labels", data.dataset): data.rows_digest}
-        if not any_split:
-            contents["splits", data.config, record.settings.protocol] = data.split_digest
-        contents["domains", data.config] = str(sorted(data.domains))  # all that is known of some imported totals
-        for key, digest in ((key, digest) for key, digest in contents.items() if digest):
-            first_digest, first_folder = seen.setdefault(key, (digest, folder))
-            if first_digest != digest:
-                other_way = ", or score them all on one split with --release" if key[0] == "splits" else ""
-                raise DgsplitsError(
-                    f"{first_folder} and {folder} ran on data that differ in content: other {key[0]} of {key[1]}. "
-                    f"They cannot share a table; keep each release's runs in a folder of its own{other_way}."
-                )
-
-
 def _refuse_unlike_runs(runs: Iterable[Run]) -> None:
     """Differences that no setting shows, so that they would pass for another seed."""
     first: dict[tuple[str, str], Run] = {}
     for run in runs:
         other = first.setdefault((run.row, run.config), run)
-        differences = {
-            "backbone weights": run.record.model.weights_digest != other.record.model.weights_digest,
-            "preprocessing": run.record.model.preprocessing != other.record.model.preprocessing,
-            "process count": run.record.code.processes != other.record.code.processes,
-        }
-        for what, differs in differences.items():
-            if differs:
+        for what, fact in unseen_facts(run.record).items():
+            if fact != unseen_facts(other.record)[what]:
                 raise DgsplitsError(
                     f"{other.folder} and {run.folder} differ in their {what}, so they cannot be averaged as {run.row}. "
                     "Keep them in separate folders."
-                )
-
-
-def _refuse_other_roles(records: Mapping[Path, RunRecord]) -> None:
-    """The same images and labels may come with other official splits or groups, which choose other rows."""
-    first: dict[tuple[str, str], Path] = {}
-    for folder, record in ((folder, record) for folder, record in records.items() if record.has_predictions):
-        other = first.setdefault((record.data.config, record.settings.protocol), folder)
-        differences = {
-            "official splits": record.data.official_digest != records[other].data.official_digest,
-            "groups": record.data.groups_digest != records[other].data.groups_digest,
-        }
-        for what, differs in differences.items():
-            if differs:
-                raise DgsplitsError(
-                    f"{other} and {folder} ran on releases with other {what}, so they cannot be set side by side. "
-                    "Keep each release's runs in a folder of its own."
                 )
 
 
@@ -204,17 +161,4 @@ def _refuse_other_targets(runs: list[Run]) -> None:
                 raise DgsplitsError(
                     f"{other.folder} and {run.folder} both test {domain}, but hold out different domains with it, so "
                     f"they cannot be averaged as {run.row}. Keep them in separate folders."
-                )
-
-
-def _refuse_shared_members(records: Mapping[Path, RunRecord]) -> None:
-    """Two ensembles with a member in common are no independent repeats."""
-    first: dict[tuple[str, str | None, str], Path] = {}
-    for folder, record in records.items():
-        for member in record.combination.members if record.combination else []:
-            other = first.setdefault((record.method, record.labels.variant, member.weights_digest), folder)
-            if other != folder:
-                raise DgsplitsError(
-                    f"{other} and {folder} both hold the run {member.folder}, so they are not two seeds of "
-                    f"{record.method}. Keep one, or combine runs that do not overlap."
                 )

@@ -1,8 +1,6 @@
 """A sweep's list of the runs that its folder should hold, by which a table names those that are missing."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
@@ -35,17 +33,8 @@ def record_plan(root: Path, sweep_file: str, title: str, runs: list[str]) -> Non
         write_json(path, Plan(title=title, runs=list(every_run), runs_by_file=by_file).model_dump())
 
 
-@dataclass(frozen=True)
-class ExpectedRuns:
-    planned: list[Path]  # in the order of the sweeps' plans
-    begun: list[Path]
-
-    def without(self, finished: Iterable[Path]) -> list[Path]:
-        present = set(finished)
-        return [folder for folder in dict.fromkeys(self.planned + self.begun) if folder not in present]
-
-
-def expected_runs(root: Path) -> ExpectedRuns:
+def expected_runs(root: Path) -> list[Path]:
+    """Those that a sweep planned, in its order, and then any others that were begun."""
     plans = []
     begun = []
     for folder, _, names in os.walk(root):
@@ -54,12 +43,7 @@ def expected_runs(root: Path) -> ExpectedRuns:
         if SETTINGS_FILE in names or RESULT_FILE in names:
             begun.append(Path(folder))
     planned = [path.parent / run for path in sorted(plans) for run in _read_plan(path).runs]
-    return ExpectedRuns(planned, sorted(begun))
-
-
-def missing_runs(root: Path, finished: Iterable[Path]) -> list[Path]:
-    """Runs that a sweep planned or that were begun, and that are not among the finished ones."""
-    return expected_runs(root).without(finished)
+    return list(dict.fromkeys(planned + sorted(begun)))
 
 
 def _read_plan(path: Path) -> Plan:

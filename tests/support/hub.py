@@ -11,6 +11,7 @@ from tests.support.server import ranged
 
 TOKEN = "hf_writeTokenOfTheStandIn"
 READ_TOKEN = "hf_readTokenOfTheStandIn"
+GUEST_TOKEN = "hf_writeTokenOfAnotherAccount"  # it may only open pull requests
 
 
 @dataclass
@@ -19,13 +20,21 @@ class Repository:
     commits: dict = field(default_factory=dict)
     tags: dict = field(default_factory=dict)
     head: str = ""
+    pull_requests: list = field(default_factory=list)  # each one's title and commit
 
     def commit(self, files):
-        self.head = hashlib.sha1(repr((self.head, sorted(files.items()))).encode()).hexdigest()
-        self.commits[self.head] = files
+        self.head = self.propose(files)
         return self.head
 
+    def propose(self, files):
+        made = hashlib.sha1(repr((self.head, sorted(files.items()))).encode()).hexdigest()
+        self.commits[made] = files
+        return made
+
     def resolve(self, revision):
+        for number, (_, commit) in enumerate(self.pull_requests, 1):
+            if revision == f"refs:pr:{number}":
+                return commit
         return self.head if revision == "main" else self.tags.get(revision, revision)
 
     @property
@@ -60,14 +69,17 @@ class Hub:
         if path.startswith("/lfs/"):
             self.large_files[path[5:]] = request.body
             return 200, {}, {}
-        if token not in ("", TOKEN, READ_TOKEN):
+        if token not in ("", TOKEN, READ_TOKEN, GUEST_TOKEN):
             return (
                 401,
                 {"error": "Invalid credentials"},
                 {"X-Error-Message": "Invalid credentials in Authorization header"},
             )
-        if request.method in ("POST", "PUT") and "paths-info" not in path and token != TOKEN:
+        is_write = request.method in ("POST", "PUT") and "paths-info" not in path
+        is_proposal = token == GUEST_TOKEN and ("create_pr" in request.query or path.endswith("/objects/batch"))
+        if (is_write or path.endswith("/auth-check/write")) and token != TOKEN and not is_proposal:
             return error(403)
+        path = path.removesuffix("/write").replace("refs/pr/", "refs:pr:")
         if path == "/api/validate-yaml":
             return 200, {"errors": [], "warnings": []}, {}
         if path == "/api/repos/create":
@@ -78,7 +90,7 @@ class Hub:
             r"(?:/api)?/((?:datasets|spaces|models)/[^/]+/[^/]+?)(?:\.git)?(?:/([^/]+)(?:/([^/]+)(?:/(.*))?)?)?", path
         )
         repository = match and self.repositories.get(match[1])
-        if not repository or (repository.private and not token):
+        if not repository or (repository.private and token in ("", GUEST_TOKEN)):
             return error(404, "RepoNotFound")
         name, verb, revision, rest = match.groups()
         commit = repository.resolve("main" if verb == "info" else revision or "main")
@@ -101,6 +113,16 @@ class Hub:
             {"id": name.partition("/")[2], "sha": commit, "private": repository.private, "siblings": siblings},
             {},
         )
+
+    def auth_check(self, request, name, repository, commit, rest):
+        return 200, {}, {}
+
+    def discussions(self, request, name, repository, commit, rest):
+        shared = {"createdAt": "2026-01-01T00:00:00.000Z", "status": "open", "isPullRequest": True}
+        shared["repo"] = {"name": name.partition("/")[2], "type": "dataset"}
+        titles = [title for title, _ in repository.pull_requests]
+        listed = [shared | {"title": title, "num": number} for number, title in enumerate(titles, 1)]
+        return 200, {"discussions": listed, "count": len(listed), "start": 0}, {}
 
     def settings(self, request, name, repository, commit, rest):
         asked = json.loads(request.body)
@@ -165,8 +187,13 @@ class Hub:
                 files[value["path"]] = (
                     self.large_files[value["oid"]] if kind == "lfsFile" else base64.b64decode(value["content"])
                 )
-        made = repository.commit(files)
-        return 200, {"commitOid": made, "commitUrl": f"{self.url}/{name}/commit/{made}"}, {}
+        is_proposal = "create_pr" in request.query
+        made = repository.propose(files) if is_proposal else repository.commit(files)
+        answer = {"commitOid": made, "commitUrl": f"{self.url}/{name}/commit/{made}"}
+        if is_proposal:
+            repository.pull_requests.append((json.loads(request.body.splitlines()[0])["value"]["summary"], made))
+            answer["pullRequestUrl"] = f"{self.url}/{name}/discussions/{len(repository.pull_requests)}"
+        return 200, answer, {}
 
     def tag(self, request, name, repository, commit, rest):
         tag = json.loads(request.body)["tag"]

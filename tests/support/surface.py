@@ -10,7 +10,7 @@ from dgsplits.cli.main import app
 
 def python_surface():
     surface = {}
-    for package in (dgsplits, dgsplits.baselines, dgsplits.analysis):
+    for package in (dgsplits, dgsplits.baselines, dgsplits.analysis, dgsplits.results):
         for name in package.__all__:
             value = getattr(package, name)
             surface[f"{package.__name__}.{name}"] = _parameters(value)

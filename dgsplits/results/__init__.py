@@ -1,0 +1,5 @@
+"""Pack runs as one file that anyone can check, and share it. Nothing here needs torch."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,122 @@
+"""Check packs, and say what their numbers rest on."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from dgsplits.errors import DgsplitsError, examples
+from dgsplits.metrics.caveats import Caveat
+from dgsplits.release.read import ReleaseLike, as_release
+from dgsplits.results.true_rows import compare_with_releases
+from dgsplits.runs.gather import Run, table_runs
+from dgsplits.runs.places import Places, missing_names, open_places, require_runs
+from dgsplits.runs.results import caveats_of, result_of
+
+_LIMIT = (
+    "A check cannot show how the predictions were made. The settings, the selection rule, the search budget and the "
+    "accuracies during training are their maker's word."
+)
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    scored: int  # runs, with every draw and inner run of a search
+    predictions: int
+    releases: list[str]  # those that the rows were compared with
+    uncompared: int  # runs whose release was not at hand
+    unchecked: list[str]  # methods of which there are only imported totals
+    missing: list[str]  # the targets and seeds that a method lacks
+    saw_target: list[str]
+    caveats: list[Caveat]
+
+    def __str__(self) -> str:
+        lines = ["No run has predictions, so no number could be checked."]
+        if self.scored:
+            lines = [f"Scored {self.scored:,} run(s) again: their {self.predictions:,} predictions give their numbers."]
+        if self.releases:
+            lines.append(f"{self.scored - self.uncompared:,} run(s) have the rows of {', '.join(self.releases)}.")
+        if self.uncompared:
+            lines.append(f"The labels and subsets of {self.uncompared:,} run(s) are unchecked. Add --release.")
+        sections = {
+            "Unchecked, since they are totals with no predictions": self.unchecked,
+            "Missing": self.missing,
+            "Saw the target": self.saw_target,
+            "Caveats": [caveat.text for caveat in self.caveats],
+        }
+        for title, entries in sections.items():
+            if entries:
+                lines += ["", f"{title}:", *(f"- {' '.join(entry.split())}" for entry in entries)]
+        return "\n".join([*lines, "", _LIMIT])
+
+
+def check(results: Places, *, release: ReleaseLike | None = None) -> CheckResult:
+    """Score packs again from their predictions, and compare their rows with the release's.
+
+    Args:
+        results: A pack or a Hub id, or several.
+        release: The release that the runs were made on. A built-in one is found without it.
+
+    Returns:
+        What was checked, what is `unchecked` or `missing`, the methods that `saw_target`, and the `caveats`.
+
+    Raises:
+        DgsplitsError: A number, a row or a run is not as it was packed, or is not the release's. It names each run.
+
+    Example:
+        >>> print(dgsplits.results.check("theirs.parquet", release="releases/mine"))
+    """
+    places = open_places(results)
+    if folders := [place.root for place in places if not place.is_pack]:
+        raise DgsplitsError(f"{folders[0]} is a folder. Write its runs as a pack with `dgsplits results pack`.")
+    require_runs(places)
+    compared = compare_with_releases(places, None if release is None else as_release(release))
+    runs = table_runs(places, any_split=True)
+    scored = [record for place in places for record in place.records.values() if record.has_predictions]
+    return CheckResult(
+        scored=len(scored),
+        predictions=sum(record.all_rows for record in scored),
+        releases=sorted(set(compared.values())),
+        uncompared=len(scored) - len(compared),
+        unchecked=list(dict.fromkeys(run.row for run in runs if not run.record.has_predictions)),
+        missing=list(_gaps(runs)),
+        saw_target=list(dict.fromkeys(f"{run.row} {how}." for run in runs for how in _sights(run))),
+        caveats=caveats_of([result_of(run) for run in runs], missing=missing_names(places)),
+    )
+
+
+def _gaps(runs: Sequence[Run]) -> Iterator[str]:
+    """A method is due every domain, and on each of them every seed that it has elsewhere or that a rival has."""
+    rows = defaultdict(list)
+    seeds = defaultdict(set)
+    for run in runs:
+        rows[run.row, run.config, run.record.settings.protocol].append(run)
+        seeds[run.config].add(run.seed)
+    for (row, config, _), own in rows.items():
+        first = own[0]
+        tested = defaultdict(set)
+        for run in own:
+            for target in ["its test rows"] if first.record.is_pooled else run.record.domains:
+                tested[target].add(run.seed)
+        if not first.record.is_pooled and (
+            absent := [name for name in first.record.data.domains if name not in tested]
+        ):
+            yield f"{row} has no run on {config} with the target {examples(absent)}."
+        lacking = defaultdict(list)
+        for target, present in tested.items():
+            lacking[tuple(sorted(seeds[config] - present))].append(target)
+        for absent_seeds, targets in lacking.items():
+            if absent_seeds and result_of(first).is_trained:
+                where = "" if first.record.is_pooled else f" with the target {examples(targets)}"
+                yield f"{row} lacks the seed {examples(absent_seeds)} on {config}{where}."
+
+
+def _sights(run: Run) -> Iterator[str]:
+    record = run.record
+    if record.trained_on_target:
+        yield "trained on it"
+    if record.selected_on_test:
+        yield "was selected on it"
+    if record.settings.track_test:
+        yield "was scored on it during training"
+    if record.data.test_rows_also_in_training and result_of(run).is_trained:
+        yield "has test images among its training images"

@@ -1,0 +1,80 @@
+"""Whether the rows in a pack are those of the release that its runs name."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from dgsplits.errors import examples
+from dgsplits.metrics.caveats import Kind
+from dgsplits.release.builtin import release_path, releases
+from dgsplits.release.read import Release
+from dgsplits.runs.packs.reading import UnsoundPackError
+from dgsplits.runs.places import Place
+from dgsplits.runs.record import RunRecord
+
+_FACTS = ("domain", "label", "subset", "group")
+
+
+def compare_with_releases(places: Sequence[Place], release: Release | None) -> dict[Path, str]:
+    """The release that each run was compared with. Without `release`, those on a built-in one are compared."""
+    at_hand = {release.name: release} if release else {name: Release(release_path(name)) for name in releases()}
+    splits = {
+        info.digest: (name, own, config)
+        for name, own in at_hand.items()
+        for config, info in own.manifest.configs.items()
+    }
+    compared = {}
+    for place in places:
+        faults: dict[str, str] = {}
+        known: dict[tuple[object, ...], str | None] = {}
+        for run, record in ((run, record) for run, record in place.records.items() if record.has_predictions):
+            fault = None
+            if record.data.split_digest in splits:
+                compared[run], own, config = splits[record.data.split_digest]
+                digests = place.packed[run].column_digests
+                key = (config, compared[run], *_due(record), *(digests.get(name) for name in ("id", *_FACTS)))
+                if key not in known:  # most runs share their rows
+                    known[key] = _fault(record, place.predictions(run), own.table(config), compared[run])
+                fault = known[key]
+            elif release:
+                fault = f"was made on {_difference(record, release)} than those of {release.name}"
+            if fault:
+                faults[place.name_of(run)] = fault
+        if faults:
+            raise UnsoundPackError(str(place.root), faults)
+    return compared
+
+
+def _difference(record: RunRecord, release: Release) -> str:
+    has_rows = any(dataset.rows_digest == record.data.rows_digest for dataset in release.manifest.datasets.values())
+    return "other subsets or test cells" if has_rows else "other images or labels"
+
+
+def _due(record: RunRecord) -> tuple[str, tuple[str, ...], bool, bool]:
+    """Its protocol and domains, whether it owns to testing only some of their rows, and whether it stores groups."""
+    is_partial = any(caveat.kind is Kind.PARTIAL for caveat in record.own_caveats())
+    return record.settings.protocol, tuple(record.domains), is_partial, record.format_version >= 3
+
+
+def _fault(record: RunRecord, rows: pl.DataFrame, table: pl.DataFrame, release: str) -> str | None:
+    protocol, domains, is_partial, stores_groups = _due(record)
+    if protocol == "cwdg":
+        due = table.filter(split="test")
+    elif protocol == "given":
+        due = table.filter(source_split="test") if "source_split" in table else table.clear()
+    else:
+        due = table.filter(pl.col("domain").is_in(domains))
+    if len(foreign := rows.join(due, on="id", how="anti")["id"]):
+        return f"has {len(foreign):,} row(s) that are not test rows of {release}: {examples(foreign, 3)}"
+    if not is_partial and len(absent := due.join(rows, on="id", how="anti")["id"]):
+        return f"lacks {len(absent):,} of the test rows of {release}: {examples(absent, 3)}"
+    true = rows.select("id").join(due, on="id", maintain_order="left")
+    for name in _FACTS:
+        if name == "group" and name not in rows and not stores_groups:
+            continue
+        stated, expected = (side[name].cast(pl.String) if name in side else None for side in (rows, true))
+        differs = pl.lit(stated, pl.String).ne_missing(pl.lit(expected, pl.String))
+        if len(odd := rows.filter(differs)["id"]):
+            return f"gives {len(odd):,} row(s) another {name} than {release} does: {examples(odd, 3)}"
+    return None

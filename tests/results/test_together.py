@@ -1,0 +1,66 @@
+"""Several people's packs in one table."""
+
+import pytest
+
+import dgsplits
+from dgsplits import DgsplitsError
+from dgsplits.baselines import table
+from tests.results.conftest import BRIEF, RUN
+from tests.support.packs import another_class, first_row, forged
+
+
+def seeds_by_row(*places):
+    return {cell.method: cell.seeds for cell in table(places).cells if (cell.table, cell.column) == ("all", "mean")}
+
+
+def test_a_run_that_several_hold_counts_once(pack, pack_of, runs, cli):
+    ann = pack_of("ann", "*/*/erm")
+    bo = pack_of("bo", "*/*/erm/seed-0", "*/*/coral")
+    for places in ([ann, bo], [ann, runs, bo], [pack, pack]):
+        assert set(table(places).cells) == set(table(runs).cells)
+    assert cli("baselines", "table", ann, bo).out == cli("baselines", "table", runs).out
+
+
+def test_seeds_join_across_packs_whatever_the_paths_of_the_release_and_the_backbone(
+    pack_of, release_copy, tiny_siglip, tmp_path
+):
+    (tmp_path / "linked").symlink_to(tiny_siglip)
+    dgsplits.baselines.train(release_copy, "erm", tmp_path / "own", target="art", seed=2, settings=BRIEF)
+    theirs = dgsplits.results.pack(tmp_path / "own", tmp_path / "bo.parquet")
+    for other in (theirs, tmp_path / "own"):
+        assert {(cell.method, cell.seeds) for cell in table([pack_of("ann", "*/art/erm"), other]).cells} == {
+            ("erm (frozen)", 3)
+        }
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"rows": first_row(prediction=another_class("prediction"))},
+        {"record": lambda record: record["code"].update(processes=2)},
+    ],
+)
+def test_packs_that_differ_on_a_method_each_keep_a_whole_row(change, pack, pack_of, tmp_path):
+    bo = forged(pack, tmp_path / "bo.parquet", **change)
+    ann = pack_of("ann", "*/*/erm")
+    assert seeds_by_row(ann, bo) == {"erm (from ann, frozen)": 2, "erm (from bo, frozen)": 2, "coral (frozen)": 2}
+    both = dgsplits.results.pack([ann, bo], tmp_path / "both.parquet")
+    assert table(both).cells == table([ann, bo]).cells
+
+
+def test_one_name_with_other_code_is_two_methods(pack_of, tmp_path):
+    packs = []
+    for seed, code in enumerate(("a" * 64, "b" * 64)):
+        own = pack_of("own", f"*/*/erm/seed-{seed}")
+        mine = lambda record, code=code: record["code"].update(plugins={"erm": code})  # noqa: E731
+        packs.append(forged(own, tmp_path / f"{seed}.parquet", record=mine))
+    assert seeds_by_row(*packs) == {"erm (code=aaaaaaaa, frozen)": 1, "erm (code=bbbbbbbb, frozen)": 1}
+
+
+def test_packs_of_other_splits_share_a_table_only_on_one_release(pack_of, release, tmp_path):
+    other = dgsplits.resplit(release, tmp_path / "other", thresholds="quantile")
+    dgsplits.baselines.train(other, "irm", tmp_path / "run", target="art", settings=BRIEF)
+    packs = [pack_of("ann", RUN), dgsplits.results.pack(tmp_path / "run", tmp_path / "bo.parquet")]
+    with pytest.raises(DgsplitsError, match=r"ann\.parquet.*bo\.parquet.*--release"):
+        table(packs)
+    assert len({cell.method for cell in table(packs, release=other).cells}) == 2
