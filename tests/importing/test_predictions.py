@@ -77,6 +77,7 @@ def test_imported_runs_and_totals_stand_beside_ours(release, own_runs, saved, ou
         assert alone.items() <= cells(tables).items()
         assert cells(tables)["ERM (imported totals)", "photo"] == 0.25
     assert "totals_left_out" in codes(table(out, metric="macro_f1"))
+    assert set(dgsplits.analysis.score_auroc(release, out).table["method"]) == {"erm (frozen)", "erm (imported)"}
     page = dgsplits.analysis.report(release, tmp_path / "report.html", runs=out).read_text()
     assert "erm (imported)" in page
     assert "leaves out the imported totals" in caplog.text + page
