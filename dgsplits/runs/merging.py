@@ -89,13 +89,22 @@ def _is_copy(first: _Held, second: _Held) -> bool:
 
 
 def _may_be_two_methods(row: list[_Held]) -> bool:
-    """Nothing but its name ties an imported run to another, unless one pack holds them all."""
     counts = Counter(own.owner for own in row)
     if len(counts) == 1:
         return False
-    if row[0].record.imported:
+    if row[0].record.imported:  # nothing but a name ties these together, unless one pack holds them all
         return max(counts.values()) < len(row) - len(list(_twins(row)))
-    return any(unseen_facts(own.record) != unseen_facts(row[0].record) for own in row)
+    return _has_unequal_searches(row) or any(unseen_facts(own.record) != unseen_facts(row[0].record) for own in row)
+
+
+def _has_unequal_searches(row: list[_Held]) -> bool:
+    """Merged, the smaller search would vanish into the larger, or pass for it."""
+    if row[0].record.selection == "leave-one-domain-out":  # its inner runs did the search, and are a row too
+        return False
+    draws = defaultdict(set)
+    for own in row:
+        draws[own.owner].add(own.record.settings.draw)
+    return len(set(map(frozenset, draws.values()))) > 1
 
 
 def _marked(own: _Held) -> RunRecord:

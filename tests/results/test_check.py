@@ -23,6 +23,7 @@ EDITS = {
     "states an accuracy of 0.99 on all": {"record": lambda r: r.update(all_accuracy=0.99)},
     "but its predictions give": {"rows": lambda rows: rows.with_columns(prediction="label")},
     "has 29 predictions": {"rows": lambda rows: rows.slice(1)},
+    "has 0 predictions": {"rows": lambda rows: rows.clear()},
     "has an image twice": {"rows": first_row(id=pl.col("id").last())},
     "has a row with no prediction": {"rows": first_row(prediction=None)},
     "has rows of another release": {"rows": first_row(label=pl.lit("dog"))},

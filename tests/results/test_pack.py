@@ -14,6 +14,7 @@ from dgsplits.runs.folder import read_record
 from dgsplits.runs.gather import gather_runs
 from dgsplits.runs.packs.portable import portable_record
 from dgsplits.runs.record import RunRecord
+from tests.importing.logs import lines_of, write_log
 from tests.results.conftest import BRIEF, RUN, swept
 from tests.support.processes import ROOT, run_python
 
@@ -85,6 +86,19 @@ def test_runs_of_older_formats(name, tmp_path):
     assert_same_tables_once_deleted(runs, tmp_path / "p.parquet", {}, {"release": release}, release=release)
     assert not dgsplits.results.check(tmp_path / "p.parquet", release=release).uncompared
     assert "./" not in all_text(tmp_path / "p.parquet")
+
+
+def test_imported_totals_go_in_and_stay_unchecked(pack, release, tmp_path):
+    for draw in (0, 1):
+        write_log(tmp_path / "logs" / str(draw), lines_of([0], hparams_seed=draw, data_dir=str(tmp_path)))
+    dgsplits.baselines.import_runs(tmp_path / "logs", tmp_path / "runs")
+    totals = tmp_path / "totals.parquet"
+    assert_same_tables_once_deleted(tmp_path / "runs", totals, {}, {"selection": "validation"})
+    found = dgsplits.results.check(totals, release=release)
+    assert found.scored == 0 and found.unchecked and all("imported totals" in row for row in found.unchecked)
+    assert tmp_path.name not in all_text(totals)
+    with pytest.raises(DgsplitsError, match="no predictions"):
+        dgsplits.compare(release, totals, pack)
 
 
 def test_it_opens_without_dgsplits(pack, runs):

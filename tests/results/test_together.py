@@ -1,11 +1,13 @@
 """Several people's packs in one table."""
 
+import polars as pl
 import pytest
 
 import dgsplits
 from dgsplits import DgsplitsError
-from dgsplits.baselines import table
-from tests.results.conftest import BRIEF, RUN
+from dgsplits.baselines import import_runs, table
+from dgsplits.runs.gather import gather_runs
+from tests.results.conftest import BRIEF, RUN, swept
 from tests.support.packs import another_class, first_row, forged
 
 
@@ -64,3 +66,25 @@ def test_packs_of_other_splits_share_a_table_only_on_one_release(pack_of, releas
     with pytest.raises(DgsplitsError, match=r"ann\.parquet.*bo\.parquet.*--release"):
         table(packs)
     assert len({cell.method for cell in table(packs, release=other).cells}) == 2
+
+
+@pytest.mark.parametrize("selection", ["validation", "leave-one-domain-out"])
+def test_each_pack_keeps_its_own_search_budget(selection, release, tmp_path):
+    packs = []
+    for name, draws in {"ann": 2, "bo": 1}.items():
+        runs = swept(tmp_path / name, release, targets=["art"], draws=draws, selection=selection, seeds=[draws])
+        packs.append(dgsplits.results.pack(runs, tmp_path / f"{name}.parquet"))
+    found = {run.record.labels.variant: run.search for run in gather_runs(packs).runs}
+    assert found == {"from ann": "2 draws", "from bo": None}
+
+
+def test_imported_runs_of_one_name_are_never_taken_for_seeds_of_each_other(release, tmp_path):
+    rows = release.table().select("id", prediction="zero_shot_label", method=pl.lit("ours"))
+    packs = []
+    for seed, name in enumerate(("ann", "bo")):
+        rows.with_columns(seed=seed).write_csv(tmp_path / f"{name}.csv")
+        import_runs(tmp_path / f"{name}.csv", tmp_path / name, release=release)
+        packs.append(dgsplits.results.pack(tmp_path / name, tmp_path / f"{name}.parquet"))
+    assert seeds_by_row(*packs) == {"ours (from ann, imported)": 1, "ours (from bo, imported)": 1}
+    assert seeds_by_row(packs[0], tmp_path / "ann") == {"ours (imported)": 1}
+    assert not dgsplits.results.check(packs, release=release).uncompared
