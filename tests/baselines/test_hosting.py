@@ -169,6 +169,19 @@ def test_batch_norm_follows_freeze_bn_and_the_stem_takes_a_fourth_channel(freeze
     assert any(value.any() for name, value in saved.items() if name.endswith("running_mean")) == moves
 
 
+def test_images_and_gradients_can_be_flattened_with_view(run, tuned):
+    source = """
+class Flat(ERM):
+    def update(self, minibatches):
+        super().update(minibatches)
+        return {"loss": sum(x.view(-1).sum() for x in (minibatches[0][0], *(p.grad for p in self.parameters())))}
+
+    def predict(self, x):
+        return self.network(x.view(-1).view(x.shape))
+"""
+    assert run("Flat", source=source, steps=1, **tuned)["selected_step"] == 1
+
+
 def test_a_batch_of_predict_holds_one_domain_in_shuffled_order(run, release, monkeypatch):
     asked, evaluation = [], FeatureInputs.evaluation
     monkeypatch.setattr(FeatureInputs, "evaluation", lambda *given: asked.append(given[1:]) or evaluation(*given))

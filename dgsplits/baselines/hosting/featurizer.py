@@ -42,7 +42,9 @@ class Supply:
         self, name: str, checkout: Checkout, template: Classifier, input_shape: tuple[int, ...], is_random: bool
     ):
         self.name = name
-        self.template = template
+        # As in DomainBed, whose algorithms flatten images and gradients with `view`.
+        self.template = template.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        template.channels_last = False
         self.input_shape = input_shape
         self.is_random = is_random
         self.width = template.head.in_features
@@ -76,5 +78,5 @@ class Supply:
         stem = next((module for module in body.modules() if isinstance(module, nn.Conv2d)), None)
         if wanted[1:] != self.input_shape[1:] or stem is None or stem.in_channels != 3:
             raise DgsplitsError(f"{asks}, and this --backbone takes only {self.input_shape}.")
-        stem.weight = nn.Parameter(stem.weight.detach()[:, torch.arange(wanted[0]) % 3])
+        stem.weight = nn.Parameter(stem.weight.detach()[:, torch.arange(wanted[0]) % 3].contiguous())
         stem.in_channels = wanted[0]

@@ -64,7 +64,7 @@ class HostedClassifier(Classifier):
     def forward(self, inputs: Tensor, seed: int = 0) -> Tensor:
         """Seeded, so that a `predict` that draws random numbers still gives one result."""
         with self.running("predict", seed):
-            logits = self.algorithm.predict(inputs)
+            logits = self.algorithm.predict(inputs.contiguous())
         expected = (len(inputs), self.class_count)
         if getattr(logits, "shape", None) != expected:
             found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__

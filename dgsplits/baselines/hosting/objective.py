@@ -58,7 +58,8 @@ class Hosted(Objective):
     def take_steps(self, model: Classifier, batch: Batch, step_optimizer: Callable[[], None]) -> Tensor:
         hosted = self.context.model.train()
         assert isinstance(hosted, HostedClassifier)
-        arguments = [list(batch.each_domain()), *([None] if self.takes_unlabeled else [])]
+        minibatches = [(inputs.contiguous(), labels) for inputs, labels in batch.each_domain()]
+        arguments = [minibatches, *([None] if self.takes_unlabeled else [])]
         # Fused attention has no second derivative.
         attention = sdpa_kernel(SDPBackend.MATH) if "create_graph=True" in self.hparams.source else nullcontext()
         with hosted.running("update", torch.initial_seed()), attention:

@@ -39,6 +39,7 @@ class Classifier(nn.Module):
         self.head = nn.Linear(bottleneck or width, classes)
         self.feature_norm = feature_norm
         self.bf16 = bf16
+        self.channels_last = True
         batch_norms: list[nn.Module] = [module for module in backbone.modules() if isinstance(module, _BatchNorm)]
         self.has_live_batch_norm = bool(batch_norms) and not frozen_batch_norm
         self.always_eval = batch_norms if frozen_batch_norm else []
@@ -60,7 +61,7 @@ class Classifier(nn.Module):
 
     def run_backbone(self, backbone: nn.Module, inputs: Tensor) -> Tensor:
         """Only the backbone runs in bf16, so every loss and penalty is computed in fp32."""
-        if inputs.dim() == 4:
+        if inputs.dim() == 4 and self.channels_last:
             inputs = inputs.contiguous(memory_format=torch.channels_last)
         with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.bf16):
             return backbone(inputs).float()
