@@ -9,7 +9,7 @@ from dgsplits.cli import options as shared
 from dgsplits.cli.table import Metric
 
 _HELP = "A run's folder, a pack of one run, or a table with id (or path, or sha256) and prediction."
-_Seed = Annotated[int, Option("--seed", hidden=True)]  # accepted, though the intervals draw nothing at random
+_Seed = Annotated[int, Option("--seed", help="It has no effect, since the intervals draw nothing at random.")]
 
 
 def evaluate(

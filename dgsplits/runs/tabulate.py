@@ -65,10 +65,12 @@ def tabulate(
         caveats += table.caveats
     if paper and not any(statistic.paper for statistic in statistics):
         logger.warning("No paper's figure applies: they are accuracies, and means over all domains of a known dataset.")
-    trained = [result.run for result in results if result.run and result.is_trained]
+    methods = {statistic.method for statistic in statistics}
+    shown = [result for result in results if result.method in methods]
+    trained = [result.run for result in shown if result.run and result.is_trained]
     selections = list(dict.fromkeys(run.record.selection for run in trained))
     searches = list(dict.fromkeys(run.search for run in trained if run.record.selection != "unknown"))
-    return Tables(statistics, list(missing), metric, _winning_draws(results), merged(caveats), [*selections], searches)
+    return Tables(statistics, list(missing), metric, _winning_draws(shown), merged(caveats), [*selections], searches)
 
 
 def _collect(results: Sequence[Result], metric: str) -> dict[str, ByRow]:
