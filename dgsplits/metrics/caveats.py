@@ -62,8 +62,8 @@ class Kind(Enum):
     UNFITTED_CLASSES = "ᴸ", "dfr cannot predict a class that no validation row has: {names}."
     FINE_TUNING_RATE = (
         "ᴾ",
-        "A hosted algorithm kept its fine-tuning rate, so in a short frozen run it may trail our methods, whose rate "
-        "is 1e-3; lr raises it.",
+        "A hosted algorithm kept its fine-tuning rate, at which a short frozen run may trail our methods and score "
+        "just as ERM does; they take lr=1e-3.",
     )
     IDLE_ADAPTER = (
         "ᶠ",

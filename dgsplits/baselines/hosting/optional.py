@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-_DISTRIBUTIONS = {"backpack": "backpack-for-pytorch", "wilds": "wilds"}
+_DISTRIBUTIONS = {"backpack": "backpack-for-pytorch==1.3.0", "wilds": "wilds"}  # Fishr fails under backpack 1.7
 
 
 class _Absent(ModuleType):
