@@ -16,8 +16,9 @@ from dgsplits._utils.text import percent
 from dgsplits.baselines import sweep, table, train
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.training.results import write_run
-from dgsplits.metrics.caveats import Caveat, Kind
+from dgsplits.metrics.caveats import Caveat, Kind, of_support
 from dgsplits.metrics.ipoop.counts import GAPS, METRICS, PARTS
+from dgsplits.metrics.score_caveats import OF_NUMBERS
 from dgsplits.ranking.standings import standings
 from dgsplits.runs.measurements import table_name
 from tests.support.data import CLASSES, make_tree
@@ -88,6 +89,8 @@ def test_all_commands_agree(releases, outcome, tmp_path_factory, protocol, seed)
         for part in ["gap"] if metric in GAPS else PARTS:
             (cell,) = [own for own in cells if (own.method, own.table) == ("sd (frozen)", table_name(protocol, part))]
             entry = compared["all" if metric in GAPS else part]
+            of_number = {caveat.code for caveat in of_support(entry)}
+            assert of_number == set(cell.caveats) & {kind.code for kind in OF_NUMBERS}
             assert [cell.mean, cell.low, cell.high] == pytest.approx([entry["a"], *entry["interval"]])
             # A table averages each held-out domain's worst cell, where `evaluate` gives the worst of them all.
             if (metric, protocol) != ("worst_group_accuracy", PROTOCOLS[0]):
@@ -127,6 +130,7 @@ def test_a_runs_caveats_reach_every_output_once(releases, tmp_path, cli):
     texts = [printed.out + printed.err for printed in (cli(*command) for command in commands)]
     texts.append(html.unescape(dgsplits.analysis.report(release, tmp_path / "r.html", runs=runs).read_text()))
     texts.append("\n".join(caveat.text for caveat in standings(tmp_path, release, None).caveats))
+    texts.append(" ".join(dgsplits.analysis.gap_by_threshold(release, runs).figure.get_supxlabel().split()))
     for text in (*texts, while_sweeping):
         assert (text.count("share a group"), text.count("no valley")) == (1, 1)
         assert text.index("share a group") < text.index("no valley")

@@ -40,7 +40,7 @@ def plot_curve(panel: Any, x: np.ndarray, y: np.ndarray, is_small: np.ndarray, i
     (line,) = panel.plot(x, np.where(is_small, np.nan, y), marker=".", **style)
     if is_small.any():
         panel.plot(x[is_small], y[is_small], "o", markersize=4, fillstyle="none", color=style["color"], alpha=0.6)
-        panel.figure.supxlabel(f"A hollow point: {Kind.FEW_ROWS.sentence}", fontsize=8, color="0.35")
+        panel.figure.set_caption([f"A hollow point stands for the mark {Kind.FEW_ROWS.mark}."])
     return line
 
 

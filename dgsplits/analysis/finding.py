@@ -9,7 +9,7 @@ from typing import TypeVar
 import polars as pl
 from matplotlib.figure import Figure
 
-from dgsplits._utils.figure_style import save_figure
+from dgsplits._utils.figure_style import StyledFigure, save_figure
 from dgsplits._utils.files import PathLike
 from dgsplits._utils.text import percent, plain_table, spreadsheet_text
 from dgsplits.metrics.caveats import Caveat, Kind, merged
@@ -71,8 +71,10 @@ AnyFinding = TypeVar("AnyFinding", bound=Finding)
 
 
 def with_caveats(finding: AnyFinding, caveats: Iterable[Caveat]) -> AnyFinding:
-    """In addition to its own."""
+    """In addition to its own. They go under its figure too, which may travel alone."""
     caveats = merged([*finding.caveats, *caveats])
+    if isinstance(finding.figure, StyledFigure):
+        finding.figure.set_caption(caveats=[caveat.line for caveat in caveats])
     notes = finding.notes[: len(finding.notes) - len(finding.caveats)]
     return replace(finding, notes=[*notes, *(caveat.line for caveat in caveats)], caveats=caveats)
 
@@ -92,4 +94,4 @@ def _show(cell: object) -> object:
     return f"{cell:.4g}" if isinstance(cell, float) else cell
 
 
-_FORMATS = {"small": lambda is_small: Kind.FEW_ROWS.mark if is_small else ""}
+_FORMATS = dict.fromkeys(("small", "matched_small"), lambda is_small: Kind.FEW_ROWS.mark if is_small else "")

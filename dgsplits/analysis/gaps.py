@@ -24,7 +24,7 @@ from dgsplits.analysis.moving_split import (
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.predictions import ClassOrder
-from dgsplits.metrics.caveats import Caveat, Kind, of_estimate, of_mean
+from dgsplits.metrics.caveats import Caveat, of_estimate, of_mean
 from dgsplits.metrics.ipoop.counts import GAPS
 from dgsplits.metrics.ipoop.means import Mean, mean_of_means
 from dgsplits.metrics.over_datasets import estimate_over
@@ -34,6 +34,7 @@ from dgsplits.runs.tables import POOLED_NOTE
 from dgsplits.splits.rule import Rule
 from dgsplits.splits.thresholds import Thresholds
 
+_SMALL = {"gap": "small", "matched_gap": "matched_small"}
 _BOUNDS = tuple(f"{gap}_{end}" for gap in GAPS for end in ("low", "high"))
 
 
@@ -124,13 +125,14 @@ def _at_each_stop(splits: Mapping[str, MovingSplit]) -> Iterator[tuple[dict[str,
         numbers = {
             "oop_rows": sum(int(own.images.parts["oop"].sum()) for own in answers.values()),
             **{name: mean.value for name, mean in means.items()},
-            "small": any(mean.is_small for mean in means.values()),
+            "small": means["ip_accuracy"].is_small or means["oop_accuracy"].is_small,
+            "matched_small": means["matched_gap"].is_small,
             "one_sided": sum(_one_sided(own) for config, own in by_config.items() if not answers[config].is_pooled),
         }
         for gap in GAPS:
             found = estimate_over(list(answers.values()), gap)
             numbers[f"{gap}_low"], numbers[f"{gap}_high"] = found.interval() if found else (None, None)
-            caveats += [caveat for caveat in of_estimate(found) if caveat.kind is Kind.FEW_GROUPS] if found else []
+            caveats += of_estimate(found) if found else []
         yield numbers, caveats
 
 
@@ -150,7 +152,7 @@ def draw_gaps(table: pl.DataFrame, rule: Rule) -> Figure:
     for panel, (column, title) in zip(axes, titles.items(), strict=True):
         for index, own in enumerate(table.partition_by("method")):
             points = (scale * own["threshold"].to_numpy(), 100 * own[column].to_numpy())
-            line = handles[own["method"][0]] = plot_curve(panel, *points, own["small"].to_numpy(), index)
+            line = handles[own["method"][0]] = plot_curve(panel, *points, own[_SMALL[column]].to_numpy(), index)
             if table["method"].n_unique() <= MOST_BANDS:
                 band = (100 * own[f"{column}_{end}"].to_numpy() for end in ("low", "high"))
                 panel.fill_between(points[0], *band, color=line.get_color(), alpha=0.12, linewidth=0)

@@ -77,8 +77,8 @@ class Kind(Enum):
     )
     GAPS_DISAGREE = (
         "ˣ",
-        "The gap and the matched gap disagree, because IP and OOP have different mixes of classes, and only the "
-        "matched gap compares like with like.",
+        "The gap and the matched gap disagree, because IP and OOP have different mixes of classes or domains, and "
+        "only the matched gap compares like with like.",
     )
     NOTHING_MATCHED = "ᶻ", "No class has both IP and OOP rows in a domain, so the gap only compares different classes."
     DOMAINS_LEFT_OUT = (
@@ -86,7 +86,7 @@ class Kind(Enum):
         "An IP mean minus an OOP mean is not a gap, since a mean leaves out the domains with no such rows: {names}.",
     )
     CLASSES_LEFT_OUT = "ᶜ", "A metric over classes leaves out a class wherever it has no such rows: {names}."
-    FEW_ROWS = "†", f"Under {SMALL_CELL} rows stand behind the number, or behind one of the domains that it averages."
+    FEW_ROWS = "†", f"Under {SMALL_CELL} rows stand behind the number, or behind a domain or seed that it averages."
     OTHER_SELECTION_METRIC = "ᵏ", "Selection went by another metric than the one shown: {names}."
     MIXED_VERSIONS = "ʲ", "The runs come from different versions of dgsplits, between which a method may have changed."
     IMPORTED = "imported", "An imported run comes from other code, so we did not see how it was trained or selected."
@@ -185,6 +185,8 @@ def of_support(support: Mapping[str, Any]) -> list[Caveat]:
         caveats.append(Caveat(Kind.FEW_GROUPS, is_marked=True))
     if support.get("domains_left_out"):
         caveats.append(Caveat(Kind.DOMAINS_LEFT_OUT, names=tuple(support["domains_left_out"]), is_marked=True))
+    if support.get("classes_left_out"):
+        caveats.append(Caveat(Kind.CLASSES_LEFT_OUT, names=tuple(support["classes_left_out"]), is_marked=True))
     if support.get("small"):
         caveats.append(Caveat(Kind.FEW_ROWS, is_marked=True))
     return caveats

@@ -71,7 +71,7 @@ def _summary_cell(result: Mapping[str, Any], source: Mapping[str, Any], part: st
     value = source.get(f"{part}_{key}")
     if key == "worst_group_accuracy" and value is not None:
         return _with_rows(value, result["worst_groups"][part]["rows"])
-    return percent(value)
+    return _number(source, f"{part}_{key}")
 
 
 def _gap_lines(result: dict[str, Any]) -> list[str]:
@@ -91,7 +91,7 @@ def format_comparison(result: dict[str, Any]) -> str:
     metric = result["metric"]
     parts = {part: result[part] for part in ([metric] if metric in GAPS else PARTS) if result[part]}
     lines = [_describe_side(result, side) for side in ("a", "b") if result["methods"][side]]
-    basis = "pooled over the test rows" if result["pooled"] else "as a mean over domains"
+    basis = "pooled over the test rows" if result["pooled"] and metric != "matched_gap" else "as a mean over domains"
     lines.append(f"{METRIC_NAMES[metric]}, {basis}:")
     lines.append(_difference_table("subset", parts, result))
     targets = result["domains"]

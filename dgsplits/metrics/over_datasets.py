@@ -25,7 +25,8 @@ def estimate_over(datasets: Sequence[Answers], metric: str = "accuracy", part: s
         influences.append(Influence(shift / len(mean.places), weight / len(mean.places), leverage))
     counted = [found for found in estimates if found]
     left_out = [name for found in counted for name in found.domains_left_out]
-    return Estimate(mean.value, mean, counted[0].is_rate, influences, _groups(datasets), left_out)
+    classes = [name for found in counted for name in found.classes_left_out]
+    return Estimate(mean.value, mean, counted[0].is_rate, influences, _groups(datasets), left_out, classes)
 
 
 def _influence(answers: Answers, found: Estimate | None, seed: int) -> np.ndarray:

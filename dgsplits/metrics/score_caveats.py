@@ -7,7 +7,14 @@ from dgsplits.metrics.caveats import Caveat, Kind, merged, of_support
 from dgsplits.metrics.ipoop.means import SMALL_CELL
 
 # These follow from the split that a run is scored on, so another split has others.
-OF_NUMBERS = (Kind.FEW_GROUPS, Kind.GAPS_DISAGREE, Kind.NOTHING_MATCHED, Kind.DOMAINS_LEFT_OUT, Kind.FEW_ROWS)
+OF_NUMBERS = (
+    Kind.FEW_GROUPS,
+    Kind.GAPS_DISAGREE,
+    Kind.NOTHING_MATCHED,
+    Kind.DOMAINS_LEFT_OUT,
+    Kind.CLASSES_LEFT_OUT,
+    Kind.FEW_ROWS,
+)
 
 
 def headline(scores: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -28,5 +35,5 @@ def _of_numbers(scores: Mapping[str, Any]) -> Iterator[Caveat]:
     has_small_cell = any(cell and cell["small"] for cell in scores.get("worst_groups", {}).values())
     if scores["small_cells"] or has_small_cell or any(entry["rows"] < SMALL_CELL for entry in classes):
         yield Caveat(Kind.FEW_ROWS, is_marked=True)
-    if scores.get("gaps_disagree"):
+    if headline(scores).get("gaps_disagree"):
         yield Caveat(Kind.NOTHING_MATCHED if scores["matched_gap"] is None else Kind.GAPS_DISAGREE)

@@ -1,6 +1,5 @@
 """Each method's difference from the baseline, drawn with its interval."""
 
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
 from matplotlib.figure import Figure
@@ -15,7 +14,6 @@ _COLOURS = {ABOVE: "C0", BELOW: "C3", "": "0.6"}
 _LINEAR_POINTS = 1
 _FAR_POINTS = 15  # past this the axis turns logarithmic, or one wide interval would shrink all the others to dots
 _TICKS = (-100, -10, -1, 0, 1, 10, 100)
-_LETTERS_PER_PANEL = 45
 Columns = Mapping[str, Sequence[Statistic]]  # a panel's numbers, by its title
 
 
@@ -32,11 +30,12 @@ def draw_differences(columns: Columns, baseline: str, quantity: str, caveats: Se
         *([f"The scale is logarithmic beyond {_LINEAR_POINTS} point."] if is_logarithmic else []),
         "Blue lies above and red below it even after correcting for the number of methods (Holm).",
         *_shortfalls(columns, baseline),
-        *(caveat.line for caveat in caveats if caveat.code in codes or not caveat.is_marked),
     ]
-    caption = [piece for line in lines for piece in textwrap.wrap(line, _LETTERS_PER_PANEL * len(columns))]
-    figure, axes = panels(len(columns), size=(2.7, 1.2 + 0.15 * (len(methods) + len(caption))))
-    for panel, (title, own) in zip(axes, drawn.items(), strict=True):
+    across = min(len(columns), 3 if len(columns) % 3 == 0 else 4)  # three keep IP, OOP and All in line
+    figure, axes = panels(across, -(-len(columns) // across), size=(2.5, 1.0 + 0.16 * len(methods)))
+    for unused in axes[len(columns) :]:
+        unused.remove()
+    for panel, (title, own) in zip(axes, drawn.items(), strict=False):
         if is_logarithmic:
             panel.set_xscale("symlog", linthresh=_LINEAR_POINTS)
             panel.xaxis.set_major_locator(FixedLocator(_TICKS))
@@ -53,10 +52,10 @@ def draw_differences(columns: Columns, baseline: str, quantity: str, caveats: Se
             if own_marks := "".join(mark for mark in cell.marks if mark not in shared_marks):
                 panel.annotate(own_marks, (high, place), va="center", fontsize=7)
         panel.set_yticks(range(len(methods)), short_names(methods, 40))
-        panel.tick_params(labelleft=panel is axes[0], labelsize=7.5)
+        panel.tick_params(labelleft=panel in axes[::across], labelsize=7.5)
         panel.set(title=title + shared_marks, ylim=(len(methods), -1))
         panel.grid(axis="y", color="0.93")
-    figure.supxlabel("\n".join(caption), fontsize=8)
+    figure.set_caption(lines, [caveat.line for caveat in caveats if caveat.code in codes or not caveat.is_marked])
     return figure
 
 

@@ -1,18 +1,20 @@
 """A paper's names for the rows and columns of a table, and their order."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from dgsplits._utils.files import PathLike
 from dgsplits._utils.tables import read_table, require_values
-from dgsplits.errors import DgsplitsError, examples, unknown_choice
+from dgsplits.errors import DgsplitsError, examples
 from dgsplits.runs.choice import runs_named
 from dgsplits.runs.grids import MEAN
 from dgsplits.runs.results import Result
 from dgsplits.runs.row_names import RowName
 from dgsplits.runs.tables import Tables
 
+logger = logging.getLogger(__name__)
 Names = PathLike | Mapping[str, str]
 
 
@@ -32,13 +34,16 @@ def rename_rows(results: Sequence[Result], names: Mapping[str, str]) -> list[Res
     runs = [result.run for result in results if result.run]
     columns = {MEAN, *(name for result in results for name in (result.config, *result.domains))}
     shown: dict[str, str] = {}
+    unused = []
     for name, display in names.items():
         rows = sorted({run.row for run in runs_named(runs, name)})
         if len(rows) > 1:
             raise DgsplitsError(f"In --names, {name!r} fits several rows: {examples(rows)}. Name each in full.")
         if not rows and name not in columns:
-            raise unknown_choice("row or column in --names", name, sorted({run.row for run in runs} | columns))
+            unused.append(name)
         shown |= {row: str(RowName(display, _marks_of(row, results))) for row in rows}
+    if unused:  # one file may serve all of a paper's tables
+        logger.warning("These tables have no row or column named %s.", examples(unused))
     final = [shown.get(row, row) for row in {result.method for result in results}]
     if twins := sorted({name for name in final if final.count(name) > 1}):
         raise DgsplitsError(f"--names gives two rows the name {examples(twins)}, which would average them.")

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dgsplits.metrics.ipoop.counts import GAPS, PARTS, Counts, Score, scores
+from dgsplits.metrics.ipoop.counts import GAPS, PARTS, Counts, Score, absent_classes, scores
 from dgsplits.metrics.rows import HELD_OUT, answers_of
 from dgsplits.runs.record import RunRecord
 from dgsplits.runs.results import Result
-
-_OVER_CLASSES = ("class_balanced_accuracy", "macro_f1", "worst_group_accuracy", "matched_gap")
 
 
 @dataclass(frozen=True)
@@ -46,12 +44,11 @@ def measure(result: Result, metric: str) -> Iterator[Measurement]:
         classes = answers.images.classes
         (counts,) = answers.counts.values()
     for part in parts_of(metric):
+        is_absent = absent_classes(counts, metric, part, result.is_pooled)
         for place, score in scores(counts, metric, part, result.is_pooled).items():
-            absent = (
-                _absent_classes(counts, part, None if result.is_pooled else place) if metric in _OVER_CLASSES else []
-            )
             domain = None if result.is_pooled else domains[place]
-            yield Measurement(table_name(result.protocol, part), domain, score, tuple(classes[at] for at in absent))
+            absent = tuple(classes[index] for index in np.flatnonzero(is_absent[place]))
+            yield Measurement(table_name(result.protocol, part), domain, score, absent)
     if result.run and metric == "accuracy":
         yield from _extremes(result.run.record)
 
@@ -65,15 +62,6 @@ def _recorded_counts(record: RunRecord, part: str) -> Counts:
     found = [parts[part] for parts in record.domains.values()]
     hits = [[round((own.accuracy or 0) * own.rows, 6)] for own in found]
     return Counts(np.array([[own.rows] for own in found]), np.array(hits))
-
-
-def _absent_classes(counts: dict[str, Counts], part: str, domain: int | None) -> list[int]:
-    """The classes that a part lacks. A part with no rows at all has a caveat of its own."""
-    is_held = {name: (own.rows.sum(0) if domain is None else own.rows[domain]) > 0 for name, own in counts.items()}
-    needed = [is_held["ip"], is_held["oop"]] if part == "gap" else [is_held[part]]
-    if not all(own.any() for own in needed):
-        return []
-    return np.flatnonzero(is_held["all"] & ~np.all(needed, 0)).tolist()
 
 
 def _extremes(record: RunRecord) -> Iterator[Measurement]:

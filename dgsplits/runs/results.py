@@ -85,7 +85,7 @@ def caveats_of(results: Sequence[Result], metric: str = "accuracy", missing: Seq
         return merged([*caveats_of(usable, metric, missing), totals_left_out(results)])
     own = across_runs([(result.method, result.caveats) for result in results])
     together = list(_side_by_side_caveats(results, metric))
-    if missing:
+    if missing := list(dict.fromkeys(missing)):
         together.append(Caveat(Kind.MISSING_RUNS, len(missing), tuple(missing)))
     return merged([*own, *together])
 

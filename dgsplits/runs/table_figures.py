@@ -18,7 +18,7 @@ from dgsplits.runs.results import Result
 from dgsplits.runs.tables import Tables
 
 logger = logging.getLogger(__name__)
-_MOST_PANELS = 8
+_MOST_PANELS = 24
 _LOGARITHMIC_RATIO = 30
 
 
@@ -34,12 +34,14 @@ def save_figures(tables: Tables, results: Sequence[Result], folder: PathLike) ->
 
 
 def _difference_figures(tables: Tables) -> Iterator[tuple[str, Figure]]:
-    """One for each table. Of very many columns it shows the last, which end with the mean."""
+    """One for each table."""
     for grid in tables.laid_out():
         columns = {}
-        for place, title in list(enumerate(grid.flat_header()))[1:][-_MOST_PANELS:]:
+        for place, title in list(enumerate(grid.flat_header()))[1:]:
             columns[title] = [cell for row in grid.rows if (cell := row[place].statistic)]
-        if tables.baseline and any(cell.difference is not None for own in columns.values() for cell in own):
+        if len(columns) > _MOST_PANELS:
+            logger.warning("%s has over %d columns, and is not drawn.", grid.title, _MOST_PANELS)
+        elif tables.baseline and any(cell.difference is not None for own in columns.values() for cell in own):
             figure = draw_differences(columns, tables.baseline, METRIC_NAMES[tables.metric], tables.caveats)
             figure.suptitle(grid.title)
             yield f"differences-{grid.name}", figure
@@ -84,7 +86,7 @@ def _draw_search(method: str, records: Sequence[RunRecord], keys: Sequence[str])
     axes[len(keys)].set_ylabel("test accuracy (%)")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False, fontsize=8)
     figure.suptitle(short_names([method], 80)[0])
-    figure.supxlabel("A point is one draw of one seed. Choose settings by the upper row alone.", fontsize=8)
+    figure.set_caption(["A point is one draw of one seed. Choose settings by the upper row alone."])
     return figure
 
 

@@ -87,6 +87,9 @@ class Tables:
 
     def only(self, name: str) -> "Tables":
         grids = {grid.name: grid for grid in (*self.laid_out(), *self._each_table())}
+        summaries = [grid for grid in self.laid_out() if grid.name.endswith("summary")]
+        if len(summaries) == 1:
+            grids = {"summary": summaries[0]} | grids
         check_choice("--only", name, [*grids, *(["draws"] if self.winning_draws else [])])
         if name == "draws":
             return replace(self, cells=[])

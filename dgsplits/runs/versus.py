@@ -41,13 +41,16 @@ def difference_over_configs(pairs: Sequence[Pair], metric: str, part: str, are_a
     """Datasets are given, but CWDG assignments are a sample, so how the difference varies between them counts too."""
     a = estimate_over([pair.a for pair in pairs], metric, part)
     b = estimate_over([pair.b for pair in pairs], metric, part)
-    each = [found.value for pair in pairs if (found := pair.difference(metric, part))]
+    each = [found for pair in pairs if (found := pair.difference(metric, part))]
     if a is None or b is None or not len(each) == len(a.mean.places) == len(b.mean.places):
         return None
     found = difference(a, b)
-    if not are_assignments or len(each) < 2:
-        return found
-    return replace(found, spread=total([found.spread, Spread(variance(each) / len(each), len(each) - 1)]))
+    # A few seeds' luck can cancel between configs by chance, which would close the interval.
+    if_independent = total([Spread(own.spread.variance / len(each) ** 2, own.spread.freedom) for own in each])
+    spread = found.spread
+    if are_assignments and len(each) > 1:
+        spread = total([spread, Spread(variance(own.value for own in each) / len(each), len(each) - 1)])
+    return replace(found, spread=max(spread, if_independent, key=lambda own: own.margin))
 
 
 def lone_seeds(found: Difference, are_trained: Sequence[bool]) -> list[bool]:

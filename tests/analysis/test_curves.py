@@ -68,7 +68,6 @@ def test_one_image_makes_no_cliff_in_the_line():
     rows = answers(label="x", domain=["a"] * 100 + ["b"] * 100, prediction=["x"] * 100 + ["y"] + ["x"] * 99)
     table = moved(rows, [0] * 50 + [3] * 50 + [1] + [2] * 49 + [3] * 50, stop_count=3)
     assert (table["gap"].to_list(), table["small"].to_list()) == (pytest.approx([0, 0.5, 0.01]), [False, True, False])
-    assert "behind one of the domains" in draw_gaps(table, Rule()).get_supxlabel()  # the point has 51 OOP rows
     line, hollow = draw_gaps(table, Rule()).axes[0].lines
     assert np.nanmax(line.get_ydata()) == pytest.approx(1) and hollow.get_ydata().tolist() == [50]
 

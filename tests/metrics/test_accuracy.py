@@ -192,3 +192,11 @@ def test_the_result_of_a_format_1_run_prints():
     result = read_record(find_runs(Path(__file__).parents[1] / "fixtures" / "format-1")[0]).as_dict()
     text = format_scores(result)
     assert f"{100 * result['all_class_balanced_accuracy']:.1f}" in text and "macro-F1" not in text
+
+
+def test_the_gaps_that_are_printed_are_those_that_are_compared():
+    """Within each domain there is no gap, but the easy domain holds most of the IP rows."""
+    rows = [("easy", "ip", 0, 0)] * 90 + [("easy", "oop", 0, 0)] * 10 + [("hard", "ip", 0, 1)] * 10
+    rows += [("hard", "oop", 0, 1)] * 90
+    for cwdg in (False, True):
+        assert ("disagree" in format_scores(dgsplits.accuracy(**columns(rows), cwdg=cwdg))) == cwdg

@@ -104,7 +104,7 @@ def test_a_missing_target_or_seed_is_never_passed_over(release, runs, tmp_path, 
     shutil.rmtree(copy / "toys" / "art" / "erm" / "seed-1")
     command = ("compare", release, copy, copy, "--method-a", "erm", "--method-b", "coral")
     done = cli(*command)
-    assert "one seed for 'A'," in done.out and "art/erm/seed-1" in done.out
+    assert "one seed for 'A'," in done.out and "1 planned run(s)" in done.out and "art/erm/seed-1" in done.out
     shutil.rmtree(copy / "toys" / "art" / "erm")
     assert "same rows" in cli(*command, fails=True).err
     assert json.loads(cli(*command, "--partial", "--json").out)["all"]["rows"] == 60

@@ -67,7 +67,6 @@ def test_names_give_the_rows_and_columns_and_their_order(runs, tmp_path, cli):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"names": {"corl": "x"}}, "Unknown row or column"),
         ({"names": {"erm": "x", "coral": "x"}}, "would average them"),
         ({"names": {"art": "x", "toon": "x"}}, "two columns"),
         ({"only": "cwdg"}, "Choose from: summary, ip, oop, all"),
@@ -79,6 +78,11 @@ def test_names_give_the_rows_and_columns_and_their_order(runs, tmp_path, cli):
 def test_a_mistake_is_named(runs, options, cause):
     with pytest.raises(DgsplitsError, match=cause):
         table(runs, **options)
+
+
+def test_a_name_that_this_table_lacks_is_only_remarked_on(runs, caplog):
+    assert table(runs, names={"corl": "CORAL"}).cells == table(runs).cells
+    assert "no row or column named 'corl'" in caplog.text
 
 
 def test_a_display_name_cannot_hide_selection_on_test_rows(release, tmp_path):
@@ -124,4 +128,6 @@ def test_a_mean_over_assignments_has_an_error_that_covers_them(release, tmp_path
     assert (pooled.mean, pooled.standard_error) == pytest.approx((np.mean(means), error))
     differences = [cell.difference for cell in each]
     assert pooled.difference == pytest.approx(np.mean(differences))
+    assert pooled.high - pooled.low > max(cell.high - cell.low for cell in each) / 6
+    assert table(tmp_path / "runs", only="summary").laid_out()[0].name == "cwdg_summary"
     assert pooled.high - pooled.difference > 2 * stdev(differences) / 3**0.5

@@ -92,5 +92,5 @@ def draw(learners: Sequence[Learner]) -> Figure:
     ratios.xaxis.set_major_formatter("{x:g}")
     ratios.xaxis.set_minor_formatter("{x:g}" if most / least < 10 else "")
     ratios.tick_params(labelleft=False)
-    figure.supxlabel("Lines are 95% intervals.", fontsize=8, color="0.35")
+    figure.set_caption(["Lines are 95% intervals."])
     return figure

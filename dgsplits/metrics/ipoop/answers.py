@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .columns import InputError, factorize, places
-from .counts import Counts, Score, scores
+from .counts import Counts, Score, absent_classes, scores
 from .means import Mean, average
 
 UNTESTED = -2  # an image that a seed has no prediction for; -1 is a class that no image has
@@ -65,6 +65,10 @@ class Answers:
     def mean(self, metric: str = "accuracy", part: str = "all") -> Mean:
         """A gap is of both IP and OOP, whatever the `part`."""
         return average(self.scores(metric, part))
+
+    def classes_left_out(self, metric: str, part: str) -> list[str]:
+        absent = [absent_classes(counts, metric, part, self.is_pooled) for counts in self.counts.values()]
+        return [str(self.images.classes[index]) for index in np.flatnonzero(np.any(absent, (0, 1)))]
 
     def within(self, domain: int) -> "Answers":
         images = self.images

@@ -87,6 +87,17 @@ def _rates(counts: Counts, metric: str, is_pooled: bool) -> tuple[np.ndarray, np
     return ratio(np.nansum(by_class, 1), (counts.rows > 0).sum(1)), counts.domain_rows
 
 
+def absent_classes(parts: Mapping[str, Counts], metric: str, part: str, is_pooled: bool) -> np.ndarray:
+    """For each place and class, whether a metric over classes leaves out test rows, since a part lacks that class."""
+    if is_pooled and metric != "matched_gap":
+        parts = {name: counts.pooled() for name, counts in parts.items()}
+    needed = np.array([parts[name].rows > 0 for name in (("ip", "oop") if metric in GAPS else (part,))])
+    is_over_classes = metric not in ("accuracy", "gap")
+    has_rows = needed.any(2).all(0)[:, None]  # a place with no such rows at all is left out as a whole
+    absent = (parts["all"].rows > 0) & ~needed.all(0) & has_rows & is_over_classes
+    return absent.any(0, keepdims=True) if is_pooled else absent
+
+
 def matched_rows(ip: Counts, oop: Counts) -> np.ndarray:
     """The OOP rows of each cell that has IP rows too."""
     return oop.rows * (ip.rows > 0)

@@ -24,6 +24,7 @@ class Estimate:
     influences: list[Influence]  # one for each seed that counts
     group: np.ndarray | None
     domains_left_out: list[str]
+    classes_left_out: list[str]
 
     @property
     def weight(self) -> np.ndarray:
@@ -36,6 +37,7 @@ class Estimate:
             "groups": None if self.group is None else int(np.count_nonzero(by_group(np.abs(self.weight), self.group))),
             "small": self.mean.is_small,
             "domains_left_out": self.domains_left_out,
+            "classes_left_out": self.classes_left_out,
         }
 
     def interval(self) -> list[float]:
@@ -81,7 +83,8 @@ def estimate(answers: Answers, metric: str = "accuracy", part: str = "all") -> E
         return None
     influences = [influence_on(answers, seed, metric, part, mean.places) for seed in mean.by_seed]
     left_out = [answers.images.domain_names[place] for place in mean.empty_places]
-    return Estimate(mean.value, mean, metric in RATES, influences, answers.images.group, left_out)
+    classes = answers.classes_left_out(metric, part)
+    return Estimate(mean.value, mean, metric in RATES, influences, answers.images.group, left_out, classes)
 
 
 def difference(a: Estimate, b: Estimate) -> Difference:

@@ -49,7 +49,6 @@ def describe(answers: Answers, cwdg: bool) -> dict[str, Any]:
         result[f"{part}_worst_domain_accuracy"] = float(accuracies.min()) if accuracies.size else None
         result[f"{part}_rows"] = int(counts[part].rows.sum())
     result["matched_oop_rows"] = int(matched_rows(counts["ip"], counts["oop"]).sum())
-    result["gaps_disagree"] = _gaps_disagree(result["gap"], result["matched_gap"], result["intervals"]["matched_gap"])
     if answers.is_pooled:
         result["pooled"] = _summary(answers)
     if cwdg:
@@ -79,6 +78,13 @@ def _summary(answers: Answers) -> dict[str, Any]:
         summary[f"{part}_majority_accuracy"] = constant.mean("accuracy", part).value
     summary["intervals"] = {key: found.interval() if found else None for key, found in estimates.items()}
     summary["support"] = {key: found.support() for key, found in estimates.items() if found}
+    for part in ("ip", "oop"):
+        if classes := answers.classes_left_out("macro_f1", part):
+            keys = (f"{part}_class_balanced_accuracy", f"{part}_macro_f1")
+            summary["support"] |= {key: {"classes_left_out": classes} for key in keys}
+    summary["gaps_disagree"] = _gaps_disagree(
+        summary["gap"], summary["matched_gap"], summary["intervals"]["matched_gap"]
+    )
     return summary
 
 
