@@ -151,3 +151,11 @@ def test_the_report_shows_the_controls_once_they_exist(stripes, tmp_path):
     page = dgsplits.analysis.report(split, tmp_path / "after.html").read_text()
     assert dgsplits.analysis.controls(split).sentence in html.unescape(page)
     assert "13.3% of the kept rows" in page and "matched:0.3 --control edges" in page
+
+
+def test_a_control_that_only_knows_the_commonest_class_judges_nothing(tmp_path):
+    table = generated_table(1000, ["a", "a", "a", "b"], ["x", "y"])
+    view = SplitView.of(generated_release(tmp_path, {"toys": table}), "matched")
+    scorer = Probe("scorer", "scorer", None, view.table("toys")["zero_shot_label"].to_list())
+    sentence = beside_controls(view, "toys", [scorer, Probe("constant", "control", None, ["a"] * 1000)], []).sentence
+    assert "no better than guessing" in sentence and "takes a stronger control" in sentence

@@ -83,7 +83,7 @@ def _measure(
         return None
     ip, oop = (estimate(answers, "accuracy", part) for part in ("ip", "oop"))
     assert ip and oop
-    learner = Learner(name, kind, ip, oop, gap, estimate(answers, "matched_gap"), _is_at_chance(answers, ip), **facts)
+    learner = Learner(name, kind, ip, oop, gap, estimate(answers, "matched_gap"), _is_at_chance(answers), **facts)
     if scorer is None:
         return learner
     scorers_gap = estimate(answers_of(scorer.join(rows, on="id", how="semi"), protocol), "gap")
@@ -91,9 +91,13 @@ def _measure(
     return replace(learner, versus_scorer=difference(gap, scorers_gap))
 
 
-def _is_at_chance(answers: Answers, ip: Estimate) -> bool:
-    """Against guessing, since a held-out domain's commonest class is not known to a learner."""
-    return ip.interval()[0] <= 1 / len(answers.images.classes)
+def _is_at_chance(answers: Answers) -> bool:
+    """By class-balanced accuracy, in which always answering the commonest class gains nothing over guessing."""
+    balanced = estimate(answers, "class_balanced_accuracy", "ip")
+    assert balanced
+    ip = next(iter(answers.counts.values()))["ip"]
+    class_counts = ((ip.pooled() if answers.is_pooled else ip).rows > 0).sum(1)
+    return bool(balanced.interval()[0] <= (1 / class_counts[class_counts > 0]).mean())
 
 
 def _split_at_random(rows: pl.DataFrame) -> pl.DataFrame:
