@@ -1,4 +1,4 @@
-"""Remake the tables and the figure of docs/results.md from baselines/measured.
+"""Remake the tables of docs/results.md from baselines/measured.
 
 python -m benchmarks.results_page [RUNS]
 
@@ -15,13 +15,13 @@ import polars as pl
 
 import dgsplits
 from dgsplits._utils.text import markdown_table, percent
+from dgsplits.metrics.caveats import Kind
 from dgsplits.ranking.display import as_markdown, ranked_methods
 from dgsplits.runs.gather import gather_runs
 
 ROOT = Path(__file__).parents[1]
 MEASURED = ROOT / "baselines" / "measured"
 PAGE = ROOT / "docs" / "results.md"
-FIGURE = ROOT / "docs" / "leaderboard.png"
 LEADERBOARDS = ("pacs", "terra", "cells")
 TOP_METHODS = 5
 ALWAYS_SHOWN = ("erm", "zero-shot")
@@ -45,10 +45,8 @@ def collect(runs):
     for board in runs.glob("leaderboards/*"):
         kept = MEASURED / "leaderboards" / board.name
         kept.mkdir(parents=True, exist_ok=True)
-        for file in [board / "leaderboard.csv", board / "leaderboard.txt", *board.glob("*.yaml")]:
+        for file in [board / "leaderboard.csv", *board.glob("*.yaml")]:
             shutil.copy(file, kept)
-        if board.name == "pacs":
-            shutil.copy(board / "leaderboard.png", FIGURE)
 
 
 def validation_curves(folder):
@@ -108,7 +106,11 @@ def tuned_table(sweep, titles, **where):
 
 
 def leaderboard(name):
-    return pl.read_csv(MEASURED / "leaderboards" / name / "leaderboard.csv")
+    """With the two marks that the page explains, and with no test against erm."""
+    table = pl.read_csv(MEASURED / "leaderboards" / name / "leaderboard.csv")
+    marked = {Kind.FEW_ROWS: pl.col("small"), Kind.SELECTED_BEFORE_START: pl.col("early_runs") > 0}
+    marks = pl.concat_str((pl.when(holds).then(pl.lit(kind.mark)) for kind, holds in marked.items()), ignore_nulls=True)
+    return table.with_columns(marks=marks, caveats=None, differs=False, low=None, high=None)
 
 
 def top_of_leaderboard(name):
