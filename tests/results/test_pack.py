@@ -88,6 +88,18 @@ def test_runs_of_older_formats(name, tmp_path):
     assert "./" not in all_text(tmp_path / "p.parquet")
 
 
+def test_a_pack_of_format_1_opens():
+    """The fixture is never written again."""
+    pack = FIXTURES / "packs-1" / "toys.parquet"
+    packed = as_json(pack)
+    assert packed["missing"] == ["sweep/toys/art/swad/seed-2"]
+    for name in ("sweep", "ensemble"):
+        original = table(FIXTURES / "format-2" / name, metric="macro_f1").cells
+        means = {(cell.table, cell.method): cell.mean for cell in table(pack, metric="macro_f1").cells}
+        assert original and all(means[cell.table, cell.method] == cell.mean for cell in original)
+    assert dgsplits.results.check(pack, release=FIXTURES / "format-2" / "matched").predictions == 45
+
+
 def test_imported_totals_go_in_and_stay_unchecked(pack, release, tmp_path):
     for draw in (0, 1):
         write_log(tmp_path / "logs" / str(draw), lines_of([0], hparams_seed=draw, data_dir=str(tmp_path)))
