@@ -158,4 +158,4 @@ def test_a_control_that_only_knows_the_commonest_class_judges_nothing(tmp_path):
     view = SplitView.of(generated_release(tmp_path, {"toys": table}), "matched")
     scorer = Probe("scorer", "scorer", None, view.table("toys")["zero_shot_label"].to_list())
     sentence = beside_controls(view, "toys", [scorer, Probe("constant", "control", None, ["a"] * 1000)], []).sentence
-    assert "no better than guessing" in sentence and "takes a stronger control" in sentence
+    assert "does not clearly beat guessing" in sentence and "takes a stronger control" in sentence

@@ -10,10 +10,10 @@ def conclusion(learners: Sequence[Learner], where: str, levelled: Learner | None
     """`levelled` is the control that the split was made for, if it is among the learners."""
     scorer = next((learner for learner in learners if learner.kind == "scorer"), None)
     controls = [learner for learner in learners if learner.kind == "control"]
-    rival = max(controls, key=lambda control: (not control.is_at_chance, _reach(control)))
+    rival = max(controls, key=lambda control: (not _shows_nothing(control), _reach(control)))
     name = rival.name
-    if rival.is_at_chance:
-        name += ", which is no better than guessing,"
+    if _shows_nothing(rival):
+        name += ", which does not clearly beat guessing,"
     elif rival is levelled:
         name += ", which the split was made to level,"
     opening = f"On {where}, the IP-OOP gap of a linear probe is"
@@ -22,6 +22,11 @@ def conclusion(learners: Sequence[Learner], where: str, levelled: Learner | None
     return (
         f"{opening} {_points(scorer)} on the scorer, while on {name} it is {_gap(rival)}, so {_reading(scorer, rival)}."
     )
+
+
+def _shows_nothing(control: Learner) -> bool:
+    """A learner that may be guessing has nothing to lose, so its lack of a gap is no evidence."""
+    return control.is_at_chance and control.gap.interval()[0] <= 0
 
 
 def _reach(control: Learner) -> float:
@@ -34,7 +39,7 @@ def _reading(scorer: Learner, rival: Learner) -> str:
     low, high = rival.versus_scorer.interval()
     if scorer.gap.interval()[0] <= 0:
         return "the scorer has no clear loss on OOP to put down to pretraining"
-    if rival.is_at_chance:
+    if _shows_nothing(rival):
         return "it takes a stronger control to tell whether the gap is the scorer's own"
     if high < 0:
         lead = f"{percent(-rival.versus_scorer.value)} points ({percent_span([-high, -low])})"
