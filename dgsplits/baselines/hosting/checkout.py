@@ -17,20 +17,21 @@ from PIL import ImageFile
 from dgsplits._utils.files import PathLike
 from dgsplits._utils.names import spell
 from dgsplits.baselines.hosting.optional import optional_packages
-from dgsplits.baselines.methods.plugins import package_digest
+from dgsplits.baselines.hosting.own_code import algorithm_digest
+from dgsplits.baselines.methods.plugins import package_sources
 from dgsplits.errors import DgsplitsError, first_line
 
 PACKAGE = "domainbed"
-_MODULES = ("algorithms", "networks", "hparams_registry")
+_MODULES = ("algorithms", "hparams_registry", "networks")
 _opened: "Checkout | None" = None  # its files import each other as `domainbed`, so a process holds one at a time
 
 
 class Checkout:
-    """`digest` covers its three modules and the files that they import, but neither comments nor layout."""
+    """`sources` are its three modules and the files that they import, without comments or layout."""
 
-    def __init__(self, root: Path, digest: str) -> None:
+    def __init__(self, root: Path, sources: list[str]) -> None:
         self.root = root
-        self.digest = digest
+        self.sources = sources
         self.algorithms = self.module("algorithms")
         self.networks = self.module("networks")
         self.hparams_registry = self.module("hparams_registry")
@@ -54,6 +55,11 @@ class Checkout:
 
     def algorithm(self, name: str) -> type:
         return getattr(self.algorithms, spell(f"algorithm of {self.root}", name, self.algorithm_names()))
+
+    def digest_of(self, kind: type) -> str:
+        algorithms, registry, *rest = self.sources
+        rivals = set(self.algorithm_names()) - {base.__name__ for base in kind.__mro__}
+        return algorithm_digest(algorithms, registry, rest, kind.__name__, rivals)
 
     def defines(self, kind: type) -> bool:
         """Whether the class comes from its package, or from a file or package beside that."""
@@ -92,13 +98,13 @@ def open_checkout(folder: PathLike) -> Checkout:
     global _opened
     root = _root_of(Path(folder).expanduser().resolve())
     try:
-        digest = package_digest([_file_of(root, name) for name in _MODULES], root)
+        sources = package_sources([_file_of(root, name) for name in _MODULES], root)
     except SyntaxError as error:
         raise DgsplitsError(f"Cannot read {error.filename}:{error.lineno}: {error.msg}.") from error
-    if _opened is None or (_opened.root, _opened.digest) != (root, digest):
+    if _opened is None or (_opened.root, _opened.sources) != (root, sources):
         close_checkout()
         _place_package(root)
-        _opened = Checkout(root, digest)
+        _opened = Checkout(root, sources)
     return _opened
 
 

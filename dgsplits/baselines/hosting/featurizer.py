@@ -43,7 +43,7 @@ class Supply:
     ):
         self.name = name
         # As in DomainBed, whose algorithms flatten images and gradients with `view`.
-        self.template = template.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        self.template = template.to(memory_format=torch.contiguous_format)
         template.channels_last = False
         self.input_shape = input_shape
         self.is_random = is_random

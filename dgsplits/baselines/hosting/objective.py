@@ -32,6 +32,7 @@ class Hosted(Objective):
 
     checkout: ClassVar[Checkout]
     kind: ClassVar[type]
+    digest: ClassVar[str]  # of the code that it rests on
     hparams: ClassVar[Hparams]
     takes_unlabeled: ClassVar[bool]
 
@@ -92,6 +93,7 @@ def _objective_of(checkout: Checkout, kind: Any) -> type[Hosted]:
         "options_type": hparams.options_type,
         "checkout": checkout,
         "kind": kind,
+        "digest": checkout.digest_of(kind),
         "hparams": hparams,
         "takes_unlabeled": _accepts(kind.update, 2),
     }

@@ -49,10 +49,14 @@ def code_digest(part: type) -> str:
     return json_digest(pieces)
 
 
-def package_digest(files: list[Path], root: Path) -> str:
-    """As `code_digest`, for some files and all that they import from under `root`."""
-    seen: set[Path] = set()
-    return json_digest([piece for file in files for piece in _sources(file, "", seen, root)])
+def package_sources(files: list[Path], root: Path) -> list[str]:
+    """What `code_digest` would cover of these files, in their order, and then of all that they import under `root`."""
+    seen = set(files)
+    each = []
+    for file in files:
+        seen.remove(file)
+        each.append(_sources(file, "", seen, root))
+    return [own[0] for own in each] + [piece for own in each for piece in own[1:]]
 
 
 def _sources(file: Path, package: str, seen: set[Path], root: Path | None = None) -> list[str]:

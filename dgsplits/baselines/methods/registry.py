@@ -158,7 +158,7 @@ class Method:
     def plugins(self) -> dict[str, str]:
         """The digest of each part that is the user's own code."""
         digests = {part.name: _CODE_DIGESTS[part] for part in self.parts if part in _CODE_DIGESTS}
-        return digests | ({self.hosted.name: self.hosted.checkout.digest} if self.hosted else {})
+        return digests | ({self.hosted.name: self.hosted.digest} if self.hosted else {})
 
     @property
     def hosted(self) -> type[Hosted] | None:
