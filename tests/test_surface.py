@@ -12,9 +12,6 @@ import dgsplits
 from tests.support.surface import command_surface, python_surface
 
 RELEASED = json.loads((Path(__file__).parent / "fixtures" / "released_surface.json").read_text())
-# An argument that now takes more has another label in --help, which no caller types.
-for _command in ("dgsplits baselines table", "dgsplits analyze experiment"):
-    RELEASED[_command] = [{"positional DIR": "positional RUNS..."}.get(old, old) for old in RELEASED[_command]]
 PACKAGES = (dgsplits, dgsplits.baselines, dgsplits.analysis, dgsplits.results)
 
 

@@ -8,7 +8,7 @@ from typer import Argument, Option
 import dgsplits
 
 logger = logging.getLogger(__name__)
-RunPlaces = Annotated[list[str], Argument(metavar="RUNS...", help="Folders of runs, packs, or Hub ids.")]
+RunPlaces = Annotated[list[str], Argument(metavar="DIR", help="Folders of runs, packs, or Hub ids.")]
 Metric = Annotated[
     str, Option(metavar="M", help="Or class_balanced_accuracy, macro_f1, worst_group_accuracy, gap or matched_gap.")
 ]

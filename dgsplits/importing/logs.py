@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,6 +21,7 @@ from dgsplits.runs.folder import DOMAINBED_LOG
 logger = logging.getLogger(__name__)
 Accuracies = dict[tuple[int, str], float]  # by environment, and by "in" or "out"
 _ACCURACY = re.compile(r"env(\d+)_(in|out)(?:_acc)?")
+_PRINTED_ARGUMENT = re.compile(r"^\t(algorithm|dataset): (\S+)", re.MULTILINE)
 _FORK_TARGET = re.compile(r"\| Test envs = \[(\d+)\]")
 _FORK_SCORE = re.compile(r"\| (SWAD|iid|training-domain validation) = ([\d.]+)%")
 
@@ -77,6 +79,16 @@ def find_logs(source: Path) -> list[Path]:
     return [path for path in paths if not (text := read_text(path).strip()) or '"args"' in text]
 
 
+def find_dead_jobs(source: Path) -> dict[Path, dict[str, str]]:
+    """The folders of jobs that ended before their first evaluation, with what they printed of their arguments."""
+    jobs = {}
+    for path in sorted(source.rglob("out.txt")):
+        log = path.with_name(DOMAINBED_LOG)
+        if (path.with_name("err.txt").exists() or log.exists()) and not (log.exists() and "\n" in read_text(log)):
+            jobs[path.parent.resolve()] = dict(_PRINTED_ARGUMENT.findall(read_text(path)))
+    return jobs
+
+
 def read_logs(path: Path) -> list[Log]:
     """A file is only ever appended to, so it may hold several trainings, and several attempts at each."""
     attempts: dict[str, list[list[_Line]]] = defaultdict(list)
@@ -105,15 +117,24 @@ def read_logs(path: Path) -> list[Log]:
 
 def _lines(path: Path) -> Iterator[_Line]:
     texts = read_text(path).split("\n")
+    steps: list[int] = []
     for number, text in enumerate(texts, 1):
         try:
             if text.strip():
-                yield _Line.model_validate(json.loads(text))
+                line = _Line.model_validate(json.loads(text))
+                steps.append(line.step)
+                yield line
         except ValidationError as error:
             raise _unreadable(f"Line {number} of {path}", error) from error
         except ValueError as error:
             if number < len(texts):  # an unfinished last line is that of a run that was cut off
                 raise DgsplitsError(f"Line {number} of {path} is not valid JSON. Mend or remove that line.") from error
+            was_restarted = len(set(steps)) < len(steps)
+            if not was_restarted and (path.parent / "done").exists():
+                raise DgsplitsError(
+                    f"{path} ends in the middle of a line, although its run is done. Copy it again, or delete the "
+                    "file `done` beside it to leave the run out."
+                ) from error
 
 
 def _unreadable(what: str, error: ValidationError) -> DgsplitsError:
@@ -138,8 +159,14 @@ def _as_log(path: Path, lines: list[_Line], first_step: int, last_step: int) -> 
     log = Log(path.parent, "domainbed", arguments, lines[0].hparams, tuple(sorted(held_out)), by_step)
     if is_fork:
         return _finished_by_text(replace(log, format="swad"))
-    is_done = (path.parent / "done").exists() and log.last_step == last_step
+    is_done = (path.parent / "done").exists() and log.last_step == last_step and not _stops_short(log)
     return replace(log, is_finished=first_step in by_step and (is_done or log.last_step + 1 == arguments.steps))
+
+
+def _stops_short(log: Log) -> bool:
+    """Whether a whole evaluation is missing at its end. Early versions made none at the very last step."""
+    interval = max((later - earlier for earlier, later in pairwise(log.by_step)), default=1)
+    return log.arguments.steps is not None and log.last_step + interval < log.arguments.steps
 
 
 def _accuracies(path: Path, line: _Line, held_out: list[int]) -> Accuracies:

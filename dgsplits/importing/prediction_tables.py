@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from dgsplits._utils.names import match_names, spell
-from dgsplits._utils.tables import TABLE_SUFFIXES, MissingColumnsError, read_table, require_values
+from dgsplits._utils.tables import TABLE_SUFFIXES, MissingColumnsError, load_table, read_table, require_values
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.evaluation.paths import resolve_ids
 from dgsplits.evaluation.predictions import KEYS, ClassOrder, join
@@ -21,6 +21,7 @@ from dgsplits.runs.folder import has_result
 from dgsplits.runs.record import Origin
 
 logger = logging.getLogger(__name__)
+_TARGETS = ("target", "test_env", "test_envs", "test_domain", "target_domain")  # the first that a table has is used
 _SEED = pl.col("seed").str.replace(",0$", "").cast(pl.Float64, strict=False)  # 3 may be written 3.0, 3,0 or 3E+00
 _IS_WHOLE = (_SEED.is_between(0, 2**53 - 1) & (_SEED.floor() == _SEED)).fill_null(False)
 
@@ -71,7 +72,12 @@ class TableImporter:
         return runs
 
     def _read(self, path: Path) -> pl.DataFrame:
-        table = read_table(path, [KEYS, "prediction", "method", "seed"], ["target", "domain"])
+        loaded = load_table(path, [KEYS, "prediction", "method", "seed"], [*_TARGETS, "domain"])
+        table = loaded.values.with_columns(line=loaded.lines)
+        target = next((name for name in _TARGETS if name in table), None)
+        if target is None and loaded.other_columns:
+            message = "%s has no target column. If %s says which domain was held out, name it target."
+            logger.warning(message, path, examples(loaded.other_columns))
         key = next(name for name in KEYS if name in table)
         require_values(table, path, [key, "prediction", "method", "seed"])
         if len(odd := table.filter(~_IS_WHOLE)):
@@ -81,7 +87,7 @@ class TableImporter:
             "prediction",
             "method",
             seed=_SEED.cast(pl.Int64),
-            target=pl.col("target") if "target" in table else pl.lit(None, pl.String),
+            target=pl.col(target) if target else pl.lit(None, pl.String),
             file=pl.lit(str(path)),
         )
 

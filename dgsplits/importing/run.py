@@ -1,17 +1,20 @@
 """Import the results of other code bases as runs."""
 
+import logging
 from collections.abc import Sequence
 from os import PathLike as OsPathLike
 from pathlib import Path
 
 from dgsplits._utils.files import PathLike
-from dgsplits.errors import DgsplitsError
+from dgsplits.errors import DgsplitsError, examples
 from dgsplits.evaluation.predictions import ClassOrder
-from dgsplits.importing.logs import find_logs
+from dgsplits.importing.logs import find_dead_jobs, find_logs
 from dgsplits.importing.prediction_tables import TableImporter, find_tables
 from dgsplits.importing.saving import save_runs
 from dgsplits.importing.sweeps import sweep_runs
 from dgsplits.release.read import ReleaseLike, as_release
+
+logger = logging.getLogger(__name__)
 
 
 def import_runs(
@@ -44,7 +47,8 @@ def import_runs(
     Example:
         >>> dgsplits.baselines.import_runs("predictions.csv", "runs", release="pacs-siglip")
     """
-    logs, tables = _logs_and_tables([sources] if isinstance(sources, str | OsPathLike) else sources)
+    sources = [sources] if isinstance(sources, str | OsPathLike) else sources
+    logs, tables = _logs_and_tables(sources)
     root = Path(out).expanduser()
     if root.is_file():
         raise DgsplitsError(f"--out {out} is a file. Choose a folder.")
@@ -64,7 +68,12 @@ def import_runs(
 
         weights = SavedWeights(domainbed, images, opened)
     if logs:
-        runs += sweep_runs(logs, opened, config, weights)
+        dead = {
+            job: printed for source in sources for job, printed in find_dead_jobs(Path(source).expanduser()).items()
+        }
+        if dead:
+            logger.warning("%d job(s) ended before their first evaluation: %s.", len(dead), examples(map(str, dead), 3))
+        runs += sweep_runs(logs, list(dead.values()), opened, config, weights)
     return save_runs(runs, root)
 
 

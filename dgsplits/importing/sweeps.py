@@ -1,7 +1,7 @@
 """Runs from DomainBed's sweeps: what each rule selects, as totals and, where weights allow, as predictions."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,7 +27,11 @@ _LOG_TOLERANCE = 0.005  # another device, or another precision, flips a few clos
 
 
 def sweep_runs(
-    paths: Sequence[Path], release: Release | None, config: str | None, weights: "SavedWeights | None"
+    paths: Sequence[Path],
+    dead_jobs: Sequence[Mapping[str, str]],
+    release: Release | None,
+    config: str | None,
+    weights: "SavedWeights | None",
 ) -> list[ImportedRun]:
     searches = sort_into_searches(log for path in paths for log in read_logs(path))
     if config and len({search.first.arguments.dataset for search in searches}) > 1:
@@ -36,15 +40,21 @@ def sweep_runs(
     for search in searches:
         dataset = dataset_of(search.first, release, config)
         by_rule = choices_by_rule(search)
-        for rule in (rule for rule in by_rule if rule != LAST):
-            runs += (_totals(search, dataset, rule, choice) for choice in by_rule[rule])
+        own = [_totals(search, dataset, rule, choice) for rule in by_rule if rule != LAST for choice in by_rule[rule]]
         if weights:
-            runs += _predicted(search, dataset, by_rule, weights)
+            own += _predicted(search, dataset, by_rule, weights)
+        runs += (replace(run, caveats=[*run.caveats, *_lost_jobs(search, dead_jobs)]) for run in own)
     if not runs:
         raise DgsplitsError(f"None of the {len(paths):,} log(s) is of a finished run that holds out one domain.")
     if weights and all(run.rows is None for run in runs):
         raise DgsplitsError("No run has weights to predict from. Leave out --domainbed and --images to import totals.")
     return runs
+
+
+def _lost_jobs(search: Search, dead_jobs: Sequence[Mapping[str, str]]) -> list[Caveat]:
+    """A job that printed nothing may have been of any search."""
+    count = sum(all(getattr(search.first.arguments, key) == value for key, value in job.items()) for job in dead_jobs)
+    return [Caveat(Kind.LOST_JOBS, count)] if count else []
 
 
 def _selected(search: Search, dataset: SweptDataset, rule: str, choice: Choice) -> ImportedRun:

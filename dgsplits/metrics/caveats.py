@@ -44,6 +44,10 @@ class Kind(Enum):
     UNLIKE_LOG = "ⁱ", "On the same rows, the saved weights of a run do not give the accuracy that its log shows."
     LAST_STEP = "ᵇ", "The predictions are from model.pkl, which holds the last step, not the best on validation rows."
     INCOMPLETE_SEARCH = "ʰ", "Up to {count} draw(s) of a search were missing or unfinished, so it chose among the rest."
+    LOST_JOBS = (
+        "ᴶ",
+        "Up to {count} job(s) of an imported sweep died before any evaluation, so draws or seeds are missing.",
+    )
     MISSING_RUNS = "ᵐ", "{count} planned run(s) are missing or unfinished: {names}."
     SEEDS_LEFT_OUT = "n=", "A mean leaves out each seed that lacks a run, or such rows, on one of its domains."
     ONE_SEED = (

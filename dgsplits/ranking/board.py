@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dgsplits._utils.files import PathLike
 from dgsplits.analysis.finding import Finding, with_caveats
+from dgsplits.errors import examples
 from dgsplits.ranking.display import as_markdown, draw, failure_notes, ranked_methods, table_notes
 from dgsplits.ranking.standings import Standings
 
@@ -25,5 +26,9 @@ def present(standings: Standings, failed: Mapping[str, str], remarks: Sequence[s
     """`failed` gives the reason for each run that failed just now."""
     table = standings.table
     notes = [*table_notes(table), *remarks, *failure_notes(failed)]
+    if standings.unranked:
+        notes.append(
+            f"These lack a seed with a run on every domain, and are not ranked: {examples(standings.unranked)}."
+        )
     board = Leaderboard("leaderboard", table, draw(table, standings.caveats), notes, failed=dict(failed))
     return with_caveats(board, standings.caveats)

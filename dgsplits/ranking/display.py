@@ -64,7 +64,7 @@ def table_notes(table: pl.DataFrame) -> Iterator[str]:
     splits = splits_of(table, list(TITLES))
     yield (
         "Accuracy in percent, in the order of All: the mean over the held-out domains and "
-        f"{_most_seeds(table)} seeds, and its standard error."
+        f"{_most_seeds(table)} seeds, or n where it is given, and its standard error."
     )
     if "cwdg" in splits:
         yield "CWDG is pooled over the test rows of one assignment. These are other rows, so compare within the column."

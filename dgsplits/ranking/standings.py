@@ -30,6 +30,7 @@ _FLOATS = ("accuracy", "standard_error", "difference", "low", "high", "p_value")
 class Standings:
     table: pl.DataFrame
     caveats: list[Caveat]
+    unranked: Sequence[str] = ()  # methods that have runs, but no number
 
 
 def standings(root: Path, release: Release, matched: Release | None) -> Standings:
@@ -49,7 +50,8 @@ def standings(root: Path, release: Release, matched: Release | None) -> Standing
         caveats += [caveat for caveat in tables.caveats if caveat.code in shown or not caveat.is_marked]
     if not rows:
         raise DgsplitsError("No method finished a seed on every target, so there is nothing to rank.")
-    return Standings(pl.DataFrame(rows, schema_overrides=dict.fromkeys(_FLOATS, pl.Float64)), merged(caveats))
+    table = pl.DataFrame(rows, schema_overrides=dict.fromkeys(_FLOATS, pl.Float64))
+    return Standings(table, merged(caveats), sorted({run.row for run in gathered.runs} - set(table["method"])))
 
 
 def _gathered(root: Path) -> Gathered:

@@ -37,6 +37,10 @@ def compare_with_releases(places: Sequence[Place], release: Release | None) -> d
                 if key not in known:  # most runs share their rows
                     known[key] = _fault(record, place.predictions(run), own.table(config), compared[run])
                 fault = known[key]
+            elif release and (dataset := _dataset_of_cwdg_run(record, release)):
+                compared[run] = release.name
+                rows = place.predictions(run)
+                fault = _fault(record, rows, _with_own_cells(release.table(dataset), rows), release.name)
             elif release:
                 fault = f"was made on {_difference(record, release)} than those of {release.name}"
             if fault:
@@ -44,6 +48,20 @@ def compare_with_releases(places: Sequence[Place], release: Release | None) -> d
         if faults:
             raise UnsoundPackError(str(place.root), faults)
     return compared
+
+
+def _dataset_of_cwdg_run(record: RunRecord, release: Release) -> str | None:
+    """A leaderboard makes its CWDG split from an IP/OOP release, which then vouches for all but the choice of cells."""
+    if not record.is_cwdg or release.kind == "cwdg":
+        return None
+    datasets = release.manifest.datasets.items()
+    return next((name for name, dataset in datasets if dataset.rows_digest == record.data.rows_digest), None)
+
+
+def _with_own_cells(table: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """Each class is tested in the domain of its first row."""
+    cells = rows.select("label", "domain", split=pl.lit("test")).unique("label", keep="first")
+    return table.drop("split").join(cells, on=["label", "domain"], how="left")
 
 
 def _difference(record: RunRecord, release: Release) -> str:

@@ -216,7 +216,7 @@ def _winning_draws(results: Sequence[Result]) -> list[WinningDraw]:
     winners = []
     for run in (result.run for result in results if result.run):
         settings = run.record.settings
-        if run.draws > 1 or settings.draw:
+        if run.search:
             values = settings.model_dump()
             drawn = {key: values[key] for key in run.record.labels.nominal or {}} if settings.draw else {}
             target = "+".join(run.record.domains) if settings.target else None

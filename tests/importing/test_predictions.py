@@ -120,6 +120,14 @@ def test_a_folder_of_tables_with_paths_indices_and_targets(release, saved, out, 
     assert cells(table(out))[MINE, "mean"] == pytest.approx(expected)
 
 
+def test_a_column_that_may_name_the_target_is_never_passed_over(release, saved, out, tmp_path, caplog):
+    rows = predicted(release.table())
+    import_runs(saved(rows.with_columns(test_env=pl.lit("art"))), out, release=release)
+    assert {column for _, column in cells(table(out))} == {"art"}
+    import_runs(saved(rows.with_columns(fold=pl.lit("art"))), tmp_path / "other", release=release)
+    assert "If 'fold' says which domain was held out" in caplog.text
+
+
 def test_cwdg_rows_are_pooled_and_a_target_means_held_out(cwdg_release, saved, out):
     rows = cwdg_release.table()
     import_runs(saved(predicted(rows.filter(split="test"), seeds=[0])), out, release=cwdg_release)
@@ -178,7 +186,11 @@ def test_an_imported_run_has_no_weights_to_load_or_combine(release, saved, out, 
 def test_a_leaderboard_ranks_what_was_imported_into_its_folder(release, saved, out, tmp_path):
     release = dgsplits.resplit(release, tmp_path / "embedded", thresholds="quantile", embeddings=True)
     import_runs(saved(predicted(release.table(), ("erm",))), out, release=release)
+    import_runs(saved(predicted(release.table().filter(domain="art"), ("partial",))), out, release=release)
     board = dgsplits.analysis.leaderboard(release, out, methods=["erm"], settings={"steps": 2})
+    assert "are not ranked: 'partial (imported)'" in str(board)
+    packed = dgsplits.results.pack(out, tmp_path / "board.parquet")
+    assert dgsplits.results.check(packed, release=release).uncompared == 0
     rows = {row["method"]: row for row in board.table.filter(split="all").rows(named=True)}
     assert rows["erm (frozen)"]["difference"] is None
     assert rows["erm (imported)"]["difference"] == pytest.approx(

@@ -80,6 +80,28 @@ def test_an_unfinished_run_has_no_say_until_it_finishes(sweep, out, caplog):
         import_runs(sweep, out)
 
 
+def test_a_log_that_was_cut_never_passes_for_whole(tmp_path, out, caplog):
+    write_log(tmp_path / "sweep" / "whole", lines_of([0], steps=(0, 10, 20)))
+    lines = lines_of([1], steps=(0, 10))
+    log = write_log(tmp_path / "sweep" / "cut", [line | {"args": line["args"] | {"steps": 21}} for line in lines])
+    import_runs(tmp_path / "sweep", out)
+    assert "1 run(s) that are unfinished" in caplog.text
+    assert {column for _, column in cells(table(out))} == {"env0"}
+    with open(log / "results.jsonl", "a") as file:
+        file.write('{"step": 20, "ar')
+    with pytest.raises(DgsplitsError, match="middle of a line"):
+        import_runs(tmp_path / "sweep", out)
+
+
+def test_jobs_that_died_at_once_mark_their_algorithm(sweep, out):
+    write_log(sweep / "other", lines_of([0], algorithm="IRM"))
+    (sweep / "dead").mkdir()
+    (sweep / "dead" / "out.txt").write_text("Args:\n\talgorithm: ERM\n\tdataset: Toys\n")
+    (sweep / "dead" / "err.txt").write_text("CUDA out of memory")
+    import_runs(sweep, out)
+    assert {cell.method.split()[0] for cell in table(out).cells if "lost_jobs" in cell.caveats} == {"ERM"}
+
+
 def test_only_the_last_finished_attempt_counts(tmp_path, out, caplog):
     attempts = [*lines_of([0], flat(0.9)), *lines_of([0], flat(0.6)), *lines_of([0], flat(0.99), steps=[0, 10])]
     folder = write_log(tmp_path / "run", attempts)

@@ -93,9 +93,9 @@ def absent_classes(parts: Mapping[str, Counts], metric: str, part: str, is_poole
         parts = {name: counts.pooled() for name, counts in parts.items()}
     needed = np.array([parts[name].rows > 0 for name in (("ip", "oop") if metric in GAPS else (part,))])
     is_over_classes = metric not in ("accuracy", "gap")
-    has_rows = needed.any(2).all(0)[:, None]  # a place with no such rows at all is left out as a whole
-    absent = (parts["all"].rows > 0) & ~needed.all(0) & has_rows & is_over_classes
-    return absent.any(0, keepdims=True) if is_pooled else absent
+    has_rows = needed.any(2, keepdims=True).all(0)  # a place with no such rows at all is left out as a whole
+    absent: np.ndarray = (parts["all"].rows > 0) & ~needed.all(0) & has_rows & is_over_classes
+    return np.atleast_2d(absent.any(0)) if is_pooled else absent
 
 
 def matched_rows(ip: Counts, oop: Counts) -> np.ndarray:
