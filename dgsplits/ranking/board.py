@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dgsplits._utils.files import PathLike
-from dgsplits.analysis.finding import Finding, with_caveats
+from dgsplits.analysis.finding import Finding
 from dgsplits.errors import examples
 from dgsplits.ranking.display import as_markdown, draw, failure_notes, ranked_methods, table_notes
 from dgsplits.ranking.standings import Standings
@@ -30,5 +30,6 @@ def present(standings: Standings, failed: Mapping[str, str], remarks: Sequence[s
         notes.append(
             f"These lack a seed with a run on every domain, and are not ranked: {examples(standings.unranked)}."
         )
-    board = Leaderboard("leaderboard", table, draw(table, standings.caveats), notes, failed=dict(failed))
-    return with_caveats(board, standings.caveats)
+    notes += [caveat.line for caveat in standings.caveats]
+    figure = draw(table, standings.caveats, standings.reference)
+    return Leaderboard("leaderboard", table, figure, notes, caveats=standings.caveats, failed=dict(failed))

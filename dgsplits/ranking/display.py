@@ -42,12 +42,12 @@ def as_markdown(table: pl.DataFrame, methods: Sequence[str]) -> str:
     return markdown_table(["Method", *(TITLES[split] for split in splits)], rows)
 
 
-def draw(table: pl.DataFrame, caveats: Sequence[Caveat] = ()) -> Figure:
+def draw(table: pl.DataFrame, caveats: Sequence[Caveat] = (), reference: str = REFERENCE) -> Figure:
     order = {method: place for place, method in enumerate(ranked_methods(table))}
     rows = sorted(table.to_dicts(), key=lambda row: order[row["method"]])
     splits = splits_of(table, _DRAWN_SPLITS)
     columns = {TITLES[split]: [as_statistic(row) for row in rows if row["split"] == split] for split in splits}
-    return draw_differences(columns, REFERENCE, "Accuracy", caveats)
+    return draw_differences(columns, reference, "Accuracy", caveats)
 
 
 def _most_seeds(table: pl.DataFrame) -> int:

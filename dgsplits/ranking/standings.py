@@ -31,12 +31,14 @@ class Standings:
     table: pl.DataFrame
     caveats: list[Caveat]
     unranked: Sequence[str] = ()  # methods that have runs, but no number
+    reference: str = REFERENCE  # the name of its row
 
 
 def standings(root: Path, release: Release, matched: Release | None) -> Standings:
     """The runs that leave one domain out are scored on their own split and on `matched`."""
     gathered = _gathered(root)
     missing = [path.relative_to(root).as_posix() for path in gathered.missing]
+    reference = _reference(gathered.runs)
     rows = []
     caveats = []
     for split, names in [(release, _OWN_SPLITS), *([(matched, _MATCHED_SPLITS)] if matched else [])]:
@@ -44,14 +46,15 @@ def standings(root: Path, release: Release, matched: Release | None) -> Standing
         results = [result_of(run, release if run.record.is_pooled else split) for run in gathered.runs]
         tables = tabulate(results, missing, by="dataset")
         cells = [cell for cell in tables.cells if cell.table in names and cell.mean is not None]
-        tables = against_baseline(replace(tables, cells=cells), results, _reference(gathered.runs))
+        tables = against_baseline(replace(tables, cells=cells), results, reference)
         rows += _rows(tables.cells, results, names)
         shown = {code for cell in tables.cells for code in cell.caveats}
         caveats += [caveat for caveat in tables.caveats if caveat.code in shown or not caveat.is_marked]
     if not rows:
         raise DgsplitsError("No method finished a seed on every target, so there is nothing to rank.")
     table = pl.DataFrame(rows, schema_overrides=dict.fromkeys(_FLOATS, pl.Float64))
-    return Standings(table, merged(caveats), sorted({run.row for run in gathered.runs} - set(table["method"])))
+    unranked = sorted({run.row for run in gathered.runs} - set(table["method"]))
+    return Standings(table, merged(caveats), unranked, reference)
 
 
 def _gathered(root: Path) -> Gathered:

@@ -189,6 +189,7 @@ def test_a_leaderboard_ranks_what_was_imported_into_its_folder(release, saved, o
     import_runs(saved(predicted(release.table().filter(domain="art"), ("partial",))), out, release=release)
     board = dgsplits.analysis.leaderboard(release, out, methods=["erm"], settings={"steps": 2})
     assert "are not ranked: 'partial (imported)'" in str(board)
+    assert "not drawn" not in board.figure.get_supxlabel()
     packed = dgsplits.results.pack(out, tmp_path / "board.parquet")
     assert dgsplits.results.check(packed, release=release).uncompared == 0
     rows = {row["method"]: row for row in board.table.filter(split="all").rows(named=True)}

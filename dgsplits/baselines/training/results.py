@@ -18,7 +18,7 @@ from dgsplits.baselines.modeling.classifier import save_weights
 from dgsplits.baselines.training.cautions import foreseen_caveats
 from dgsplits.baselines.training.reload_check import ReloadCheck
 from dgsplits.baselines.training.selection import Candidate, Evaluator
-from dgsplits.metrics.caveats import Caveat, merged, warn
+from dgsplits.metrics.caveats import Caveat, Kind, merged, warn
 from dgsplits.metrics.rows import score_rows
 from dgsplits.metrics.score_caveats import with_caveats
 from dgsplits.runs.folder import PREDICTIONS_FILE, RESULT_FILE, ROWS_FILE, WEIGHTS_FILE
@@ -87,7 +87,8 @@ def write_run(
         "files": {name: file_digest(folder / name) for name in files},
     }
     recorded = list(recorded_caveats(RunRecord.model_validate(result)))
-    warn(merged(caveat for caveat in recorded if caveat.kind not in {other.kind for other in known}))
+    warned = {Kind.NO_VALLEY, *(caveat.kind for caveat in known)}  # Swad warns by itself, as it must in any Trainer
+    warn(merged(caveat for caveat in recorded if caveat.kind not in warned))
     result = with_caveats(result, [*known, *recorded])
     result["scores_digest"] = digest_of_scores(result)
     write_json(folder / RESULT_FILE, result)
