@@ -99,7 +99,7 @@ def beside_controls(
     finding = ControlsFinding(
         "controls",
         display.numbers(learners),
-        display.draw(learners),
+        display.draw(learners, list(_built_in(view, levelled))),
         notes,
         sentence=conclusion(learners, where, levelled),
         header=display.HEADER,
@@ -117,15 +117,19 @@ def _levelled(view: SplitView, learners: Sequence[Learner]) -> Learner | None:
     return next((own for own in learners if own.kind == "control" and own.weights_digest == digest), None)
 
 
+def _built_in(view: SplitView, levelled: Learner | None) -> Iterator[str]:
+    if view.rule:
+        yield "The scorer's own scores chose the OOP rows, so its gap is partly built in."
+    if levelled:
+        yield f"The split was made to level {levelled.name}, so only another control can judge it."
+
+
 def _notes(view: SplitView, table: pl.DataFrame, levelled: Learner | None, gapless: Sequence[str]) -> Iterator[str]:
     held_out = "each domain held out" if table["domain"].n_unique() > 1 else "each fifth of the one domain held out"
     yield "Accuracies are in percent and gaps in points, with 95% intervals. The odds are of an error, OOP over IP."
     yield f"The scorer and the controls are one linear probe on their frozen features, with {held_out}."
     yield "The random split is one draw of the same sizes, for the first learner. One such interval in 20 leaves out 0."
-    if view.rule:
-        yield "The scorer's own scores chose the OOP rows, so its gap is partly built in."
-    if levelled:
-        yield f"The split was made to level {levelled.name}, so only another control can judge it."
+    yield from _built_in(view, levelled)
     if one_sided := table.filter(~HAS_BOTH_PARTS)["domain"].unique().sort().to_list():
         yield f"These domains lack IP or OOP rows, and are left out: {examples(one_sided)}."
     if gapless:

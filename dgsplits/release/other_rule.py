@@ -9,7 +9,7 @@ from dgsplits.splits.thresholds import Thresholds, choose_rule, heavy_drops
 
 
 def table_under(release: Release, config: str | None, thresholds: Thresholds) -> pl.DataFrame:
-    """`release.table(config)` with the `subset` that `thresholds` give, under the release's own filter."""
+    """`release.table(config)` with the `subset` that `thresholds` give, under its own filter and any control."""
     return rule_under(release, thresholds).apply(release.table(config))
 
 
@@ -26,6 +26,7 @@ def rule_under(release: Release, thresholds: Thresholds) -> Rule:
         prompts=release.manifest.prompt,
         filter=old.filter,
         column=SCORE if old.is_matched else old.column,
+        control=old.control.name if old.control else None,
     )
     if complaint := heavy_drops({name: rule.apply(table) for name, table in tables.items()}, rule, model.name):
         raise DgsplitsError(f"{complaint} To insist, write the split with `dgsplits resplit --force`.")

@@ -40,7 +40,10 @@ def read_record(folder: Path) -> RunRecord:
         if (folder / SETTINGS_FILE).is_file():
             raise DgsplitsError(f"{folder} is an unfinished run; its command resumes it.")
         refuse_foreign_sweep(folder)
-        raise DgsplitsError(f"{folder} is not a run: it has no {RESULT_FILE}.")
+        hint = (
+            " For a folder of several runs, use `dgsplits baselines table`." if any(folder.rglob(RESULT_FILE)) else ""
+        )
+        raise DgsplitsError(f"{folder} is not a run: it has no {RESULT_FILE}.{hint}")
     try:
         content = read_json(path)
     except DgsplitsError as error:

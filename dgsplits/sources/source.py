@@ -87,7 +87,8 @@ def _name_source(
     warn_about_divided_groups(name, listing.rows)
     if listing.left_out_columns:
         columns = examples(listing.left_out_columns, 20)
-        logger.warning("%s: left out the column(s) %s. Carry any that may be shared with --keep-column.", name, columns)
+        advice = "Name one that groups images with --group-column, and carry any that may be shared with --keep-column."
+        logger.warning("%s: left out the column(s) %s. %s", name, columns, advice)
     if known and known.protocol:
         listing.settings |= known.protocol.model_dump()
     return ListedSource(name, known, listing, unlabelled, options.keep_truncated or known is not None, scratch)

@@ -91,6 +91,9 @@ def test_a_split_cannot_be_judged_by_its_own_control(stripes, tmp_path):
     finding = dgsplits.analysis.controls(split)
     assert "edges, which the split was made to level" in finding.sentence and "only another control" in str(finding)
     assert by_kind(finding)["scorer"]["gap_low"] > 0.3 > by_kind(finding)["control"]["gap_high"]
+    assert finding.sentence.endswith("it takes another control to judge it.")
+    assert "made to level edges" in " ".join(finding.figure.get_supxlabel().split())
+    assert dgsplits.analysis.controls(split, thresholds="matched").table.equals(finding.table)
 
 
 def test_a_run_on_one_domain_meets_the_scorer_on_its_own_rows(release, tiny_resnet, tmp_path):
@@ -125,6 +128,8 @@ def view(tmp_path_factory):
     ("accuracies", "reading"),
     [
         ([(0.9, 0.9), (0.8, 0.6)], "no clear loss"),
+        ([(0.7, 0.95), (0.8, 0.6)], "does better on OOP"),
+        ([(0.2, 0.2), (0.8, 0.6)], "probe does not clearly beat guessing"),
         ([(0.99, 0.8), (0.5, 0.5)], "takes a stronger control"),
         ([(0.99, 0.8), (0.8, 0.8)], "more than this control"),
         ([(0.99, 0.8), (0.8, 0.8), (0.9, 0.7), (0.5, 0.5)], "on 2 it is .*has a gap too.*larger in odds"),

@@ -10,18 +10,18 @@ def conclusion(learners: Sequence[Learner], where: str, levelled: Learner | None
     """`levelled` is the control that the split was made for, if it is among the learners."""
     scorer = next((learner for learner in learners if learner.kind == "scorer"), None)
     controls = [learner for learner in learners if learner.kind == "control"]
-    rival = max(controls, key=lambda control: (not _shows_nothing(control), _reach(control)))
+    judges = [control for control in controls if control is not levelled]
+    rival = max(judges or controls, key=lambda control: (not _shows_nothing(control), _reach(control)))
     name = rival.name
-    if _shows_nothing(rival):
-        name += ", which does not clearly beat guessing,"
-    elif rival is levelled:
+    if rival is levelled:
         name += ", which the split was made to level,"
+    elif _shows_nothing(rival):
+        name += ", which does not clearly beat guessing,"
     opening = f"On {where}, the IP-OOP gap of a linear probe is"
     if scorer is None:
         return f"{opening} {_points(rival)} on {name} and there is no scorer to compare it with."
-    return (
-        f"{opening} {_points(scorer)} on the scorer, while on {name} it is {_gap(rival)}, so {_reading(scorer, rival)}."
-    )
+    reading = _without_a_loss(scorer) or (_reading(scorer, rival) if judges else "it takes another control to judge it")
+    return f"{opening} {_points(scorer)} on the scorer, while on {name} it is {_gap(rival)}, so {reading}."
 
 
 def _shows_nothing(control: Learner) -> bool:
@@ -34,11 +34,19 @@ def _reach(control: Learner) -> float:
     return (control.versus_scorer or control.gap).interval()[1]
 
 
+def _without_a_loss(scorer: Learner) -> str | None:
+    """Why the probe on the scorer leaves nothing to explain. Its zero-shot answers may still have a gap."""
+    low, high = scorer.gap.interval()
+    if high < 0:
+        return "the scorer's probe does better on OOP, and has no loss to put down to pretraining"
+    if _shows_nothing(scorer):
+        return "these rows cannot tell, since the scorer's probe does not clearly beat guessing"
+    return "the scorer's probe has no clear loss on OOP to put down to pretraining" if low <= 0 else None
+
+
 def _reading(scorer: Learner, rival: Learner) -> str:
     assert rival.versus_scorer
     low, high = rival.versus_scorer.interval()
-    if scorer.gap.interval()[0] <= 0:
-        return "the scorer has no clear loss on OOP to put down to pretraining"
     if _shows_nothing(rival):
         return "it takes a stronger control to tell whether the gap is the scorer's own"
     if high < 0:

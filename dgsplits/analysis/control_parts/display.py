@@ -45,13 +45,17 @@ def text_rows(learners: Sequence[Learner]) -> list[list[str]]:
             _title(learner),
             percent(learner.ip.value),
             percent(learner.oop.value),
-            _points(learner.gap) + marks(caveat.kind for caveat in learner.caveats() if caveat.is_marked),
+            _points(learner.gap) + _marks(learner),
             _points(learner.versus_scorer),
             _ratio(learner.odds_ratio),
             percent(learner.matched_gap.value if learner.matched_gap else None),
         ]
         for learner in learners
     ]
+
+
+def _marks(learner: Learner) -> str:
+    return marks(caveat.kind for caveat in learner.caveats() if caveat.is_marked)
 
 
 def _title(learner: Learner) -> str:
@@ -70,7 +74,7 @@ def _ratio(odds: Bounded | None) -> str:
 
 
 @styled
-def draw(learners: Sequence[Learner]) -> Figure:
+def draw(learners: Sequence[Learner], notes: Sequence[str]) -> Figure:
     figure, (points, ratios) = panels(2, size=(4.4, 1.1 + 0.3 * len(learners)))
     ratios.sharey(points)
     odds = [learner.odds_ratio for learner in learners]
@@ -86,11 +90,13 @@ def draw(learners: Sequence[Learner]) -> Figure:
             ratios.plot(min(max(ratio.value, least), most), row, marker, color=colour, clip_on=False)
     points.axvline(0, color="0.8", linewidth=1, zorder=0)
     ratios.axvline(1, color="0.8", linewidth=1, zorder=0)
-    points.set_yticks(range(len(learners)), short_names([_title(learner) for learner in learners], 44))
+    points.set_yticks(
+        range(len(learners)), short_names([_title(learner) + _marks(learner) for learner in learners], 44)
+    )
     points.set(xlabel="IP minus OOP accuracy (points)", ylim=(len(learners) - 0.5, -0.5))
     ratios.set(xlabel="odds of an error, OOP over IP", xscale="log", xlim=(least, most))
     ratios.xaxis.set_major_formatter("{x:g}")
     ratios.xaxis.set_minor_formatter("{x:g}" if most / least < 10 else "")
     ratios.tick_params(labelleft=False)
-    figure.set_caption(["Lines are 95% intervals."])
+    figure.set_caption(["Lines are 95% intervals.", *notes])
     return figure
