@@ -1,6 +1,7 @@
 """The IP-OOP gap as the split moves, as a table and a figure."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from dgsplits.analysis.moving_split import (
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.predictions import ClassOrder
-from dgsplits.metrics.caveats import Caveat, of_estimate, of_mean
+from dgsplits.metrics.caveats import Caveat, Kind, of_estimate, of_mean
 from dgsplits.metrics.ipoop.counts import GAPS
 from dgsplits.metrics.ipoop.means import Mean, mean_of_means
 from dgsplits.metrics.over_datasets import estimate_over
@@ -95,6 +96,7 @@ def gaps(view: SplitView, rule: Rule, results: Sequence[Result]) -> Finding:
         notes.append(POOLED_NOTE)
     if rule.is_matched:
         notes.append("The split is matched, so the threshold is the share of each domain and class that is OOP.")
+    caveats = [replace(caveat, is_marked=caveat.kind is Kind.FEW_ROWS) for caveat in caveats]  # the table's one mark
     return with_caveats(Finding("gap_by_threshold", table, draw_gaps(table, rule), notes, in_percent), caveats)
 
 

@@ -41,7 +41,7 @@ def read_record(folder: Path) -> RunRecord:
             raise DgsplitsError(f"{folder} is an unfinished run; its command resumes it.")
         refuse_foreign_sweep(folder)
         hint = (
-            " For a folder of several runs, use `dgsplits baselines table`." if any(folder.rglob(RESULT_FILE)) else ""
+            f" For the runs in it, use `dgsplits baselines table {folder}`." if any(folder.rglob(RESULT_FILE)) else ""
         )
         raise DgsplitsError(f"{folder} is not a run: it has no {RESULT_FILE}.{hint}")
     try:

@@ -14,7 +14,7 @@ def test_it_opens_without_the_optional_packages_and_leaves_no_trace(tmp_path):
     checkout = open_checkout(checkout_with(tmp_path))
     assert checkout is open_checkout(tmp_path / "domainbed")
     assert checkout.algorithm("erm") is checkout.algorithms.ERM
-    with pytest.raises(DgsplitsError, match=r"Slides failed at .*datasets.py:8 .*pip install wilds"):  # noqa: SIM117
+    with pytest.raises(DgsplitsError, match=r"Slides failed at .*datasets.py:\d+ .*pip install wilds"):  # noqa: SIM117
         with checkout.running("Slides"):
             checkout.module("datasets").slides("data")
     assert not ({"wilds", "backpack"} & set(sys.modules) or ImageFile.LOAD_TRUNCATED_IMAGES)

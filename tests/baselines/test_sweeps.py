@@ -71,7 +71,7 @@ dgsplits.baselines.sweep({str(file)!r}, {str(tmp_path / "cut")!r})
 """
     assert run_python("-c", code, check=False).returncode == -9
     partial = table(tmp_path / "cut")
-    assert "toys/photo/erm/seed-0" in partial.missing and "Missing run" in str(partial)
+    assert "toys/photo/erm/seed-0" in partial.missing and "run(s) are missing" in str(partial)
     assert [
         cell.mean for cell in partial.cells if (cell.table, cell.method, cell.column) == ("all", "erm (frozen)", "mean")
     ] == [None]
