@@ -109,6 +109,9 @@ class Kind(Enum):
         return len(self.mark) == 1
 
 
+_GRAVEST_FIRST = {kind: place for place, kind in enumerate(Kind)}
+
+
 @dataclass(frozen=True)
 class Caveat:
     kind: Kind
@@ -160,8 +163,7 @@ def merged(caveats: Iterable[Caveat]) -> list[Caveat]:
             methods=tuple(dict.fromkeys(method for caveat in own for method in caveat.methods)),
             is_marked=any(caveat.is_marked for caveat in own),
         )
-        for kind in Kind
-        if (own := by_kind[kind])
+        for kind, own in sorted(by_kind.items(), key=lambda item: _GRAVEST_FIRST[item[0]])
     ]
 
 
@@ -209,8 +211,8 @@ def of_estimate(found: Estimate) -> list[Caveat]:
 
 
 def marks(kinds: Iterable[Kind]) -> str:
-    present = set(kinds)
-    return "".join(kind.mark for kind in reversed(Kind) if kind in present and kind.is_footnote)
+    lightest_first = sorted(set(kinds), key=_GRAVEST_FIRST.__getitem__, reverse=True)
+    return "".join(kind.mark for kind in lightest_first if kind.is_footnote)
 
 
 def warn(caveats: Iterable[Caveat]) -> None:

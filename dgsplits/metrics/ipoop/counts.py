@@ -89,12 +89,13 @@ def _rates(counts: Counts, metric: str, is_pooled: bool) -> tuple[np.ndarray, np
 
 def absent_classes(parts: Mapping[str, Counts], metric: str, part: str, is_pooled: bool) -> np.ndarray:
     """For each place and class, whether a metric over classes leaves out test rows, since a part lacks that class."""
+    if metric in ("accuracy", "gap"):
+        return np.zeros_like(parts["all"].rows, bool)
     if is_pooled and metric != "matched_gap":
         parts = {name: counts.pooled() for name, counts in parts.items()}
     needed = np.array([parts[name].rows > 0 for name in (("ip", "oop") if metric in GAPS else (part,))])
-    is_over_classes = metric not in ("accuracy", "gap")
     has_rows = needed.any(2, keepdims=True).all(0)  # a place with no such rows at all is left out as a whole
-    absent: np.ndarray = (parts["all"].rows > 0) & ~needed.all(0) & has_rows & is_over_classes
+    absent: np.ndarray = (parts["all"].rows > 0) & ~needed.all(0) & has_rows
     return np.atleast_2d(absent.any(0)) if is_pooled else absent
 
 
