@@ -60,6 +60,8 @@ def assemble(spec: RunSpec, images: PathLike | None, device: torch.device, memo:
         memo = Memo()
     texts, logit_scale = _texts(spec, memo)
     record, inputs = _inputs(spec, images, memo)
+    if isinstance(inputs, FeatureInputs):
+        inputs.to(device)
     tower = None if settings.frozen else _backbone(spec, memo).tower
     classifier = _network(spec, tower, record, texts, logit_scale).to(device)
     example = example_input(record, settings).to(device)

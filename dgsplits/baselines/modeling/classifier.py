@@ -1,6 +1,7 @@
 """The network that every method trains: backbone, optional bottleneck, linear head."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Self
 
@@ -63,7 +64,7 @@ class Classifier(nn.Module):
         """Only the backbone runs in bf16, so every loss and penalty is computed in fp32."""
         if inputs.dim() == 4 and self.channels_last:
             inputs = inputs.contiguous(memory_format=torch.channels_last)
-        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.bf16):
+        with torch.autocast(inputs.device.type, torch.bfloat16) if self.bf16 else nullcontext():
             return backbone(inputs).float()
 
     def features(self, inputs: Tensor) -> Tensor:

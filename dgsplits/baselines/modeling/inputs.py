@@ -112,19 +112,28 @@ class FeatureInputs:
 
     def __init__(self, digests: Sequence[str], embeddings: np.ndarray) -> None:
         self.places = {digest: place for place, digest in enumerate(digests)}
-        self.embeddings = embeddings
+        self.embeddings = torch.from_numpy(embeddings)
+
+    def to(self, device: torch.device) -> "FeatureInputs":
+        """Keep the embeddings there, unless they would crowd a GPU that other jobs may share."""
+        if device.type != "cuda" or self.embeddings.nbytes < torch.cuda.mem_get_info(device)[0] / 4:
+            self.embeddings = self.embeddings.to(device)
+        return self
 
     def keys(self, digests: Sequence[str]) -> np.ndarray:
         return np.array([self.places[digest] for digest in digests])
 
     def training(self, keys: np.ndarray, draws: np.ndarray) -> Tensor:
-        return torch.from_numpy(self.embeddings.take(keys, axis=0))
+        return self._rows(keys)
 
     def evaluation(self, digests: Sequence[str], batch_size: int | None = None) -> Iterator[Tensor]:
-        return (torch.from_numpy(self.embeddings[self.keys(some)]) for some in chunks(digests, batch_size or 8192))
+        return (self._rows(self.keys(some)) for some in chunks(digests, batch_size or 8192))
 
     def finish(self, features: Any) -> Tensor:
         return features
+
+    def _rows(self, keys: np.ndarray) -> Tensor:
+        return self.embeddings.index_select(0, torch.from_numpy(keys).to(self.embeddings.device, non_blocking=True))
 
 
 Inputs = PixelInputs | FeatureInputs
