@@ -15,8 +15,8 @@ Selection = Literal["validation", "last", "leave-one-domain-out", "oracle", "tes
 Protocol = Literal["leave-one-domain-out", "cwdg", "given"]
 Combining = Literal["soup", "greedy-soup", "ensemble"]
 TEST_SELECTIONS = ("test", "oracle")
-# These change how a run is carried out and never its result, so a resumed run may change them.
-EXECUTION_KEYS = ("workers", "report_to", "checkpoint_seconds", "keep_weights")
+# These change how a run is carried out and its result by no more than rounding, so a resumed run may change them.
+EXECUTION_KEYS = ("workers", "report_to", "checkpoint_seconds", "keep_weights", "compile")
 # What stands, among a run's nominal settings, for those that follow from its number of rows.
 EPOCH_STEPS = "30 epochs"
 SCALED = "scaled with the steps"

@@ -140,3 +140,9 @@ def test_clipood_crops_and_flips_alone_and_evaluates_on_the_middle(tmp_path, tin
 def test_a_setting_in_two_spellings_is_refused(release):
     with pytest.raises(DgsplitsError, match="weight_decay is given twice"):
         settings(release, **{"weight-decay": 0, "weight_decay": 0.5})
+
+
+def test_compiling_does_not_make_another_experiment(release):
+    plain, compiled = (resolve(release, None, "erm", {"target": "art"} | own) for own in ({}, {"compile": True}))
+    assert compiled.settings.compile and not plain.settings.compile
+    assert (compiled.identity(), compiled.labels) == (plain.identity(), plain.labels)
