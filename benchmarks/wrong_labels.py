@@ -2,7 +2,7 @@
 
 python -m benchmarks.wrong_labels PACS_RELEASE [OTHER_RELEASE...] [--crowd TABLE]
 
-The releases must store their embeddings. docs/filters.md describes the table of crowd labels.
+The releases must store their embeddings. filters.md describes the table of crowd labels.
 """
 
 import argparse

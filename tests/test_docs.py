@@ -11,11 +11,21 @@ from dgsplits.baselines import list_methods
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
 from dgsplits.sources.known import KnownDataset
-from tests.support.manual import PAGES, fences, find_command, leaf_commands, parse, shell_steps, tokens
+from tests.support.manual import (
+    EVIDENCE,
+    MANUAL,
+    PAGES,
+    fences,
+    find_command,
+    leaf_commands,
+    parse,
+    shell_steps,
+    tokens,
+)
 from tests.support.processes import ROOT
 
 DOCS = ROOT / "docs"
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def links(page):
@@ -51,7 +61,18 @@ def test_every_link_and_anchor_resolves(page):
 
 
 def test_the_readme_lists_every_page():
-    assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(links(PAGES[0]))
+    assert {f"docs/{page.name}" for page in MANUAL} <= set(links(ROOT / "README.md"))
+
+
+def test_the_index_of_the_evidence_lists_every_page():
+    index = ROOT / "benchmarks" / "README.md"
+    assert {page.name for page in EVIDENCE if page != index} <= set(links(index))
+
+
+def test_every_page_that_the_code_names_exists():
+    sources = [path for folder in ("dgsplits", "benchmarks", "builders") for path in (ROOT / folder).rglob("*.py")]
+    named = {page for path in sources for page in re.findall(r"(?:docs|benchmarks)/[\w-]+\.md", path.read_text())}
+    assert named and [page for page in named if not (ROOT / page).exists()] == []
 
 
 @each_page
@@ -95,6 +116,6 @@ def test_the_domainbed_page_names_real_commands_flags_and_keys():
 
 
 def test_the_example_of_a_contributed_dataset_is_a_valid_entry():
-    (text,) = [text for language, text in fences(DOCS / "contributing-a-dataset.md") if language == "yaml"]
+    (text,) = [text for language, text in fences(DOCS / "development.md") if language == "yaml"]
     ((name, entry),) = yaml.safe_load(text).items()
     assert KnownDataset(name=name, **entry).model_fields_set == {"name", *entry}

@@ -10,7 +10,9 @@ from markdown_it import MarkdownIt
 from dgsplits.cli.main import app
 from tests.support.processes import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+EVIDENCE = sorted((ROOT / "benchmarks").glob("*.md"))
+PAGES = [ROOT / "README.md", *MANUAL, *EVIDENCE]
 CLI = typer.main.get_command(app)
 _HERE_DOCUMENT_OR_LINE = re.compile(r"^cat > (\S+) <<END\n(.*?)^END$|^([^\n]+)", re.MULTILINE | re.DOTALL)
 
