@@ -4,7 +4,7 @@ import logging
 import sqlite3
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 from dgsplits._utils.files import cache_dir, json_digest
@@ -46,6 +46,8 @@ class Cache:
 
     def _transact(self, action: Callable[[sqlite3.Connection], T], may_reset: bool = True) -> T:
         try:
+            with suppress(OSError):  # SQLite would make a file that a group cannot write, whatever the umask
+                self.path.touch(exist_ok=False)
             with closing(sqlite3.connect(self.path, timeout=600)) as database, database:
                 # The checksums catch what a power cut could tear, so no write needs to wait for the disk.
                 database.execute("PRAGMA synchronous = OFF")

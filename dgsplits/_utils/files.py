@@ -64,7 +64,11 @@ def atomic_path(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         with writing(path):
+            partial.touch()
+            usual_mode = partial.stat().st_mode
             yield partial
+            if partial.stat().st_mode != usual_mode:  # safetensors makes its files private, whatever the umask
+                partial.chmod(usual_mode)
             os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
@@ -100,6 +104,6 @@ def scratch_dir(parent: Path | None = None, prefix: str = "scratch-") -> Iterato
 def remove_leftovers(parent: Path, prefix: str = "scratch-") -> None:
     """Remove the scratch folders that no living process holds."""
     for leftover in parent.iterdir():
-        if leftover.name.startswith(prefix) and (leftover / "ready").exists():
+        if leftover.name.startswith(prefix) and os.path.exists(leftover / "ready"):  # false for another user's
             with suppress(Timeout, OSError), FileLock(leftover / "lock", timeout=0):
                 shutil.rmtree(leftover, ignore_errors=True)

@@ -1,10 +1,12 @@
-"""Ordered work in threads, and the progress bar that shows it."""
+"""Work in threads and processes, and the progress bar that shows it."""
 
+import multiprocessing
 import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from threading import Thread
 from typing import Any, TypeVar
 
 from tqdm import tqdm
@@ -15,6 +17,18 @@ R = TypeVar("R")
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def end_with_parent() -> None:
+    """For a worker process, which would otherwise wait for work for ever once its parent is killed."""
+    parent = multiprocessing.parent_process()
+    assert parent
+
+    def watch() -> None:
+        parent.join()
+        os._exit(1)
+
+    Thread(target=watch, daemon=True).start()
 
 
 def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:

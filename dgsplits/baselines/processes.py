@@ -14,11 +14,11 @@ _granted_cores: int | None = None
 
 
 def rank() -> int:
-    return int(os.environ.get("RANK", 0)) if world_size() > 1 else 0
+    return int(os.environ.get("RANK") or 0) if world_size() > 1 else 0
 
 
 def world_size() -> int:
-    return int(os.environ.get("WORLD_SIZE", 1)) if "LOCAL_RANK" in os.environ else 1
+    return int(os.environ.get("WORLD_SIZE") or 1) if "LOCAL_RANK" in os.environ else 1
 
 
 def grant_cores(count: int) -> None:
@@ -28,7 +28,7 @@ def grant_cores(count: int) -> None:
 
 
 def own_cores() -> int:
-    on_this_machine = int(os.environ.get("LOCAL_WORLD_SIZE", world_size()))
+    on_this_machine = int(os.environ.get("LOCAL_WORLD_SIZE") or 0) or world_size()
     return _granted_cores or max(1, core_count() // on_this_machine)
 
 

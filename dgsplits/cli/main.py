@@ -1,5 +1,6 @@
 """The entry point: the list of commands, logging, and how errors end."""
 
+import io
 import logging
 import sys
 from collections.abc import Callable
@@ -71,6 +72,9 @@ class _StandardError(logging.Handler):
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A file or a pipe gets a legacy code page on Windows, which lacks many names and the marks of our tables.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     logger = logging.getLogger("dgsplits")
     words = sys.argv[1:] if arguments is None else arguments
     handler = _StandardError(shows_caveats=words[:2] == ["baselines", "sweep"])

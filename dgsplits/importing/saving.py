@@ -76,7 +76,7 @@ def _search_of(record: RunRecord) -> tuple[list[str], list[int]]:
 
 def _has_same_predictions(folder: Path, run: ImportedRun) -> bool:
     columns = ("id", "prediction")
-    return run.rows is None or pl.read_parquet(folder / PREDICTIONS_FILE).select(columns).equals(
+    return run.rows is None or pl.read_parquet(folder / PREDICTIONS_FILE, glob=False).select(columns).equals(
         run.rows.select(columns)
     )
 

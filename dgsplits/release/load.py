@@ -1,5 +1,6 @@
 """A release as `datasets` objects."""
 
+import glob
 from typing import Any
 
 import datasets
@@ -36,7 +37,7 @@ def load(
     pixels = find_images(opened, config, images) if images and not opened.manifest.images else None
 
     def read(names: list[str]) -> datasets.Dataset:
-        dataset = datasets.Dataset.from_parquet([str(path) for path in opened.local_paths(names)])
+        dataset = datasets.Dataset.from_parquet([glob.escape(str(path)) for path in opened.local_paths(names)])
         return _with_images(dataset, pixels) if pixels else dataset
 
     if split is None:

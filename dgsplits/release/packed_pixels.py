@@ -30,7 +30,8 @@ class PackedPixels:
                 if self.path.exists() or self._seal.exists():
                     logger.warning("The unpacked images in %s are damaged or incomplete; unpacking again.", self.path)
                 self._pack(files)
-            self.places = {digest: (offset, size) for digest, offset, size in pl.read_parquet(self._index).iter_rows()}
+            index = pl.read_parquet(self._index, glob=False)
+            self.places = {digest: (offset, size) for digest, offset, size in index.iter_rows()}
 
     def __call__(self, digest: str) -> bytes:
         offset, size = self.places[digest]

@@ -94,7 +94,7 @@ def missing_names(places: Sequence[Place]) -> list[str]:
 def read_predictions(folder: Path, record: RunRecord, packed: PackRow | None) -> pl.DataFrame:
     if packed and record.has_predictions:
         return packed.frame()
-    return pl.read_parquet(checked_file(folder, record, PREDICTIONS_FILE))
+    return pl.read_parquet(checked_file(folder, record, PREDICTIONS_FILE), glob=False)
 
 
 def open_pack(path: Path, name: str) -> Place:

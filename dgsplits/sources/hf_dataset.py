@@ -1,5 +1,6 @@
 """A `datasets` dataset: in memory, on the Hub, or in Parquet files."""
 
+import glob
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
@@ -47,7 +48,7 @@ def read_parquet_files(files: Sequence[Path], options: SourceOptions, scratch: P
     listings = []
     for file in files:
         try:
-            part = datasets.Dataset.from_parquet(str(file), cache_dir=str(scratch))
+            part = datasets.Dataset.from_parquet(glob.escape(str(file)), cache_dir=str(scratch))
         except Exception as error:  # datasets wraps pyarrow's errors in its own
             raise DgsplitsError(f"Cannot read {file} as Parquet: {first_line(error.__cause__ or error)}") from error
         listings.append(_read_part(part, str(file), image_root(file, options), options, scratch))

@@ -119,7 +119,7 @@ def _check_alike(
 
 
 def _ids(folder: Path, record: RunRecord, role: str) -> list[str]:
-    return pl.read_parquet(checked_file(folder, record, ROWS_FILE)).filter(role=role)["id"].to_list()
+    return pl.read_parquet(checked_file(folder, record, ROWS_FILE), glob=False).filter(role=role)["id"].to_list()
 
 
 def _what_is_tested(folder: Path, record: RunRecord) -> dict[str, Any]:
@@ -169,7 +169,7 @@ def _spec(folder: Path, record: RunRecord, release: Release) -> RunSpec:
         raise DgsplitsError(f"{folder} uses your own method {unknown[0]}. Give its file with --plugin.")
     spec = resolve(release, record.data.config, record.method, record.settings.model_dump())
     has_same_data = spec.data()["rows_digest"] == record.data.rows_digest
-    if not (has_same_data and spec.rows.roles().equals(pl.read_parquet(folder / ROWS_FILE))):
+    if not (has_same_data and spec.rows.roles().equals(pl.read_parquet(folder / ROWS_FILE, glob=False))):
         raise DgsplitsError(f"{release.name} does not have the rows that {folder} ran on. Give that one as --release.")
     if spec.data()["wording"] != record.data.wording:
         raise DgsplitsError(f"{release.name} words the classes otherwise than {folder}, whose head began from text.")

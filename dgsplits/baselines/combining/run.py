@@ -76,7 +76,7 @@ def combine(
     check_choice("--how", how, get_args(Combining))
     how = cast(Combining, how)
     if processes.world_size() > 1:
-        raise DgsplitsError("Combining trains nothing. Start it without torchrun.")
+        raise DgsplitsError("Combining trains nothing. Start it without torchrun, or unset WORLD_SIZE.")
     load_plugins(plugins, domainbed)
     folder = Path(out).expanduser()
     members = open_members([runs] if isinstance(runs, str | OsPathLike) else runs, how, folder, release)

@@ -77,7 +77,7 @@ def sweep(
         20 runs finished, 0 were already finished, 0 failed.
     """
     if processes.world_size() > 1:
-        raise DgsplitsError("A sweep gives each GPU its own runs. Start it without torchrun.")
+        raise DgsplitsError("A sweep gives each GPU its own runs. Start it without torchrun, or unset WORLD_SIZE.")
     load_plugins(plugins, domainbed)
     checkout = current_checkout()
     description = read_sweep_file(Path(file), settings)

@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 from dgsplits._utils.cluster import ray_cluster
-from dgsplits._utils.workers import core_count
+from dgsplits._utils.workers import core_count, end_with_parent
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.methods.registry import load_plugins
@@ -95,6 +95,7 @@ def _attempt_in_worker(job: Job, sweep_id: str = "") -> Outcome:
 
 
 def _start_worker(gpu: str | None, threads: int) -> None:
+    end_with_parent()
     if gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     torch.set_num_threads(threads)

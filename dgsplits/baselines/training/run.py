@@ -11,6 +11,7 @@ from dgsplits._utils.files import PathLike
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.config.spec import RunSpec
+from dgsplits.baselines.launch import without_leftover_ranks
 from dgsplits.baselines.methods.registry import load_plugins
 from dgsplits.baselines.modeling.assembly import Memo, assemble
 from dgsplits.baselines.training.cautions import cautions, foreseen_caveats
@@ -71,6 +72,7 @@ def train(
 
 
 @full_fp32()
+@without_leftover_ranks()
 def train_together(
     runs: Mapping[Path, RunSpec], checkpoints: Path, images: PathLike | None, memo: Memo, wait: bool = False
 ) -> list[Path]:
