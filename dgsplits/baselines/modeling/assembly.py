@@ -14,6 +14,7 @@ from dgsplits._utils.seeding import draw
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.methods.base import Need
 from dgsplits.baselines.modeling.classifier import Classifier
+from dgsplits.baselines.modeling.folding import Folds
 from dgsplits.baselines.modeling.inputs import FeatureInputs, Inputs, PixelInputs
 from dgsplits.baselines.modeling.network import apply_method, build_classifier, example_input
 from dgsplits.encoders.embed import Embedder
@@ -63,8 +64,10 @@ def assemble(spec: RunSpec, images: PathLike | None, device: torch.device, memo:
     if isinstance(inputs, FeatureInputs):
         inputs.to(device)
     tower = None if settings.frozen else _backbone(spec, memo).tower
-    classifier = _network(spec, tower, record, texts, logit_scale).to(device)
-    example = example_input(record, settings).to(device)
+    example = example_input(record, settings)
+    folds = Folds() if tower is None else Folds.of(tower, example)
+    classifier = _network(spec, tower, record, folds, texts, logit_scale).to(device)
+    example = example.to(device)
     return Assembly(classifier, inputs, example, None if texts is None else texts.to(device), logit_scale, record)
 
 
@@ -85,19 +88,22 @@ def assemble_blank(spec: RunSpec, architecture: Callable[[], Model | None]) -> A
         return None
     texts = torch.ones(len(spec.release.classes(spec.config)), record.feature_width)
     inputs = FeatureInputs([], np.empty((0, record.feature_width)))
-    return Assembly(_network(spec, tower, record), inputs, example_input(record, settings), texts, 1.0, record)
+    classifier = _network(spec, tower, record, Folds())
+    return Assembly(classifier, inputs, example_input(record, settings), texts, 1.0, record)
 
 
 def _network(
     spec: RunSpec,
     tower: Tower | None,
     record: ModelRecord,
+    folds: Folds,
     texts: Tensor | None = None,
     logit_scale: float | None = None,
 ) -> Classifier:
     settings = spec.settings
     torch.manual_seed(draw("head", settings.seed))
     classifier = build_classifier(tower, settings, record.feature_width, len(spec.release.classes(spec.config)))
+    classifier.folds = folds
     if texts is not None and logit_scale is not None:
         classifier.head.load_state_dict({"weight": logit_scale * texts, "bias": torch.zeros(len(texts))})
     classifier.head.requires_grad_(not spec.method.needs(Need.FIXED_HEAD))

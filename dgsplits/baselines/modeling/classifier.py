@@ -13,6 +13,7 @@ from torch.nn.functional import normalize
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from dgsplits._utils.files import atomic_path, writing
+from dgsplits.baselines.modeling.folding import Folds, folded
 from dgsplits.encoders.model import Tower
 
 Weights = dict[str, Tensor]
@@ -41,6 +42,7 @@ class Classifier(nn.Module):
         self.feature_norm = feature_norm
         self.bf16 = bf16
         self.channels_last = True
+        self.folds = Folds()
         batch_norms: list[nn.Module] = [module for module in backbone.modules() if isinstance(module, _BatchNorm)]
         self.has_live_batch_norm = bool(batch_norms) and not frozen_batch_norm
         self.always_eval = batch_norms if frozen_batch_norm else []
@@ -61,10 +63,14 @@ class Classifier(nn.Module):
         return self
 
     def run_backbone(self, backbone: nn.Module, inputs: Tensor) -> Tensor:
-        """Only the backbone runs in bf16, so every loss and penalty is computed in fp32."""
+        """Only the backbone runs in bf16, so every loss and penalty is computed in fp32.
+
+        Only training takes a faster route. Whatever is scored goes through the plain layers, as a loaded run does.
+        """
         if inputs.dim() == 4 and self.channels_last:
             inputs = inputs.contiguous(memory_format=torch.channels_last)
-        with torch.autocast(inputs.device.type, torch.bfloat16) if self.bf16 else nullcontext():
+        precision = torch.autocast(inputs.device.type, torch.bfloat16) if self.bf16 else nullcontext()
+        with folded(self.folds.usable(backbone) if self.training else []), precision:
             return backbone(inputs).float()
 
     def features(self, inputs: Tensor) -> Tensor:
