@@ -10,6 +10,7 @@ from PIL import ExifTags, Image, ImageOps
 from dgsplits.images.jpeg import lacks_pixels
 from dgsplits.images.loading import Loaded, is_deep, load
 from dgsplits.images.metadata import without_metadata
+from dgsplits.images.tiff import has_unread_parts, read_unusual_tiff
 
 # Part of every cache key: raise it whenever `decode` would give other pixels for a file that it read before.
 DECODER_VERSION = 1
@@ -29,7 +30,8 @@ _TURNS = {
 class Examination:
     needs_copy: bool  # `datasets` would fail on the file, or give other pixels than `decode`
     is_truncated: bool  # a JPEG that lacks some of its pixels
-    is_deep: bool  # over 8 bits a channel
+    is_deep: bool  # over 8 bits a channel, or otherwise in need of the dataset's scale
+    has_unread_parts: bool  # further pages, frames or bands
 
 
 def decode(data: bytes) -> Image.Image:
@@ -39,11 +41,16 @@ def decode(data: bytes) -> Image.Image:
 
 def examine(data: bytes) -> Examination:
     """Check the whole file."""
+    if read_unusual_tiff(data):
+        return Examination(needs_copy=False, is_truncated=False, is_deep=True, has_unread_parts=has_unread_parts(data))
     loaded = load(data, check_only=True)
+    # A camera's MPO file is a JPEG with a preview or a depth map behind it.
+    is_animation = loaded.image.format not in ("TIFF", "MPO") and _is_animated(loaded.image)
     return Examination(
         needs_copy=_differs_in_datasets(loaded),
         is_truncated=loaded.lacks_end_marker and lacks_pixels(without_metadata(data)),
         is_deep=is_deep(loaded.image) or loaded.has_deep_colour,
+        has_unread_parts=is_animation or has_unread_parts(data),
     )
 
 
@@ -101,6 +108,13 @@ def _differs_in_datasets(loaded: Loaded) -> bool:
         return False
     with warnings.catch_warnings(action="ignore"):
         return image.convert("RGB").tobytes() != to_rgb(image).tobytes()
+
+
+def _is_animated(image: Image.Image) -> bool:
+    try:
+        return getattr(image, "is_animated", False)
+    except Exception:  # a later frame is damaged
+        return True
 
 
 def _orientation(image: Image.Image) -> int | None:

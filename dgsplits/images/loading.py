@@ -20,6 +20,7 @@ SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".
 
 # Pillow would otherwise hand an EPS file to Ghostscript, which runs it.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM")
+_TOO_LARGE = f"over the limit of {MAX_PIXELS:,} pixels"
 
 warnings.filterwarnings("ignore", message="(Possibly c|C)orrupt EXIF|Truncated File Read", module="PIL")
 
@@ -62,6 +63,15 @@ def load(data: bytes, check_only: bool = False) -> Loaded:
     return replace(_load(bare, check_only), lost_metadata=True)
 
 
+def is_readable_format(path: os.PathLike[str]) -> bool:
+    """Whether the file begins as an image that `load` reads."""
+    try:
+        with Image.open(path, formats=_FORMATS):
+            return True
+    except Exception:  # each reader has its own
+        return False
+
+
 def is_deep(image: Image.Image) -> bool:
     return image.mode.startswith("I") or image.mode == "F"
 
@@ -69,19 +79,21 @@ def is_deep(image: Image.Image) -> bool:
 def open_header(stream: io.BytesIO) -> ImageFile.ImageFile:
     if not stream.getvalue():
         raise BadImageError("empty file")
-    too_large = f"over the limit of {MAX_PIXELS:,} pixels"
     try:
         image = Image.open(stream, formats=_FORMATS)
     except Image.DecompressionBombError as error:
-        raise BadImageError(too_large) from error
+        raise BadImageError(_TOO_LARGE) from error
     except Exception as error:
         raise BadImageError(_why_unreadable(stream.getvalue())) from error
-    width, height = image.size
+    check_size(*image.size)
+    return image
+
+
+def check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
-        raise BadImageError(f"{width}x{height} is {too_large}")
+        raise BadImageError(f"{width}x{height} is {_TOO_LARGE}")
     if max(width, height) > MAX_ASPECT_RATIO * min(width, height):
         raise BadImageError(f"{width}x{height} is over the aspect ratio limit of {MAX_ASPECT_RATIO}:1")
-    return image
 
 
 def _load(data: bytes, check_only: bool) -> Loaded:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 
@@ -17,6 +18,7 @@ _FINDINGS = {
     "needs_copy": pl.Boolean,
     "is_truncated": pl.Boolean,
     "is_deep": pl.Boolean,
+    "has_unread_parts": pl.Boolean,
     "problem": pl.String,
 }
 
@@ -26,23 +28,30 @@ def inspect_files(name: str, rows: pl.DataFrame, keep_truncated: bool = False) -
     findings = []
     with progress(f"Checking {name}", len(rows)) as bar:
         for found in map_ahead(_inspect, chunks(rows["path"].to_list(), 64)):
-            findings.append(pl.DataFrame(found, schema=_FINDINGS, orient="row"))
+            findings.append(pl.DataFrame(found, schema=_FINDINGS).fill_null(False))
             bar.update(len(found))
     rows = rows.hstack(pl.concat(findings, rechunk=True))
+    if partly_read := rows.filter("has_unread_parts")["path"].to_list():
+        logger.warning(
+            "%s: %s file(s) have several pages or frames, or extra bands: %s. Only the grey or colours of the first "
+            "are read. If the rest matters, save each file as one picture.",
+            name,
+            f"{len(partly_read):,}",
+            examples(partly_read, 3),
+        )
     if keep_truncated:
         return rows
     return rows.with_columns(problem=pl.when("is_truncated").then(pl.lit(_TRUNCATED)).otherwise("problem"))
 
 
-def _inspect(paths: Sequence[str]) -> list[tuple[str | None, bool, bool, bool, str | None]]:
-    found: list[tuple[str | None, bool, bool, bool, str | None]] = []
+def _inspect(paths: Sequence[str]) -> list[dict[str, Any]]:
+    found = []
     for path in paths:
         try:
             data = read_image_file(path)
-            image = examine(data)
-            found.append((bytes_digest(data), image.needs_copy, image.is_truncated, image.is_deep, None))
+            found.append({"sha256": bytes_digest(data), **vars(examine(data))})
         except BadImageError as error:
-            found.append((None, False, False, False, str(error)))
+            found.append({"problem": str(error)})
     return found
 
 

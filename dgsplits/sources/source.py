@@ -149,7 +149,7 @@ def _finish(source: ListedSource, inspected: pl.DataFrame) -> Source:
     rows = inspected.filter(pl.col("problem").is_null())
     if rows["label"].n_unique() < 2:
         raise DgsplitsError(f"{source.name} has usable images of fewer than two classes.")
-    rows, whites = scale_deep_images(source.name, rows, source.scratch)
+    rows, scale = scale_deep_images(source.name, rows, source.scratch)
     rows = assign_ids(rows)
     truncated = rows.filter("is_truncated")["id"].to_list()
     if truncated:
@@ -157,13 +157,15 @@ def _finish(source: ListedSource, inspected: pl.DataFrame) -> Source:
     if source.known:
         source.known.warn_about_counts(dict(rows["domain"].value_counts().rows()))
     optional = [name for name in _OPTIONAL_COLUMNS if name in rows.columns]
+    if partly_read := int(rows["has_unread_parts"].sum()):
+        source.listing.settings["files_read_in_part"] = partly_read
     return Source(
         name=source.name,
         known=source.known,
         rows=rows.select(pl.selectors.by_name(*_COLUMNS, *optional, *source.listing.kept_columns)),
         skipped=_skipped(source, inspected),
         duplicates=report_duplicates(source.name, rows),
-        settings=source.listing.settings | whites,
+        settings=source.listing.settings | scale,
         truncated=truncated,
         kept_columns=source.listing.kept_columns,
     )

@@ -29,11 +29,11 @@ from dgsplits.baselines.modeling.network import (
 from dgsplits.encoders.model import Model, default_device
 from dgsplits.encoders.precision import full_fp32
 from dgsplits.errors import DgsplitsError
-from dgsplits.images import BadImageError, decode, from_pillow, read_image_file
+from dgsplits.images import BadImageError, from_pillow, read_image_file
 from dgsplits.runs.folder import WEIGHTS_FILE, checked_file, read_record
 from dgsplits.runs.migrate import is_format_1
 from dgsplits.runs.record import RunRecord
-from dgsplits.sources.deep_images import rescale
+from dgsplits.sources.deep_images import decode_new_file
 
 logger = logging.getLogger(__name__)
 Picture = PathLike | bytes | Image.Image
@@ -106,7 +106,7 @@ class Predictor:
             return from_pillow(picture)
         try:
             data = picture if isinstance(picture, bytes) else read_image_file(fspath(picture))
-            return decode(rescale(data, self._source_settings))
+            return decode_new_file(data, self._source_settings)
         except BadImageError as error:
             name = "An image" if isinstance(picture, bytes) else picture
             raise DgsplitsError(f"{name}: {error}.") from error

@@ -1,0 +1,96 @@
+"""TIFF layouts that Pillow misreads or refuses. tifffile reads their samples."""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dgsplits.errors import first_line
+from dgsplits.images.loading import BadImageError, check_size
+
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 1, 2, 3, 5, 6
+_UNSIGNED, _SIGNED, _FLOAT = 1, 2, 3
+_UNCOMPRESSED = 1
+_BAND_BY_BAND = 2
+_CONVERT = "save it as 8-bit grey or RGB"
+
+
+@dataclass(frozen=True)
+class Samples:
+    values: np.ndarray  # by row and column, and for RGB by channel
+    is_inverted: bool  # zero is white
+    orientation: int
+
+
+def read_unusual_tiff(data: bytes) -> Samples | None:
+    """The first page. None for every file that is Pillow's to read, or to call damaged."""
+    page = _first_page(data)
+    if page is None or _suits_pillow(page):
+        return None
+    check_size(page.imagewidth, page.imagelength)
+    kind = _interpretation(page)
+    if kind not in (_WHITE_IS_ZERO, _GREY, _RGB) or page.dtype is None or page.dtype.kind not in "uif":
+        name = getattr(page.photometric, "name", kind)
+        raise BadImageError(f"a {name} TIFF of {page.dtype} samples, in a layout that is not read; {_CONVERT}")
+    if page.samplesperpixel != (3 if kind == _RGB else 1) or page.imagedepth > 1:
+        count = page.samplesperpixel * page.imagedepth
+        raise BadImageError(f"a TIFF of {count} bands, which are neither one grey nor three colours; {_CONVERT}")
+    try:
+        values = page.asarray(squeeze=False, maxworkers=1)  # by band, depth, row, column and band again
+    except Exception as error:  # the reason may be a compression that needs the package imagecodecs
+        raise BadImageError(f"a TIFF that tifffile cannot decode ({first_line(error)})") from error
+    values = np.moveaxis(values[:, 0, :, :, 0], 0, -1) if len(values) > 1 else values[0, 0]
+    return Samples(values if kind == _RGB else values[..., 0], kind == _WHITE_IS_ZERO, page.tags.valueof(274, 1))
+
+
+def has_unread_parts(data: bytes) -> bool:
+    """Whether a TIFF has further pages, thumbnails aside, or bands beyond its colours and transparency."""
+    page = _first_page(data)
+    if page is None:
+        return False
+    try:
+        has_pages = any(not (other.is_reduced or other.is_mask) for other in page.parent.pages[1:8])
+        # ImageJ may store a stack behind a single page.
+        return has_pages or 0 in page.extrasamples or (page.parent.imagej_metadata or {}).get("images", 1) > 1
+    except Exception:  # a later page is damaged
+        return True
+
+
+def _first_page(data: bytes) -> Any:
+    if not data.startswith(TIFF_SIGNATURES):
+        return None
+    import tifffile
+
+    try:
+        return tifffile.TiffFile(io.BytesIO(data), is_lsm=False, is_ndpi=False, is_scanimage=False).pages[0]
+    except Exception:  # Pillow will say what is wrong with it
+        return None
+
+
+def _interpretation(page: Any) -> int:
+    return int(page.tags.valueof(262, _GREY))
+
+
+def _suits_pillow(page: Any) -> bool:
+    """A list of what it reads rightly, since it gives wrong pixels for many other layouts without a word."""
+    kind = _interpretation(page)
+    is_raw = page.compression == _UNCOMPRESSED
+    is_planar = page.planarconfig == _BAND_BY_BAND
+    is_grey = kind in (_WHITE_IS_ZERO, _GREY)
+    sample = (page.sampleformat, page.bitspersample)
+    if page.imagedepth > 1 or (is_grey and (0 in page.extrasamples or page.samplesperpixel > 2)):
+        return False
+    if sample in [(_UNSIGNED, bits) for bits in (1, 2, 4, 8)]:
+        if kind == _YCBCR:
+            return not is_raw or (not is_planar and page.subsampling == (1, 1))
+        if is_planar and is_raw:
+            return kind in (_GREY, _RGB, _PALETTE, _CMYK) and page.bitspersample in (1, 8)
+        return not is_planar or kind <= _CMYK
+    if is_planar and is_raw:
+        return False
+    if sample in ((_UNSIGNED, 12), (_UNSIGNED, 16)):
+        return kind in (_GREY, _RGB, _CMYK)
+    is_swapped = page.parent.byteorder == ">" and not is_raw
+    return kind == _GREY and not is_swapped and sample in ((_SIGNED, 16), (_SIGNED, 32), (_FLOAT, 32))
