@@ -1,5 +1,6 @@
 """Unpack a zip or tar file, writing nothing but plain files inside the destination."""
 
+import logging
 import lzma
 import posixpath
 import shutil
@@ -9,10 +10,14 @@ import zlib
 from pathlib import Path, PureWindowsPath
 from typing import IO
 
-from dgsplits.errors import DgsplitsError, first_line
+from dgsplits.errors import DgsplitsError, examples, first_line
 
+logger = logging.getLogger(__name__)
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_DEFLATE64 = 9
+_ENCRYPTED = 0x1
 _UTF8_NAMES = 0x800
+_UNPACK_IT = "Unpack it with another program, such as 7-Zip, and give the folder."
 
 
 def is_archive(path: Path) -> bool:
@@ -25,36 +30,72 @@ def unpack(archive: Path, destination: Path) -> None:
             _unpack_tar(archive, destination)
         else:
             _unpack_zip(archive, destination)
+    except UnicodeError as error:
+        raise DgsplitsError(f"{archive} has file names in another encoding than UTF-8. {_UNPACK_IT}") from error
     except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError, RuntimeError) as error:
         raise DgsplitsError(f"{archive} is damaged or not a zip or tar file: {first_line(error)}.") from error
 
 
 def _unpack_zip(archive: Path, destination: Path) -> None:
+    if archive.with_suffix(".z01").exists():
+        raise DgsplitsError(f"{archive} is the last part of a split zip file. {_UNPACK_IT}")
     with zipfile.ZipFile(archive) as bundle:
         members = bundle.infolist()
+        _warn_about_legacy_names(archive, members)
         _check_room(archive, destination, sum(member.file_size for member in members))
         for member in members:
             if member.is_dir():
                 if member.filename != "/":
                     _target(archive, destination, _zip_name(member)).mkdir(parents=True, exist_ok=True)
                 continue
-            with bundle.open(member) as content:
+            with _open_member(archive, bundle, member) as content:
                 _write(content, _target(archive, destination, _zip_name(member)))
 
 
+def _open_member(archive: Path, bundle: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
+    if member.flag_bits & _ENCRYPTED:
+        raise DgsplitsError(f"{archive} is locked with a password. {_UNPACK_IT}")
+    try:
+        return bundle.open(member)
+    except NotImplementedError as error:  # Windows uses Deflate64 above 2 GB
+        method = "Deflate64" if member.compress_type == _DEFLATE64 else f"method {member.compress_type}"
+        raise DgsplitsError(f"{archive} is compressed with {method}, which Python lacks. {_UNPACK_IT}") from error
+
+
+def _warn_about_legacy_names(archive: Path, members: list[zipfile.ZipInfo]) -> None:
+    """Such a file does not say which code page its names are in."""
+    guessed = [member.filename for member in members if _utf8_name(member) is None]
+    if guessed:
+        logger.warning(
+            "%s has %s name(s) in a legacy encoding, read as Western European: %s. If they are garbled, unpack it "
+            "with the right one, such as gbk, cp932 or cp866, and give the folder: "
+            "python -m zipfile --metadata-encoding gbk -e ARCHIVE FOLDER",
+            archive,
+            f"{len(guessed):,}",
+            examples(guessed, 2),
+        )
+
+
 def _zip_name(member: zipfile.ZipInfo) -> str:
+    return _utf8_name(member) or member.filename
+
+
+def _utf8_name(member: zipfile.ZipInfo) -> str | None:
     if member.flag_bits & _UTF8_NAMES:
         return member.filename
     try:  # macOS and Info-ZIP write UTF-8 without saying so
         return member.filename.encode("cp437").decode("utf-8")
-    except UnicodeError:
+    except UnicodeEncodeError:  # zipfile found the name in an extra field
         return member.filename
+    except UnicodeDecodeError:
+        return None
 
 
 def _unpack_tar(archive: Path, destination: Path) -> None:
     links = []
-    with tarfile.open(archive) as bundle:
+    with tarfile.open(archive, encoding="utf-8") as bundle:
         for member in bundle:
+            member.name.encode()  # fails for a name that was not UTF-8
             target = _target(archive, destination, member.name)
             if member.issym():
                 links.append((target, posixpath.join(posixpath.dirname(member.name), member.linkname)))
