@@ -1,19 +1,26 @@
 """List the files under a folder, without the litter that operating systems leave."""
 
+import fnmatch
 import logging
 import os
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
 
-from dgsplits.errors import DgsplitsError
+from dgsplits.errors import DgsplitsError, examples
 from dgsplits.images import SUFFIXES
+from dgsplits.images.loading import is_readable_format
+from dgsplits.images.tiff import TIFF_SIGNATURES
 
 logger = logging.getLogger(__name__)
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir", "$recycle.bin"}
 # Counted as images so that they are reported, not passed over.
 _UNREADABLE_SUFFIXES = {".heic", ".heif", ".jxl", ".jp2", ".svg", ".psd", ".eps", ".dcm", ".dng", ".cr2", ".nef"}
 _UNREADABLE_SUFFIXES |= {".tga", ".pcx", ".exr", ".hdr", ".dds", ".arw"}
-_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG\r\n", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
+_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG\r\n", b"GIF87a", b"GIF89a", *TIFF_SIGNATURES)
+# What comes with a dataset and is known to be no picture. Any other file that is not read is counted.
+_NOTE_SUFFIXES = {".txt", ".md", ".rst", ".pdf", ".html", ".bib", ".log", ".md5", ".sha256", ".py", ".sh", ".ipynb"}
+_NOTE_SUFFIXES |= {".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".xml", ".yaml", ".yml", ".xmp"}
+_NOTE_NAMES = ("readme", "license", "licence", "copying", "citation", "notice")
 
 
 def is_litter(name: str) -> bool:
@@ -55,7 +62,44 @@ def is_image(root: Path, relative: str) -> bool:
         return False
     try:
         with open(root / relative, "rb") as file:
-            start = file.read(12)
+            start = file.read(132)
     except OSError:
         return True  # it will be named among the unreadable files
-    return start.startswith(_SIGNATURES) or start[8:] == b"WEBP"
+    has_signature = start.startswith(_SIGNATURES) or start[8:12] == b"WEBP" or start[128:] == b"DICM"
+    return has_signature or is_readable_format(root / relative)
+
+
+def divide_files(root: Path, files: Iterable[str]) -> tuple[list[str], list[str]]:
+    """The images, and the others."""
+    images: list[str] = []
+    others: list[str] = []
+    for file in files:
+        (images if is_image(root, file) else others).append(file)
+    return images, others
+
+
+def report_unread_files(root: Path, others: Iterable[str]) -> int:
+    """Count the files that may be images of a kind that is not read. No list of such kinds could be complete."""
+    unread = [file for file in others if not _is_note(PurePosixPath(file.lower().removesuffix(".gz")))]
+    if unread:
+        logger.warning(
+            "%s: left out %s file(s) of a kind that is not read: %s. If they are images, convert them to PNG.",
+            root,
+            f"{len(unread):,}",
+            examples(unread),
+        )
+    return len(unread)
+
+
+def _is_note(file: PurePosixPath) -> bool:
+    return file.suffix in _NOTE_SUFFIXES or file.stem in _NOTE_NAMES
+
+
+def find_files(root: Path, pattern: str) -> list[Path]:
+    """As a sorted `rglob`, which would pass over a colleague's private folder without a word."""
+
+    def warn(error: OSError) -> None:
+        logger.warning("Left out the folder %s, which cannot be listed: %s.", error.filename, error.strerror)
+
+    tree = os.walk(root, onerror=warn)
+    return sorted(Path(folder, name) for folder, _, names in tree for name in fnmatch.filter(names, pattern))

@@ -15,6 +15,7 @@ from pydantic import BaseModel, Field, Json, ValidationError
 
 from dgsplits._utils.files import json_digest
 from dgsplits._utils.tables import read_text
+from dgsplits._utils.walking import find_files
 from dgsplits.errors import DgsplitsError
 from dgsplits.runs.folder import DOMAINBED_LOG
 
@@ -75,7 +76,7 @@ class Log:
 
 def find_logs(source: Path) -> list[Path]:
     """A table of predictions may have the same name, but has no `args`."""
-    paths = sorted(source.rglob(DOMAINBED_LOG)) if source.is_dir() else [source] * (source.name == DOMAINBED_LOG)
+    paths = find_files(source, DOMAINBED_LOG) if source.is_dir() else [source] * (source.name == DOMAINBED_LOG)
     return [path for path in paths if not (text := read_text(path).strip()) or '"args"' in text]
 
 

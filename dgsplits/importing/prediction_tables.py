@@ -10,6 +10,7 @@ import polars as pl
 
 from dgsplits._utils.names import match_names, spell
 from dgsplits._utils.tables import TABLE_SUFFIXES, MissingColumnsError, load_table, read_table, require_values
+from dgsplits._utils.walking import find_files
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.evaluation.paths import resolve_ids
 from dgsplits.evaluation.predictions import KEYS, ClassOrder, join
@@ -30,7 +31,7 @@ def find_tables(folder: Path) -> list[Path]:
     """Files with no `prediction` column, such as notes and settings, are passed over."""
     paths = [
         path
-        for path in sorted(folder.rglob("*"))
+        for path in find_files(folder, "*")
         if path.suffix.lower() in TABLE_SUFFIXES and path.is_file() and not has_result(path.parent)
         if not any(part.startswith(".") for part in path.relative_to(folder).parts)
     ]

@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from dgsplits._utils.files import file_digest, read_json
+from dgsplits._utils.walking import find_files
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.manifest import check_format_version
 from dgsplits.runs.migrate import upgraded_record
@@ -120,7 +121,7 @@ def find_runs(root: Path) -> list[Path]:
     """The folders at or under `root` that have a result."""
     if not root.is_dir():
         raise DgsplitsError(f"{root} is not a folder of runs.")
-    return sorted(path.parent for path in root.rglob(RESULT_FILE))
+    return sorted(path.parent for path in find_files(root, RESULT_FILE))
 
 
 def read_records(root: Path) -> dict[Path, RunRecord]:

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from dgsplits._utils.walking import is_image, walk
+from dgsplits._utils.files import scratch_dir
+from dgsplits._utils.walking import divide_files, report_unread_files, walk
 from dgsplits.analysis.corpus.shards import Shards, write_shard
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.release.pixels import FilePixels
+from dgsplits.sources.deep_images import scale_deep_images
 from dgsplits.sources.inspection import inspect_files
 
 if TYPE_CHECKING:
@@ -20,7 +22,8 @@ logger = logging.getLogger(__name__)
 
 def embed_folder(root: Path, embedder: "Embedder", out: Path) -> Shards:
     """Write the images' embeddings to `out` in clip-retrieval's layout. Scraped data has bad files; they are named."""
-    names = [file for file in walk(root) if is_image(root, file)]
+    names, others = divide_files(root, walk(root))
+    report_unread_files(root, others)
     if not names:
         raise DgsplitsError(f"The corpus {root} holds no images, no img_emb folder and no image.index.")
     files = inspect_files("the corpus", pl.DataFrame({"name": names, "path": [f"{root}/{name}" for name in names]}))
@@ -28,9 +31,11 @@ def embed_folder(root: Path, embedder: "Embedder", out: Path) -> Shards:
     if len(good) < len(files):
         bad = files.filter(pl.col("problem").is_not_null())["name"]
         logger.warning("Left %d unreadable file(s) out of the corpus: %s.", len(bad), examples(bad))
-    batches = embedder.stream(good["sha256"].to_list(), FilePixels.of_source(good), "Encoding the corpus")
-    start = 0
-    for number, vectors in enumerate(batches):
-        write_shard(out, number, vectors, good["name"].slice(start, len(vectors)).to_list())
-        start += len(vectors)
+    with scratch_dir() as scratch:
+        good, _ = scale_deep_images("the corpus", good, scratch)
+        batches = embedder.stream(good["sha256"].to_list(), FilePixels.of_source(good), "Encoding the corpus")
+        start = 0
+        for number, vectors in enumerate(batches):
+            write_shard(out, number, vectors, good["name"].slice(start, len(vectors)).to_list())
+            start += len(vectors)
     return Shards(out)
