@@ -1,4 +1,4 @@
-"""A `datasets` dataset: in memory, on the Hub, or in Parquet files."""
+"""A `datasets` dataset: in memory, on the Hub, or saved to disk."""
 
 import glob
 import tempfile
@@ -13,8 +13,9 @@ import pyarrow as pa
 from dgsplits._utils.tables import Table
 from dgsplits.errors import DgsplitsError, first_line
 from dgsplits.sources.extra_columns import add_extras, optional_extras, required_extras
+from dgsplits.sources.image_paths import locate_files
 from dgsplits.sources.listing import ROLE_FLAGS, Listing, SourceOptions
-from dgsplits.sources.manifest import COLUMN_HINT, image_root, resolve
+from dgsplits.sources.manifest import COLUMN_HINT, image_root
 from dgsplits.sources.official_splits import add_splits_from_names, divide_file_name, split_named
 
 _FILES_PER_FOLDER = 10_000
@@ -44,15 +45,25 @@ def read_dataset(dataset: Any, options: SourceOptions, scratch: Path) -> Listing
     return _join(listings, [None if is_release else split_named(str(name)) for name in parts])
 
 
-def read_parquet_files(files: Sequence[Path], options: SourceOptions, scratch: Path) -> Listing:
+def read_saved_parts(paths: Sequence[Path], options: SourceOptions, scratch: Path) -> Listing:
+    """Each is a Parquet file, an Arrow file, or a folder that `save_to_disk` wrote."""
     listings = []
-    for file in files:
+    for path in paths:
         try:
-            part = datasets.Dataset.from_parquet(glob.escape(str(file)), cache_dir=str(scratch))
+            part = _open_part(path, scratch)
         except Exception as error:  # datasets wraps pyarrow's errors in its own
-            raise DgsplitsError(f"Cannot read {file} as Parquet: {first_line(error.__cause__ or error)}") from error
-        listings.append(_read_part(part, str(file), image_root(file, options), options, scratch))
-    return _join(listings, [divide_file_name(file)[1] for file in files])
+            kind = "Parquet" if path.suffix == ".parquet" else "a saved dataset"
+            raise DgsplitsError(f"Cannot read {path} as {kind}: {first_line(error.__cause__ or error)}") from error
+        listings.append(_read_part(part, str(path), image_root(path, options), options, scratch))
+    return _join(listings, [divide_file_name(path)[1] for path in paths])
+
+
+def _open_part(path: Path, scratch: Path) -> datasets.Dataset:
+    if path.is_dir():
+        return datasets.Dataset.load_from_disk(str(path))
+    if path.suffix == ".arrow":
+        return datasets.Dataset.from_file(str(path))
+    return datasets.Dataset.from_parquet(glob.escape(str(path)), cache_dir=str(scratch))
 
 
 def _join(listings: list[Listing], splits: list[str | None]) -> Listing:
@@ -83,7 +94,7 @@ def _read_part(dataset: datasets.Dataset, where: str, root: str, options: Source
             raise DgsplitsError(f"{where}: row {row} has no {name}. Filter such rows out first.")
 
     folder = Path(tempfile.mkdtemp(dir=scratch))
-    flags_used = set(ROLE_FLAGS)
+    linked = []  # the rows that hold a path, and no bytes
     rows = []
     # Arrow batches hold the images undecoded, so their original bytes are kept.
     columns = {image_column, "id"} & set(dataset.column_names)
@@ -97,16 +108,18 @@ def _read_part(dataset: datasets.Dataset, where: str, root: str, options: Source
         if not file_name and str(record.get("id")).startswith(f"{domain}/{label}/"):
             file_name = PureWindowsPath(record["id"]).name  # a release keeps its file names in its ids
         if data is None:
-            flags_used.add("--images")
-            path = resolve(root, path)
+            linked.append(number)
         else:
             file = folder / str(number // _FILES_PER_FOLDER) / f"row-{number}"
             file.parent.mkdir(exist_ok=True)
             file.write_bytes(data)
             path = str(file)
         rows.append((path, domain, label, file_name))
+    files = locate_files(where, root, [rows[number][0] for number in linked], bool(options.image_root))
+    for number, (path, file_name) in zip(linked, files, strict=True):
+        rows[number] = (path, *rows[number][1:3], file_name)
     listing = Listing.of(rows)
-    listing.flags_used = flags_used
+    listing.flags_used = {*ROLE_FLAGS, "--images"} if linked else set(ROLE_FLAGS)
     add_extras(listing, table, where, options)
     return listing
 

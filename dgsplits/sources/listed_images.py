@@ -11,9 +11,9 @@ import polars as pl
 
 from dgsplits._utils.names import match_names, name_key
 from dgsplits.errors import DgsplitsError
+from dgsplits.sources.image_paths import resolve
 from dgsplits.sources.known import known_datasets
 from dgsplits.sources.listing import Listing, SourceOptions
-from dgsplits.sources.manifest import resolve
 from dgsplits.sources.official_splits import add_splits_from_names, divide_file_name
 from dgsplits.sources.path_lists import Entry, check_indices, is_path_list, one_split_each, read_entries
 
@@ -140,6 +140,8 @@ def _roots(path: Path, entry: Entry, options: SourceOptions) -> Iterator[Path]:
         if entry.domain not in entry.parts:  # the list is named for the domain, and starts inside its folder
             yield root / entry.domain
         yield root
+        if entry.domain in entry.parts:  # its archive may have been unpacked into a folder of the same name
+            yield root / entry.domain
 
 
 def _find_folder(root: Path, names: tuple[str, ...]) -> str:

@@ -78,12 +78,15 @@ def _list_file(name: str, path: Path, options: SourceOptions, work: Path) -> Lis
     if camera_traps.is_annotation_file(path):
         return camera_traps.read_annotation_file(path, options.image_root)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix not in TABLE_SUFFIXES:
-        raise DgsplitsError(f"{path} is neither a zip or tar file nor a CSV, TSV, JSON Lines or Parquet manifest.")
-    if suffix == ".parquet" and is_dataset_parquet(path):
-        from dgsplits.sources.hf_dataset import read_parquet_files
+    if suffix == ".arrow" or (suffix == ".parquet" and is_dataset_parquet(path)):
+        from dgsplits.sources.hf_dataset import read_saved_parts
 
-        return read_parquet_files([path], options, work)
+        return read_saved_parts([path], options, work)
+    if suffix not in TABLE_SUFFIXES:
+        raise DgsplitsError(
+            f"{path} is neither a zip or tar file nor a CSV, TSV, JSON Lines or Parquet manifest. "
+            "If it is another kind of archive, unpack it and give the folder."
+        )
     try:
         return read_wilds(name, path, options) or read_manifest(path, options)
     except MissingColumnsError:

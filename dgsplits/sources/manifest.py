@@ -1,14 +1,14 @@
 """A table with a row per image: path, label, domain."""
 
 import os
-import unicodedata
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import polars as pl
 
 from dgsplits._utils.tables import MissingColumnsError, load_table, require_values
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.sources.extra_columns import add_extras, optional_extras, required_extras
+from dgsplits.sources.image_paths import locate_files
 from dgsplits.sources.listing import ROLE_FLAGS, Listing, SourceOptions
 
 COLUMN_HINT = "Name others with --path-column, --label-column and --domain-column."
@@ -25,12 +25,11 @@ def read_manifest(path: Path, options: SourceOptions) -> Listing:
     except MissingColumnsError as error:
         raise MissingColumnsError(f"{error} {COLUMN_HINT}") from error
     path_column = next(name for name in path_columns if name in table.values.columns)
-    names = [path_column, domain_column, label_column]
-    require_values(table, path, names)
-    root = image_root(path, options)
+    require_values(table, path, [path_column, domain_column, label_column])
+    files = locate_files(path, image_root(path, options), table.values[path_column].to_list(), bool(options.image_root))
     listing = Listing.of(
-        (resolve(root, file), domain, label, PureWindowsPath(file).name)
-        for file, domain, label in zip(*(table.values[name] for name in names), strict=True)
+        (file.path, domain, label, file.name)
+        for file, domain, label in zip(files, table.values[domain_column], table.values[label_column], strict=True)
     )
     is_repeat = ~listing.rows.select(pl.struct("path", "domain", "label").is_first_distinct()).to_series()
     if is_repeat.any():
@@ -48,10 +47,3 @@ def image_root(table_path: Path, options: SourceOptions) -> str:
     # In the Hub's cache a table is a link into a store of blobs, and its images are beside the link.
     is_metadata = table_path.stem == "metadata"
     return str(table_path.parent.resolve() if is_metadata else table_path.resolve().parent)
-
-
-def resolve(root: str, file: str) -> str:
-    """The path as written or, where that is absent, with Windows slashes turned and macOS accents split."""
-    turned = file.replace("\\", "/")
-    spellings = [os.path.join(root, name) for name in (file, turned, unicodedata.normalize("NFD", turned))]
-    return os.path.normpath(next((path for path in spellings if os.path.lexists(path)), spellings[1]))

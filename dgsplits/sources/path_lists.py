@@ -51,14 +51,14 @@ def read_entries(path: Path) -> list[Entry]:
         parts = tuple(part for part in match["path"].replace("\\", "/").split("/") if part != ".")
         if len(parts) < 2 or not parts[-2]:
             raise DgsplitsError(f"{path}, line {number}: {line[:100]!r} has no class folder. {_MANIFEST_HINT}")
-        above_class = list(parts[:-2])
+        *above_class, label = parts[:-2] if parts[-2] == "images" and any(parts[:-2]) else parts[:-1]
         middle = above_class.pop() if above_class and above_class[-1].casefold() in MIDDLE_FOLDERS else None
         domain = above_class.pop() if above_class else name
         if not domain:
             raise DgsplitsError(f"{path}, line {number}: {line[:100]!r} has no domain folder. {_MANIFEST_HINT}")
         index = int(match["index"]) if match["index"] else None
         split = list_split or split_named(middle)
-        entries.append(Entry(parts, len(above_class), domain, parts[-2], index, split, number))
+        entries.append(Entry(parts, len(above_class), domain, label, index, split, number))
     return entries
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dgsplits._utils.tables import MissingColumnsError
-from dgsplits._utils.walking import is_image, walk
+from dgsplits._utils.walking import divide_files, report_unread_files, walk
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.sources import camera_traps, mnist
 from dgsplits.sources.archive import is_archive
@@ -31,19 +31,37 @@ def list_tree(name: str, root: Path, options: SourceOptions, scratch: Path) -> L
         digits = mnist.find_mnist(root, files)
         if digits:
             return mnist.generate(known.name, digits, options.mnist_seed, scratch)
-    images: list[str] = []
-    others: list[str] = []
-    for file in files:
-        (images if is_image(root, file) else others).append(file)
+    images, others = divide_files(root, files)
+    listing = None if images else _list_saved_dataset(root, others, options, scratch)
+    if listing:
+        return listing
+    unread = report_unread_files(root, (file for file in others if not is_archive(Path(file))))
+    listing = _list_files(name, root, images, others, options)
+    if unread:
+        listing.settings["files_not_read"] = unread
+    return listing
+
+
+def _list_saved_dataset(root: Path, others: list[str], options: SourceOptions, scratch: Path) -> Listing | None:
+    """What `datasets` writes: the folders of `save_to_disk`, or shards."""
+    paths = [root / file for file in others]
+    if any(path.name in METADATA_FILES for path in paths):
+        return None
+    arrows = [path for path in paths if path.suffix == ".arrow" and not path.name.startswith("cache-")]
+    saved = sorted({path.parent for path in arrows if path.with_name("state.json").is_file()})
+    parts = saved or arrows or [path for path in paths if path.suffix == ".parquet" and is_dataset_parquet(path)]
+    if not parts:
+        return None
+    from dgsplits.sources.hf_dataset import read_saved_parts
+
+    return read_saved_parts(parts, options, scratch)
+
+
+def _list_files(name: str, root: Path, images: list[str], others: list[str], options: SourceOptions) -> Listing:
     tables = [root / file for file in others if Path(file).name in METADATA_FILES]
     if tables:
         return _list_with_metadata(name, root, tables, images, others, options)
     if not images:
-        shards = [root / file for file in others if file.endswith(".parquet") and is_dataset_parquet(root / file)]
-        if shards:
-            from dgsplits.sources.hf_dataset import read_parquet_files
-
-            return read_parquet_files(shards, options, scratch)
         lists = [root / file for file in others if file.lower().endswith(".txt") and is_path_list(root / file)]
         if lists:
             return read_path_lists(lists, options)

@@ -7,7 +7,7 @@ import pytest
 
 from dgsplits import DgsplitsError
 from dgsplits._utils.names import name_key
-from tests.support.data import make_tree, put, read_source, rows_of
+from tests.support.data import encoded, make_tree, picture, put, read_source, rows_of
 
 
 @pytest.fixture
@@ -110,3 +110,75 @@ def test_archives_cannot_reach_outside_their_folder(tmp_path):
     for name in ("a.zip", "b.tar"):
         with pytest.raises(DgsplitsError, match="outside its folder"):
             read_source(tmp_path / name)
+
+
+def test_files_that_are_not_read_are_counted_whatever_their_extension(clean, caplog):
+    for name in ("brain.nii.gz", "star.fits", "IM0001", "cube.npy", "README", "notes.txt"):
+        put(clean / "art" / "train" / name, b"SIMPLE  =")
+    put(clean / "art" / "train" / "bitmap.dib", encoded(picture(), "BMP"))
+    source = read_source(clean)
+    assert source.settings["files_not_read"] == 4 and "star.fits" in caplog.text
+    assert "art/train/bitmap.dib" in source.rows["id"]
+    put(clean / "art" / "train" / "scan.IMA", bytes(128) + b"DICM")
+    with pytest.raises(DgsplitsError, match=r"scan\.IMA"):
+        read_source(clean)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{domain}/{label}/images",
+        "{domain}/{label}/JPEGImages",
+        "{domain}/{label}/{label}",
+        "{domain}/{label}/{split}",
+        "{domain}/{domain}/{label}",
+        "{doubled_once}/{label}",
+        "set/set/{split}/{domain}/{domain}/{label}/images",
+        "{domain}/images/{split}/{label}",
+    ],
+)
+def test_levels_that_name_neither_domain_nor_class_change_nothing(clean, tmp_path, caplog, pattern):
+    expected = rows_of(clean)
+    for name, _, label, domain in expected:
+        split = "train" if name.endswith("0.png") else "test"
+        doubled_once = "art/art" if domain == "art" else domain
+        folder = pattern.format(domain=domain, label=label, split=split, doubled_once=doubled_once)
+        put(tmp_path / "other" / folder / name[-5:], (clean / name).read_bytes())
+    assert rows_of(tmp_path / "other") == expected
+    assert ("source_split" in read_source(tmp_path / "other").rows) == ("{split}" in pattern)
+    assert not caplog.text
+
+
+def test_a_domain_may_have_one_class_of_its_own_name(tmp_path):
+    make_tree(make_tree(tmp_path, ["land"], ["land", "water"]), ["water"], ["water"])
+    assert "water/water/0.png" in read_source(tmp_path).rows["id"]
+
+
+def test_named_folders_below_every_class_are_ambiguous(tmp_path):
+    for patient, folder in enumerate(("a/ill", "a/well", "b/ill", "b/well")):
+        put(tmp_path / folder / f"patient{patient}" / "0.png")
+    with pytest.raises(DgsplitsError, match=r"a level too many.*patients"):
+        read_source(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("offset", "value", "cause"), [(10, 9, "Deflate64"), (10, 98, "method 98"), (8, 1, "password")]
+)
+def test_a_sound_zip_that_cannot_be_unpacked_is_not_called_damaged(tmp_path, offset, value, cause):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as bundle:
+        bundle.writestr("art/red/0.png", b"x")
+    data = bytearray((tmp_path / "a.zip").read_bytes())
+    data[data.index(b"PK\1\2") + offset] = value
+    with pytest.raises(DgsplitsError, match=f"{cause}.*Unpack it"):
+        read_source(put(tmp_path / "a.zip", data))
+
+
+def test_names_in_a_legacy_encoding_are_not_garbled_in_silence(tmp_path, caplog):
+    tree = make_tree(tmp_path / "data", classes=("QQQQ", "dog"))
+    with open(shutil.make_archive(tmp_path / "a", "zip", tree), "rb") as file:
+        read_source(put(tmp_path / "gbk.zip", file.read().replace(b"QQQQ", "猴子".encode("gbk"))))
+    assert "--metadata-encoding" in caplog.text
+    with tarfile.open(tmp_path / "gbk.tar", "w", format=tarfile.GNU_FORMAT, encoding="gbk") as bundle:
+        bundle.add(tree, "猴子")
+    with pytest.raises(DgsplitsError, match=r"gbk\.tar has file names in another encoding"):
+        read_source(tmp_path / "gbk.tar")

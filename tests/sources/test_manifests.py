@@ -70,3 +70,36 @@ def test_a_number_written_as_a_float_is_the_same_class_and_na_is_no_group(folder
     assert read_source(manifest).rows["label"].to_list() == ["0", "0", "1"]
     with pytest.raises(DgsplitsError, match="marked as missing, on line 3"):
         read_source(manifest, group_column="patient")
+
+
+def write_manifest(folder, spell):
+    lines = [f"{spell(name)},{label},{domain}" for name, _, label, domain in rows_of(folder)]
+    return put(folder.parent / "tables" / "list.csv", "\n".join(["path,label,domain", *lines]).encode())
+
+
+@pytest.mark.parametrize("prefix", ["", "/home/ann/art/", "C:\\Users\\ann\\", "../input/set/", "s3://bucket/"])
+@pytest.mark.parametrize("extension", [".png", ""])
+def test_paths_from_another_machine_and_without_an_extension_are_found(folder, prefix, extension):
+    manifest = write_manifest(folder, lambda name: prefix + name.replace(".png", extension))
+    assert rows_of(manifest, image_root=str(folder)) == rows_of(folder)
+
+
+def test_a_path_is_never_guessed(folder):
+    manifest = write_manifest(folder, lambda name: f"/old/{name.removesuffix('.png')}")
+    with pytest.raises(DgsplitsError, match="missing"):  # the file names alone would fit
+        read_source(manifest, image_root=str(folder / "art" / "red"))
+    put(folder / "art" / "red" / "0.jpg")
+    with pytest.raises(DgsplitsError, match=r"could be '0\.jpg', '0\.png'"):
+        read_source(manifest, image_root=str(folder))
+
+
+def test_what_datasets_saves_to_disk_is_read(folder, tmp_path):
+    rows = rows_of(folder)
+    columns = {"image": [str(folder / row[0]) for row in rows], "label": [row[2] for row in rows]}
+    dataset = datasets.Dataset.from_dict(columns | {"domain": [row[3] for row in rows]})
+    dataset = dataset.cast_column("image", datasets.Image()).class_encode_column("label")
+    dataset.save_to_disk(str(tmp_path / "one [1]"))
+    dataset.train_test_split(4, seed=0).save_to_disk(str(tmp_path / "two"), num_shards={"train": 2, "test": 1})
+    for saved in (tmp_path / "one [1]", tmp_path / "two", *(tmp_path / "one [1]").glob("*.arrow")):
+        assert rows_of(saved) == rows
+    assert read_source(tmp_path / "two").rows["source_split"].to_list().count("test") == 4
