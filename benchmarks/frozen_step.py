@@ -1,5 +1,7 @@
 """A frozen step beside a plain PyTorch loop of the same arithmetic, and the cost of a whole run within a sweep.
 
+With 32 features in place of the embeddings' 768, a step is nearly all overhead.
+
 python -m benchmarks.frozen_step
 """
 
@@ -18,7 +20,12 @@ from dgsplits.baselines import sweep, train
 RELEASE = "pacs-siglip"
 SOURCES = ("art_painting", "cartoon", "photo")
 STEPS = 500
-ROUNDS = 3
+ROUNDS = 5
+
+
+class Narrowed(dgsplits.Release):
+    def embeddings(self, config=None):
+        return super().embeddings(config)[:, :32].copy()
 
 
 def plain_loop(release, steps):
@@ -51,9 +58,7 @@ def step_seconds(loop):
     return (core_seconds(loop, 10 + 2 * STEPS) - core_seconds(loop, 10)) / (2 * STEPS)
 
 
-def main(scratch):
-    release = dgsplits.Release(RELEASE)
-
+def compare_steps(release, scratch):
     def our_loop(steps):
         out = scratch / f"run-{time.monotonic_ns()}"
         train(release, "erm", out, target="sketch", frozen=True, steps=steps, eval_every=steps)
@@ -61,7 +66,14 @@ def main(scratch):
     our_loop(10)  # loads the libraries
     rounds = [(step_seconds(lambda steps: plain_loop(release, steps)), step_seconds(our_loop)) for _ in range(ROUNDS)]
     plain, ours = (median(side) for side in zip(*rounds, strict=True))
-    print(f"a plain step {1000 * plain:.2f} ms, ours {1000 * ours:.2f} ms: {ours / plain:.2f} times")
+    width = release.embeddings().shape[1]
+    print(f"{width} features: a plain step {1000 * plain:.2f} ms, ours {1000 * ours:.2f} ms: {ours / plain:.2f} times")
+
+
+def main(scratch):
+    release = dgsplits.Release(RELEASE)
+    compare_steps(Narrowed(RELEASE), scratch)
+    compare_steps(release, scratch)
 
     settings = {"frozen": True, "steps": STEPS, "eval_every": 50}
     file = scratch / "sweep.yaml"
