@@ -28,7 +28,7 @@ def test_cad_skips_rows_alone_in_their_class_and_condcad_those_with_no_classmate
 def test_selfreg_pairs_rows_within_their_class_and_fades_with_the_loss():
     model, batch = toy_model(), toy_batch()
     objective = toy_part(SelfReg, model)
-    _, first, second = objective.draw(batch)
+    first, second = (partners.tolist() for partners in objective.draw(batch)[1:])
     assert first != second and sorted(first) == sorted(second) == list(range(24))
     assert torch.equal(batch.labels[first], batch.labels) and torch.equal(batch.labels[second], batch.labels)
     model.head.weight.data.zero_()
@@ -46,7 +46,9 @@ def test_sandmask_has_no_idle_threshold_and_survives_gradients_that_do_not_vary(
 
 def test_eqrm_of_equal_risks_is_that_risk_and_its_rate_falls_fifty_fold_unless_given():
     eqrm = toy_part(Eqrm, toy_model(), switch_step=3)
-    assert eqrm.risk(torch.full((3, 2), 0.5)) == 0.5
+    losses = torch.full((3, 2), 0.5, requires_grad=True)
+    assert eqrm.risk(losses) == 0.5
+    torch.testing.assert_close(torch.autograd.grad(eqrm.risk(losses), losses)[0], torch.full((3, 2), 1 / 6))
     assert [eqrm.rate_factor(step) for step in (2, 3)] == pytest.approx([1, 0.02])
 
 

@@ -224,6 +224,7 @@ class Objective(Part, nn.Module):
     name = "erm"
     paper = "Gulrajani and Lopez-Paz, In Search of Lost Domain Generalization"
     uses_gradients: ClassVar[bool] = True  # if not, `refit` is all of its training
+    waits_for_device: ClassVar[bool] = False  # its step reads values back, so its loss may as well be tested at once
 
     def __init__(self, options: Any, context: Context) -> None:
         super().__init__()

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
+from transformers import PrinterCallback, Trainer, TrainerCallback, TrainerState, TrainingArguments
 
 from dgsplits._utils.files import writing
 from dgsplits._utils.seeding import draw
@@ -16,7 +16,11 @@ from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.methods.base import Batch, Objective, Schedule
 from dgsplits.baselines.modeling.batches import BatchLoader
 from dgsplits.baselines.modeling.classifier import Classifier, save_weights
+from dgsplits.baselines.training.learner import Learner
+from dgsplits.baselines.training.losses import LossWatch
 from dgsplits.errors import DgsplitsError
+
+_MOST_UNREAD_LOSSES = 100  # the steps that a diverged run may waste
 
 
 def make_optimizer(parameters: Iterable[Any], settings: Settings) -> torch.optim.Optimizer:
@@ -26,18 +30,6 @@ def make_optimizer(parameters: Iterable[Any], settings: Settings) -> torch.optim
         return torch.optim.SGD(parameters, momentum=settings.beta1, **shared | {"fused": False, "foreach": True})
     kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
     return kind(parameters, betas=(settings.beta1, settings.beta2), **shared)
-
-
-class Learner(nn.Module):
-    """All that a checkpoint holds: the classifier, and the objective's adversaries and state."""
-
-    def __init__(self, classifier: Classifier, objective: Objective) -> None:
-        super().__init__()
-        self.classifier = classifier
-        self.objective = objective
-
-    def forward(self, batch: Batch, step_optimizer: Callable[[], None]) -> Tensor:
-        return self.objective.take_steps(self.classifier, batch, step_optimizer)
 
 
 class MethodTrainer(Trainer):
@@ -64,6 +56,10 @@ class MethodTrainer(Trainer):
         self.settings = settings
         self.finish_inputs = finish_inputs
         self.assess = assess
+        self.losses = LossWatch(1 if objective.waits_for_device else _MOST_UNREAD_LOSSES)
+        self.steps_done = 0  # before this call of `train`
+        self.rank = processes.rank()
+        self.process_count = processes.world_size()
         groups = [{"params": list(classifier.parameters())}, *objective.parameter_groups()]
         self._own_optimizer = make_optimizer(groups, settings)
         super().__init__(
@@ -73,17 +69,24 @@ class MethodTrainer(Trainer):
             optimizers=(self._own_optimizer, None),
             callbacks=list(callbacks),
         )
+        self.device = self.args.device
         self.remove_callback(PrinterCallback)  # it writes to standard output, which is for results
         if settings.frozen:
             # It has nothing to free, and its garbage collection takes as long as a hundred steps.
             self.accelerator.free_memory = lambda: None
 
-    def get_train_dataloader(self) -> Any:
-        own_places = range(processes.rank(), len(self.batches), processes.world_size())
-        return BatchLoader(self.batches, own_places, self.workers)
+    def train(self, resume_from_checkpoint: str | None = None) -> Any:  # type: ignore[override]
+        if resume_from_checkpoint:
+            self.steps_done = TrainerState.load_from_json(f"{resume_from_checkpoint}/trainer_state.json").global_step
+        try:
+            with _explaining_batch_norm():
+                return super().train(resume_from_checkpoint)
+        finally:
+            self.losses.check()  # also the cause of whatever a method went on to raise
 
-    def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
-        return BatchLoader(self.batches, dataloader.places[num_batches:], self.workers)
+    def get_train_dataloader(self) -> Any:
+        own_places = range(self.rank, len(self.batches), self.process_count)
+        return BatchLoader(self.batches, own_places[self.steps_done :], self.workers)
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
         # Accelerate has just wrapped the optimizer. Its wrapper serves only loss scaling and accumulation, which no
@@ -96,56 +99,51 @@ class MethodTrainer(Trainer):
         classifier = self.learner.classifier
         objective = self.learner.objective
         # Dropout then depends on the step alone: not on data workers, evaluations or a restart.
-        seed = draw("step", self.settings.step_seed, step, processes.rank())
+        seed = draw("step", self.settings.step_seed, step, self.rank)
         torch.default_generator.manual_seed(seed)
-        device = self.args.device
-        if device.type == "cuda":
+        if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
-        self.learner.train()
+        self.learner.resume_training_mode()
         self.schedule.before_step(classifier, step)
         assert self.optimizer
         if objective.resets_optimizer(step):
             self.optimizer.state.clear()
         for group in self.optimizer.param_groups:  # the scheduler sets each rate anew after every step
             group["lr"] *= objective.rate_factor(step)
-        ids = [objective.context.ids[row] for row in inputs["rows"].tolist()] if "rows" in inputs else []
-        inputs = {key: value.to(device, non_blocking=True) for key, value in inputs.items()}
-        batch = Batch(
+        # This goes past DDP's wrapper, whose one reduction per backward pass suits neither several passes
+        # nor parameters that take turns. The final gradients are averaged here instead.
+        loss = self.learner(self._batch(inputs, step), self._step_optimizer)
+        if self.process_count > 1:
+            shared = [loss, *self.learner.gradients()]
+            if classifier.has_live_batch_norm:
+                shared += [buffer for buffer in classifier.buffers() if buffer.is_floating_point()]
+            processes.average(shared)
+        self.losses.add(loss.detach(), step + 1)  # the mean over the processes, so all of them stop together
+        return loss
+
+    def _batch(self, inputs: dict[str, Any], step: int) -> Batch:
+        context = self.learner.objective.context
+        ids = [context.ids[row] for row in inputs["rows"].tolist()] if "rows" in inputs else []
+        inputs = {key: value.to(self.device, non_blocking=True) for key, value in inputs.items()}
+        return Batch(
             inputs=self.finish_inputs(inputs["inputs"]),
             labels=inputs["labels"],
-            domain_count=self.settings.domains_in_batch(objective.context.domain_count),
+            domain_count=self.settings.domains_in_batch(context.domain_count),
             step=step,
             drawn_domains=inputs.get("drawn_domains"),
             ids=ids,
             rows=inputs.get("rows"),
             second_view=self.finish_inputs(inputs["second_view"]) if "second_view" in inputs else None,
         )
-        # This goes past DDP's wrapper, whose one reduction per backward pass suits neither several passes
-        # nor parameters that take turns. The final gradients are averaged here instead.
-        with _explaining_batch_norm():
-            loss = self.learner(batch, self._step_optimizer)
-        if processes.world_size() > 1:
-            shared = [loss, *self._gradients()]
-            if classifier.has_live_batch_norm:
-                shared += [buffer for buffer in classifier.buffers() if buffer.is_floating_point()]
-            processes.average(shared)
-        if not loss.isfinite():
-            raise DgsplitsError(
-                f"The loss is not finite ({loss.item()}) at step {step + 1}, so the run stopped. "
-                "Try a lower learning rate or penalty weight, with --set, in a new folder."
-            )
-        return loss
-
-    def _gradients(self) -> list[Tensor]:
-        return [weight.grad for weight in self.learner.parameters() if weight.grad is not None]
 
     def _step_optimizer(self) -> None:
         assert self.optimizer
-        processes.average(self._gradients())
+        processes.average(self.learner.gradients())
         self.optimizer.step()
         self.learner.zero_grad()
 
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
+        self.losses.check()
         measured = self.assess(self.state.global_step)
         metrics = {key.replace("validation_", "eval_"): value for key, value in measured.items()}
         self.log(dict(metrics))
@@ -153,6 +151,7 @@ class MethodTrainer(Trainer):
         return metrics
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        self.losses.check()
         if self.args.should_save:
             folder = Path(output_dir or self.args.output_dir or ".")
             save_weights(self.learner.state_dict(), folder / "model.safetensors")
@@ -193,6 +192,7 @@ def _arguments(settings: Settings, folder: Path) -> TrainingArguments:
         logging_nan_inf_filter=False,
         logging_steps=settings.eval_every,
         save_strategy="no",
+        ignore_data_skip=True,  # the loader itself starts at the resumed step
         report_to=settings.report_to or "none",
         disable_tqdm=True,
         seed=settings.seed % 2**32,

@@ -36,12 +36,12 @@ class Cad(Objective):
         pool = classmates if self.within_class else others
         foreign = pool & (batch.domains[:, None] != batch.domains)
         counted = classmates.any(1) & foreign.any(1)
-        if not counted.any():
-            return features.new_zeros(())
-        likeness = features[counted] @ features.T / self.options.temperature
-        of_pool = likeness.where(pool[counted], -torch.inf).logsumexp(1)
-        of_foreign = likeness.where(foreign[counted], -torch.inf).logsumexp(1)
-        return self.options.temperature / _BASE_TEMPERATURE * (of_pool - of_foreign).mean()
+        skipped = ~counted[:, None]  # such a row keeps every entry, since an empty one has no finite gradient
+        likeness = features @ features.T / self.options.temperature
+        of_pool = likeness.where(pool | skipped, -torch.inf).logsumexp(1)
+        of_foreign = likeness.where(foreign | skipped, -torch.inf).logsumexp(1)
+        mean = (of_pool - of_foreign).where(counted, 0).sum() / counted.sum().clamp(min=1)
+        return self.options.temperature / _BASE_TEMPERATURE * mean
 
     def loss(self, model: Classifier, batch: Batch) -> Tensor:
         features = model.features(batch.inputs)

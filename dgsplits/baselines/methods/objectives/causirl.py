@@ -19,9 +19,9 @@ class Causirl(Alignment):
 
     def penalty(self, domains: Tensor, step: int) -> Tensor:
         domain_count, row_count, _ = domains.shape
-        in_first = torch.arange(row_count) < torch.tensor(self.draw(step, domain_count, row_count))[:, None]
-        first = domains[in_first]
-        second = domains[~in_first]
+        cuts = self.draw(step, domain_count, row_count)
+        halves = [rows.tensor_split([cut]) for rows, cut in zip(domains, cuts, strict=True)]
+        first, second = map(torch.cat, zip(*halves, strict=True))
         if min(len(first), len(second)) < 2:
             return domains.new_zeros(())
         return self.distance(first, second)

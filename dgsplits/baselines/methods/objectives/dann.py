@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, one_hot
 
 from dgsplits.baselines.methods.base import (
     Batch,
@@ -104,5 +104,5 @@ class Cdann(Dann):
         self.class_embedding = nn.Embedding(context.model.head.out_features, context.model.head.in_features)
 
     def condition(self, features: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        counts = labels.bincount()
+        counts = one_hot(labels, self.class_embedding.num_embeddings).sum(0)  # bincount would wait for the device
         return features + self.class_embedding(labels), 1 / (counts[labels] * counts.count_nonzero())

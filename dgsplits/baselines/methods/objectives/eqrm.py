@@ -27,23 +27,24 @@ class Eqrm(SecondPhase):
     tuning_space: ClassVar[Space] = {"eqrm.lr": log_uniform(-7, -5)}
 
     def risk(self, losses: Tensor) -> Tensor:
-        """The quantile of a Gaussian kernel density. As in DomainBed, the gradient flows through its two bounds."""
+        """The quantile of a Gaussian kernel density. As in DomainBed, the gradient flows through its two bounds.
+
+        Equal risks have no spread, so the result is that risk, and each domain has an equal part in its gradient.
+        """
         risks = losses.mean(1)
-        if not risks.std() > 0:
-            return risks.mean()
         bandwidth = 1.06 * risks.std() * len(risks) ** -0.2
         shift = bandwidth * NormalDist().inv_cdf(self.options.quantile)
         span = risks.max() - risks.min()
         share = self._share_of_span((risks.min() + shift - risks) / bandwidth, span / bandwidth)
-        return risks.min() + shift + share * span
+        return risks.min() + shift + share.to(span) * span
 
     @torch.no_grad()
-    def _share_of_span(self, lowest: Tensor, span: Tensor) -> float:
+    def _share_of_span(self, lowest: Tensor, span: Tensor) -> Tensor:
         """`lowest` is the lower bound as a standard score under each kernel, and `span` is in bandwidths."""
-        lowest = lowest.double().cpu()
-        span = span.double().cpu()
-        share = 0.5
+        lowest = lowest.double()
+        span = span.double()
+        share = torch.full_like(span, 0.5)
         for halving in range(_BISECTIONS):
             is_below = torch.special.ndtr(lowest + share * span).mean() < self.options.quantile
-            share += (0.25 if is_below else -0.25) / 2**halving
+            share += (is_below.double() - 0.5) / 2 ** (halving + 1)
         return share

@@ -21,5 +21,5 @@ class LogitAdjust(Objective):
         shares = self.context.class_shares
         assert shares is not None
         # At a share of 0, nothing would ever push a class's logit down, and it could win at test time.
-        shares = shares.clamp(min=shares[shares > 0].min())
+        shares = shares.clamp(min=shares.where(shares > 0, 1).min())
         return cross_entropy(model(batch.inputs) + self.options.strength * shares.log(), batch.labels)

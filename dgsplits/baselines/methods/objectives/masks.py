@@ -55,8 +55,8 @@ class AndMask(Objective):
             mask = self.mask(slopes)
             parameter.grad = own[0].copy_(mask * slopes.mean(0) / (mask.mean() + 1e-10))  # in the parameter's layout
         if batch.step == 0:
-            shares = [slopes.count_nonzero().item() / slopes.numel() for slopes in by_domain[0]]
-            self.is_idle.fill_(max(shares) < _FEW_ENTRIES)
+            shares = torch.stack([slopes.count_nonzero() / slopes.numel() for slopes in by_domain[0]])
+            self.is_idle.copy_(shares.max() < _FEW_ENTRIES)
         return torch.stack(losses).mean()
 
 

@@ -58,7 +58,7 @@ class Rdm(SecondPhase):
         return space
 
     def risk(self, losses: Tensor) -> Tensor:
-        worst = losses[losses.mean(1).argmax()]
+        worst = losses.index_select(0, losses.mean(1).argmax())[0]
         every = losses.flatten()
         distance = Mmd.distance(worst[:, None], every[:, None], least_power=-4)
         spread = every.var() + worst.var()

@@ -31,10 +31,11 @@ class Sagm(Objective):
         loss = self.loss(model, batch)
         here = gradients(loss, parameters)
         processes.average(here)
-        length = self.options.rho / (torch.nn.utils.get_total_norm(here).item() + 1e-12) - self.options.alpha
+        norm = torch.nn.utils.get_total_norm(here)
+        length = (self.options.rho / (norm.double() + 1e-12) - self.options.alpha).to(norm)
         with restored(model):
             with torch.no_grad():
-                torch._foreach_add_(parameters, here, alpha=length)
+                torch._foreach_add_(parameters, torch._foreach_mul(here, length))  # noqa: SLF001
             uphill = gradients(self.loss(model, batch), parameters)
         for parameter, first, second in zip(parameters, here, uphill, strict=True):
             parameter.grad = (first + second) / 2

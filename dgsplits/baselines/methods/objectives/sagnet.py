@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from dgsplits.baselines.methods.base import Batch, Context, Need, Objective, Options, Space, log_uniform
+from dgsplits.baselines.methods.objectives.draws import sent
 from dgsplits.baselines.methods.objectives.gradient_tools import trainable
 from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.errors import DgsplitsError
@@ -42,7 +43,8 @@ class SagNet(Objective):
         return generator.random(count).tolist(), [generator.permutation(count).tolist() for _ in range(3)]
 
     def take_steps(self, model: Classifier, batch: Batch, step_optimizer: Callable[[], None]) -> Tensor:
-        shares, (for_content, for_style, for_adversary) = self.draw(batch)
+        shares, partners = (sent(values, batch.labels) for values in self.draw(batch))
+        for_content, for_style, for_adversary = partners
         loss = cross_entropy(model.head(_restyled(model.features(batch.inputs), shares, for_content)), batch.labels)
         loss.backward()
         step_optimizer()
@@ -63,13 +65,13 @@ def _split(features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return (features - mean) / variance.sqrt(), mean, variance
 
 
-def _restyled(features: Tensor, shares: list[float], partners: list[int]) -> Tensor:
+def _restyled(features: Tensor, shares: Tensor, partners: Tensor) -> Tensor:
     content, mean, variance = _split(features)
-    own = features.new_tensor(shares)[:, None]
+    own = shares.to(features)[:, None]
     return content * variance[partners].lerp(variance, own).sqrt() + mean[partners].lerp(mean, own)
 
 
-def _refilled(features: Tensor, partners: list[int]) -> Tensor:
+def _refilled(features: Tensor, partners: Tensor) -> Tensor:
     """Each row's own style, with its partner's content."""
     content, mean, variance = _split(features)
     return content[partners].detach() * variance.sqrt() + mean

@@ -3,11 +3,11 @@
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
 from dgsplits.baselines.methods.base import Batch, Context, Objective
+from dgsplits.baselines.methods.objectives.draws import sent
 from dgsplits.baselines.modeling.classifier import Classifier
 
 _FEATURE_WEIGHT = 0.3
@@ -28,14 +28,15 @@ class SelfReg(Objective):
             layers += [nn.Linear(inputs, outputs), norm, nn.ReLU()]
         self.projection = nn.Sequential(*layers[:-1]).requires_grad_(False)  # DomainBed never trains it
 
-    def draw(self, batch: Batch) -> tuple[float, list[int], list[int]]:
+    def draw(self, batch: Batch) -> tuple[float, Tensor, Tensor]:
         """The first partner's share of a mix, and each row's two partners."""
         generator = self.context.generator(batch.step)
-        labels = batch.labels.cpu().numpy()
-        partners = np.empty((2, len(labels)), int)
-        for own in partners:
-            own[labels.argsort(kind="stable")] = np.lexsort((generator.random(len(labels)), labels))
-        return generator.beta(0.5, 0.5), partners[0].tolist(), partners[1].tolist()
+        labels = batch.labels
+        shuffles = sent(generator.random((2, len(labels))).argsort(kind="stable"), labels)
+        # Sorted by class, the rows of a shuffle line up with their classmates among the batch's sorted rows.
+        by_class = shuffles.gather(1, labels[shuffles].argsort(stable=True))
+        first, second = by_class[:, labels.argsort(stable=True).argsort()]
+        return generator.beta(0.5, 0.5), first, second
 
     def loss(self, model: Classifier, batch: Batch) -> Tensor:
         share, first, second = self.draw(batch)

@@ -20,6 +20,7 @@ from dgsplits.baselines.methods.base import (
     log_uniform,
     one_of,
 )
+from dgsplits.baselines.methods.objectives.draws import sent
 from dgsplits.baselines.methods.objectives.gradient_tools import trainable
 from dgsplits.baselines.modeling.classifier import Classifier
 
@@ -79,7 +80,7 @@ class Urm(Objective):
         loss = loss + weight * softplus(-self.discriminator(features)).mean()
         loss.backward(inputs=trainable(model))
 
-        noise = features.new_tensor(self.draw(batch.step, features.shape))
+        noise = sent(self.draw(batch.step, features.shape), features).to(features)
         if self.options.activation == "tanh":
             noise = 2 * noise - 1
         on_noise = softplus(-self.discriminator(noise)).mean()
