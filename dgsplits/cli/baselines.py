@@ -54,10 +54,10 @@ def train(
     target: Annotated[list[str] | None, Option(metavar="DOMAIN", help="The domain to hold out. Repeatable.")] = None,
     backbone: Annotated[str | None, Option(metavar="B", help="Default: the model that scored the release.")] = None,
     recipe: Annotated[
-        str | None, Option(metavar="ipoop|cwdg|domainbed", help="Default: by the kind of release.")
+        str | None, Option(metavar="ipoop|cwdg|domainbed|wilds", help="Default: by the kind of release.")
     ] = None,
     steps: Annotated[int | None, Option(help="Default: the recipe's.")] = None,
-    batch_size: Annotated[int | None, Option(help="Per source domain.")] = None,
+    batch_size: Annotated[int | None, Option(help="Per source domain, unless sampling mixes them.")] = None,
     image_size: Annotated[int | None, Option(help="Default: the backbone's.")] = None,
     eval_every: Annotated[int | None, Option(help="Steps between evaluations.")] = None,
     seed: Annotated[int | None, Option(help="Default: 0.")] = None,

@@ -31,6 +31,12 @@ class Kind(Enum):
         "Up to {count} of the dataset's official test rows are used to train or validate, which protocol=given avoids.",
     )
     FITTED_ON_VALIDATION = "ᵛ", "The method learnt from the official validation rows, which its rivals never train on."
+    NOT_HELD_OUT = (
+        "ᴴ",
+        "The sources leave out {names}, but every domain's official validation and test rows are used; "
+        "--target holds a domain out.",
+    )
+    UNLIKE_WILDS = "ᵂ", "The run cannot be set beside WILDS's, as it departs from --recipe wilds: {names}."
     UNEQUAL_SEARCH = (
         "search",
         "The methods had unequal random searches, which favours the one with more draws: {names}.",

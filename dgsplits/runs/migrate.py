@@ -13,6 +13,8 @@ from dgsplits.runs.record import EPOCH_STEPS, SCALED, ZERO_SHOT, RunRecord
 
 # Settings that came later, with the value that they had in effect.
 _OPT_IN_SETTINGS = {"batch_seed": 0, "domains_per_step": None}  # those of them that no default ever changes
+# An identity names these only where they have another value, so that those of earlier runs still hold.
+_IMPLIED_SETTINGS = {"sampling": "domains", "resize_scale": 1.0, "groupdro.over": "domains"}
 _FORMAT_1_SETTINGS = {"color_jitter": True, "center_crop": False, "selection_metric": "accuracy", **_OPT_IN_SETTINGS}
 # Format 1 does not record which of its values were drawn or derived, so these are its rules.
 _FORMAT_1_SEARCHED = ("lr", "weight_decay", "batch_size", "dropout")
@@ -40,6 +42,8 @@ def upgraded_record(content: dict[str, Any]) -> RunRecord:
 def _caveats_before_format_3(record: RunRecord) -> Iterator[Caveat]:
     if record.method == ZERO_SHOT:
         return
+    if record.settings.protocol == "given" and record.data.known in ("camelyon17", "iwildcam", "waterbirds"):
+        yield Caveat(Kind.UNLIKE_WILDS)
     if record.data.groups_digest:
         yield Caveat(Kind.GROUPS_UNCHECKED)
     if record.settings.protocol == "given" and "dfr" in record.method.split("+"):
@@ -62,12 +66,18 @@ def is_format_1(record: RunRecord) -> bool:
 
 
 def settings_in_effect(record: RunRecord) -> dict[str, Any]:
-    return _FORMAT_1_SETTINGS | record.settings.model_dump()
+    owners = {"", *record.method.split("+")}
+    implied = {key: value for key, value in _IMPLIED_SETTINGS.items() if key.rpartition(".")[0] in owners}
+    return _FORMAT_1_SETTINGS | implied | record.settings.model_dump()
+
+
+def without_implied(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if (key, value) not in _IMPLIED_SETTINGS.items()}
 
 
 def identity_in_effect(stored: Mapping[str, Any]) -> dict[str, Any]:
     """The content of a settings.json, with the settings that came later and that a user can only have asked for."""
-    return _OPT_IN_SETTINGS | dict(stored)
+    return _OPT_IN_SETTINGS | _IMPLIED_SETTINGS | dict(stored)
 
 
 def unrecorded_differences(stored: Mapping[str, Any], identity: Mapping[str, Any], has_plugins: bool) -> list[str]:
@@ -93,6 +103,6 @@ def nominal_settings(record: RunRecord, undrawn: RunRecord | None) -> dict[str, 
             if key in _FORMAT_1_SEARCHED or (dot and part not in _FORMAT_1_FIXED_PARTS):
                 nominal[key] = defaults.get(key, "drawn")
     if record.settings.recipe == "cwdg" and "steps" in defaulted and "clipood" not in record.method.split("+"):
-        nominal["steps"] = EPOCH_STEPS
+        nominal["steps"] = EPOCH_STEPS.format(30)
         nominal |= {key: SCALED for key in _FORMAT_1_SCALED if key in defaulted}
     return nominal

@@ -1,6 +1,6 @@
 """The caveats that a run's record shows by itself, without its rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.runs.record import ZERO_SHOT, RunRecord
@@ -23,7 +23,16 @@ def recorded_caveats(record: RunRecord) -> Iterator[Caveat]:
         yield Caveat(Kind.NO_VALLEY)
     if record.method == ZERO_SHOT:
         return
+    if record.settings.protocol == "given" and (getattr(record.settings, "sources", None) or record.settings.cells):
+        yield from not_held_out(record.data.sources, record.domains)
     if record.data.test_rows_also_in_training:
         yield Caveat(Kind.TEST_IMAGES_IN_TRAINING, count=record.data.test_rows_also_in_training)
     if record.data.untrained_classes:
         yield Caveat(Kind.UNTRAINED_CLASSES, names=tuple(record.data.untrained_classes))
+
+
+def not_held_out(sources: Iterable[str], tested: Iterable[str]) -> Iterator[Caveat]:
+    """Choosing the sources looks like holding the other domains out, but the official test rows may span both."""
+    left_out = set(tested) - set(sources)
+    if left_out and left_out != set(tested):
+        yield Caveat(Kind.NOT_HELD_OUT, names=tuple(sorted(left_out)))

@@ -18,7 +18,7 @@ TEST_SELECTIONS = ("test", "oracle")
 # These change how a run is carried out and its result by no more than rounding, so a resumed run may change them.
 EXECUTION_KEYS = ("workers", "report_to", "checkpoint_seconds", "keep_weights", "compile")
 # What stands, among a run's nominal settings, for those that follow from its number of rows.
-EPOCH_STEPS = "30 epochs"
+EPOCH_STEPS = "{} epochs"
 SCALED = "scaled with the steps"
 
 

@@ -20,7 +20,7 @@ from dgsplits.baselines.methods.objectives.tip_adapter import TipAdapter
 from dgsplits.baselines.methods.registry import parse_method
 from dgsplits.baselines.methods.schedules.clip_adapter import ClipAdapter
 from dgsplits.baselines.modeling.classifier import Classifier
-from dgsplits.baselines.training.fitting import _class_shares
+from dgsplits.baselines.training.fitting import _cell_shares
 from dgsplits.baselines.training.trainer import MethodTrainer
 from dgsplits.encoders.model import Tower
 from tests.support.sweeps import QUICK
@@ -52,7 +52,7 @@ def test_logit_adjust_makes_equal_logits_stand_for_the_class_shares():
 
 def test_class_shares_are_those_of_a_batch(release):
     cells = {"target": "art", "cells": "toon/red,photo/*", "validation_fraction": 0, "selection": "last"}
-    assert _class_shares(resolve(release, None, "erm", cells)).tolist() == pytest.approx([1 / 6, 1 / 6, 4 / 6])
+    assert _cell_shares(resolve(release, None, "erm", cells)).sum(0).tolist() == pytest.approx([1 / 6, 1 / 6, 4 / 6])
 
 
 def test_clip_adapter_mixes_a_fifth_of_its_network_into_the_embedding():

@@ -17,7 +17,7 @@ from dgsplits.baselines.modeling.classifier import Weights
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.runs.folder import ROWS_FILE, WEIGHTS_FILE, checked_file, find_runs, read_record
-from dgsplits.runs.migrate import is_format_1
+from dgsplits.runs.migrate import is_format_1, settings_in_effect
 from dgsplits.runs.record import Combining, RunRecord
 
 _OF_THE_START = ("seed", "init", "frozen", "adapter", "head", "prompt", "bottleneck")
@@ -144,11 +144,11 @@ def _what_chooses(folder: Path, record: RunRecord) -> dict[str, Any]:
 
 
 def _what_a_soup_shares(folder: Path, record: RunRecord) -> dict[str, Any]:
-    settings = record.settings.model_dump()
+    settings = settings_in_effect(record)
     changed_by = record.model.changed_by
     return {
         "backbone": record.model.weights_digest or record.model.name,
-        **{key: settings[key] for key in (*_OF_THE_START, "center_crop")},
+        **{key: settings[key] for key in (*_OF_THE_START, "center_crop", "resize_scale")},
         **{key: getattr(record.model, key) for key in _OF_THE_INPUTS},
         "class wording": record.data.wording,
         "added layers": [(name, record.code.plugins.get(name)) for name in changed_by],

@@ -11,6 +11,7 @@ from dgsplits.baselines.config.facts import DatasetFacts
 from dgsplits.baselines.config.recipes import (
     FROZEN_LR,
     RECIPES,
+    default_protocol,
     default_rate,
     recipe_backbone,
     recipe_defaults,
@@ -18,6 +19,7 @@ from dgsplits.baselines.config.recipes import (
 )
 from dgsplits.baselines.config.request import validate
 from dgsplits.baselines.config.settings import Settings
+from dgsplits.baselines.config.wilds import benchmark_of
 from dgsplits.baselines.methods.base import Need, Space, like_network_rate
 from dgsplits.baselines.methods.registry import Method
 from dgsplits.encoders.prompts import DEFAULT_PROMPT
@@ -31,19 +33,23 @@ def default_values(facts: DatasetFacts, method: Method, user: Mapping[str, Any])
     dataset = facts.known
     recipe = user.get("recipe", facts.kind)
     check_choice("--recipe", recipe, RECIPES)
-    protocol = "cwdg" if facts.kind == "cwdg" else "leave-one-domain-out"
-    base = {"recipe": recipe, "protocol": protocol, "backbone": ""}
+    base = {"recipe": recipe, "protocol": default_protocol(recipe, facts.kind), "backbone": ""}
     of_method = _method_defaults(method, dataset, recipe)
     asked = validate(Settings, base | of_method | dict(user))
     if asked.frozen:
         of_method = {key: value for key, value in of_method.items() if key not in _PIXEL_KEYS}
 
-    backbone = asked.backbone or facts.scorer or recipe_backbone(recipe, dataset)
+    has_text_head = method.needs(Need.TEXT) or asked.head == "text"
+    prefers_scorer = recipe != "wilds" or asked.frozen or has_text_head  # WILDS's rates and sizes are for its networks
+    backbone = asked.backbone or (facts.scorer if prefers_scorer else None) or recipe_backbone(recipe, dataset)
     if asked.frozen and facts.has_embeddings and backbone == facts.scorer:
         of_method.pop("prompt", None)  # other prompts than the release's would need the model itself
     values = base | recipe_defaults(recipe, dataset, backbone, asked.frozen, user.get("optimizer"))
     values["precision"] = "bf16" if torch.cuda.is_available() and not asked.frozen else "fp32"
-    if method.needs(Need.TEXT) or asked.head == "text":
+    if recipe == "wilds":
+        benchmark = benchmark_of(dataset)
+        values |= benchmark.batches(method, user.get("sampling", benchmark.sampling(method)))
+    if has_text_head:
         values |= {"head": "text", "prompt": facts.prompt or [DEFAULT_PROMPT]}
     if asked.protocol == "given":
         values["selection_metric"] = facts.headline_metric
@@ -55,7 +61,7 @@ def default_values(facts: DatasetFacts, method: Method, user: Mapping[str, Any])
     if asked.frozen and optimizer != "sgd":
         values["lr"] = FROZEN_LR
     elif not ("lr" in of_method and suits_method_rate):
-        values["lr"] = default_rate(optimizer, dataset, backbone)
+        values["lr"] = default_rate(recipe, optimizer, dataset, backbone, asked.frozen)
     for part in method.parts:
         if _tunes_with_adam(asked.frozen, optimizer):
             values |= part.tuning_defaults(dataset)

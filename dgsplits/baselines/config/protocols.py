@@ -59,13 +59,15 @@ def partition(table: pl.DataFrame, settings: Settings, is_oracle: bool = False) 
     chosen = _chosen(table, settings)
     in_test = in_target
     may_train = ~in_target
+    if settings.protocol == "given":
+        in_test &= pl.col("source_split").eq_missing("test")
     if settings.test_fraction:
         in_test = in_target & holdout(table, settings.test_fraction, "test", settings.seed)
         if is_oracle or chosen is not None:
             may_train = ~in_test
-    elif chosen is not None and (settings.cells or settings.protocol == "leave-one-domain-out"):
-        # Under the other protocols a source domain has test rows too, and naming it means its training rows.
-        _refuse_overlap(table.filter(chosen & in_target))
+    elif chosen is not None and (settings.cells or settings.targets or settings.protocol == "leave-one-domain-out"):
+        # Without a target, a source domain has test rows too, and naming it means its training rows.
+        _refuse_overlap(table.filter(chosen & in_target), settings)
 
     train, validation = _train_and_validation(table, may_train, chosen, settings)
     test = table.filter(in_test)
@@ -76,12 +78,15 @@ def partition(table: pl.DataFrame, settings: Settings, is_oracle: bool = False) 
     return Partition(train, validation, test.filter(~selects), test.filter(selects))
 
 
-def _refuse_overlap(overlap: pl.DataFrame) -> None:
-    if not overlap.is_empty():
-        raise DgsplitsError(
-            f"The chosen training data includes test rows, such as {overlap['id'][0]!r}. Choose other sources or "
-            "cells, or keep part of the target for testing with --set test_fraction=0.2."
-        )
+def _refuse_overlap(overlap: pl.DataFrame, settings: Settings) -> None:
+    if overlap.is_empty():
+        return
+    if settings.protocol == "given" and settings.targets:
+        raise DgsplitsError(f"{overlap['domain'][0]} is a target, so sources and cells cannot name its rows.")
+    raise DgsplitsError(
+        f"The chosen training data includes test rows, such as {overlap['id'][0]!r}. Choose other sources or "
+        "cells, or keep part of the target for testing with --set test_fraction=0.2."
+    )
 
 
 def _train_and_validation(
@@ -90,9 +95,10 @@ def _train_and_validation(
     pool = table.filter(may_train if chosen is None else may_train & chosen)
     if settings.protocol == "given":
         pool = pool.filter(pl.col("source_split").is_in(["train", "validation"]))
-    if settings.protocol == "given" and "validation" in table["source_split"]:
+    official = _official_validation(table, pool, settings)
+    if not official.is_empty():
         train = pool.filter(source_split="train")
-        validation = table.filter(source_split="validation")  # often a domain of its own, which no source names
+        validation = official
     else:
         held = holdout(pool, settings.validation_fraction, "validation", settings.seed)
         train = pool.filter(~held)
@@ -102,9 +108,21 @@ def _train_and_validation(
     return train, validation
 
 
+def _official_validation(table: pl.DataFrame, pool: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """It is often a domain of its own, which no source names. Beside targets, only such domains and sources count."""
+    if settings.protocol != "given":
+        return table.clear()
+    unused = set()
+    if settings.targets:
+        unused = set(settings.targets) | set(table.filter(source_split="train")["domain"]) - set(pool["domain"])
+    return table.filter(~pl.col("domain").is_in(list(unused)), source_split="validation")
+
+
 def _in_target(table: pl.DataFrame, settings: Settings, is_oracle: bool) -> pl.Expr:
     if settings.protocol == "given":
         _check_given(table, settings, is_oracle)
+        if settings.targets:
+            return pl.col("domain").is_in(settings.targets)
         return pl.col("source_split").eq_missing("test")
     if settings.protocol == "cwdg":
         if settings.targets:
@@ -128,14 +146,18 @@ def _check_given(table: pl.DataFrame, settings: Settings, is_oracle: bool) -> No
             "protocol=given needs the dataset's own splits, and this release has no source_split. "
             "Build it from train and test folders, or with --split-column."
         )
-    if settings.targets or settings.test_fraction or is_oracle:
+    if settings.test_fraction or is_oracle:
         raise DgsplitsError(
-            "protocol=given tests on the dataset's own test rows, so --target, test_fraction and the oracle method "
-            "do not apply."
+            "protocol=given tests on the dataset's own test rows, so test_fraction and the oracle method do not apply."
         )
     present = sorted(table["source_split"].drop_nulls().unique())
     if not {"train", "test"} <= set(present):
         raise DgsplitsError(f"protocol=given needs train and test rows, and source_split has {examples(present)}.")
+    tested = sorted(table.filter(source_split="test")["domain"].unique())
+    if untested := [target for target in settings.targets if target not in tested]:
+        raise DgsplitsError(
+            f"--target {examples(untested)} has no official test rows. The domains that do are {examples(tested)}."
+        )
 
 
 def _chosen(table: pl.DataFrame, settings: Settings) -> pl.Expr | None:

@@ -3,17 +3,32 @@
 from typing import Any
 
 from dgsplits.baselines.config.settings import Settings
+from dgsplits.baselines.config.wilds import benchmark_of
 from dgsplits.baselines.methods.base import Space, is_mnist, log_uniform
 from dgsplits.encoders.load import DEFAULT_MODEL
 
-RECIPES = ("ipoop", "cwdg", "domainbed")
-CWDG_EPOCHS = 30
+RECIPES = ("ipoop", "cwdg", "domainbed", "wilds")
 # For Adam and AdamW. A fine-tuning rate would leave an adapter and a head far from trained.
 FROZEN_LR = 1e-3
 _BACKBONES = {"ipoop": DEFAULT_MODEL, "cwdg": "timm/inception_resnet_v2.tf_in1k", "domainbed": "torchvision:resnet50"}
 
 
+def default_protocol(recipe: str | None, release_kind: str) -> str:
+    if recipe == "wilds":
+        return "given"
+    return "cwdg" if release_kind == "cwdg" else "leave-one-domain-out"
+
+
+def recipe_epochs(recipe: str, dataset: str | None) -> int | None:
+    """None where the length is a number of steps."""
+    if recipe == "wilds":
+        return benchmark_of(dataset).epochs
+    return 30 if recipe == "cwdg" else None
+
+
 def recipe_backbone(recipe: str, dataset: str | None) -> str:
+    if recipe == "wilds":
+        return benchmark_of(dataset).backbone
     return "mnist-cnn" if is_mnist(dataset) else _BACKBONES[recipe]
 
 
@@ -27,6 +42,8 @@ def recipe_defaults(
         # An adapter's gradients are so small that SGD hardly moves it, and under Adam this decay would outweigh them.
         if not frozen or asked_optimizer == "sgd":
             values |= {"optimizer": "sgd", "weight_decay": 5e-4}
+    elif recipe == "wilds":
+        values |= {} if frozen else _wilds_tuning(dataset, backbone)
     elif is_mnist(dataset):
         values |= {"batch_size": 64, "eval_every": 100}
     elif recipe == "domainbed":
@@ -40,8 +57,16 @@ def recipe_defaults(
     return values
 
 
-def default_rate(optimizer: str, dataset: str | None, backbone: str) -> float:
-    """A rate belongs to an optimizer, not to a recipe: SGD's is 200 times Adam's."""
+def _wilds_tuning(dataset: str | None, backbone: str) -> dict[str, Any]:
+    benchmark = benchmark_of(dataset)
+    values = benchmark.pixels() | {"optimizer": benchmark.optimizer, "weight_decay": benchmark.weight_decay}
+    return values | ({"init": benchmark.init} if backbone == benchmark.backbone else {})
+
+
+def default_rate(recipe: str, optimizer: str, dataset: str | None, backbone: str, frozen: bool) -> float:
+    """A rate belongs to an optimizer, whatever the recipe: SGD's is 200 times Adam's. WILDS tuned its own."""
+    if recipe == "wilds" and not frozen and optimizer == benchmark_of(dataset).optimizer:
+        return benchmark_of(dataset).lr
     if optimizer == "sgd":
         return 0.001 if "alexnet" in backbone else 0.01
     return 1e-3 if is_mnist(dataset) else 5e-5

@@ -54,12 +54,12 @@ def _model_faults(method: Method, settings: Settings) -> Iterator[str]:
         yield "A prompt is used only with head=text."
     if method.needs(Need.TRAINED_HEAD) and (part := method.needs(Need.FIXED_HEAD)):
         yield f"{method.needs(Need.TRAINED_HEAD)} trains the head, and {part} never trains it."
-    resizes = settings.image_size or settings.center_crop
+    resizes = settings.image_size or settings.center_crop or settings.resize_scale != 1
     own_pixels = resizes or settings.augment or not settings.color_jitter or settings.normalization != "checkpoint"
     if settings.frozen and (own_pixels or settings.precision != "fp32"):
         yield (
             "--frozen and zero-shot use cached embeddings from the checkpoint's own preprocessing, so --image-size, "
-            "augment, color_jitter, center_crop, normalization and precision do not apply."
+            "augment, color_jitter, center_crop, resize_scale, normalization and precision do not apply."
         )
     if not settings.augment and (part := method.needs(Need.TWO_VIEWS)):
         yield f"{part} needs two augmented views of each image, which neither --frozen nor augment=false gives."
@@ -73,6 +73,7 @@ def _training_faults(method: Method, settings: Settings, options: Mapping[str, A
     count = processes.world_size()
     if settings.batch_size % count:
         yield f"batch_size={settings.batch_size} cannot be shared equally by {count} processes."
+    yield from _sampling_faults(method, settings)
     for part in method.parts:
         if (settings.domains_per_step or part.min_domains) < part.min_domains:
             yield f"{part.name} needs a domains_per_step of at least {part.min_domains}."
@@ -94,6 +95,17 @@ def _training_faults(method: Method, settings: Settings, options: Mapping[str, A
                 f"{averager.name} would never start: it needs {needed} evaluations, and the run has {evaluations}. "
                 "Lower --set eval_every."
             )
+
+
+def _sampling_faults(method: Method, settings: Settings) -> Iterator[str]:
+    if settings.sampling == "domains":
+        return
+    for part in (part for part in method.parts if part.needs_equal_domains()):
+        yield f"{part.name} needs equally many rows of each domain in a batch, which only sampling=domains gives."
+    if settings.domains_per_step:
+        yield f"sampling={settings.sampling} draws from all the domains at once, so domains_per_step does not apply."
+    if settings.sampling == "cells" and settings.class_balanced:
+        yield "sampling=cells already draws each class of a domain equally often, so class_balanced does not apply."
 
 
 def _retraining_faults(method: Method, settings: Settings) -> Iterator[str]:

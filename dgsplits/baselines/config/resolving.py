@@ -6,7 +6,7 @@ from typing import Any
 from dgsplits.baselines.config.defaults import default_values, drawn_values
 from dgsplits.baselines.config.facts import DatasetFacts, facts_of
 from dgsplits.baselines.config.protocols import Partition, partition
-from dgsplits.baselines.config.recipes import CWDG_EPOCHS
+from dgsplits.baselines.config.recipes import recipe_epochs
 from dgsplits.baselines.config.refusals import refuse_impossible
 from dgsplits.baselines.config.request import clean_request, spell_target, validate, validate_options
 from dgsplits.baselines.config.settings import Settings
@@ -43,7 +43,7 @@ def resolve(
     own_labels = {
         "variant": None,
         "requested": {key: resolved[key] for key in asked if key not in _NEVER_IN_A_ROW_NAME},
-        "nominal": _nominal(method, defaults, user, rows, resolved),
+        "nominal": _nominal(facts, method, defaults, user, rows, resolved),
     }
     return RunSpec(release, config, method, settings, options, rows, own_labels | dict(labels or {}))
 
@@ -72,43 +72,51 @@ def _settle(
     facts: DatasetFacts, method: Method, defaults: dict[str, Any], user: dict[str, Any], rows: Partition | None
 ) -> tuple[Settings, dict[str, Options]]:
     drawn = defaults | drawn_values(facts, method, validate(Settings, defaults | user))
-    values = drawn | _lengths(method, drawn, user, rows) | user
+    values = drawn | _lengths(facts, method, drawn, user, rows) | user
     settings = validate(Settings, values)
     options = validate_options(method, values)
     refuse_impossible(facts, method, settings, options, rows)
     return settings, options
 
 
-def _counts_epochs(defaults: Mapping[str, Any], user: Mapping[str, Any]) -> bool:
-    return defaults["recipe"] == "cwdg" and "steps" not in defaults and "steps" not in user
+def _epochs(facts: DatasetFacts, defaults: Mapping[str, Any], user: Mapping[str, Any]) -> int | None:
+    return None if "steps" in defaults or "steps" in user else recipe_epochs(defaults["recipe"], facts.known)
 
 
 def _lengths(
-    method: Method, defaults: Mapping[str, Any], user: Mapping[str, Any], rows: Partition | None
+    facts: DatasetFacts, method: Method, defaults: Mapping[str, Any], user: Mapping[str, Any], rows: Partition | None
 ) -> dict[str, int]:
     """The number of steps, and the step counts that shrink and grow with it."""
     settings = validate(Settings, {**defaults, **user})
     steps = settings.steps
-    if rows and _counts_epochs(defaults, user):
+    epochs = _epochs(facts, defaults, user)
+    if rows and epochs:
         rows_per_step = settings.batch_size * settings.domains_in_batch(len(rows.sources))
-        steps = max(1, round(CWDG_EPOCHS * len(rows.train) / rows_per_step))
+        steps = max(1, round(epochs * len(rows.train) / rows_per_step))
     full_steps = defaults.get("steps", Settings.model_fields["steps"].default)
     full_lengths = {"eval_every": Settings.model_fields["eval_every"].default}
     for part in method.parts:
         for key in part.options_type.scaled:
             full_lengths[f"{part.name}.{key}"] = part.options_type.model_fields[key].default
     lengths = {key: max(1, round(defaults.get(key, full) * steps / full_steps)) for key, full in full_lengths.items()}
+    if epochs and settings.recipe == "wilds":  # it evaluates after each epoch
+        lengths["eval_every"] = max(1, round(steps / epochs))
     return lengths | {"steps": steps}
 
 
 def _nominal(
-    method: Method, defaults: dict[str, Any], user: dict[str, Any], rows: Partition, resolved: Mapping[str, Any]
+    facts: DatasetFacts,
+    method: Method,
+    defaults: dict[str, Any],
+    user: dict[str, Any],
+    rows: Partition,
+    resolved: Mapping[str, Any],
 ) -> dict[str, Any]:
     """What a table compares in place of the values that differ from draw to draw, or from target to target."""
-    lengths = _lengths(method, defaults, user, rows)
+    lengths = _lengths(facts, method, defaults, user, rows)
     values = defaults | lengths | user
     undrawn = flatten(validate(Settings, values), validate_options(method, values))
-    if _counts_epochs(defaults, user):
+    if epochs := _epochs(facts, defaults, user):
         undrawn |= {key: SCALED for key in lengths if key not in user}
-        undrawn["steps"] = EPOCH_STEPS
+        undrawn["steps"] = EPOCH_STEPS.format(epochs)
     return {key: value for key, value in undrawn.items() if value != resolved[key]}

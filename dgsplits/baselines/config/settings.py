@@ -19,7 +19,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Settings(Options, coerce_numbers_to_str=True):
-    recipe: Literal["ipoop", "cwdg", "domainbed"]
+    recipe: Literal["ipoop", "cwdg", "domainbed", "wilds"]
     seed: NonNegativeInt = 0
     batch_seed: NonNegativeInt = 0  # varies the batches, and keeps the seed's start and validation rows
     draw: NonNegativeInt = 0  # of the random search; 0 is the defaults
@@ -31,6 +31,7 @@ class Settings(Options, coerce_numbers_to_str=True):
     test_fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
     max_train_rows: PositiveInt | None = None
     validation_fraction: Share = 0.2
+    sampling: Literal["domains", "rows", "cells"] = "domains"  # what a draw makes equally likely
     class_balanced: bool = False
 
     backbone: str
@@ -47,6 +48,7 @@ class Settings(Options, coerce_numbers_to_str=True):
     augment: bool = True
     color_jitter: bool = True  # with the random grayscale; without them, augmentation is a crop and a flip
     center_crop: bool = False  # evaluate on the middle of the image, not on all of it squashed
+    resize_scale: Annotated[float, Field(ge=1, le=2)] = 1.0  # resize to this many times the size, and keep the middle
     precision: Literal["fp32", "bf16"] = "fp32"
 
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"
@@ -55,7 +57,7 @@ class Settings(Options, coerce_numbers_to_str=True):
     weight_decay: NonNegativeFloat = 0.0
     beta1: Share = 0.9  # SGD's momentum too
     beta2: Share = 0.999
-    batch_size: PositiveInt = 32
+    batch_size: PositiveInt = 32  # from each domain or, under any other sampling, in all
     domains_per_step: PositiveInt | None = None  # by default, every source
     steps: PositiveInt = 5000
     eval_every: PositiveInt = 200
@@ -85,11 +87,19 @@ class Settings(Options, coerce_numbers_to_str=True):
         return self.target or []
 
     @property
+    def freezes_batch_norm(self) -> bool:
+        """DomainBed keeps a pretrained network's statistics, and WILDS does not."""
+        return self.init == "pretrained" and self.recipe != "wilds"
+
+    @property
     def step_seed(self) -> int:
         """Of all that is drawn anew at each step: the rows, their augmentation, dropout and a method's own draws."""
         return seeding.draw("batches", self.seed, self.batch_seed) if self.batch_seed else self.seed
 
     def domains_in_batch(self, source_count: int) -> int:
+        """How many times `batch_size` rows are drawn for a step."""
+        if self.sampling != "domains":
+            return 1
         return min(source_count, self.domains_per_step or source_count)
 
     def evaluation_steps(self) -> set[int]:

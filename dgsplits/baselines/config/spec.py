@@ -13,6 +13,7 @@ from dgsplits.baselines.hosting.names import file_name, settings_prefix
 from dgsplits.baselines.methods.base import Options
 from dgsplits.baselines.methods.registry import Method
 from dgsplits.release.read import Release
+from dgsplits.runs.migrate import without_implied
 from dgsplits.runs.record import EXECUTION_KEYS
 
 CODE_KEY = "its code"  # no option can have this name, so it can stand beside a part's options
@@ -69,7 +70,7 @@ class RunSpec:
         return {
             "method": self.method.name,
             "processes": processes.world_size(),
-            **{key: value for key, value in self.flat_settings().items() if key not in EXECUTION_KEYS},
+            **{key: value for key, value in without_implied(self.flat_settings()).items() if key not in EXECUTION_KEYS},
             **{f"{name}.{CODE_KEY}": digest for name, digest in self.method.plugins.items()},
             **{f"data.{key}": value for key, value in self.data().items()},
             "data.roles_digest": self.rows.digest,

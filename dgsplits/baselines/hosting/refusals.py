@@ -17,6 +17,7 @@ _WITHOUT_EFFECT = {
     "beta2": _OWN_OPTIMIZERS,
     "head": _OWN_HEAD,
     "bottleneck": _OWN_HEAD,
+    "sampling": "takes one batch from each domain",
     "domains_per_step": "knows each domain by its place in the batch",
 }
 

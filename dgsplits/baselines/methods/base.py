@@ -13,6 +13,7 @@ from torch.nn.functional import cross_entropy
 
 from dgsplits._utils.seeding import draw
 from dgsplits.baselines.modeling.classifier import Classifier
+from dgsplits.errors import DgsplitsError
 
 Space = dict[str, Callable[[float], Any]]
 
@@ -88,7 +89,7 @@ def is_mnist(dataset: str | None) -> bool:
 
 @dataclass(frozen=True)
 class Batch:
-    """Equally many rows from each of the step's domains, one domain after another."""
+    """Equally many rows from each of the step's domains, one domain after another, unless it has `row_domains`."""
 
     inputs: Tensor
     labels: Tensor
@@ -98,10 +99,12 @@ class Batch:
     ids: Sequence[str] = ()  # each row's, as in the release
     rows: Tensor | None = None  # each row's place in the context's `ids`
     second_view: Tensor | None = None  # the same images augmented anew, under `Need.TWO_VIEWS`
+    row_domains: Tensor | None = None  # where `sampling` mixes the domains
 
     @property
     def domain_ids(self) -> Tensor:
         """The place of each of the batch's domains among all the run's sources."""
+        self._require_blocks()
         if self.drawn_domains is None:
             return torch.arange(self.domain_count, device=self.labels.device)
         return self.drawn_domains
@@ -109,6 +112,8 @@ class Batch:
     @property
     def domains(self) -> Tensor:
         """The same for each row."""
+        if self.row_domains is not None:
+            return self.row_domains
         return self.domain_ids.repeat_interleave(len(self.labels) // self.domain_count)
 
     def each_domain(self) -> Iterator[tuple[Tensor, Tensor]]:
@@ -116,10 +121,15 @@ class Batch:
         return zip(self.by_domain(self.inputs), self.by_domain(self.labels), strict=True)
 
     def by_domain(self, rows: Tensor) -> Tensor:
+        self._require_blocks()
         return rows.unflatten(0, (self.domain_count, -1))
 
     def domain_losses(self, logits: Tensor) -> Tensor:
         return self.by_domain(cross_entropy(logits, self.labels, reduction="none")).mean(1)
+
+    def _require_blocks(self) -> None:
+        if self.row_domains is not None:
+            raise DgsplitsError("The method cuts its batch by domain, which needs --set sampling=domains.")
 
 
 @dataclass(frozen=True)
@@ -149,6 +159,7 @@ class Context:
     logit_scale: float | None = None
     class_shares: Tensor | None = None  # of a batch, on average
     ids: Sequence[str] = ()  # of all the training rows
+    cell_shares: Tensor | None = None  # as `class_shares`, with a line for each source
 
     def generator(self, step: int) -> np.random.Generator:
         """The same in every process, and after a resume."""
@@ -203,6 +214,11 @@ class Part:
     def tuning_search(cls, dataset: str | None, recipe: str) -> Space:
         """Search ranges for that case alone, keyed as `--set` keys them. They take the place of any others."""
         return {}
+
+    @classmethod
+    def needs_equal_domains(cls) -> bool:
+        """Whether a batch must hold equally many rows of each of its domains."""
+        return cls.min_domains > 1
 
     @classmethod
     def starts_after(cls, options: Any) -> int:

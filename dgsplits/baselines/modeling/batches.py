@@ -13,6 +13,18 @@ from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.modeling.inputs import Inputs
 
 
+def cell_shares(counts: np.ndarray, settings: Settings) -> np.ndarray:
+    """From the training rows of each domain and class to their share of a batch, on average."""
+    if settings.sampling == "cells":
+        weights = np.sign(counts)
+    elif settings.sampling == "rows":
+        weights = counts / np.maximum(counts.sum(0), 1) if settings.class_balanced else counts
+    else:
+        within = np.sign(counts) if settings.class_balanced else counts
+        weights = within / within.sum(1, keepdims=True)
+    return weights / weights.sum()
+
+
 class StepBatches:
     """Item i is one process's share of a step's batch."""
 
@@ -31,8 +43,10 @@ class StepBatches:
         self.labels = labels
         self.settings = settings
         self.process_count = processes.world_size()
-        pools = [np.flatnonzero(domains == domain) for domain in np.unique(domains)]
-        self.rows_by_domain = np.concatenate(pools)
+        self.domains = np.unique(domains, return_inverse=True)[1]
+        pool_of_row = self._pool_of_row()
+        pools = [np.flatnonzero(pool_of_row == pool) for pool in np.unique(pool_of_row)]
+        self.rows_by_pool = np.concatenate(pools)
         self.sizes = np.array([len(pool) for pool in pools])
         self.starts = self.sizes.cumsum() - self.sizes
         weights = [1 / np.bincount(labels[pool])[labels[pool]] for pool in pools]
@@ -45,12 +59,16 @@ class StepBatches:
         step, rank = divmod(index, self.process_count)
         generator = np.random.default_rng(draw("batch", self.settings.step_seed, step))
         item: dict[str, Any] = {}
-        domains = np.arange(len(self.sizes))
-        count = self.settings.domains_in_batch(len(domains))
-        if count < len(domains):
-            domains = np.sort(generator.choice(len(domains), count, replace=False))
-            item["drawn_domains"] = torch.from_numpy(domains)
-        rows = self._draw_rows(generator, domains)
+        pools = np.arange(len(self.sizes))
+        count = self.settings.domains_in_batch(len(pools))
+        if self.settings.sampling == "cells":
+            pools = generator.integers(len(pools), size=self.settings.batch_size)
+            rows = self._draw_rows(generator, pools, 1).T
+        else:
+            if count < len(pools):
+                pools = np.sort(generator.choice(len(pools), count, replace=False))
+                item["drawn_domains"] = torch.from_numpy(pools)
+            rows = self._draw_rows(generator, pools, self.settings.batch_size)
         own = np.s_[:, rank :: self.process_count]
         own_rows = rows[own].ravel()
         for view in ("inputs", "second_view") if self.has_two_views else ("inputs",):
@@ -58,16 +76,23 @@ class StepBatches:
             item[view] = self.inputs.training(self.keys[own_rows], np.concatenate(draws[own]))
         item["labels"] = torch.from_numpy(self.labels[own_rows])
         item["rows"] = torch.from_numpy(own_rows)
+        if self.settings.sampling != "domains":
+            item["row_domains"] = torch.from_numpy(self.domains[own_rows])
         return item
 
-    def _draw_rows(self, generator: np.random.Generator, domains: np.ndarray) -> np.ndarray:
-        """A line of `batch_size` rows for each domain, drawn with replacement."""
-        count = self.settings.batch_size
+    def _pool_of_row(self) -> np.ndarray:
+        """The rows of a pool are drawn from together: those of a domain, of a cell, or all of them."""
+        if self.settings.sampling == "cells":
+            return self.domains * (self.labels.max() + 1) + self.labels
+        return self.domains if self.settings.sampling == "domains" else np.zeros_like(self.domains)
+
+    def _draw_rows(self, generator: np.random.Generator, pools: np.ndarray, count: int) -> np.ndarray:
+        """A line of `count` rows for each pool, drawn with replacement."""
         if self.settings.class_balanced:
-            places = np.stack([generator.choice(self.sizes[d], count, p=self.balanced_chances[d]) for d in domains])
+            places = np.stack([generator.choice(self.sizes[p], count, p=self.balanced_chances[p]) for p in pools])
         else:
-            places = generator.integers(self.sizes[domains, None], size=(len(domains), count))
-        return self.rows_by_domain[self.starts[domains, None] + places]
+            places = generator.integers(self.sizes[pools, None], size=(len(pools), count))
+        return self.rows_by_pool[self.starts[pools, None] + places]
 
 
 class BatchLoader:

@@ -48,16 +48,17 @@ class PixelInputs:
         self.draw_count = CROP_DRAWS + DISTORTION_DRAWS
         self.workers = _default_workers() if settings.workers is None else settings.workers
         self.center_crop = settings.center_crop
+        self.uncropped_size = int(self.size * settings.resize_scale)
         self.mean = 255 * torch.tensor(model.mean).view(3, 1, 1)
         self.std = 255 * torch.tensor(model.std).view(3, 1, 1)
         self.kept: dict[str, Tensor] = {}
 
     def resized(self, image: Image.Image) -> Tensor:
         if self.center_crop:
-            image = v2.functional.center_crop(v2.functional.resize(image, [self.size]), [self.size])
+            image = v2.functional.resize(image, [self.uncropped_size])
         else:
-            image = image.resize((self.size, self.size), Image.Resampling.BILINEAR)
-        return v2.functional.pil_to_tensor(image)
+            image = image.resize((self.uncropped_size, self.uncropped_size), Image.Resampling.BILINEAR)
+        return v2.functional.pil_to_tensor(v2.functional.center_crop(image, [self.size]))
 
     def keys(self, digests: Sequence[str]) -> np.ndarray:
         """What `training` knows these images by."""

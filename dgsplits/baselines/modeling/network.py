@@ -48,7 +48,7 @@ def build_classifier(tower: Tower | None, settings: Settings, width: int, classe
         bottleneck=settings.bottleneck,
         dropout=settings.dropout,
         feature_norm=feature_norm,
-        frozen_batch_norm=settings.init == "pretrained",
+        frozen_batch_norm=settings.freezes_batch_norm,
         bf16=settings.precision == "bf16",
     )
 

@@ -11,6 +11,7 @@ from typing import Any
 from dgsplits._utils.files import PathLike, json_digest
 from dgsplits._utils.names import slug, spell
 from dgsplits.baselines.config.defaults import search_ranges
+from dgsplits.baselines.config.recipes import default_protocol
 from dgsplits.baselines.config.request import EVERY_DOMAIN, check_values, clean_request, plain_key, setting_keys
 from dgsplits.baselines.config.settings import Settings, listed
 from dgsplits.baselines.hosting.names import file_name, refuse_featurizer_key
@@ -114,7 +115,6 @@ def _every_run(sweep: SweepFile, release: Release | None) -> Iterator[PlannedRun
     _check_keys(sweep, methods)
     if sweep.draws > 1:
         _warn_of_fixed_options(sweep, methods)
-    protocol = "cwdg" if release and release.kind == "cwdg" else "leave-one-domain-out"
     for config in sweep.configs or (release.configs if release else []):
         domains = release.dataset(config).domains if release else list(known_dataset_of(config).domains)
         for variant, own in (sweep.variants or {"": {}}).items():
@@ -124,6 +124,7 @@ def _every_run(sweep: SweepFile, release: Release | None) -> Iterator[PlannedRun
                 shared = _settings_for(method, sweep.settings, domains)
                 requested = {key: value for key, value in shared.items() if key not in ("target", "protocol")}
                 labels = {"variant": variant or None, "requested": requested, "experiment": sweep.experiment}
+                protocol = default_protocol(settings.get("recipe"), release.kind if release else "ipoop")
                 base = PlannedRun("", config, method.name, {"protocol": protocol} | settings, labels)
                 for rule in sweep.rules:
                     yield from _runs_of(sweep, base.with_settings(selection=rule), method, domains)
@@ -182,7 +183,8 @@ def _variant_methods(variant: dict[str, Any], methods: list[Method]) -> list[Met
 
 
 def _targets(sweep: SweepFile, base: PlannedRun, method: Method, domains: list[str]) -> list[Target]:
-    if "target" in base.settings or base.settings["protocol"] != "leave-one-domain-out":
+    protocol = base.settings["protocol"]
+    if "target" in base.settings or protocol == "cwdg" or (protocol == "given" and not sweep.targets):
         return [base.settings.get("target")]
     if not sweep.targets:
         return [None] if method.protocol is Oracle else list(domains)  # one oracle run tests every domain
@@ -232,6 +234,8 @@ def _folder(run: PlannedRun) -> str:
     protocol = run.settings["protocol"]
     untargeted = EVERY_DOMAIN if protocol == "leave-one-domain-out" else protocol
     names = ["+".join(_as_list(run.settings["target"])) or untargeted]
+    if protocol == "given" and run.settings["target"]:  # a variant may hold the same domains out whole
+        names.insert(0, protocol)
     if run.labels["variant"]:
         names.append(run.labels["variant"])
     return "/".join([run.config, *map(_folder_name, names), file_name(run.method), f"seed-{run.settings['seed']}"])

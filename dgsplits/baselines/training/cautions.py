@@ -7,10 +7,12 @@ import polars as pl
 from dgsplits.baselines.config.facts import facts_of
 from dgsplits.baselines.config.recipes import FROZEN_LR
 from dgsplits.baselines.config.spec import RunSpec
+from dgsplits.baselines.config.wilds import BENCHMARKS
 from dgsplits.baselines.methods.base import Need
 from dgsplits.baselines.methods.objectives.cad import CondCad
 from dgsplits.baselines.methods.objectives.dfr import Dfr
 from dgsplits.metrics.caveats import Caveat, Kind
+from dgsplits.runs.own_caveats import not_held_out
 
 _LARGE_BATCH = 1024
 _FEW_DOMAINS = 8
@@ -33,7 +35,19 @@ def cautions(spec: RunSpec) -> Iterator[str]:
 
 
 def foreseen_caveats(spec: RunSpec) -> list[Caveat]:
-    return [*_leaks(spec), *_handicaps(spec)] if spec.method.trains else []
+    return [*_leaks(spec), *_departures(spec), *_handicaps(spec)] if spec.method.trains else []
+
+
+def _departures(spec: RunSpec) -> Iterator[Caveat]:
+    """From the protocol of the benchmark whose splits the run follows."""
+    settings = spec.settings
+    if settings.protocol != "given":
+        return
+    if settings.sources or settings.cells:
+        yield from not_held_out(spec.rows.sources, set(spec.rows.test["domain"]))
+    benchmark = BENCHMARKS.get(spec.release.dataset(spec.config).known or "")
+    if benchmark and (keys := benchmark.departures(spec.method, spec.flat_settings())):
+        yield Caveat(Kind.UNLIKE_WILDS, names=keys)
 
 
 def _leaks(spec: RunSpec) -> Iterator[Caveat]:

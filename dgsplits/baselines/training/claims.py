@@ -39,7 +39,7 @@ def check_folder(folder: Path, identity: dict[str, Any]) -> None:
         return
     old = read_json(path)
     check_format_version(old, path, FORMAT_VERSION)
-    if changes := _changes(identity_in_effect(old), identity):
+    if changes := _changes(identity_in_effect(old), identity_in_effect(identity)):
         raise DgsplitsError(
             f"{folder} holds a run with other settings: {'; '.join(changes)}. Choose another --out, or delete that "
             "run. To score a finished run on another split, use `dgsplits evaluate`."

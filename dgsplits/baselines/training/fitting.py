@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 import torch
 
 from dgsplits._utils.seeding import draw
@@ -16,7 +15,7 @@ from dgsplits.baselines.hosting.snapshots import Snapshots
 from dgsplits.baselines.methods.averaging.base import Averager
 from dgsplits.baselines.methods.base import Context, Need, Objective, Schedule
 from dgsplits.baselines.modeling.assembly import Assembly
-from dgsplits.baselines.modeling.batches import StepBatches
+from dgsplits.baselines.modeling.batches import StepBatches, cell_shares
 from dgsplits.baselines.modeling.classifier import Classifier, copy_weights
 from dgsplits.baselines.training.checkpoints import RETRAINING, EvaluateAndSave, resume
 from dgsplits.baselines.training.findings import found_caveats
@@ -38,6 +37,7 @@ class StepRules:
 def make_step_rules(spec: RunSpec, built: Assembly) -> StepRules:
     settings = spec.settings
     method = spec.method
+    shares = torch.from_numpy(_cell_shares(spec))
     context = Context(
         model=built.classifier,
         domain_count=len(spec.rows.sources),
@@ -48,7 +48,8 @@ def make_step_rules(spec: RunSpec, built: Assembly) -> StepRules:
         make_optimizer=partial(make_optimizer, settings=settings),
         class_embeddings=built.class_embeddings,
         logit_scale=built.logit_scale,
-        class_shares=_class_shares(spec).to(built.example.device),
+        class_shares=shares.sum(0).float().to(built.example.device),
+        cell_shares=shares.float().to(built.example.device),
         ids=tuple(spec.rows.train["id"].to_list()),
     )
     torch.manual_seed(draw("objective", settings.seed))
@@ -58,15 +59,12 @@ def make_step_rules(spec: RunSpec, built: Assembly) -> StepRules:
     return StepRules(objective, method.schedule(spec.options[method.schedule.name], context))
 
 
-def _class_shares(spec: RunSpec) -> torch.Tensor:
-    """Every domain fills an equal part of a batch, whatever its size."""
+def _cell_shares(spec: RunSpec) -> np.ndarray:
+    rows = spec.rows.train
     classes = spec.release.classes(spec.config)
-    cells = spec.rows.train.group_by("domain", "label").len().sort("domain", "label")
-    if spec.settings.class_balanced:
-        cells = cells.with_columns(len=1)
-    within_domain = cells.select(pl.col("len") / pl.col("len").sum().over("domain")).to_series()
-    shares = np.bincount(class_indices(cells["label"], classes), within_domain.to_numpy(), len(classes))
-    return torch.tensor(shares / shares.sum(), dtype=torch.float32)
+    counts = np.zeros((len(spec.rows.sources), len(classes)))
+    np.add.at(counts, (rows["domain"].rank("dense").to_numpy() - 1, class_indices(rows["label"], classes)), 1)
+    return cell_shares(counts, spec.settings)
 
 
 def fit(

@@ -131,6 +131,7 @@ class MethodTrainer(Trainer):
             domain_count=self.settings.domains_in_batch(context.domain_count),
             step=step,
             drawn_domains=inputs.get("drawn_domains"),
+            row_domains=inputs.get("row_domains"),
             ids=ids,
             rows=inputs.get("rows"),
             second_view=self.finish_inputs(inputs["second_view"]) if "second_view" in inputs else None,

@@ -31,6 +31,10 @@ class IbErm(Rescaled):
     needs = (Need.FEATURES,)
 
     @classmethod
+    def needs_equal_domains(cls) -> bool:
+        return True
+
+    @classmethod
     def starts_after(cls, options: Any) -> int:
         return options.switch_step
 

@@ -1,0 +1,161 @@
+"""The expected values are those that the code of WILDS and of NICO++ gives on the same miniatures."""
+
+from collections import Counter
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from torchvision import transforms
+
+import dgsplits
+from dgsplits import DgsplitsError
+from dgsplits.baselines import train
+from dgsplits.baselines.config.facts import DatasetFacts
+from dgsplits.baselines.config.resolving import resolve, resolve_settings
+from dgsplits.baselines.methods.base import Batch
+from dgsplits.baselines.methods.objectives.groupdro import GroupDro, GroupDroOptions
+from dgsplits.baselines.modeling.batches import StepBatches
+from dgsplits.baselines.modeling.inputs import FeatureInputs, PixelInputs
+from dgsplits.baselines.training.cautions import foreseen_caveats
+from dgsplits.metrics.caveats import Kind
+from dgsplits.metrics.rows import score_rows
+from dgsplits.runs.folder import read_record
+from tests.support.data import picture
+from tests.support.miniatures import is_right, make_nico, make_waterbirds
+from tests.support.sweeps import QUICK
+from tests.support.toy import toy_model, toy_part
+
+BRIEF = QUICK | {"steps": 2, "eval_every": 2}
+SOURCES = ("dim", "grass", "outdoor", "water")
+
+
+def scored(make, home, model):
+    root = home / make.__name__
+    return dgsplits.build(make(root / "data"), root / "release", model=model, thresholds="quantile")
+
+
+@pytest.fixture(scope="module")
+def birds(home, tiny_siglip):
+    return scored(make_waterbirds, home, tiny_siglip)
+
+
+@pytest.fixture(scope="module")
+def nico(home, tiny_siglip):
+    return scored(make_nico, home, tiny_siglip)
+
+
+def imagined(rows):
+    classes = sorted(set(rows["label"]))
+    guesses = [
+        label if is_right(name.rpartition("/")[2]) else classes[1 - classes.index(label)]
+        for name, label in rows.select("id", "label").rows()
+    ]
+    return rows.with_columns(prediction=pl.Series(guesses))
+
+
+def lists(rows):
+    return Counter(name.rpartition("/")[2].rpartition("_")[0] for name in rows["id"])
+
+
+def codes(result):
+    return {caveat["code"] for caveat in result["caveats"]}
+
+
+def test_nico_holds_a_pair_out_of_its_lists(nico):
+    given = {"protocol": "given", "target": ["autumn", "rock"]}
+    rows = resolve(nico, None, "erm", given).rows
+    assert lists(rows.train) == {f"{domain}_train": 6 for domain in SOURCES}
+    assert lists(rows.validation) == {f"{domain}_val": 2 for domain in SOURCES}
+    assert lists(rows.test) == {"autumn_test": 2, "rock_test": 10}
+    result = score_rows(imagined(rows.test), "given")
+    assert result["given"]["accuracy"] == 9 / 12
+    assert [own["all"]["accuracy"] for own in result["domains"].values()] == [0.5, 0.8]
+    fewer = resolve(nico, None, "erm", given | {"sources": "dim,grass"}).rows
+    assert lists(fewer.validation) == {"dim_val": 2, "grass_val": 2}
+    with pytest.raises(DgsplitsError, match="rock is a target"):
+        resolve(nico, None, "erm", given | {"sources": "dim,rock"})
+    with pytest.raises(DgsplitsError, match="no official test rows"):
+        resolve(nico, None, "erm", given | {"target": "all"})
+
+
+def test_choosing_the_sources_holds_nothing_out_and_says_so(nico, tmp_path, caplog):
+    result = train(nico, "erm", tmp_path, protocol="given", sources=list(SOURCES), **BRIEF)
+    assert "not_held_out" in codes(result)
+    assert caplog.text.count("--target holds a domain out") == 1
+    assert not foreseen_caveats(resolve(nico, None, "erm", {"protocol": "given", "target": "rock", "sources": "dim"}))
+
+
+@pytest.mark.parametrize(
+    ("method", "shares"), [("erm", [0.70, 0.08, 0.02, 0.20]), ("groupdro", [0.25, 0.25, 0.25, 0.25])]
+)
+def test_waterbirds_batches_have_the_shares_of_wilds(birds, method, shares):
+    spec = resolve(birds, None, method, {"recipe": "wilds"})
+    rows = spec.rows
+    assert (len(rows.train), len(rows.validation), len(rows.test)) == (50, 8, 25)
+    labels, domains = (rows.train[name].rank("dense").to_numpy().astype(int) - 1 for name in ("label", "domain"))
+    ids = rows.train["id"].to_list()
+    batches = StepBatches(FeatureInputs(ids, 2 * labels + domains), ids, labels, domains, spec.settings)
+    drawn = torch.stack([batches[step]["inputs"] for step in range(100)])
+    assert drawn.shape == (100, 128)
+    assert (drawn.flatten().bincount() / drawn.numel()).tolist() == pytest.approx(shares, abs=0.012)
+    assert (spec.settings.steps, spec.labels["nominal"]["steps"]) == (round(300 * 50 / 128), "300 epochs")
+    assert not [caveat for caveat in foreseen_caveats(spec) if caveat.kind is Kind.UNLIKE_WILDS]
+
+
+@pytest.mark.parametrize(
+    ("steps", "losses", "weights"),
+    [
+        (["001233", "033300", "122013"], [1.422054, 0.541065, 1.437561], [0.280861, 0.092222, 0.181780, 0.445137]),
+        (["001333", "033300", "110013"], [0.961105, 0.725306, 1.419914], [0.305973, 0.144807, 0, 0.549219]),
+    ],
+)
+def test_groupdro_over_cells_takes_the_steps_of_wilds(steps, losses, weights):
+    context = replace(
+        toy_part(GroupDro, toy_model()).context, domain_count=2, cell_shares=torch.tensor(weights).view(2, 2).sign()
+    )
+    objective = GroupDro(GroupDroOptions(eta=0.5, over="cells"), context)
+    for step, digits, expected in zip(count(), steps, losses, strict=False):
+        cells = torch.tensor([int(digit) for digit in digits])
+        logits = 2 * torch.arange(12.0 * step, 12 * step + 12).sin().view(6, 2)
+        batch = Batch(logits, cells % 2, 1, step, row_domains=cells // 2)
+        assert objective.loss(lambda inputs: inputs, batch).item() == pytest.approx(expected, abs=1e-5)
+    assert objective.log_weights.exp().tolist() == pytest.approx(weights, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "expected"),
+    [
+        ("camelyon17", ("torchvision:densenet121", "random", 96, "sgd", 1e-3, 0.01, 32)),
+        ("iwildcam", ("torchvision:resnet50", "pretrained", 448, "adam", 3e-5, 0, 16)),
+        ("waterbirds", ("torchvision:resnet50", "pretrained", 224, "sgd", 1e-5, 1, 128)),
+    ],
+)
+def test_the_recipe_has_each_datasets_own_settings(dataset, expected):
+    facts = DatasetFacts(dataset, dataset, ["a", "b"], scorer="a scorer")
+    keys = ("backbone", "init", "image_size", "optimizer", "lr", "weight_decay", "batch_size")
+    erm = resolve_settings(facts, "erm", {"recipe": "wilds"})
+    assert tuple(getattr(erm, key) for key in keys) == expected
+    assert (erm.protocol, erm.sampling, erm.augment, erm.freezes_batch_norm) == ("given", "rows", False, False)
+    coral = resolve_settings(facts, "coral", {"recipe": "wilds"})
+    assert (coral.sampling, coral.batch_size * coral.domains_in_batch(2)) == ("domains", erm.batch_size)
+    frozen = resolve_settings(facts, "erm", {"recipe": "wilds", "frozen": True})
+    assert (frozen.backbone, frozen.optimizer, frozen.lr, frozen.weight_decay) == ("a scorer", "adam", 1e-3, 0)
+
+
+def test_a_run_under_the_recipe_crops_as_wilds_does(birds, tiny_resnet, tmp_path):
+    settings = {"recipe": "wilds", "backbone": str(tiny_resnet), "image_size": 28, "batch_size": 4, "steps": 2}
+    result = train(birds, "groupdro", tmp_path, **settings)
+    assert [caveat["names"] for caveat in result["caveats"] if caveat["code"] == "unlike_wilds"] == [["image_size"]]
+    assert len(dgsplits.baselines.load_run(tmp_path).predict([picture("bird")])) == 1
+    image = picture("bird", size=(50, 37))
+    expected = transforms.CenterCrop(28)(transforms.Resize((32, 32))(image))
+    inputs = PixelInputs(None, read_record(tmp_path).model, resolve(birds, None, "erm", settings).settings)
+    assert np.array_equal(inputs.resized(image).permute(1, 2, 0), expected)
+
+
+def test_the_released_defaults_say_where_they_differ_from_wilds(birds):
+    (caveat,) = foreseen_caveats(resolve(birds, None, "groupdro", {"protocol": "given", "frozen": True}))
+    assert (caveat.kind, caveat.names) == (Kind.UNLIKE_WILDS, ("sampling", "groupdro.over"))
