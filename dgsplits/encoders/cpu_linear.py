@@ -1,8 +1,6 @@
 """Faster linear layers for inference on a CPU. Each is a context manager; the model is left as it is."""
 
-import ctypes
 import math
-import platform
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -10,7 +8,7 @@ from typing import Any
 import torch
 from scipy.linalg import hadamard
 from torch import Tensor
-from torch.nn.functional import gelu, linear
+from torch.nn.functional import conv2d, gelu, linear, multi_head_attention_forward
 from torch.overrides import TorchFunctionMode
 
 # Part of the cache key: raise it whenever int8 would give other embeddings.
@@ -19,12 +17,11 @@ _ZERO = 128
 # Without VNNI instructions, pairs of products are summed in 16 bits, which larger weights would overflow.
 _WEIGHT_LEVELS = 63
 _ROTATED_CHANNELS = 32
-_M_TRIM_THRESHOLD = -1
-_M_MMAP_THRESHOLD = -3
+_PRODUCTS = (linear, conv2d, multi_head_attention_forward, Tensor.matmul)
 
 
 class OneDnnLinear(TorchFunctionMode):
-    """fp32 through oneDNN. torch's default, MKL, runs at down to half that speed on AMD CPUs."""
+    """fp32 through oneDNN, in place of torch's default, MKL."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -45,12 +42,35 @@ class OneDnnLinear(TorchFunctionMode):
 _fp32 = OneDnnLinear()
 
 
+class Bf16Weights(TorchFunctionMode):
+    """For use under autocast, which would cast each weight again for every batch. The products are the same."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weights: dict[tuple[Any, ...], Tensor] = {}
+
+    def __torch_function__(self, func: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # A model may turn autocast off for a layer that needs fp32.
+        if func in _PRODUCTS and torch.is_autocast_enabled("cpu"):
+            args = [self._cast(value) for value in args]
+        return func(*args, **(kwargs or {}))
+
+    def _cast(self, value: Any) -> Any:
+        whole = getattr(value, "_base", None)  # open_clip cuts one parameter into query, key and value at each call
+        owner = value if whole is None else whole
+        if not isinstance(owner, torch.nn.Parameter):
+            return value
+        key = (owner, value.storage_offset(), value.shape, value.stride())
+        if key not in self.weights:
+            self.weights[key] = value.bfloat16()
+        return self.weights[key]
+
+
 class Int8Linear(OneDnnLinear):
     """A scale for each token and each output channel, so an embedding does not depend on its batch."""
 
     def __init__(self) -> None:
         super().__init__()
-        _keep_freed_memory()
         self.weights: dict[int, _PackedWeight] = {}
         self.last: tuple[Tensor, Tensor, Tensor] | None = None  # query, key and value read the same tokens
 
@@ -67,13 +87,6 @@ class Int8Linear(OneDnnLinear):
         if self.last is None or self.last[0] is not inputs:
             self.last = (inputs, *_quantize_tokens(inputs.flatten(0, -2)))
         return self.weights[id(weight)].multiply(*self.last[1:]).unflatten(0, inputs.shape[:-1])
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands each layer's temporaries back to the system, and faulting them in again takes a fifth of the time."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**29)
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**25)
 
 
 class _PackedWeight:

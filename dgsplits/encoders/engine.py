@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from dgsplits._utils.workers import core_count, map_ahead
-from dgsplits.encoders.cpu_linear import INT8_VERSION, Int8Linear, OneDnnLinear
+from dgsplits.encoders.cpu import keep_freed_memory, mkl_is_slow
+from dgsplits.encoders.cpu_linear import INT8_VERSION, Bf16Weights, Int8Linear, OneDnnLinear
 from dgsplits.encoders.model import Model, default_device
 from dgsplits.encoders.pixel_feed import ByteFeed, CheckpointFeed, Reader
 from dgsplits.encoders.precision import full_fp32
@@ -18,16 +19,30 @@ from dgsplits.images import DECODER_VERSION, decode
 _AUTOCAST = {"bf16": torch.bfloat16, "fp16": torch.float16}
 # A CPU is fastest when a batch's activations fit its cache: about four images for a ViT-B.
 _CPU_BATCH_PARAMETERS = 360_000_000
+_LEAST_CPU_BATCH = 2
+_LEAST_BF16_BATCH = 16  # bf16 products are so quick that fetching the weights would outweigh a smaller batch
 _CUDA_BATCH = 128
 _MAX_DECODING_PROCESSES = 32
 
 
-def batch_size_on(device_type: str, model: Model) -> int:
+def batch_size_on(device_type: str, model: Model, precision: str) -> int:
     if device_type == "cuda":
         return _CUDA_BATCH
     parameter_count = sum(parameter.numel() for parameter in model.tower.parameters())
     fitting = _CPU_BATCH_PARAMETERS // max(parameter_count, 1)
-    return min(128, max(2, fitting))
+    least = _LEAST_BF16_BATCH if precision == "bf16" else _LEAST_CPU_BATCH
+    return min(128, max(least, fitting))
+
+
+def _linear_layers(device_type: str, precision: str, compiled: bool) -> AbstractContextManager[Any]:
+    """Only int8 has arithmetic of its own. The others differ as two devices do, in rounding, so share a cache key."""
+    if precision == "int8":
+        return Int8Linear()
+    if device_type != "cpu" or compiled:
+        return nullcontext()
+    if precision == "bf16":
+        return Bf16Weights()
+    return OneDnnLinear() if mkl_is_slow() else nullcontext()
 
 
 class Engine:
@@ -43,7 +58,7 @@ class Engine:
         self.precision = precision
         self.compiled = compile
         self.device = torch.device("cpu") if precision == "int8" else default_device()
-        self.batch_size = batch_size_on(self.device.type, model)
+        self.batch_size = batch_size_on(self.device.type, model, precision)
         self.feed: CheckpointFeed | ByteFeed = CheckpointFeed(model, self.device)
         self._threads = None
         if precision in _AUTOCAST and model.geometry:
@@ -51,7 +66,7 @@ class Engine:
                 processes = core_count() if self.device.type == "cuda" else 0
             self._threads = min(processes, _MAX_DECODING_PROCESSES)  # each keeps one process busy
             self.feed = ByteFeed(model, self.device, self._threads)
-        self._linear = Int8Linear() if precision == "int8" else OneDnnLinear()
+        self._linear = _linear_layers(self.device.type, precision, compile)
         self._tower: Callable[[Tensor], Tensor] = torch.compile(model.tower) if compile else model.tower
 
     def identity(self) -> dict[str, Any]:
@@ -70,6 +85,8 @@ class Engine:
     def encode(self, batches: Iterable[Sequence[str]], read: Reader) -> Iterator[np.ndarray]:
         """The fast path, unchecked. What is kept or published comes through `self_check`."""
         self.model.tower.to(self.device).eval()
+        if self.device.type == "cpu":
+            keep_freed_memory()
         running = None
         for prepared in map_ahead(lambda batch: self.feed.on_host(batch, read), batches, self._threads):
             pixels = self.feed.on_device(prepared)
@@ -92,12 +109,10 @@ class Engine:
         count = len(pixels)
         if self.compiled and count < self.batch_size:  # another shape would compile again
             pixels = torch.cat([pixels, pixels.new_zeros(self.batch_size - count, *pixels.shape[1:])])
-        with torch.inference_mode(), full_fp32(), self._arithmetic():
+        with torch.inference_mode(), full_fp32(), self._autocast(), self._linear:
             return self._tower(pixels)[:count].float()
 
-    def _arithmetic(self) -> AbstractContextManager[Any]:
+    def _autocast(self) -> AbstractContextManager[Any]:
         if self.precision in _AUTOCAST:
             return torch.autocast(self.device.type, _AUTOCAST[self.precision])
-        if self.precision == "int8" or (self.device.type == "cpu" and not self.compiled):
-            return self._linear
         return nullcontext()

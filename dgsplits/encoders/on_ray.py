@@ -103,7 +103,7 @@ def _dataset(cluster: Cluster, engine: Engine, paths: Mapping[str, str]) -> Any:
     device_type = "cuda" if cluster.has_gpus and engine.precision != "int8" else "cpu"
     rows = min(STRETCH_ROWS[device_type], len(paths) // (_LEAST_BLOCKS_A_WORKER * cluster.worker_count))
     # Whole batches, so that each image shares its batch with the same others as in a local build.
-    batch_size = batch_size_on(device_type, engine.model)
+    batch_size = batch_size_on(device_type, engine.model, engine.precision)
     rows = max(1, rows // batch_size) * batch_size
     blocks = [pa.table({"sha256": some, "path": [paths[d] for d in some]}) for some in chunks(list(paths), rows)]
     cores = max(1, int(cluster.worker_resources["num_cpus"]))

@@ -54,6 +54,7 @@ def embedder(tiny_siglip, monkeypatch):
     ids=["rows mixed up", "too few bits", "channels swapped", "overflow"],
 )
 def test_a_corrupted_path_is_refused(precision, owner, name, damage, tree, tiny_siglip, tmp_path, monkeypatch):
+    monkeypatch.setattr("dgsplits.encoders.engine.mkl_is_slow", lambda: True)
     with monkeypatch.context() as patch:
         corrupt(patch, owner, name, damage)
         with pytest.raises(DgsplitsError, match=f"self-check failed: an embedding in {precision}"):
