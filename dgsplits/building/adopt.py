@@ -9,7 +9,8 @@ import polars as pl
 
 from dgsplits._utils.files import PathLike, file_digest, scratch_dir
 from dgsplits._utils.workers import map_ahead
-from dgsplits.building.finalize import source_readers, unscored_manifest, warn_if_unsound
+from dgsplits.building.finalize import source_readers, unscored_manifest
+from dgsplits.building.remedies import warn_if_unsound
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.release.manifest import ConfigInfo
 from dgsplits.release.read import Release

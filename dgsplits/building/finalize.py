@@ -1,14 +1,13 @@
 """Steps that the commands which write a release have in common."""
 
 import logging
-import shlex
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Literal
 
 import polars as pl
 
 from dgsplits._utils.files import PathLike
+from dgsplits.building.remedies import warn_if_unsound
 from dgsplits.encoders.wording import complete_wording
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.images import DECODER_VERSION
@@ -17,7 +16,6 @@ from dgsplits.release.manifest import ConfigInfo, DatasetInfo, Manifest
 from dgsplits.release.pixels import FilePixels
 from dgsplits.release.read import Release
 from dgsplits.release.schema import RESERVED_NAMES
-from dgsplits.release.split_notes import split_notes
 from dgsplits.release.summary import dominant_dropped_class
 from dgsplits.release.versions import choose_version
 from dgsplits.release.write import Reader, write_release
@@ -91,30 +89,3 @@ def split_and_write(
                 *dominant,
             )
     return release
-
-
-def warn_if_unsound(release: Release, tables: Mapping[str, pl.DataFrame]) -> None:
-    for name, table in tables.items():
-        notes = split_notes(release.manifest, name, table)
-        lines = [f"  - {fault}" for fault in notes.faults]
-        if notes.is_scorer_at_chance:
-            lines.append("For a model that knows these classes, try another --model, --prompt or --wording.")
-        if notes.has_faulty_parts:
-            lines.append(_remedy(release))
-        if lines:
-            logger.warning("%s: the gap on this split can mislead:\n%s", name, "\n".join(lines))
-
-
-def _remedy(release: Release) -> str:
-    rule = release.manifest.thresholds
-    if rule is None:
-        return "Where `evaluate` can give a matched gap, report it beside the gap."
-    if rule.is_matched:
-        return "Its domains have too few images of some classes for this share. Try a larger one, as in matched:0.3."
-    out = release.folder.with_name(f"{release.folder.name}-matched")
-    if Path(release.name).name == release.folder.name:  # keep the user's own way of writing the path
-        out = Path(release.name).with_name(out.name)
-    command = ["dgsplits", "resplit", release.name, "--out", str(out), "--thresholds", "matched"]
-    if rule.filter == "verified":
-        command += ["--filter", "verified"]
-    return f"For a split whose IP and OOP have the same domains and classes, run:\n  {shlex.join(command)}"

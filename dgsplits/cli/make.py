@@ -60,6 +60,10 @@ def build(
 ) -> None:
     """Score images and write an IP/OOP release.
 
+    The release's README.md holds the full check of the split, with zero-shot accuracy by class, and shows how
+    `datasets.load_dataset` opens it. A low score alone does not show a wrong label, so no row is dropped unless the
+    thresholds have a LOW or HIGH cut, or --filter verified is given.
+
     \b
     Example:
       dgsplits build data/mine --out releases/mine --model google/siglip-base-patch16-224 --thresholds matched
@@ -119,6 +123,8 @@ def resplit(
     control: shared.Control = None,
 ) -> None:
     """Split a release again, as its next version.
+
+    The new version's README.md holds the full check of its split.
 
     \b
     Example:
@@ -251,5 +257,10 @@ def adopt(
 
 
 def print_release(release: "dgsplits.Release") -> None:
-    print(f"{release.summary()}\n\nWrote version {release.version} to {release.name}. Load it with:")
-    print(f"  datasets.load_dataset({release.name!r}, {release.configs[0]!r})")
+    from dgsplits.building.remedies import remedies
+
+    print(f"{release.summary()}\n\nWrote version {release.version} to {release.name}.")
+    if advice := remedies(release):
+        print("\n".join(advice))
+    else:
+        shared.print_next("report", release.name, "--out", "report.html")

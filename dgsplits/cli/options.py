@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 import json
+import shlex
 from typing import Annotated, Any
 
 import typer
@@ -146,6 +147,10 @@ def source_options(
         group_column=group_column,
         keep_columns=tuple(keep_column or ()),
     )
+
+
+def print_next(*words: str) -> None:
+    print(f"Next: {shlex.join(['dgsplits', *words])}")
 
 
 def print_json(value: Any) -> None:

@@ -35,7 +35,7 @@ class Embedder:
     def stream(self, digests: Sequence[str], read: Reader, label: str = "Encoding") -> Iterator[np.ndarray]:
         """Raw embeddings in order, a few thousand rows at a time. `read` is called for cache misses only."""
         absent = self.missing(digests)
-        if len(digests) > 1:
+        if absent and len(digests) > 1:
             cached = len(set(digests)) - len(absent)
             logger.info("%s: %s images to encode, %s cached.", label, f"{len(absent):,}", f"{cached:,}")
         # Nothing is handed on before the last check has passed.

@@ -103,7 +103,7 @@ class Release:
             return read_classes(path).reshape(len(self.classes(config)), info.width), info.logit_scale
 
     def summary(self) -> str:
-        """Counts for each config, the check of its split, and the rule that gave it."""
+        """Counts for each config, the rule that gave its split, and the caveats that apply to it."""
         return render_summary(self.manifest, {config: self.table(config) for config in self.configs})
 
     def config_name(self, config: str | None) -> str:

@@ -22,14 +22,16 @@ _AT_CHANCE = "the model is no better than a constant answer, luck aside, so its 
 class SplitNotes:
     facts: list[str]
     faults: list[str]  # why the split is unsound; none for a sound one
-    has_small_parts: bool
+    small_parts: list[str]
+    caveats: list[Caveat]  # of the zero-shot means
     has_faulty_parts: bool  # another rule can mend these, but not a scorer at chance
     is_scorer_at_chance: bool
 
+    def warning(self, where: str = "this split") -> str:
+        return f"The gap on {where} can mislead: {'; '.join(self.faults)}."
+
     def lines(self) -> list[str]:
-        if not self.faults:
-            return self.facts
-        return [*self.facts, f"The gap on this split can mislead: {'; '.join(self.faults)}."]
+        return [self.warning(), *self.facts] if self.faults else self.facts
 
 
 def split_notes(manifest: Manifest, dataset: str, table: pl.DataFrame) -> SplitNotes:
@@ -40,7 +42,8 @@ def split_notes(manifest: Manifest, dataset: str, table: pl.DataFrame) -> SplitN
     return SplitNotes(
         [*_facts(check), *(caveat.line for caveat in caveats)],
         [*part_faults, _AT_CHANCE] if is_at_chance else part_faults,
-        has_small_parts=bool(caveats),
+        small_parts=_small_parts(check),
+        caveats=caveats,
         has_faulty_parts=bool(part_faults),
         is_scorer_at_chance=is_at_chance,
     )
@@ -67,8 +70,12 @@ def _facts(check: SplitCheck) -> list[str]:
     if check.class_mix:
         facts.append(_class_mix_fact(check.class_mix, check.majority_class))
     if small := _small_parts(check):
-        facts.append(f"The parts with few rows: {_first_few(small)}.")
+        facts.append(small_parts_line(small))
     return facts
+
+
+def small_parts_line(parts: list[str]) -> str:
+    return f"The parts with few rows: {_first_few(parts)}."
 
 
 def _small_parts(check: SplitCheck) -> list[str]:

@@ -1,61 +1,64 @@
 """The counts that a card shows and that a build ends with."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 import polars as pl
 
 from dgsplits._utils.text import percent, plain_table
-from dgsplits.metrics.caveats import marks
+from dgsplits.metrics.caveats import marks, merged
 from dgsplits.metrics.ipoop.answers import Answers
 from dgsplits.metrics.ipoop.counts import PARTS
-from dgsplits.release.manifest import Manifest
-from dgsplits.release.split_notes import split_notes
+from dgsplits.release.manifest import ConfigInfo, Manifest
+from dgsplits.release.split_notes import small_parts_line, split_notes
 from dgsplits.release.zero_shot import mean_caveats, zero_shot_answers
 from dgsplits.splits.rule import ADOPTED_SUBSETS, SUBSETS, Rule
 
 CountTable = tuple[list[str], list[list[object]]]
 _MATCHED_IS_RELATIVE = (
-    "A matched split is relative: OOP is the least aligned share of each domain and class, however well the model "
-    "knows them. It does not show that any image is new to the model."
+    "A matched split is relative: OOP images are the least aligned of their kind, and need not be new to the model."
 )
 _MOST_GRID_CLASSES = 12
 
 
 def render_summary(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> str:
-    """`tables` are by config."""
-    parts = []
-    for name, config in manifest.configs.items():
-        title = f"{name}: " + ", ".join(f"{count:,} {split}" for split, count in config.counts.items())
-        if not config.assignment:
-            parts.append(f"{title}\n{plain_table(*count_rows(tables[name]))}")
-            parts.append("\n".join(split_notes(manifest, config.dataset, tables[name]).lines()))
-        elif len(config.assignment) <= _MOST_GRID_CLASSES:
-            grid = plain_table(*cwdg_grid(tables[name], config.assignment))
-            parts.append(f"{title} ({config.assignment_name})\n{grid}")
-        else:
-            parts.append(f"{title} ({config.assignment_name}); the card shows the grid")
+    """The counts, the rule, and the caveats that apply. `tables` are by config."""
+    parts = [_counts(name, config, tables[name]) for name, config in manifest.configs.items()]
     if manifest.kind == "ipoop":
-        parts.append("\n".join(_rule_lines(manifest, tables)))
+        parts.append("\n".join([_rule_line(manifest, tables), *_caveat_lines(manifest, tables)]))
     return "\n\n".join(parts)
 
 
-def _rule_lines(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> list[str]:
-    rule = manifest.thresholds
-    if rule is None:
-        return ["This split was adopted as it was given, so the release has no scores and no rule."]
-    lines = [
-        "Accuracies are in percent. A table's last row has their mean over domains.",
-        f"Rule: {rule.describe(tables.values())}.",
-    ]
-    lines += rule_limits(rule)
-    if any("verdict" in dataset.columns for dataset in manifest.datasets.values()):
-        lines.append("An audit's verdicts override the rule.")
-    elif rule.filter == "score" and rule.low is None and rule.high is None:
-        lines.append(
-            "These thresholds drop nothing, because a low score alone does not show a wrong label. "
-            "Adding --filter verified to them drops wrong and written labels."
-        )
-    return lines
+def _counts(name: str, config: ConfigInfo, table: pl.DataFrame) -> str:
+    title = f"{name}: " + ", ".join(f"{count:,} {split}" for split, count in config.counts.items())
+    if not config.assignment:
+        legend = " (zero-shot accuracy is in percent; the last row has its mean)" if "zero_shot_label" in table else ""
+        return f"{title}{legend}\n{plain_table(*count_rows(table))}"
+    if len(config.assignment) > _MOST_GRID_CLASSES:
+        return f"{title} ({config.assignment_name}); the card shows the grid"
+    return f"{title} ({config.assignment_name})\n{plain_table(*cwdg_grid(table, config.assignment))}"
+
+
+def _rule_line(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> str:
+    if manifest.thresholds is None:
+        return "This split was adopted as it was given, so the release has no scores and no rule."
+    is_audited = any("verdict" in dataset.columns for dataset in manifest.datasets.values())
+    overrides = " An audit's verdicts override the rule." if is_audited else ""
+    return f"Rule: {manifest.thresholds.describe(tables.values())}.{overrides}"
+
+
+def _caveat_lines(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> list[str]:
+    """The gravest first, and each once, however many configs have it."""
+    notes = {name: split_notes(manifest, config.dataset, tables[name]) for name, config in manifest.configs.items()}
+    unsound: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for name, own in notes.items():
+        if own.faults:
+            unsound[tuple(own.faults)].append(name)
+    lines = [notes[names[0]].warning(", ".join(names)) for names in unsound.values()]
+    if manifest.thresholds is None:  # so there is no accuracy for a mark to stand on
+        return lines + [small_parts_line(own.small_parts) for own in notes.values() if own.small_parts]
+    caveats = merged(caveat for own in notes.values() for caveat in own.caveats)
+    return [*lines, *(caveat.line for caveat in caveats), *rule_limits(manifest.thresholds)]
 
 
 def rule_limits(rule: Rule) -> list[str]:

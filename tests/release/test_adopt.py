@@ -27,7 +27,7 @@ def archives(release, tree, tmp_path_factory):
 def test_an_adopted_pair_verifies_and_scores_like_the_release_it_came_from(release, tree, archives, tmp_path, cli):
     printed = cli("adopt", "--ip", archives[0], "--oop", archives[1], "--all", tree, "--out", tmp_path).out
     adopted = dgsplits.verify(tmp_path)
-    assert "no scores" in printed and "class distance" in printed and "zero-shot" not in printed
+    assert "no scores" in printed and "parts with few rows" in printed and "zero-shot" not in printed
     assert (adopted.kind, adopted.configs, adopted.manifest.model) == ("ipoop", ["toys"], None)
     assert adopted.manifest.configs["toys"].counts == release.manifest.configs["toys"].counts
     assert adopted.table()["id", "sha256", "split"].equals(release.table()["id", "sha256", "split"])

@@ -19,22 +19,40 @@ from tests.support.data import make_tree, put
 def test_an_unsound_split_warns_and_its_command_gives_matched_parts(tree, tiny_siglip, tmp_path, cli, monkeypatch):
     monkeypatch.chdir(tmp_path)
     built = cli("build", tree, "--out", "my toys", "--model", tiny_siglip, "--thresholds", "none,-1,none")
-    assert "it has no oop row" in built.err
-    for text in (built.out, (tmp_path / "my toys" / "README.md").read_text()):
-        assert "can mislead" in text and "Zero-shot by class" in text and "art oop (empty)" in text
-    command = shlex.split(built.err.strip().splitlines()[-1])
+    assert (built.out + built.err).count("it has no oop row") == 1
+    card = (tmp_path / "my toys" / "README.md").read_text()
+    assert "can mislead" in card and "Zero-shot by class" in card and "art oop (empty)" in card
+    command = shlex.split(built.out.splitlines()[-1])
     assert command == ["dgsplits", "resplit", "my toys", "--out", "my toys-matched", "--thresholds", "matched"]
     fixed = cli(*command[1:])
-    assert "no oop row" not in fixed.err + fixed.out and "resplit" not in fixed.err
+    assert "no oop row" not in fixed.err + fixed.out and "resplit" not in fixed.out
     # The tiny model is untrained, and 15% of ten rows is two.
     for text in (fixed.out, (tmp_path / "my toys-matched" / "README.md").read_text()):
         assert "no better than a constant answer" in text and "20.0% of the kept rows" in text
-    assert "no better than a constant answer" in fixed.err and "--wording" in fixed.err and "share" not in fixed.err
-    assert "class distance between IP and OOP is 0.00" in fixed.out
+    assert "--wording" in fixed.out and "share" not in fixed.out and "mislead" not in fixed.err
+    assert fixed.out.index("can mislead") < fixed.out.index("† Under") < fixed.out.index("is relative")
     matched = dgsplits.verify("my toys-matched")
     assert matched.table().filter(subset="oop").group_by("domain", "label").len()["len"].to_list() == [2] * 9
-    assert "relative" in (matched.folder / "README.md").read_text()
+    card = (matched.folder / "README.md").read_text()
+    assert "relative" in card and "class distance between IP and OOP is 0.00" in card
     assert "--thresholds matched:0.15" in cli("resplit", matched, "--out", "other").err
+
+
+def test_a_sound_split_is_its_table_its_rule_and_the_next_command(tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    printed = cli("resplit", "pacs-siglip", "--thresholds", "matched", "--out", "my pacs")
+    _, notes, ending = printed.out.split("\n\n")
+    assert (printed.err, [line.split(":")[0] for line in notes.splitlines()]) == (
+        "",
+        ["Rule", "A matched split is relative"],
+    )
+    assert ending == "Wrote version 1.1.0 to my pacs.\nNext: dgsplits report 'my pacs' --out report.html\n"
+
+
+def test_python_is_warned_and_configs_share_a_caveat(tree, tiny_siglip, tmp_path, caplog):
+    built = dgsplits.build({"a": tree, "b": tree}, tmp_path, model=tiny_siglip, thresholds="quantile")
+    assert "The gap on b can mislead" in caplog.text and "--wording" in caplog.text
+    assert [built.summary().count(text) for text in ("can mislead", "on a, b can", "Under 30 rows")] == [1, 1, 1]
 
 
 @pytest.mark.parametrize(
