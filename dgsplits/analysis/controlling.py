@@ -125,10 +125,9 @@ def _built_in(view: SplitView, levelled: Learner | None) -> Iterator[str]:
 
 
 def _notes(view: SplitView, table: pl.DataFrame, levelled: Learner | None, gapless: Sequence[str]) -> Iterator[str]:
-    held_out = "each domain held out" if table["domain"].n_unique() > 1 else "each fifth of the one domain held out"
     yield "Accuracies are in percent and gaps in points, with 95% intervals. The odds are of an error, OOP over IP."
-    yield f"The scorer and the controls are one linear probe on their frozen features, with {held_out}."
-    yield "The random split is one draw of the same sizes, for the first learner. One such interval in 20 leaves out 0."
+    if table["domain"].n_unique() == 1:
+        yield "There is only one domain, so the probes hold out each fifth of it in turn."
     yield from _built_in(view, levelled)
     if one_sided := table.filter(~HAS_BOTH_PARTS)["domain"].unique().sort().to_list():
         yield f"These domains lack IP or OOP rows, and are left out: {examples(one_sided)}."

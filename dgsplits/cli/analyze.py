@@ -121,6 +121,9 @@ def controls(
 ) -> None:
     """Ask whether learners without the scorer's pretraining have the gap too.
 
+    The scorer and the controls are one linear probe on their frozen features, with each domain held out in turn. The
+    random split is one draw of the same sizes, for the first learner: one such interval in 20 leaves out 0.
+
     \b
     Example:
       dgsplits analyze controls pacs-siglip --thresholds matched --runs runs --images data/PACS
@@ -273,4 +276,4 @@ def report(
     page = dgsplits.analysis.report(
         release, out, runs=runs or [], config=config, images=images, figures=figures, thresholds=thresholds
     )
-    print(f"Wrote {page}.")
+    print(f"Wrote {page}. Open it in a browser.")

@@ -41,7 +41,9 @@ def sample(
     page = dgsplits.analysis.audit_page(
         release, out, config=config, per_interval=per_interval, edges=_numbers(edges), seed=seed, images=images
     )
-    print(f"Open {page} in a browser, save its verdicts, then run: dgsplits audit rates {release} verdicts.jsonl")
+    print(f"Wrote {page}. Open it in a browser, mark the labels and save the verdicts.")
+    same_sample = [*(["--config", config] if config else []), *([f"--edges={edges}"] if edges else [])]
+    shared.print_next("audit", "rates", release, "verdicts.jsonl", *same_sample)
 
 
 @app.command()

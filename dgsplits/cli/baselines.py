@@ -29,6 +29,8 @@ def _load(plugins: list[str] | None, domainbed: str | None = None) -> None:
 def list_methods(json: shared.Json = False, plugin: Plugins = None, domainbed: Domainbed = None) -> None:
     """Show each method with its paper and its settings.
 
+    The recipe, the dataset and --steps change some of these defaults. A run's result.json has those that it used.
+
     \b
     Example:
       dgsplits baselines list
@@ -42,7 +44,6 @@ def list_methods(json: shared.Json = False, plugin: Plugins = None, domainbed: D
         print(f"{method['name']:<13} {method['part']:<11} {method['paper']}")
         if method["settings"]:
             print(" " * 26 + " ".join(f"{key}={value}" for key, value in method["settings"].items()))
-    logger.info("Recipe, dataset and --steps change some of these defaults; a run's result.json has those it used.")
 
 
 @app.command(cls=GroupedFlags)
@@ -147,6 +148,7 @@ def sweep(
     print(result)
     if result.failed:
         raise typer.Exit(1)
+    shared.print_next("baselines", "table", out)
 
 
 @app.command()

@@ -40,4 +40,4 @@ def import_runs(
         domainbed=domainbed,
         images=images,
     )
-    print(f"Next: dgsplits baselines table {out}")
+    shared.print_next("baselines", "table", out)
