@@ -55,7 +55,7 @@ def test_several_sources_one_rule_and_the_same_bytes_twice(tree, tiny_siglip, tm
             "build", f"zoo={other}", tree, "--out", tmp_path / out, "--model", tiny_siglip, "--version", "2.1.0"
         ).out
     assert contents(tmp_path / "a") == contents(tmp_path / "b")
-    assert "zero-shot" in printed and "--filter verified" in printed
+    assert "zero-shot" in printed and printed.count("Rule: ") == 1
     assert datasets.load_dataset(str(tmp_path / "a"), split="all").features["label"].names == ["cat", "dog"]
     assert (dgsplits.verify(tmp_path / "a").configs, dgsplits.Release(tmp_path / "a").version) == (
         ["zoo", "toys"],
