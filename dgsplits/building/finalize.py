@@ -37,7 +37,7 @@ def describe_source(source: Source, wording: Mapping[str, str] | None = None) ->
         known=known.name if known else None,
         terms=known.terms if known else None,
         citation=known.citation if known else None,
-        wording=complete_wording(classes, wording or {}),
+        wording=complete_wording(classes, wording or {}, settled=known.classes if known else ()),
         source_settings=source.settings,
         skipped=source.skipped,
         truncated=source.truncated,

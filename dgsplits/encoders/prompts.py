@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 from dgsplits._utils.workers import chunks
 from dgsplits.encoders.model import Model
 from dgsplits.encoders.precision import full_fp32
-from dgsplits.encoders.wording import warn_about_meaningless_words
+from dgsplits.encoders.wording import default_words, warn_about_meaningless_words
 from dgsplits.errors import DgsplitsError, examples
 
 logger = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ def class_embeddings(
     """A unit vector per class: the renormalised mean of its prompts' unit embeddings."""
     if model.text is None:
         raise DgsplitsError(f"{model.name} has no text tower. Use an image-text model.")
-    words = {name: wording.get(name, name.replace("_", " ")) for name in classes}
+    words = {name: wording.get(name, default_words(name)) for name in classes}
     warn_about_meaningless_words(words)
     texts = [prompt.replace("{}", words[name]) for name in classes for prompt in prompts]
     with torch.no_grad(), full_fp32():

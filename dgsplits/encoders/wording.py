@@ -3,32 +3,91 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 from dgsplits.errors import examples
 
 logger = logging.getLogger(__name__)
-_WORDNET_ID = re.compile(r"n\d{8}")
 _PLACEHOLDERS = {"class", "cls", "label", "category", "type", "id", "group", "cluster"}
+_WORDNET_ID = re.compile(r"[\W_]*(?<![a-z])(n\d{8})(?!\d)[\W_]*")
+_PLACEHOLDER = rf"(?i:[a-z]|(?:{'|'.join(sorted(_PLACEHOLDERS))})[ _-]?)"
+_NUMBER_FIRST = re.compile(rf"{_PLACEHOLDER}?(?P<number>\d+)[ _.:)-]+(?P<words>[^\W\d_].*)")
+_NUMBER_LAST = re.compile(r"(?P<words>.*[^\W\d_])[ _.-]+(?P<number>\d+)")
+_SERIAL_NUMBER = re.compile(r"0\d|\d+\.")
+_HUMP = re.compile(r"(?<=[a-z])(?<!^[a-z])(?<!Mc)(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")  # not in iPod or McIntosh
+_JOINT = re.compile(r"_+|(?<=[^\W\d_]{2})\.(?=[^\W\d_]{2})")
 
 
-def complete_wording(classes: Iterable[str], wording: Mapping[str, str]) -> dict[str, str]:
-    """`wording`, and ImageNet's words for each other class that is named by a WordNet id."""
-    ids = [name for name in classes if name not in wording and _WORDNET_ID.fullmatch(name)]
+def complete_wording(
+    classes: Collection[str], wording: Mapping[str, str], settled: Collection[str] = ()
+) -> dict[str, str]:
+    """`wording`, and plain words for each other class whose name would spoil a prompt, unless it is `settled`.
+
+    A release records the result, so a change here leaves the prompts of existing releases as they were.
+    """
+    words = {name: _spaced(text) for name, text in _without_codes(classes).items()}
+    words |= _imagenet_words(words)
+    uses = Counter(text.casefold() for text in words.values())
+    changed = {
+        name: text
+        for name, text in words.items()
+        if text != default_words(name) and uses[text.casefold()] == 1 and name not in wording and name not in settled
+    }
+    if changed:
+        pairs = examples((f"{name} = {text}" for name, text in changed.items()), 3)
+        logger.info("Prompts use plain words for some classes: %s. Give others with --wording.", pairs)
+    return changed | dict(wording)
+
+
+def default_words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def _without_codes(classes: Collection[str]) -> dict[str, str]:
+    texts = {name: _WORDNET_ID.sub("", name) or name for name in classes}
+    for pattern in (_NUMBER_FIRST, _NUMBER_LAST):
+        parts = {name: found for name, text in texts.items() if (found := pattern.fullmatch(text))}
+        if _are_serial_numbers(parts.values(), len(classes)):
+            texts |= {name: found["words"] for name, found in parts.items()}
+    return texts
+
+
+def _are_serial_numbers(parts: Collection[re.Match[str]], class_count: int) -> bool:
+    """The numbers of `3_wheeler`, `20_dollars` and `stage_1` have a meaning, and those of `001.Gull` have none."""
+    if len({found["words"].casefold() for found in parts}) < len(parts):
+        return False
+    numbers = sorted(int(found["number"]) for found in parts)
+    counts_classes = numbers in (list(range(class_count)), list(range(1, class_count + 1)))
+    return counts_classes or any(_SERIAL_NUMBER.match(found[0]) for found in parts)
+
+
+def _spaced(text: str) -> str:
+    if " " in text:  # someone has written it as words, as in "DeLorean DMC-12"
+        return default_words(text)
+    words = [word for part in _JOINT.split(text) if part for word in _split_humps(part)]
+    return " ".join(words) or default_words(text)
+
+
+def _split_humps(text: str) -> list[str]:
+    words = _HUMP.split(text)
+    return words if len(words) == 1 else [word if word.isupper() else word.lower() for word in words]
+
+
+def _imagenet_words(words: Mapping[str, str]) -> dict[str, str]:
+    """For each class with a WordNet id that has no words of its own, or shares them."""
+    ids = {name: found[1] for name in words if (found := _WORDNET_ID.search(name))}
     if not ids:
-        return dict(wording)
+        return {}
     from timm.data import ImageNetInfo
 
     imagenet = ImageNetInfo("imagenet-21k-goog")
     imagenet_ids = set(imagenet.label_names())
-    words = {name: imagenet.label_name_to_description(name).split(",")[0] for name in ids if name in imagenet_ids}
-    uses = Counter(word.casefold() for word in words.values())
-    for name, word in words.items():
-        if uses[word.casefold()] > 1:  # one crane is a bird, and the other lifts loads
-            words[name] = imagenet.label_name_to_description(name, detailed=True)
-    if words:
-        logger.info("Prompts use words for WordNet ids: %s.", examples((f"{a} = {b}" for a, b in words.items()), 3))
-    return words | dict(wording)
+    ids = {name: code for name, code in ids.items() if code in imagenet_ids}
+    short = {name: imagenet.label_name_to_description(name).split(",")[0] for name in ids if name == ids[name]}
+    found_words = {**words, **short}
+    uses = Counter(text.casefold() for text in found_words.values())
+    shared = [name for name in ids if uses[found_words[name].casefold()] > 1]  # one crane flies, and one lifts loads
+    return short | {name: imagenet.label_name_to_description(ids[name], detailed=True) for name in shared}
 
 
 def warn_about_meaningless_words(words: Mapping[str, str]) -> None:
@@ -41,6 +100,11 @@ def warn_about_meaningless_words(words: Mapping[str, str]) -> None:
             "The classes %s are codes, not words, so their prompts tell the model nothing. "
             "Give them words with --wording or --rename.",
             examples(meaningless),
+        )
+    elif all(_NUMBER_FIRST.fullmatch(text) for text in words.values()):
+        logger.warning(
+            "The prompts keep the numbers in %s. If those are codes, give the classes words with --wording.",
+            examples(words),
         )
 
 

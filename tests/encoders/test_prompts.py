@@ -6,6 +6,7 @@ import transformers
 from dgsplits.encoders.load import load_model
 from dgsplits.encoders.prompts import DEFAULT_PROMPT, class_embeddings
 from dgsplits.encoders.wording import complete_wording, warn_about_meaningless_words
+from dgsplits.sources.known import known_datasets
 from tests.support.models import save_transformers
 
 
@@ -32,6 +33,39 @@ def test_wordnet_ids_become_words_that_differ():
     assert (words["n01440764"], words["n01443537"]) == ("tench", "carp")
     assert "bird" in words["n02012849"] and "lifts" in words["n03126707"]
     assert set(words) == set(classes[:4])
+    assert "bird" in complete_wording(["n02012849-crane", "n03126707-crane"], {})["n02012849-crane"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        {"AnnualCrop": "annual crop", "NoFinding": "no finding", "TVMonitor": "TV monitor", "Forest": None},
+        {"001.Herring_Gull": "Herring Gull", "145.motorbikes-101": "motorbikes-101", "n02088364-beagle": "beagle"},
+        {"beagle (n02088364)": "beagle", "Tomato___Late_blight": "Tomato Late blight", "sea.lion": "sea lion"},
+        {"0_cat": "cat", "1 - SeaLion": "sea lion", "2_dog": "dog"},
+        {"c0_safe_driving": "safe driving", "c1_texting": "texting"},
+        {"cat_1": "cat", "dog_2": "dog"},
+        dict.fromkeys(["iPod", "McIntosh", "DeLorean DMC-12", "3_wheeler", "F/A-18", "t-shirt", "sea_lion", "_", "猫"]),
+        dict.fromkeys(["01_dollars", "02_dollars"]),
+        dict.fromkeys(["stage_1", "stage_2"]),
+        dict.fromkeys(["F16_falcon", "F22_raptor"]),
+        dict.fromkeys(["001.crane", "crane"]),
+    ],
+)
+def test_names_become_plain_words_where_that_loses_nothing(words):
+    assert complete_wording(list(words), {}) == {name: text for name, text in words.items() if text}
+
+
+def test_known_datasets_and_older_releases_keep_their_prompts(tiny_siglip):
+    for known in known_datasets().values():
+        assert complete_wording(known.classes, {}, settled=known.classes) == {}
+    assert complete_wording(known_datasets()["office_home"].classes, {}) == {"ToothBrush": "tooth brush"}
+    model = load_model(tiny_siglip)
+    older, as_written, plain = (
+        class_embeddings(model, ["RedCat"], [DEFAULT_PROMPT], wording)
+        for wording in ({}, {"RedCat": "RedCat"}, complete_wording(["RedCat"], {}))
+    )
+    assert np.array_equal(older, as_written) and not np.allclose(older, plain)
 
 
 @pytest.mark.parametrize(
@@ -40,6 +74,7 @@ def test_wordnet_ids_become_words_that_differ():
         (["n00000000", "class 3", "c12", "17", "dog"], "'n00000000', 'class 3', 'c12', '17' are"),
         (["001.Black footed Albatross", "TV", "猫", "t-shirt"], None),
         (["0", "1", "A"], None),
+        (["12 cat", "37 dog"], "keep the numbers in '12 cat'"),
     ],
 )
 def test_codes_are_named(caplog, texts, named):
