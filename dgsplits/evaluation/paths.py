@@ -15,6 +15,7 @@ import polars as pl
 from dgsplits._utils.files import file_digest
 from dgsplits._utils.names import name_key
 from dgsplits.errors import DgsplitsError, examples
+from dgsplits.release.folder_names import exported_ids
 
 logger = logging.getLogger(__name__)
 _NAMESAKE_SUFFIX = re.compile(r"(~[0-9a-f]{16})?(~\d+)?$")
@@ -64,8 +65,10 @@ class _RowIndex:
         self.classes = {self.key(name) for name in table["label"].unique()}
         self.by_id: dict[str, _Row] = {}
         self.rows: dict[tuple[str, str | None, str | None], list[_Row]] = defaultdict(list)
-        for row_id, digest, domain, label in table.select("id", "sha256", "domain", "label").iter_rows():
-            row = self.by_id[row_id] = _Row(row_id, digest)
+        exported = exported_ids(table, table["label"].unique()).alias("exported")
+        columns = table.select("id", "sha256", "domain", "label", exported)
+        for row_id, digest, domain, label, place in columns.iter_rows():
+            row = self.by_id[row_id] = self.by_id[place] = _Row(row_id, digest)
             name = _NAMESAKE_SUFFIX.sub("", row_id.rpartition("/")[2], count=1)
             for own_domain in (self.key(domain), None):
                 for own_label in (self.key(label), None):

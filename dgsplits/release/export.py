@@ -12,6 +12,7 @@ from dgsplits._utils.files import PathLike, scratch_dir, writing
 from dgsplits._utils.text import spreadsheet_text
 from dgsplits._utils.workers import progress
 from dgsplits.errors import DgsplitsError, check_choice, examples
+from dgsplits.release.folder_names import exported_ids, file_name, folder_names
 from dgsplits.release.pixels import some_images, storable
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.release.staging import resolve_out
@@ -56,7 +57,7 @@ def export(
     classes = opened.classes(config)
     table = opened.table(config).select("id", "sha256", "domain", "label", "split", "^(subset|source_split|group)$")
     warn_if_official_test_rows_train(config, table)
-    _check_names(table, classes)
+    _check_file_names(table)
     target = resolve_out(out)
     if target.exists() and any(target.iterdir()):
         raise DgsplitsError(f"--out {out} is not empty. Choose a new or empty folder.")
@@ -79,14 +80,12 @@ def export(
     return target
 
 
-def _check_names(table: pl.DataFrame, classes: list[str]) -> None:
+def _check_file_names(table: pl.DataFrame) -> None:
     """A release may come from anyone, so no name may lead out of its folder."""
-    prefix = pl.format("{}/{}/", "domain", "label")
-    file_names = table.select(pl.col("id").str.strip_prefix(prefix)).to_series()
-    names = {*table["domain"], *classes, *file_names}
+    names = set(table.select(file_name()).to_series())
     odd = [name for name in names if name in ("", ".", "..") or os.path.basename(name) != name or "\0" in name]
     if odd:
-        raise DgsplitsError(f"{examples(sorted(odd))} cannot name a file or a folder. Rename it, and build again.")
+        raise DgsplitsError(f"{examples(sorted(odd))} cannot name a file. Rename it, and build again.")
 
 
 def _write_images(
@@ -94,12 +93,13 @@ def _write_images(
 ) -> pl.DataFrame:
     """The table, with the `path` of each row's file in `folder`."""
     unwritten = dict(table.group_by("sha256").agg("id").rows())
+    places = dict(zip(table["id"], exported_ids(table, release.classes(config)), strict=True))
     paths = {}
     with progress("Writing images", len(table)) as bar:
         for digest, original in some_images(release, config, table, images):
             data = original if release.manifest.images else storable(original)
             for row_id in unwritten.pop(digest, []):
-                paths[row_id] = _readable_name(row_id, data)
+                paths[row_id] = _readable_name(places[row_id], data)
                 file = folder / paths[row_id]
                 file.parent.mkdir(parents=True, exist_ok=True)
                 with open(file, "xb") as written:  # on some disks, two names that differ in case are one file
@@ -116,11 +116,12 @@ def _readable_name(row_id: str, data: bytes) -> str:
 
 def _write_folders(table: pl.DataFrame, classes: list[str], folder: Path) -> None:
     """ImageFolder numbers the class folders that it finds, so a class with no image must have one too."""
+    class_folders = folder_names(classes)
     empty = []
     for split, domain, rows in _parts(table):
-        for label in classes:
-            (folder / split / domain / label).mkdir(parents=True, exist_ok=True)
-        empty += [f"{split}/{domain}/{label}" for label in sorted(set(classes) - set(rows["label"]))]
+        for name in class_folders.values():
+            (folder / split / domain / name).mkdir(parents=True, exist_ok=True)
+        empty += [f"{split}/{domain}/{class_folders[label]}" for label in sorted(set(classes) - set(rows["label"]))]
         for path in rows["path"] if split != WHOLE else []:
             shutil.copyfile(folder / WHOLE / path, folder / split / path)
     if empty:
@@ -140,12 +141,13 @@ def _write_lists(table: pl.DataFrame, classes: list[str], folder: Path) -> None:
 
 
 def _parts(table: pl.DataFrame) -> list[tuple[str, str, pl.DataFrame]]:
-    """The rows of each split and domain. The whole, and each of the dataset's own splits, count as splits too."""
+    """The rows of each split and domain folder. The whole, and each of the dataset's own splits, count as splits."""
+    domain_folders = folder_names(table["domain"].unique())
     parts = [table.with_columns(split=pl.lit(WHOLE)), table]
     if "source_split" in table:
         parts.append(table.drop_nulls("source_split").with_columns(split=pl.format("official_{}", "source_split")))
     groups = pl.concat(parts).group_by("split", "domain", maintain_order=True)
-    return [(str(split), str(domain), rows) for (split, domain), rows in groups]
+    return [(str(split), domain_folders[str(domain)], rows) for (split, domain), rows in groups]
 
 
 def _write_lines(path: Path, lines: list[str]) -> None:

@@ -1,4 +1,5 @@
 import json
+from itertools import product
 
 import polars as pl
 import pytest
@@ -52,11 +53,35 @@ def test_torchvision_passes_over_no_file(tmp_path):
     assert dgsplits.evaluate(made, tmp_path / "answers.csv", class_order="release")["cwdg_accuracy"] == 1
 
 
+@pytest.mark.parametrize(
+    ("classes", "folders"),
+    [
+        (["F-16A/B", "F/A-18", "Falcon"], ["F-16A_B", "F_A-18", "Falcon"]),
+        (["F/A-18", "FA-50", "F_A-18"], ["0_F_A-18", "1_FA-50", "2_F_A-18"]),
+        (["..", "a\\b", "猫" * 90], ["_", "a_b", "猫" * 73]),
+    ],
+)
+def test_a_name_that_no_folder_can_have_keeps_its_index(tmp_path, classes, folders):
+    rows = [
+        (str(put(tmp_path / f"{number}" / "0.png", encoded(picture(number)))), domain, label)
+        for number, (domain, label) in enumerate(product(["day/night", "dayA"], classes))
+    ]
+    pl.DataFrame(rows, ["path", "domain", "label"], orient="row").write_csv(tmp_path / "planes.csv")
+    made = dgsplits.cwdg(tmp_path / "planes.csv", tmp_path / "release")
+    out = dgsplits.export(made, tmp_path / "out")
+    domains = [ImageFolder(out / "all" / name) for name in ("0_day_night", "1_dayA")]
+    assert domains[0].classes == folders
+    samples = pl.DataFrame(domains[0].samples + domains[1].samples, ["path", "prediction"], orient="row")
+    for order in ("release", out / "classes.txt"):
+        assert dgsplits.evaluate(made, samples, class_order=order)["cwdg_accuracy"] == 1
+    lists = dgsplits.export(made, tmp_path / "lists", layout="lists")
+    assert (lists / "1_dayA_all.txt").read_text().splitlines()[1] == f"1_dayA/{folders[1]}/0.png 1"
+
+
 def test_a_name_cannot_lead_out_of_the_folder(tmp_path):
     root = make_tree(tmp_path / "data")
     made = dgsplits.cwdg(root, tmp_path / "release", source_options=dgsplits.SourceOptions(rename={"red": "../../x"}))
-    with pytest.raises(DgsplitsError, match=r"'\.\./\.\./x' cannot name"):
-        dgsplits.export(made, tmp_path / "out")
+    assert (dgsplits.export(made, tmp_path / "safe") / "all" / "art" / ".._.._x" / "0.png").is_file()
     content = json.loads((made.folder / "release.json").read_text())
     content["configs"]["data"]["splits"]["../up"] = content["configs"]["data"]["splits"].pop("test")
     (made.folder / "release.json").write_text(json.dumps(content))
