@@ -16,6 +16,10 @@ _WEIGHTS = {
 }
 
 
+class SingleFileError(DgsplitsError):
+    """A file was given in place of a model's folder."""
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     name: str
@@ -37,6 +41,11 @@ def find_checkpoint(name: str, pretrained: bool, revision: str | None = None) ->
     folder = Path(name).expanduser()
     if folder.is_dir():
         return _read(str(folder.resolve()), None, ModelFiles.on_disk(folder), pretrained)
+    if folder.is_file():
+        raise SingleFileError(
+            "it is one file, and weights alone do not say which network they fit. Give a folder that also holds the "
+            "config, as save_pretrained, timm.models.save_for_hf and open_clip's save_for_hf write it"
+        )
     if name.startswith((".", "/", "~")) or name.count("/") != 1:
         raise DgsplitsError("it is neither a folder, a Hub id (org/name) nor open_clip:ARCH/TAG")
     files = open_repository(name, revision)

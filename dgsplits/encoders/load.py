@@ -2,7 +2,7 @@
 
 import textwrap
 
-from dgsplits.encoders.checkpoint import Checkpoint, find_checkpoint
+from dgsplits.encoders.checkpoint import Checkpoint, SingleFileError, find_checkpoint
 from dgsplits.encoders.model import Model
 from dgsplits.encoders.model_files import DownloadError
 from dgsplits.errors import DgsplitsError, first_line
@@ -22,7 +22,7 @@ def load_model(
     """The model in evaluation mode on the CPU. Any failure names `option`; nothing is ever substituted."""
     try:
         model = _load(str(name), revision, pretrained, image_size)
-    except DownloadError as error:
+    except (DownloadError, SingleFileError) as error:
         raise DgsplitsError(f"Cannot load {option} {name}: {str(error).rstrip('.')}.") from error
     except Exception as error:  # four libraries and a network, each with its own exceptions
         raise DgsplitsError(

@@ -137,3 +137,11 @@ def test_a_failure_of_the_hub_is_named_and_not_blamed_on_the_name(hub, publish, 
     with pytest.raises(DgsplitsError, match=cause) as raised:
         load_model(NAME)
     assert "a Hub id such as" not in str(raised.value)
+
+
+def test_a_file_of_weights_is_not_taken_for_a_hub_id(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "runs").mkdir()
+    (tmp_path / "runs" / "best.pth").write_bytes(b"PK")
+    with pytest.raises(DgsplitsError, match=r"--backbone runs/best\.pth: it is one file.*save_pretrained"):
+        load_model("runs/best.pth", option="--backbone")
