@@ -2,7 +2,7 @@ import csv
 import gzip
 import io
 
-import polars as pl
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,7 +25,15 @@ FORMS = {
     "gzip": gzip.compress(CLEAN.encode()),
     "json lines": '{"id": "a/é.png", "prediction": "007"}\n\n{"prediction": "NA", "id": "b.png"}'.encode("utf-8-sig"),
     "json array": '[{"id": "a/é.png", "prediction": "007"},\n{"id": "b.png", "prediction": "NA"}]'.encode(),
+    "R's write.table": '"id" "prediction"\n"1" "a/é.png" "007"\n"7" "b.png" "NA"\n'.encode(),
+    "R with tabs": "id\tprediction\n1\ta/é.png\t007\n2\tb.png\tNA\n".encode(),
+    "NumPy's savetxt": "# id prediction\na/é.png 007\nb.png NA\n".encode(),
+    "aligned": "     id prediction\na/é.png        007 \n\n  b.png         NA\n".encode(),
+    "json of columns": '{"id": ["a/é.png", "b.png"], "prediction": ["007", "NA"]}'.encode(),
+    "R's boxed json": '{"id": ["a/é.png"], "prediction": ["007"]}\n{"id": ["b.png"], "prediction": ["NA"]}'.encode(),
 }
+FRAME = pd.DataFrame({"id": ["a/é.png", "b.png"], "prediction": ["007", "NA"]}, index=[5, 2])
+FORMS |= {orient: FRAME.to_json(orient=orient).encode() for orient in ("columns", "index", "split", "table")}
 
 
 def read(tmp_path, content):
@@ -38,9 +46,19 @@ def test_every_form_gives_the_same_rows(tmp_path, form):
     assert read(tmp_path, FORMS[form]) == [("a/é.png", "007"), ("b.png", "NA")]
 
 
-def test_parquet_values_become_text(tmp_path):
-    pl.DataFrame({"x": [[1]], "Prediction": [3], "id": ["a"]}).write_parquet(buffer := io.BytesIO())
+@pytest.mark.parametrize("write", [pd.DataFrame.to_parquet, pd.DataFrame.to_feather])
+def test_typed_values_become_text(tmp_path, write):
+    write(pd.DataFrame({"x": [[1]], "Prediction": [3], "id": pd.Categorical(["a"])}), buffer := io.BytesIO())
     assert read(tmp_path, buffer.getvalue()) == [("a", "3")]
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("best.pth.tar", "checkpoint"), ("model.safetensors", "checkpoint"), ("p.RDS", "R's objects")]
+)
+def test_saved_objects_are_not_called_workbooks_or_text(tmp_path, name, kind):
+    (tmp_path / name).write_bytes(b"PK\x03\x04")
+    with pytest.raises(DgsplitsError, match=kind):
+        read_table(tmp_path / name, ["id"])
 
 
 @pytest.mark.parametrize(
@@ -60,6 +78,13 @@ def test_parquet_values_become_text(tmp_path):
         (b"PK\x03\x04workbook", "Save the sheet as CSV"),
         (b"id,prediction\na,\0\nb,c\n", "not text"),
         (b"PAR1 cut short", "Parquet"),
+        (b"ARROW1 cut short", "Feather"),
+        (b"id,prediction\nx,a,b\ny,c,d\n", "row names too"),
+        (b"id prediction\na b\nc sea lion\n", "line 3: 3 values"),
+        (b"id note prediction\na b c\nd e\n", "line 3: a value is missing"),
+        (b"Each id has a prediction\nin this folder\n", "needs a header"),
+        (b'{"id": ["a", "b"], "prediction": [1]}', "same rows"),
+        (b'{"columns": ["id", "prediction"], "data": [["a"]]}', "a value for each"),
     ],
 )
 def test_ambiguous_or_broken_tables_name_the_cause(tmp_path, content, cause):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from dgsplits._utils.tables.columns import Table, WantedColumns
-from dgsplits.errors import DgsplitsError
+from dgsplits.errors import DgsplitsError, examples
 
 _DELIMITERS = ",\t;|"
 _HEADER_WITHIN_ROWS = 30
@@ -27,13 +27,25 @@ def parse_delimited(path: Path, text: str, wanted: WantedColumns) -> Table:
     header = _find_header(text, wanted)
     places = wanted.locate(path, header.names)
     width = max(place + 1 for place, name in enumerate(header.names) if name.strip())
-    rows = _split_quoted(path, text, header, width) if '"' in text else _split_plain(text, header)
+    is_plain = '"' not in text and header.delimiter != " "
+    rows = _split_plain(text, header) if is_plain else _split_quoted(path, text, header, width)
+    rows = _without_row_numbers(rows, width)
     cells = pl.col("cells")
 
     surplus = cells.list.slice(width).list.join("").str.strip_chars()
-    too_long = rows.filter(cells.list.len() > width).filter(surplus != "")
-    if not too_long.is_empty():
-        line, row = too_long.row(0)
+    misfits = rows.filter(cells.list.len() > width).filter(surplus != "")
+    if len(misfits) == len(rows) > 1:
+        line, row = misfits.row(0)
+        raise DgsplitsError(
+            f"{path}: every row has more values than the header's {width} names, as on line {line}: {examples(row)}. "
+            f"Name each column, row names too, and put quotes around a value that holds {header.delimiter!r}."
+        )
+    if header.delimiter == " " and len(short := rows.filter(cells.list.len().is_between(2, width - 1))):
+        raise DgsplitsError(
+            f"{path}, line {short['line'][0]}: a value is missing, and spaces do not show which. Save it as CSV."
+        )
+    if not misfits.is_empty():
+        line, row = misfits.row(0)
         raise DgsplitsError(
             f"{path}, line {line}: {len(row)} values under {width} column names. "
             f"Put quotes around a value that holds {header.delimiter!r}."
@@ -51,6 +63,19 @@ def parse_delimited(path: Path, text: str, wanted: WantedColumns) -> Table:
     if len(broken):
         raise DgsplitsError(f"{path}, line {broken[0]}: a value runs over several lines. Check the quotes.")
     return Table(values, rows["line"], wanted.others_in(header.names))
+
+
+def _without_row_numbers(rows: pl.DataFrame, width: int) -> pl.DataFrame:
+    """R's write.table numbers the rows, and gives that column no place in the header."""
+    cells = pl.col("cells")
+    filled = rows.filter(cells.list.len() > 1)
+    if filled.is_empty() or (filled["cells"].list.len() != width + 1).any():
+        return rows
+    first, last = filled["cells"].list.first(), filled["cells"].list.last()
+    is_numbered = (
+        first.str.contains(r"^\d+$").all() and first.is_unique().all() and (last.str.strip_chars() != "").all()
+    )
+    return filled.with_columns(cells.list.slice(1)) if is_numbered else rows
 
 
 def _split_plain(text: str, header: _Header) -> pl.DataFrame:
@@ -96,7 +121,17 @@ def _find_header(text: str, wanted: WantedColumns) -> _Header:
                     likeliest = header
         except csv.Error:
             continue
-    return likeliest
+    return _spaced_header(text, wanted) or likeliest
+
+
+def _spaced_header(text: str, wanted: WantedColumns) -> _Header | None:
+    """As R and NumPy write it. It must be the first line and fit the second, or any sentence could be a header."""
+    try:
+        names, values = islice(_reader(text[:_HEADER_WITHIN_CHARACTERS].removeprefix("#"), " "), 2)
+    except (csv.Error, ValueError):
+        return None
+    names = [name for name in names if name]
+    return _Header(names, " ", 1) if wanted.are_in(names) and len(values) - len(names) in (0, 1) else None
 
 
 def _reader(text: str, delimiter: str) -> Any:

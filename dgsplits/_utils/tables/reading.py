@@ -12,7 +12,10 @@ from dgsplits._utils.tables.json_lines import is_json, parse_json
 from dgsplits._utils.tables.text_files import read_bytes, to_text
 from dgsplits.errors import DgsplitsError, examples, first_line
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx", ".xls")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", ".feather", ".xlsx", ".xls")
+
+_PARQUET = b"PAR1"
+_FEATHER = b"ARROW1"
 
 
 def read_table(path: Path, required: Sequence[str | tuple[str, ...]], optional: Sequence[str] = ()) -> pl.DataFrame:
@@ -47,8 +50,8 @@ def require_values(table: pl.DataFrame | Table, path: Path, columns: Iterable[st
 
 def _parse(path: Path, wanted: WantedColumns) -> Table:
     data = read_bytes(path)
-    if data.startswith(b"PAR1"):
-        return _parse_parquet(path, data, wanted)
+    if data.startswith((_PARQUET, _FEATHER)):
+        return _parse_columnar(path, data, wanted)
     text = to_text(path, data)
     if not text.strip():
         raise MissingColumnsError(f"{path} is empty.")
@@ -56,12 +59,16 @@ def _parse(path: Path, wanted: WantedColumns) -> Table:
     return parse(path, text, wanted)
 
 
-def _parse_parquet(path: Path, data: bytes, wanted: WantedColumns) -> Table:
+def _parse_columnar(path: Path, data: bytes, wanted: WantedColumns) -> Table:
+    is_parquet = data.startswith(_PARQUET)
+    scan = pl.scan_parquet if is_parquet else pl.scan_ipc
     try:
-        header = list(pl.read_parquet_schema(io.BytesIO(data)))
+        stored = scan(io.BytesIO(data))
+        header = stored.collect_schema().names()
         places = wanted.locate(path, header)
-        stored = pl.read_parquet(io.BytesIO(data), columns=sorted(set(places.values()))).fill_nan(None)
-        values = pl.DataFrame({name: stored[header[place]].cast(pl.String) for name, place in places.items()})
-    except pl.exceptions.PolarsError as error:
-        raise DgsplitsError(f"Cannot read {path} as Parquet with one value per cell: {first_line(error)}") from error
+        chosen = stored.select(pl.nth(place).alias(name) for name, place in places.items())
+        values = chosen.fill_nan(None).cast(pl.String).collect()
+    except (pl.exceptions.PolarsError, OSError) as error:
+        kind = "Parquet" if is_parquet else "Feather"
+        raise DgsplitsError(f"Cannot read {path} as {kind} with one value per cell: {first_line(error)}") from error
     return Table(values, pl.int_range(1, len(values) + 1, eager=True), wanted.others_in(header))

@@ -16,6 +16,16 @@ MAX_TABLE_BYTES = 2 * 2**30
 _GZIP = b"\x1f\x8b"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
+_SAVED_OBJECTS = {
+    "a checkpoint or saved tensors": (".pt", ".pth", ".pth.tar", ".ckpt", ".safetensors", ".bin", ".keras", ".onnx"),
+    "a checkpoint or other pickled objects": (".pkl", ".pickle", ".joblib", ".pdparams"),
+    "a checkpoint or other HDF5 data": (".h5", ".hdf5"),
+    "NumPy's arrays": (".npy", ".npz"),
+    "R's objects": (".rds", ".rdata", ".rda"),
+    "MATLAB's variables": (".mat",),
+    "Julia's objects": (".jld", ".jld2"),
+}
+
 
 def read_text(path: Path) -> str:
     return to_text(path, read_bytes(path))
@@ -24,6 +34,12 @@ def read_text(path: Path) -> str:
 def read_bytes(path: Path) -> bytes:
     if not path.exists() or path.is_dir():
         raise DgsplitsError(f"{path} is not a file.")
+    for kind, suffixes in _SAVED_OBJECTS.items():
+        if path.name.lower().endswith(suffixes):
+            raise DgsplitsError(
+                f"{path} holds {kind}, not a table or text. Write what is asked for, such as a model's predictions, "
+                "to a CSV file with a header."
+            )
     too_large = DgsplitsError(f"{path} is over the limit of {MAX_TABLE_BYTES // 2**30} GiB for a table.")
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise too_large
@@ -47,7 +63,7 @@ def to_text(path: Path, data: bytes) -> str:
     matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_16", "utf_32", *unmarked], threshold=math.inf)
     match = min(matches, key=lambda match: (not match.bom, match.encoding == "cp1252"), default=None)
     if match is None or "\0" in str(match).rstrip("\0"):
-        raise DgsplitsError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+        raise DgsplitsError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as plain text in UTF-8.")
     if match.encoding == "cp1252":
         logger.warning("%s is not UTF-8; reading it as Windows-1252. If names look wrong, save it as UTF-8.", path)
     return str(match).lstrip("\ufeff").rstrip("\x1a\0")
