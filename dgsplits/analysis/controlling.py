@@ -17,7 +17,7 @@ from dgsplits.analysis.finding import Finding, with_caveats
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.building.controls import CONTROL
 from dgsplits.errors import DgsplitsError, examples
-from dgsplits.evaluation.predictions import ClassOrder
+from dgsplits.evaluation.class_order import ClassOrder
 from dgsplits.release.read import ReleaseLike
 from dgsplits.runs.record import ZERO_SHOT
 from dgsplits.runs.results import Result, caveats_of

@@ -10,7 +10,8 @@ import polars as pl
 from dgsplits._utils.files import PathLike
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.errors import DgsplitsError
-from dgsplits.evaluation.predictions import ClassOrder, join
+from dgsplits.evaluation.class_order import ClassOrder
+from dgsplits.evaluation.predictions import join
 from dgsplits.evaluation.release_runs import runs_on
 from dgsplits.metrics.caveats import Caveat
 from dgsplits.metrics.rows import HELD_OUT

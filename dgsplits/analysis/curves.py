@@ -13,7 +13,7 @@ from dgsplits.analysis.figures import MOST_BANDS, add_legend, axis_label, plot_c
 from dgsplits.analysis.finding import Finding, with_caveats
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.errors import DgsplitsError, check_choice
-from dgsplits.evaluation.predictions import ClassOrder
+from dgsplits.evaluation.class_order import ClassOrder
 from dgsplits.metrics.caveats import of_support
 from dgsplits.metrics.ipoop.answers import number_groups
 from dgsplits.metrics.ipoop.estimates import weighted_rate_interval

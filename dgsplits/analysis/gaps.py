@@ -24,7 +24,7 @@ from dgsplits.analysis.moving_split import (
 )
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.errors import DgsplitsError
-from dgsplits.evaluation.predictions import ClassOrder
+from dgsplits.evaluation.class_order import ClassOrder
 from dgsplits.metrics.caveats import Caveat, Kind, of_estimate, of_mean
 from dgsplits.metrics.ipoop.counts import GAPS
 from dgsplits.metrics.ipoop.means import Mean, mean_of_means

@@ -6,7 +6,8 @@ from typing import Any
 import polars as pl
 
 from dgsplits.errors import DgsplitsError, check_choice, examples
-from dgsplits.evaluation.predictions import ClassOrder, Predictions, released_flags, with_subsets
+from dgsplits.evaluation.class_order import ClassOrder
+from dgsplits.evaluation.predictions import Predictions, released_flags, with_subsets
 from dgsplits.evaluation.sides import Side, read_side
 from dgsplits.metrics.caveats import Caveat, Kind, merged, warn
 from dgsplits.metrics.ipoop.counts import GAPS, METRICS, PARTS

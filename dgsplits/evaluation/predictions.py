@@ -1,15 +1,16 @@
 """Read predictions from a table or a run, and join them to a release's rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from os import PathLike as OsPathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 import polars as pl
 
-from dgsplits._utils.files import PathLike, read_json
-from dgsplits._utils.tables import read_table, read_text, require_values
+from dgsplits._utils.files import PathLike
+from dgsplits._utils.tables import read_table, require_values
 from dgsplits.errors import DgsplitsError
+from dgsplits.evaluation.class_order import ClassOrder, read_class_order
 from dgsplits.evaluation.paths import resolve_ids
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.metrics.join import join_predictions, name_predictions
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     import pandas
 
 Predictions: TypeAlias = "PathLike | pl.DataFrame | pandas.DataFrame"
-ClassOrder = PathLike | Sequence[str] | None
 KEYS = ("id", "sha256", "path")  # the first that a table has is used
 
 
@@ -59,8 +59,9 @@ def join(
     elif record and not record.is_cwdg and len(given) == record.all_rows:
         partial = True  # its protocol may hold out only part of a domain
     classes = release.classes(config)
-    order = _read_order(class_order, classes)
-    given = given.with_columns(prediction=name_predictions(given["prediction"], classes, order, class_order == "names"))
+    order = read_class_order(class_order, classes)
+    are_names = order is None and class_order is not None
+    given = given.with_columns(prediction=name_predictions(given["prediction"], classes, order, are_names))
     protocol: Protocol = "cwdg" if is_cwdg else HELD_OUT
     if not is_held_out and _covers_official_test(table, given, record, is_cwdg):
         table = table.filter(source_split="test")
@@ -155,23 +156,3 @@ def _from_frame(frame: pl.DataFrame) -> pl.DataFrame:
 def _keyed_by(table: pl.DataFrame, key: str) -> pl.DataFrame:
     columns = [name for name in (key, "prediction", "domain") if name in table]
     return table.select(pl.col(columns).cast(pl.String)).rename({"path": "id"}, strict=False)
-
-
-def _read_order(class_order: ClassOrder, classes: list[str]) -> Sequence[str] | None:
-    if not isinstance(class_order, str | OsPathLike):
-        return class_order
-    if class_order == "release":
-        return classes
-    if class_order == "names":
-        return None
-    path = Path(class_order)
-    if not path.is_file():
-        raise DgsplitsError(
-            f"--class-order {class_order} is neither 'release', 'names' nor a file of class names, one a line."
-        )
-    if path.suffix != ".json":
-        return [line.strip().strip('"') for line in read_text(path).splitlines() if line.strip()]
-    names = read_json(path)
-    if not isinstance(names, list):
-        raise DgsplitsError(f"--class-order {path} must hold a JSON list of class names.")
-    return [str(name) for name in names]

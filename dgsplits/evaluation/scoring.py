@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from dgsplits.errors import DgsplitsError
-from dgsplits.evaluation.predictions import ClassOrder, Predictions, join, released_flags, with_subsets
+from dgsplits.evaluation.class_order import ClassOrder
+from dgsplits.evaluation.predictions import Predictions, join, released_flags, with_subsets
 from dgsplits.metrics.caveats import warn
 from dgsplits.metrics.ipoop.columns import as_list
 from dgsplits.metrics.rows import accuracy, score_rows
@@ -32,8 +33,9 @@ def evaluate(
         predictions: A run's folder or a pack of one run, or a table with `prediction` and one of `id`, `sha256` and
             `path`. A table may be a file, or a polars or pandas table.
         config: The config, if the release has several.
-        class_order: Where predictions are indices, the order of the classes: "release", a file of names, or a list.
-            Where classes are named by numerals, "names" says that the predictions are those names.
+        class_order: Where predictions are indices, the order of the classes: "release", a list of names, a mapping
+            such as `label2id` or `id2label`, or a file of either. Where classes are named by numerals, "names" says
+            that the predictions are those names.
         partial: Allow rows without a prediction.
         thresholds: Split the release again first, as `resplit` would: "matched", "quantile" or three cuts.
         seed: It has no effect, since the intervals draw nothing at random.

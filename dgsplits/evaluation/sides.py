@@ -9,7 +9,8 @@ from typing import cast
 import polars as pl
 
 from dgsplits.errors import DgsplitsError
-from dgsplits.evaluation.predictions import ClassOrder, Predictions, join
+from dgsplits.evaluation.class_order import ClassOrder
+from dgsplits.evaluation.predictions import Predictions, join
 from dgsplits.evaluation.release_runs import runs_on
 from dgsplits.release.read import Release
 from dgsplits.runs.choice import choose_method

@@ -12,8 +12,9 @@ from dgsplits._utils.names import match_names, spell
 from dgsplits._utils.tables import TABLE_SUFFIXES, MissingColumnsError, load_table, read_table, require_values
 from dgsplits._utils.walking import find_files
 from dgsplits.errors import DgsplitsError, examples
+from dgsplits.evaluation.class_order import ClassOrder
 from dgsplits.evaluation.paths import resolve_ids
-from dgsplits.evaluation.predictions import KEYS, ClassOrder, join
+from dgsplits.evaluation.predictions import KEYS, join
 from dgsplits.importing.records import ImportedRun, describe_data
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.metrics.rows import HELD_OUT

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError, examples
-from dgsplits.evaluation.predictions import ClassOrder
+from dgsplits.evaluation.class_order import ClassOrder
 from dgsplits.importing.logs import find_dead_jobs, find_logs
 from dgsplits.importing.prediction_tables import TableImporter, find_tables
 from dgsplits.importing.saving import save_runs

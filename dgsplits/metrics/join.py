@@ -66,8 +66,10 @@ def _spell_order(class_order: Sequence[str], classes: Sequence[str]) -> list[str
 def _by_index(predictions: pl.Series, indices: pl.Series, order: list[str]) -> pl.Series:
     odd = predictions.filter(indices.is_null() | (indices >= len(order))).unique().sort()
     if len(odd):
+        counts_from_1 = not indices.has_nulls() and indices.is_between(1, len(order)).all()
+        hint = " If yours count from 1, as in R, Julia and MATLAB, subtract 1." if counts_from_1 else ""
         raise DgsplitsError(
-            f"With --class-order, predictions are indices from 0 to {len(order) - 1}, not {examples(odd)}."
+            f"With --class-order, predictions are indices from 0 to {len(order) - 1}, not {examples(odd)}.{hint}"
         )
     return pl.Series(order).gather(indices)
 

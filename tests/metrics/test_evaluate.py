@@ -1,6 +1,8 @@
 import json
 import shutil
 
+import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import torch
@@ -63,6 +65,26 @@ def test_indices_follow_the_given_class_order(release, guesses, tmp_path):
     ):
         with pytest.raises(DgsplitsError, match=cause):
             dgsplits.evaluate(release, rows, class_order=wrong)
+
+
+def test_a_mapping_goes_by_its_indices_and_not_by_its_order(release, guesses, tmp_path):
+    label2id = {"blue": 1, "green": 2, "red": 0}
+    id2label = {index: name for name, index in label2id.items()}
+    numbered = guesses.with_columns(pl.col("prediction").replace_strict(label2id))
+    config = put(tmp_path / "config.json", json.dumps({"id2label": id2label, "hidden_size": 8}).encode())
+    expected = dgsplits.evaluate(release, guesses)
+    for order in (label2id, id2label, config, pd.Series(label2id), np.array(["red", "blue", "green"])):
+        assert dgsplits.evaluate(release, numbered, class_order=order) == expected
+    for order, cause in (
+        (label2id.keys(), "does not say which index"),
+        (set(label2id), "does not say which index"),
+        ({"blue": 1, "green": 2, "red": 3}, "indices 0 to 2"),
+        ({"0": 1, "1": 2, "2": 0}, "Either the keys or the values"),
+    ):
+        with pytest.raises(DgsplitsError, match=cause):
+            dgsplits.evaluate(release, numbered, class_order=order)
+    with pytest.raises(DgsplitsError, match="subtract 1"):
+        dgsplits.evaluate(release, numbered.with_columns(pl.col("prediction") + 1), class_order=label2id)
 
 
 def test_a_digest_serves_every_row_that_has_it(tmp_path, tiny_siglip):
