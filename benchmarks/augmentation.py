@@ -17,6 +17,7 @@ from benchmarks.common import hardware
 from dgsplits._utils.image_workers import save_result
 from dgsplits._utils.seeding import shuffled
 from dgsplits.baselines.config.settings import Settings
+from dgsplits.baselines.modeling.image_sources import ImageFiles
 from dgsplits.baselines.modeling.inputs import PixelInputs
 from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD
 from dgsplits.images import SUFFIXES, decode
@@ -42,7 +43,8 @@ def torchvision_batch(paths, size):
 
 def pixel_inputs(size):
     model = ModelRecord.model_construct(image_size=size, mean=IMAGENET_MEAN, std=IMAGENET_STD)
-    return PixelInputs(read, model, Settings(recipe="domainbed", protocol="cwdg", backbone="", workers=0))
+    source = ImageFiles(read, torch.device("cpu"))
+    return PixelInputs(source, model, Settings(recipe="domainbed", protocol="cwdg", backbone=""))
 
 
 def compare(paths, size, scratch):

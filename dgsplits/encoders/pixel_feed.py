@@ -1,6 +1,7 @@
 """Two ways from image files to a model's input. `on_host` runs in threads, and `on_device` in the caller's own."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,7 +24,7 @@ class CheckpointFeed:
         self.device = device
 
     def on_host(self, keys: Sequence[str], read: Reader) -> Tensor:
-        return _pinned(torch.stack([self.preprocess(decode(read(key))) for key in keys]), self.device)
+        return pinned(torch.stack([self.preprocess(decode(read(key))) for key in keys]), self.device)
 
     def on_device(self, pixels: Tensor) -> Tensor:
         return pixels.to(self.device, non_blocking=True)
@@ -44,17 +45,28 @@ class ByteFeed:
         self.processes = processes
 
     def on_host(self, keys: Sequence[str], read: Reader) -> Tensor:
-        parts = [self._pixels([read(key) for key in some]) for some in chunks(keys, _FILES_IN_A_TASK)]
-        return _pinned(torch.from_numpy(np.concatenate(parts)), self.device)
+        tasks = (([read(key) for key in some],) for some in chunks(keys, _FILES_IN_A_TASK))
+        return pixels_from_workers(self.processes, self.geometry.pixels, tasks, self.geometry.crop, self.device)
 
     def on_device(self, pixels: Tensor) -> Tensor:
         pixels = pixels.to(self.device, non_blocking=True).permute(0, 3, 1, 2)
         return pixels.to(torch.float32, memory_format=torch.contiguous_format).sub_(self.mean).div_(self.std)
 
-    def _pixels(self, files: list[bytes]) -> np.ndarray:
-        pixels = bytes_from_worker(self.processes, self.geometry.pixels, files)
-        return pixels.reshape(len(files), *self.geometry.crop, 3)
+
+def pixels_from_workers(
+    processes: int,
+    function: Callable[..., Iterable[bytes]],
+    tasks: Iterable[tuple[Any, ...]],
+    shape: tuple[int, int],
+    device: torch.device,
+) -> Tensor:
+    """What `function` makes of each task, as bytes by image, row, column and channel, ready to be sent to `device`."""
+    parts = [bytes_from_worker(processes, function, *task) for task in tasks]
+    pixels = torch.empty(sum(map(len, parts)), dtype=torch.uint8, pin_memory=device.type == "cuda")
+    np.concatenate(parts, out=pixels.numpy())
+    return pixels.view(-1, *shape, 3)
 
 
-def _pinned(pixels: Tensor, device: torch.device) -> Tensor:
-    return pixels.pin_memory() if device.type == "cuda" else pixels
+def pinned(pixels: Tensor, device: torch.device) -> Tensor:
+    """A GPU can fetch these without stopping the host."""
+    return pixels.pin_memory() if device.type == "cuda" and pixels.is_cpu else pixels

@@ -1,20 +1,18 @@
 """A release's images end to end in one file, since Parquet cannot give one row cheaply."""
 
-import logging
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 import pyarrow.parquet as pq
-from filelock import FileLock
 
 from dgsplits._utils.files import bytes_digest, cache_dir, file_digest, json_digest, writing
 from dgsplits._utils.workers import progress
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import Release
-
-logger = logging.getLogger(__name__)
+from dgsplits.release.sealed_file import SealedFile
 
 
 class PackedPixels:
@@ -23,15 +21,8 @@ class PackedPixels:
     def __init__(self, release: Release, config: str | None, folder: Path | None = None) -> None:
         files = _DataFiles(release, config)
         self.path = folder / f"{files.key}.bin" if folder else _shared_path(files)
-        self._index = self.path.with_suffix(".parquet")
-        self._seal = self.path.with_suffix(".sha256")  # the digests of the other two, written last
-        with writing(self.path), FileLock(self.path.with_suffix(".lock")):
-            if not self._is_whole():
-                if self.path.exists() or self._seal.exists():
-                    logger.warning("The unpacked images in %s are damaged or incomplete; unpacking again.", self.path)
-                self._pack(files)
-            index = pl.read_parquet(self._index, glob=False)
-            self.places = {digest: (offset, size) for digest, offset, size in index.iter_rows()}
+        index = SealedFile(self.path).index(files.pack)
+        self.places = {digest: (offset, size) for digest, offset, size in index.iter_rows()}
 
     def __call__(self, digest: str) -> bytes:
         offset, size = self.places[digest]
@@ -39,25 +30,12 @@ class PackedPixels:
             file.seek(offset)
             return file.read(size)
 
-    def _digests(self) -> bytes:
-        return f"{file_digest(self.path)} {file_digest(self._index)}".encode()
+    def digests(self) -> list[str]:
+        return sorted(self.places)
 
-    def _is_whole(self) -> bool:
-        try:
-            return self._seal.read_bytes() == self._digests()
-        except FileNotFoundError:
-            return False
-
-    def _pack(self, files: "_DataFiles") -> None:
-        places = []
-        images = files.images("Unpacking images")
-        with open(self.path, "wb") as pack:
-            for sha256, data in images:
-                places.append((sha256, pack.tell(), len(data)))
-                pack.write(data)
-        index = pl.DataFrame(places, schema=["sha256", "offset", "size"], orient="row")
-        pq.write_table(index.to_arrow(), self._index)
-        self._seal.write_bytes(self._digests())
+    def name(self) -> str:
+        """The same for every store of the same bytes."""
+        return self.path.stem
 
 
 class _DataFiles:
@@ -74,6 +52,13 @@ class _DataFiles:
                 raise DgsplitsError(f"{path} does not match its digest in release.json. Run `dgsplits verify`.")
         images = (image for path in paths for image in stored_images(path))
         return iter(progress(label, None, iterable=images))
+
+    def pack(self, out: BinaryIO) -> pl.DataFrame:
+        places = []
+        for sha256, data in self.images("Unpacking images"):
+            places.append((sha256, out.tell(), len(data)))
+            out.write(data)
+        return pl.DataFrame(places, schema=["sha256", "offset", "size"], orient="row")
 
 
 def _shared_path(files: _DataFiles) -> Path:

@@ -9,7 +9,7 @@ from threading import Lock
 
 import polars as pl
 
-from dgsplits._utils.files import PathLike, bytes_digest, scratch_dir
+from dgsplits._utils.files import PathLike, bytes_digest, json_digest, scratch_dir
 from dgsplits._utils.walking import is_image, walk
 from dgsplits._utils.workers import chunks, map_ahead, progress
 from dgsplits.errors import DgsplitsError, examples
@@ -49,6 +49,13 @@ class FilePixels:
         if bytes_digest(data) != digest:
             raise DgsplitsError(f"{self.paths[digest]} changed after it was checked. Run the command again.")
         return data
+
+    def digests(self) -> list[str]:
+        return sorted(self.paths)
+
+    def name(self) -> str:
+        """The same for every store of the same bytes."""
+        return json_digest(self.digests())
 
     def for_release(self, digest: str) -> bytes:
         data = self(digest)

@@ -16,7 +16,7 @@ from torchvision.transforms import v2
 from dgsplits import DgsplitsError
 from dgsplits._utils.image_workers import bytes_from_worker
 from dgsplits.baselines import processes, train
-from dgsplits.baselines.modeling import inputs
+from dgsplits.baselines.modeling import image_sources, inputs
 from dgsplits.baselines.modeling.distortions import DISTORTION_DRAWS, Distortions, distort
 from dgsplits.baselines.training.trainer import MethodTrainer
 from dgsplits.images import decode
@@ -113,7 +113,8 @@ def test_a_reduced_jpeg_is_upright_and_may_be_truncated():
 
 def test_an_image_does_not_depend_on_the_rest_of_its_batch(monkeypatch):
     model = ModelRecord.model_construct(image_size=16, mean=[0.1, 0.2, 0.3], std=[0.5, 0.6, 0.7])
-    pixels = inputs.PixelInputs(lambda _: photo(64, 48), model, toy_settings(workers=0))
+    source = image_sources.ImageFiles(lambda _: photo(64, 48), torch.device("cpu"))
+    pixels = inputs.PixelInputs(source, model, toy_settings())
     keys = pixels.keys(["same"] * 12)
     draws = uniform(12, pixels.draw_count)
     together = pixels.finish(pixels.training(keys, draws))
@@ -130,14 +131,14 @@ def test_workers_follow_this_process_s_share_of_the_cores(monkeypatch):
     monkeypatch.setattr(processes, "core_count", lambda: 64)
     monkeypatch.setattr(processes, "_granted_cores", None)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert inputs._default_workers() == 0
+    assert image_sources._default_workers() == 0
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    assert inputs._default_workers() == 63
+    assert image_sources._default_workers() == 63
     for name, value in {"LOCAL_RANK": "0", "WORLD_SIZE": "16", "LOCAL_WORLD_SIZE": "4"}.items():
         monkeypatch.setenv(name, value)
-    assert inputs._default_workers() == 15
+    assert image_sources._default_workers() == 15
     processes.grant_cores(8)
-    assert inputs._default_workers() == 7
+    assert image_sources._default_workers() == 7
 
 
 def test_a_worker_lives_on_without_torch_and_is_replaced_if_it_dies():
@@ -156,9 +157,11 @@ def test_a_worker_lives_on_without_torch_and_is_replaced_if_it_dies():
     assert worker() != first
 
 
+@pytest.mark.parametrize("most_bytes", [0, 10**9], ids=["from files", "decoded once"])
 def test_a_resumed_run_is_exact_with_any_workers_and_an_older_checkpoint_starts_anew(
-    release, tmp_path, monkeypatch, caplog
+    most_bytes, release, tmp_path, monkeypatch, caplog
 ):
+    monkeypatch.setattr("dgsplits.release.decoded_pixels.MOST_BYTES", most_bytes)
     steps = []
     take_step = MethodTrainer.training_step
 

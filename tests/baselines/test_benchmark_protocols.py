@@ -18,6 +18,7 @@ from dgsplits.baselines.config.resolving import resolve, resolve_settings
 from dgsplits.baselines.methods.base import Batch
 from dgsplits.baselines.methods.objectives.groupdro import GroupDro, GroupDroOptions
 from dgsplits.baselines.modeling.batches import StepBatches
+from dgsplits.baselines.modeling.image_sources import ImageFiles
 from dgsplits.baselines.modeling.inputs import FeatureInputs, PixelInputs
 from dgsplits.baselines.training.cautions import foreseen_caveats
 from dgsplits.metrics.caveats import Kind
@@ -152,7 +153,11 @@ def test_a_run_under_the_recipe_crops_as_wilds_does(birds, tiny_resnet, tmp_path
     assert len(dgsplits.baselines.load_run(tmp_path).predict([picture("bird")])) == 1
     image = picture("bird", size=(50, 37))
     expected = transforms.CenterCrop(28)(transforms.Resize((32, 32))(image))
-    inputs = PixelInputs(None, read_record(tmp_path).model, resolve(birds, None, "erm", settings).settings)
+    inputs = PixelInputs(
+        ImageFiles(None, torch.device("cpu")),
+        read_record(tmp_path).model,
+        resolve(birds, None, "erm", settings).settings,
+    )
     assert np.array_equal(inputs.resized(image).permute(1, 2, 0), expected)
 
 

@@ -15,6 +15,7 @@ from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.methods.base import Need
 from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.baselines.modeling.folding import Folds
+from dgsplits.baselines.modeling.image_sources import image_source
 from dgsplits.baselines.modeling.inputs import FeatureInputs, Inputs, PixelInputs
 from dgsplits.baselines.modeling.network import apply_method, build_classifier, example_input
 from dgsplits.encoders.embed import Embedder
@@ -60,9 +61,7 @@ def assemble(spec: RunSpec, images: PathLike | None, device: torch.device, memo:
     if not settings.frozen:  # a backbone that trains is never shared
         memo = Memo()
     texts, logit_scale = _texts(spec, memo)
-    record, inputs = _inputs(spec, images, memo)
-    if isinstance(inputs, FeatureInputs):
-        inputs.to(device)
+    record, inputs = _inputs(spec, images, device, memo)
     tower = None if settings.frozen else _backbone(spec, memo).tower
     example = example_input(record, settings)
     folds = Folds() if tower is None else Folds.of(tower, example)
@@ -142,7 +141,7 @@ def _texts(spec: RunSpec, memo: Memo) -> tuple[Tensor | None, float | None]:
     return torch.tensor(memo.get(settings.backbone, key, encode)), text_tower.logit_scale
 
 
-def _inputs(spec: RunSpec, images: PathLike | None, memo: Memo) -> tuple[ModelRecord, Inputs]:
+def _inputs(spec: RunSpec, images: PathLike | None, device: torch.device, memo: Memo) -> tuple[ModelRecord, Inputs]:
     settings = spec.settings
     release = spec.release
     changed_by = [part.name for part in spec.method.parts if part.changes_network()]
@@ -152,7 +151,7 @@ def _inputs(spec: RunSpec, images: PathLike | None, memo: Memo) -> tuple[ModelRe
         described = _describe(model, settings.image_size, settings.normalization)
         width = feature_width(model, described["image_size"])
         record = ModelRecord(**described, feature_width=width, changed_by=changed_by)
-        return record, PixelInputs(pixels.open(), record, settings)
+        return record, PixelInputs(image_source(pixels.open(), device, settings.workers), record, settings)
 
     stored = spec.stored_embeddings()
     if stored:
@@ -168,7 +167,9 @@ def _inputs(spec: RunSpec, images: PathLike | None, memo: Memo) -> tuple[ModelRe
         return FeatureInputs(digests, Embedder(Engine(model)).all(digests, pixels))
 
     features = memo.get(settings.backbone, ("features", release.dataset(spec.config).rows_digest, stored), embed)
-    return ModelRecord(**described, feature_width=features.embeddings.shape[1], changed_by=changed_by), features
+    return ModelRecord(**described, feature_width=features.embeddings.shape[1], changed_by=changed_by), features.to(
+        device
+    )
 
 
 def _describe_stored(spec: RunSpec) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Rows as network inputs: augmented pixels, or the cached embeddings of a frozen backbone."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,25 +10,25 @@ from PIL import Image
 from torch import Tensor
 from torchvision.transforms import v2
 
-from dgsplits._utils.image_workers import bytes_from_worker
 from dgsplits._utils.workers import chunks, map_ahead
-from dgsplits.baselines import processes
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.modeling.distortions import DISTORTION_DRAWS, Distortions, distort
-from dgsplits.images import decode
-from dgsplits.images.crops import CROP_DRAWS, random_crops
+from dgsplits.baselines.modeling.image_sources import ImageSource, has_room
+from dgsplits.encoders.pixel_feed import pinned
+from dgsplits.images.crops import CROP_DRAWS
 from dgsplits.runs.record import ModelRecord
 
 # Raise it whenever a step's images would come out otherwise. A checkpoint of another version is not resumed.
-AUGMENTATION_VERSION = 2
+AUGMENTATION_VERSION = 3
 _CACHED_PIXELS = 6 * 224 * 224  # as many as a CPU distorts without going to main memory
 _EVALUATION_PIXELS = 32 * 224 * 224
+_GPU_EVALUATION_PIXELS = 256 * 224 * 224  # which takes less memory than a training step
 _KEPT_BYTES = 2 * 2**30
 
 
 @dataclass(frozen=True)
 class Crops:
-    """A batch as the workers leave it, with the draws for the rest of its augmentation."""
+    """A batch of crops as bytes, with the draws for the rest of its augmentation."""
 
     pixels: Tensor
     draws: np.ndarray
@@ -38,15 +38,15 @@ class Crops:
 
 
 class PixelInputs:
-    """Images are decoded and cropped on the host, and travel as bytes. All else is done on the device."""
+    """Images and their crops travel as bytes. All else is done on the device."""
 
-    def __init__(self, read: Callable[[str], bytes], model: ModelRecord, settings: Settings) -> None:
-        self.read = read
+    def __init__(self, source: ImageSource, model: ModelRecord, settings: Settings) -> None:
+        self.source = source
         self.size = model.image_size
         self.augments = settings.augment
         self.changes_colours = settings.color_jitter
         self.draw_count = CROP_DRAWS + DISTORTION_DRAWS
-        self.workers = _default_workers() if settings.workers is None else settings.workers
+        self.workers = source.workers
         self.center_crop = settings.center_crop
         self.uncropped_size = int(self.size * settings.resize_scale)
         self.mean = 255 * torch.tensor(model.mean).view(3, 1, 1)
@@ -68,13 +68,11 @@ class PixelInputs:
         """`draws` has `draw_count` uniform numbers for each image, from which its whole augmentation follows."""
         if not self.augments:
             return self._plain(keys.tolist())
-        files = [self.read(digest) for digest in keys]
-        crops = bytes_from_worker(self.workers, random_crops, files, draws[:, :CROP_DRAWS], self.size)
-        pixels = torch.from_numpy(crops).view(len(files), self.size, self.size, 3)
-        return Crops(pixels.permute(0, 3, 1, 2), draws[:, CROP_DRAWS:])
+        return Crops(self.source.crops(keys.tolist(), draws[:, :CROP_DRAWS], self.size), draws[:, CROP_DRAWS:])
 
     def evaluation(self, digests: Sequence[str], batch_size: int | None = None) -> Iterator[Tensor]:
-        return map_ahead(self._plain, chunks(digests, batch_size or max(1, _EVALUATION_PIXELS // self.size**2)))
+        pixels = _GPU_EVALUATION_PIXELS if self.source.device.type == "cuda" else _EVALUATION_PIXELS
+        return map_ahead(self._plain, chunks(digests, batch_size or max(1, pixels // self.size**2)))
 
     def finish(self, batch: Tensor | Crops) -> Tensor:
         """From what `training` or `evaluation` gave, once it is on the device, to the network's input."""
@@ -95,16 +93,11 @@ class PixelInputs:
         return images.sub_(mean).div_(std)
 
     def _plain(self, digests: Sequence[str]) -> Tensor:
-        """Validation sees the same images dozens of times, so as many as fit are kept decoded."""
-        images = [self.kept[d] if d in self.kept else self.resized(decode(self.read(d))) for d in digests]
+        """Validation sees the same images dozens of times, so as many as fit are kept resized."""
+        images = [self.kept[d] if d in self.kept else self.resized(self.source.image(d)) for d in digests]
         if len(self.kept) * 3 * self.size**2 < _KEPT_BYTES:
             self.kept.update(zip(digests, images, strict=True))
-        return torch.stack(images)
-
-
-def _default_workers() -> int:
-    """On a CPU, the network itself has use for every core."""
-    return processes.own_cores() - 1 if torch.cuda.is_available() else 0
+        return pinned(torch.stack(images), self.source.device)
 
 
 class FeatureInputs:
@@ -116,8 +109,7 @@ class FeatureInputs:
         self.embeddings = torch.from_numpy(embeddings)
 
     def to(self, device: torch.device) -> "FeatureInputs":
-        """Keep the embeddings there, unless they would crowd a GPU that other jobs may share."""
-        if device.type != "cuda" or self.embeddings.nbytes < torch.cuda.mem_get_info(device)[0] / 4:
+        if has_room(device, self.embeddings.nbytes):
             self.embeddings = self.embeddings.to(device)
         return self
 

@@ -17,6 +17,7 @@ from dgsplits.baselines.config.request import options_of, validate
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.methods.registry import is_built_in, load_plugins, registered_part
 from dgsplits.baselines.modeling.classifier import Classifier
+from dgsplits.baselines.modeling.image_sources import ImageFiles
 from dgsplits.baselines.modeling.inputs import PixelInputs
 from dgsplits.baselines.modeling.network import (
     apply_method,
@@ -57,7 +58,7 @@ class _Network:
         self.device = default_device()
         self.classifier = _restore(folder, record, self.settings, self.model, prefix).to(self.device).eval()
         self.model.tower.to(self.device)
-        self.inputs = PixelInputs(read_image_file, record.model, self.settings)
+        self.inputs = PixelInputs(ImageFiles(read_image_file, self.device), record.model, self.settings)
 
     def logits(self, images: list[Image.Image], embeddings: dict[Any, torch.Tensor]) -> torch.Tensor:
         """`embeddings` holds what each frozen backbone has already made of these images."""
