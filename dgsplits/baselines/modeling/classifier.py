@@ -84,7 +84,8 @@ class Classifier(nn.Module):
 
 
 def copy_weights(module: nn.Module) -> Weights:
-    return {name: tensor.detach().to("cpu", copy=True) for name, tensor in module.state_dict().items()}
+    """They stay on the module's device."""
+    return {name: tensor.detach().clone() for name, tensor in module.state_dict().items()}
 
 
 def save_weights(weights: Mapping[str, Tensor], path: Path, metadata: dict[str, str] | None = None) -> None:

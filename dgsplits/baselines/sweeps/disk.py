@@ -10,14 +10,13 @@ from dgsplits._utils.cache_usage import size_text
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.modeling.assembly import feature_width
 from dgsplits.baselines.modeling.network import build_classifier
+from dgsplits.baselines.training.checkpoints import COPIES_IN_A_CHECKPOINT
 from dgsplits.encoders.model import Model
 
 # Of a run's records and its two tables. Ids that compress badly take a few times as much.
 _BYTES_OF_RECORDS = 10_000
 _BYTES_PER_ROW = 5
-# A checkpoint has the weights, Adam's two moments, the selected weights and an average, and the last one stays
-# until the next is whole.
-_COPIES_IN_CHECKPOINTS = 10
+_COPIES_IN_CHECKPOINTS = 2 * COPIES_IN_A_CHECKPOINT  # the last one stays until the next is whole
 
 
 @dataclass

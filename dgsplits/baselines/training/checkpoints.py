@@ -14,6 +14,7 @@ from dgsplits._utils.files import file_digest, json_digest, read_json, write_jso
 from dgsplits._utils.workers import progress
 from dgsplits.baselines import processes
 from dgsplits.baselines.hosting.snapshots import Snapshots
+from dgsplits.baselines.modeling.classifier import Classifier, Weights
 from dgsplits.baselines.modeling.inputs import AUGMENTATION_VERSION
 from dgsplits.baselines.training.selection import Candidate
 from dgsplits.errors import DgsplitsError
@@ -21,20 +22,41 @@ from dgsplits.errors import DgsplitsError
 logger = logging.getLogger(__name__)
 RETRAINING = "retraining-"  # begins the name of a folder that holds the checkpoints of a second training
 _WHOLE = "whole"  # written last, with the digest of each other file
+COPIES_IN_A_CHECKPOINT = 5  # the weights, Adam's two moments, the selected weights and an average
+_SHARE_OF_RUN = 0.025
+_SLOW_BYTES_A_SECOND = 200e6  # written and hashed
+
+
+class Pace:
+    """Spaces the checkpoints so that they take a small share of the run. The first one's cost is a guess."""
+
+    def __init__(self, least_seconds: float, weights: Weights) -> None:
+        self.least_seconds = least_seconds
+        self.cost = COPIES_IN_A_CHECKPOINT * sum(tensor.nbytes for tensor in weights.values()) / _SLOW_BYTES_A_SECOND
+        self.saved_at = self.asked_at = time.monotonic()
+
+    def is_due(self) -> bool:
+        self.asked_at = time.monotonic()
+        if not self.least_seconds:
+            return True
+        return self.asked_at - self.saved_at >= max(self.least_seconds, self.cost / _SHARE_OF_RUN)
+
+    def note_saved(self) -> None:
+        self.saved_at = time.monotonic()
+        self.cost = self.saved_at - self.asked_at
 
 
 class EvaluateAndSave(TrainerCallback):
     """Must be the last callback, since it marks a checkpoint whole once the others have written to it."""
 
-    def __init__(self, candidates: Sequence[Candidate]) -> None:
+    def __init__(self, candidates: Sequence[Candidate], model: Classifier) -> None:
         self.candidates = candidates
         self.steps = candidates[0].spec.settings.evaluation_steps()
-        self.least_seconds = candidates[0].spec.settings.checkpoint_seconds
+        self.pace = Pace(candidates[0].spec.settings.checkpoint_seconds, model.state_dict())
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         label = ", ".join(dict.fromkeys(candidate.spec.method.name for candidate in self.candidates))
         self.bar = progress(label, state.max_steps, "step", initial=state.global_step, disable=processes.rank() > 0)
-        self.saved_at = time.monotonic()
 
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self.bar.update()
@@ -44,14 +66,14 @@ class EvaluateAndSave(TrainerCallback):
         self.bar.set_postfix(kwargs["metrics"], refresh=False)
         # Never at the very end: a run killed while it writes its results repeats its last stretch.
         may_save = state.global_step in self.steps and not control.should_training_stop
-        is_due = time.monotonic() - self.saved_at >= self.least_seconds
+        is_due = self.pace.is_due()
         control.should_save = may_save and any(processes.gather(is_due))  # all processes must save, or none
 
     def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         processes.barrier()
         if args.should_save:
             self._complete(Path(args.output_dir, f"checkpoint-{state.global_step}"))
-        self.saved_at = time.monotonic()
+        self.pace.note_saved()
 
     def _complete(self, checkpoint: Path) -> None:
         for candidate in self.candidates:

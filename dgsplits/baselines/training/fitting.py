@@ -137,7 +137,7 @@ def _take_steps(specs: list[RunSpec], evaluator: Evaluator, rules: StepRules, ch
         checkpoints,
         finish_inputs=evaluator.inputs.finish,
         assess=partial(_assess, candidates, evaluator),
-        callbacks=[*filter(None, [*averagers.values(), snapshots]), EvaluateAndSave(candidates)],
+        callbacks=[*filter(None, [*averagers.values(), snapshots]), EvaluateAndSave(candidates, model)],
         workers=evaluator.inputs.workers,
     )
     checkpoint = resume(checkpoints, candidates, snapshots)

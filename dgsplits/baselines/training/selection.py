@@ -85,8 +85,9 @@ class Evaluator:
         self.model.eval()
         share = math.ceil(len(rows) / processes.world_size())
         digests = rows["sha256"].slice(processes.rank() * share, share).to_list()
-        batches = (self.inputs.finish(batch.to(self.model.device)) for batch in self.inputs.evaluation(digests))
-        own = [network(batch).cpu() for batch in batches]
+        batches = (batch.to(self.model.device, non_blocking=True) for batch in self.inputs.evaluation(digests))
+        outputs = [network(self.inputs.finish(batch)) for batch in batches]
+        own = [output.cpu() for output in outputs]  # only now, so that the device is never left idle
         return torch.cat([batch for gathered in processes.gather(own) for batch in gathered])
 
     @contextmanager

@@ -73,8 +73,7 @@ class Swad(Averager):
         if "open" not in self.stored:
             return
         notes = self.notes
-        segment = self.stored.pop("open")
-        self.stored[str(len(notes["losses"]))] = {name: tensor.cpu() for name, tensor in segment.items()}
+        self.stored[str(len(notes["losses"]))] = self.stored.pop("open")
         notes["losses"].append(loss)
         notes["steps"].append(step)
         notes["length"] = 0
