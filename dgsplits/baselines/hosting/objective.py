@@ -30,6 +30,7 @@ _WAIT_KEY = re.compile(r"iters|linear_steps|.*(anneal|burn_?in|warm_?up)_(iters|
 class Hosted(Objective):
     """The algorithm is the run's whole network, and steps its own optimizers. The Trainer's has nothing to step."""
 
+    can_compile = False
     waits_for_device = True  # an `update` returns its losses as Python numbers
     checkout: ClassVar[Checkout]
     kind: ClassVar[type]

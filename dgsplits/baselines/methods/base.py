@@ -240,6 +240,7 @@ class Objective(Part, nn.Module):
     name = "erm"
     paper = "Gulrajani and Lopez-Paz, In Search of Lost Domain Generalization"
     uses_gradients: ClassVar[bool] = True  # if not, `refit` is all of its training
+    can_compile: ClassVar[bool] = True  # a compiled backbone has no second derivative
     waits_for_device: ClassVar[bool] = False  # its step reads values back, so its loss may as well be tested at once
 
     def __init__(self, options: Any, context: Context) -> None:

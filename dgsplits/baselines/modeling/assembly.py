@@ -14,6 +14,7 @@ from dgsplits._utils.seeding import draw
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.methods.base import Need
 from dgsplits.baselines.modeling.classifier import Classifier
+from dgsplits.baselines.modeling.compiling import Compiler
 from dgsplits.baselines.modeling.folding import Folds
 from dgsplits.baselines.modeling.image_sources import image_source
 from dgsplits.baselines.modeling.inputs import FeatureInputs, Inputs, PixelInputs
@@ -66,6 +67,8 @@ def assemble(spec: RunSpec, images: PathLike | None, device: torch.device, memo:
     example = example_input(record, settings)
     folds = Folds() if tower is None else Folds.of(tower, example)
     classifier = _network(spec, tower, record, folds, texts, logit_scale).to(device)
+    if settings.compile and tower is not None and spec.method.objective.can_compile:
+        classifier.compiler = Compiler(settings.precision)
     example = example.to(device)
     return Assembly(classifier, inputs, example, None if texts is None else texts.to(device), logit_scale, record)
 

@@ -13,6 +13,7 @@ from torch.nn.functional import normalize
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from dgsplits._utils.files import atomic_path, writing
+from dgsplits.baselines.modeling.compiling import Compiler, Route, plain_route
 from dgsplits.baselines.modeling.folding import Folds, folded
 from dgsplits.encoders.model import Tower
 
@@ -43,6 +44,7 @@ class Classifier(nn.Module):
         self.bf16 = bf16
         self.channels_last = True
         self.folds = Folds()
+        self.compiler: Compiler | None = None
         batch_norms: list[nn.Module] = [module for module in backbone.modules() if isinstance(module, _BatchNorm)]
         self.has_live_batch_norm = bool(batch_norms) and not frozen_batch_norm
         self.always_eval = batch_norms if frozen_batch_norm else []
@@ -69,9 +71,16 @@ class Classifier(nn.Module):
         """
         if inputs.dim() == 4 and self.channels_last:
             inputs = inputs.contiguous(memory_format=torch.channels_last)
-        precision = torch.autocast(inputs.device.type, torch.bfloat16) if self.bf16 else nullcontext()
-        with folded(self.folds.usable(backbone) if self.training else []), precision:
-            return backbone(inputs).float()
+
+        def one_pass(route: Route) -> Tensor:
+            precision = torch.autocast(inputs.device.type, torch.bfloat16) if self.bf16 else nullcontext()
+            may_fold = self.training and route is plain_route  # a compiler would take each pass for a new network
+            with folded(self.folds.usable(backbone) if may_fold else []), precision:
+                return route(backbone, inputs).float()
+
+        if self.compiler and self.training:
+            return self.compiler.run(backbone, inputs, one_pass)
+        return one_pass(plain_route)
 
     def features(self, inputs: Tensor) -> Tensor:
         features = self.run_backbone(self.backbone, inputs)

@@ -21,6 +21,13 @@ from dgsplits.baselines.training.losses import LossWatch
 from dgsplits.errors import DgsplitsError
 
 _MOST_UNREAD_LOSSES = 100  # the steps that a diverged run may waste
+_GOES_BACK_TWICE = "This method goes back through the backbone twice, which a compiled one cannot. Leave compile out."
+_EXPLANATIONS = {
+    "more than 1 value per channel": "BatchNorm was given a batch of one image, and cannot train on it. "
+    "Raise --set batch_size, which is for each domain, and give a new --out.",
+    "aot_autograd does not currently support double backward": _GOES_BACK_TWICE,
+    "non-empty donated buffers": _GOES_BACK_TWICE,
+}
 
 
 def make_optimizer(parameters: Iterable[Any], settings: Settings) -> torch.optim.Optimizer:
@@ -79,7 +86,7 @@ class MethodTrainer(Trainer):
         if resume_from_checkpoint:
             self.steps_done = TrainerState.load_from_json(f"{resume_from_checkpoint}/trainer_state.json").global_step
         try:
-            with _explaining_batch_norm():
+            with _explaining_torch():
                 return super().train(resume_from_checkpoint)
         finally:
             self.losses.check()  # also the cause of whatever a method went on to raise
@@ -167,17 +174,15 @@ class MethodTrainer(Trainer):
 
 
 @contextmanager
-def _explaining_batch_norm() -> Iterator[None]:
-    """Whether one image is enough depends on the network, the image size and how the method cuts its batch."""
+def _explaining_torch() -> Iterator[None]:
+    """Faults that only a step can show, since they depend on the network and on what the method does with it."""
     try:
         yield
-    except ValueError as error:
-        if "more than 1 value per channel" not in str(error):
-            raise
-        raise DgsplitsError(
-            "BatchNorm was given a batch of one image, and cannot train on it. "
-            "Raise --set batch_size, which is for each domain, and give a new --out."
-        ) from error
+    except (ValueError, RuntimeError) as error:
+        for words, explanation in _EXPLANATIONS.items():
+            if words in str(error):
+                raise DgsplitsError(explanation) from error
+        raise
 
 
 def _arguments(settings: Settings, folder: Path) -> TrainingArguments:

@@ -24,6 +24,7 @@ class Iga(Rescaled):
     paper = "Koyama and Yamaguchi, When is Invariance Useful in an Out-of-Distribution Generalization Problem?"
     options_type = IgaOptions
     min_domains = 2
+    can_compile = False
 
     @classmethod
     def optimizer_defaults(cls, optimizer: str) -> dict[str, Any]:
