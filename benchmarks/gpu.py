@@ -1,9 +1,9 @@
 """Check that encoding and training are right on this machine's GPU, and time them beside plain PyTorch loops.
 
-python -m benchmarks.gpu [encoding|training]
+python -m benchmarks.gpu [encoding|training|resnet]
 
 It needs no network: the weights are random and the images are generated. Without CUDA it runs small, on the CPU.
-A wrong result fails the command. A missed speed is only reported.
+A wrong result fails the command. Speeds are only reported.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import traceback
 
 from benchmarks.common import empty_cache, hardware
 
-HALVES = ("encoding", "training")
+PARTS = ("encoding", "training", "resnet")
 
 
 def passes(name, check):
@@ -33,12 +33,12 @@ def passes(name, check):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("half", nargs="?", choices=HALVES, help="by default, both")
-    half = parser.parse_args().half
+    parser.add_argument("part", nargs="?", choices=PARTS, help="by default, all")
+    part = parser.parse_args().part
     print(hardware(), flush=True)
     failed = []
     with empty_cache() as scratch:
-        for name in [half] if half else HALVES:
+        for name in [part] if part else PARTS:
             checks = importlib.import_module(f"benchmarks.gpu_{name}").checks(scratch)
             failed += [title for title, check in checks if not passes(title, check)]
     if failed:

@@ -1,4 +1,4 @@
-"""The encoding half of `benchmarks.gpu`. It needs neither datasets, polars nor pydantic."""
+"""The encoding part of `benchmarks.gpu`. It needs neither datasets, polars nor pydantic."""
 
 from functools import partial
 from itertools import cycle, islice
@@ -78,7 +78,7 @@ def speed(engine, paths):
     plain = plain_rate(engine, paths)
     encode(engine, repeated(paths, 256))
     seconds, _ = timed(encode, engine, repeated(paths, TIMED_IMAGES))
-    return speed_finding(TIMED_IMAGES / seconds, plain, aim=2)
+    return speed_finding(TIMED_IMAGES / seconds, plain)
 
 
 def checks(scratch):

@@ -48,7 +48,7 @@ def _picture(generator):
     return Image.fromarray(pixels).resize(tuple(size.tolist()), Image.Resampling.BICUBIC)
 
 
-def speed_finding(ours, plain, aim):
+def speed_finding(ours, plain):
     """Both rates are in images a second."""
-    verdict = f"{'meets' if ours / plain >= aim else 'MISSES'} the aim of {aim}" if ON_GPU else "too small to mean much"
-    return f"{ours:,.0f} images/s, a plain loop {plain:,.0f}: {ours / plain:.2f} times, {verdict}"
+    remark = "" if ON_GPU else ", too small to mean much"
+    return f"{ours:,.0f} images/s, a plain loop {plain:,.0f}: {ours / plain:.2f} times{remark}"

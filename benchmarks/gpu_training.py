@@ -1,4 +1,4 @@
-"""The training half of `benchmarks.gpu`."""
+"""The training part of `benchmarks.gpu`."""
 
 import logging
 import time
@@ -127,7 +127,7 @@ def speed(release, images, backbone, precision, out):
         TIMED_STEPS * BATCH_SIZE * len(SOURCES) / (side[last] - side[WARM_STEPS])
         for side in (starts, plain_step_starts(images, backbone, precision))
     )
-    return speed_finding(ours, plain, aim=1.5)
+    return speed_finding(ours, plain)
 
 
 def checks(scratch):

@@ -7,7 +7,7 @@ from dgsplits.encoders.engine import Engine
 from tests.support.processes import run_python
 
 
-def test_the_encoding_half_needs_no_table_library():
+def test_the_encoding_part_needs_no_table_library():
     code = "import sys; sys.modules.update(datasets=None, polars=None, pydantic=None)\n"
     run_python("-c", code + "import benchmarks.gpu, benchmarks.gpu_encoding")
 
