@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint check-wheel gpu-check
+.PHONY: setup demo test lint check-wheel gpu-check reproduce
 
 setup: .venv/installed
 
@@ -27,3 +27,7 @@ check-wheel: setup
 
 gpu-check: setup
 	$(BIN)/python -m benchmarks.gpu
+
+reproduce: setup
+	$(if $(IMAGES),,$(error Name your copy of PACS, as in: make reproduce IMAGES=data/PACS))
+	$(BIN)/python -m benchmarks.reproduce "$(IMAGES)" $(ARGS)
