@@ -117,6 +117,65 @@ def test_a_skipped_image_comes_back_and_an_answer_can_be_cleared(page, address):
     assert overview(page) == "1 W | 2 R | 3 | 4 R" and "image 3 of 4" in page.inner_text("#place")
 
 
+def test_a_double_click_in_the_overview_presses_nothing_that_scrolls_under_it(page, address):
+    page.set_viewport_size({"width": 390, "height": 420})
+    page.goto(address)
+    press(page, "w", "r")
+    number = page.get_by_label("Image 1: wrong")
+    number.click()
+    # The first click scrolled the page. Whichever button the second lands on, it must do nothing.
+    for name in ("Clear answer", "Right R", "Back"):
+        page.get_by_role("button", name=name).scroll_into_view_if_needed()
+        box = page.get_by_role("button", name=name).bounding_box()
+        look(page)
+        page.mouse.move(box["x"] + 5, box["y"] + 5)
+        page.mouse.down(click_count=2)
+        page.mouse.up(click_count=2)
+        assert overview(page) == "1 W | 2 R | 3 | 4" and "image 1 of 4" in page.inner_text("#place")
+    look(page)
+    page.get_by_role("button", name="Clear answer").click()
+    assert overview(page) == "1 | 2 R | 3 | 4" and "It was marked wrong" in page.inner_text("#status")
+
+
+@pytest.mark.parametrize("is_reloaded", [False, True])
+@pytest.mark.parametrize(
+    ("keys", "corrected"),
+    [("ArrowRight r ArrowRight r r", "1 W | 2 R | 3 | 4 R"), ("ArrowRight r r r r", "1 W | 2 R | 3 R | 4 R")],
+    ids=["one is left", "none is left"],
+)
+def test_back_returns_to_the_skipped_image_that_was_just_answered(page, address, keys, corrected, is_reloaded):
+    page.goto(address)
+    press(page, *keys.split())
+    if is_reloaded:
+        page.reload()
+    press(page, "ArrowLeft", "w")
+    assert overview(page) == corrected
+
+
+def test_a_stray_key_changes_nothing_after_a_click_or_after_the_last_image(page, address):
+    page.goto(address)
+    page.get_by_role("button", name="Wrong W").click()
+    press(page, "Space", "Enter")
+    assert overview(page) == "1 W | 2 | 3 | 4"
+    press(page, "r", "r", "r", "u", "c")
+    assert overview(page) == "1 W | 2 R | 3 R | 4 R" and page.locator("#finished").is_visible()
+
+
+def test_a_new_labeller_who_gives_no_answer_is_forgotten(page, address):
+    page.goto(address)
+    press(page, "w")
+    page.get_by_role("button", name="New labeller").click()
+    assert overview(page) == "1 | 2 | 3 | 4"
+    other = page.context.new_page()
+    other.goto(address)
+    assert overview(other) == "1 W | 2 | 3 | 4"
+    assert other.locator("#labeller option").all_inner_texts() == ["Labeller 1"]
+    press(page, "r")
+    expect(other.locator("#labeller option")).to_have_count(2)
+    press(page, "ArrowLeft", "c")
+    expect(other.locator("#labeller option")).to_have_count(1)
+
+
 def test_a_second_labeller_starts_afresh_and_erases_nothing(page, address):
     page.goto(address)
     press(page, "w", "w")

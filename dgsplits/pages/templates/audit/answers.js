@@ -2,9 +2,11 @@
 
 class Answers {
   #prefix;
+  #places;
   #refused = new Map(); // what the browser would not store, which lasts only as long as this tab
 
-  constructor(sampleKey) {
+  constructor(sampleKey, imageCount) {
+    this.#places = Array.from({ length: imageCount }, (_, place) => place);
     this.#prefix = `dgsplits-audit/${sampleKey}/`;
     this.#write("probe", "1");
   }
@@ -13,12 +15,26 @@ class Answers {
     return this.#refused.size === 0;
   }
 
-  get labellerCount() {
-    return Number(this.#read("labellers") ?? 1);
+  // Those who have an answer. One who has none is only a number that was given out.
+  get labellers() {
+    const numbers = Array.from({ length: this.#highestLabeller }, (_, index) => index + 1);
+    return numbers.filter((labeller) => this.#places.some((place) => this.verdict(labeller, place)));
   }
 
+  // Whoever answered last.
+  get latestLabeller() {
+    const labellers = this.labellers;
+    const latest = Number(this.#read("latest"));
+    return labellers.includes(latest) ? latest : (labellers.at(-1) ?? 1);
+  }
+
+  hasLabeller(number) {
+    return Number.isInteger(number) && number >= 1 && number <= this.#highestLabeller;
+  }
+
+  // A number is never given out twice, since another tab may be about to answer under it.
   addLabeller() {
-    const labeller = this.labellerCount + 1;
+    const labeller = this.#highestLabeller + 1;
     this.#write("labellers", String(labeller));
     return labeller;
   }
@@ -27,9 +43,21 @@ class Answers {
     return this.#read(`${labeller}/${place}`);
   }
 
+  // The answered places, the latest last. Answers that were stored without a time come first.
+  inOrderAnswered(labeller) {
+    const time = (place) => Number(this.#read(`${labeller}/${place}/time`));
+    return this.#places.filter((place) => this.verdict(labeller, place)).sort((one, other) => time(one) - time(other));
+  }
+
   // A verdict of null clears the answer.
   setVerdict(labeller, place, verdict) {
     this.#write(`${labeller}/${place}`, verdict);
+    this.#write(`${labeller}/${place}/time`, verdict && String(Date.now()));
+    this.#write("latest", String(labeller));
+  }
+
+  get #highestLabeller() {
+    return Number(this.#read("labellers") ?? 1);
   }
 
   #read(name) {

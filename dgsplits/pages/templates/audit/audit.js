@@ -2,46 +2,55 @@
 
 const SHORTEST_LOOK_MS = 250;
 const VERDICT_KEYS = new Map([["r", "right"], ["w", "wrong"], ["u", "unsure"]]);
+const FINISHED = -1; // the place after the last answer, where there is no image for a stray key to mark
 
 const { config, items, key } = readJson("data");
-const answers = new Answers(key);
+const answers = new Answers(key, items.length);
 const byId = (id) => document.getElementById(id);
 const overview = items.map((_, index) => element("button", { click: () => goTo(index) }));
+const unsavedLabellers = new Set();
 
 let labeller = 1;
 let place = 0;
-let lastAnswerTime = -Infinity;
-let hasUnsavedAnswers = false;
+let trail = []; // the places that Back returns to, the latest last
+let wasUnanswered = true; // this image, when this tab last showed it
+let lastAdvanceTime = -Infinity; // when the page last moved on by itself
 
 function verdicts() {
   return items.map((_, index) => answers.verdict(labeller, index));
 }
 
-// The first unanswered image from `start` on, going round to those that were skipped. -1 if there is none.
+// The first unanswered image from `start` on, going round to those that were skipped.
 function unansweredFrom(start) {
   const given = verdicts();
-  const ahead = given.indexOf(null, start);
-  return ahead >= 0 ? ahead : given.indexOf(null);
+  return [given.indexOf(null, start), given.indexOf(null)].find((index) => index >= 0) ?? FINISHED;
 }
 
 function show() {
   const given = verdicts();
   const left = given.filter((verdict) => verdict === null).length;
-  const item = items[place];
   const progress = left ? `${thousands(items.length - left)} answered, ${thousands(left)} to go` : "all answered";
-  byId("place").textContent = `Labeller ${labeller} · image ${place + 1} of ${items.length} · ${progress}`;
-  byId("question").replaceChildren("Is “", named(item.label), "” the right label?");
-  byId("picture").src = item.picture;
-  byId("progress").textContent = left
-    ? "Choose a number to go to that image. The white ones have no answer yet."
-    : "Every image has an answer. Save the verdicts to use them.";
+  const image = place === FINISHED ? [] : [`image ${place + 1} of ${items.length}`];
+  wasUnanswered = !given[place];
+  byId("place").textContent = [`Labeller ${labeller}`, ...image, progress].join(" · ");
+  byId("progress").textContent = `Choose a number to go to that image.${left ? " The white ones have no answer yet." : ""}`;
   byId("remembered").hidden = !answers.areRemembered;
   byId("forgotten").hidden = answers.areRemembered;
-  for (const button of document.querySelectorAll(".question [data-verdict]")) {
-    button.setAttribute("aria-pressed", button.dataset.verdict === given[place]);
-  }
+  showQuestion(items[place], given[place]);
   showOverview(given);
   showLabellers();
+}
+
+function showQuestion(item, verdict) {
+  const question = item ? ["Is “", named(item.label), "” the right label?"] : ["Every image has an answer."];
+  byId("question").replaceChildren(...question);
+  byId("finished").hidden = Boolean(item);
+  byId("picture").hidden = !item;
+  if (item) byId("picture").src = item.picture;
+  for (const button of document.querySelectorAll(".question [data-verdict]")) {
+    button.setAttribute("aria-pressed", button.dataset.verdict === verdict);
+    button.disabled = !item;
+  }
 }
 
 function showOverview(given) {
@@ -58,49 +67,91 @@ function showOverview(given) {
 }
 
 function showLabellers() {
-  const menu = byId("labeller");
-  while (menu.length < answers.labellerCount) menu.add(new Option(`Labeller ${menu.length + 1}`, menu.length + 1));
-  menu.value = labeller;
+  const numbers = [...new Set([1, labeller, ...answers.labellers])].sort((one, other) => one - other);
+  byId("labeller").replaceChildren(...numbers.map((number) => new Option(`Labeller ${number}`, number)));
+  byId("labeller").value = labeller;
 }
 
 function say(message) {
   byId("status").textContent = message;
 }
 
-function goTo(index) {
-  place = Math.min(Math.max(index, 0), items.length - 1);
+function arriveAt(index) {
+  place = index;
   say("");
   show();
   byId("question").scrollIntoView({ block: "nearest" });
 }
 
-function goToUnanswered() {
-  const next = unansweredFrom(place + 1);
-  goTo(next >= 0 ? next : place);
-  if (next < 0) say("Every image has an answer.");
+function goTo(index) {
+  if (place !== index && place !== FINISHED) trail.push(place);
+  arriveAt(index);
 }
 
-function answer(verdict, isRepeatedClick) {
-  if (isRepeatedClick || Math.abs(Date.now() - lastAnswerTime) < SHORTEST_LOOK_MS) {
-    say("That looked like a double press, so this image has not been marked.");
-    return;
+function goBack() {
+  while (trail.at(-1) === place) trail.pop();
+  if (trail.length) arriveAt(trail.pop());
+  else say("There is no image to go back to.");
+}
+
+function goToUnanswered() {
+  goTo(unansweredFrom(place + 1));
+}
+
+// Skipping an open question leads to another, so that the next answer replaces none. Otherwise, this leafs through.
+function goForward() {
+  if (place === FINISHED) return;
+  if (wasUnanswered || place === items.length - 1) goToUnanswered();
+  else goTo(place + 1);
+}
+
+// Returns whether this tab had to move, since another answered its question or opened one again.
+function followOtherTabs() {
+  const isOvertaken = place === FINISHED ? unansweredFrom(0) !== FINISHED : wasUnanswered && verdicts()[place] !== null;
+  if (isOvertaken) {
+    lastAdvanceTime = Date.now();
+    goToUnanswered();
+    say("The answers changed in another tab, so this one has moved on.");
+  } else {
+    show();
   }
+  return isOvertaken;
+}
+
+function sayIgnored() {
+  say("That looked like a double press, so this image has not been marked.");
+}
+
+function mayChangeAnswer() {
+  if (followOtherTabs() || place === FINISHED) return false;
+  const isTooSoon = Math.abs(Date.now() - lastAdvanceTime) < SHORTEST_LOOK_MS;
+  if (isTooSoon) sayIgnored();
+  return !isTooSoon;
+}
+
+// Returns the verdict that it replaces.
+function setAnswer(verdict) {
+  const earlier = answers.verdict(labeller, place);
+  answers.setVerdict(labeller, place, verdict);
+  unsavedLabellers.add(labeller);
+  return earlier;
+}
+
+function answer(verdict) {
+  if (!mayChangeAnswer()) return;
   const answered = place;
-  const earlier = answers.verdict(labeller, answered);
-  lastAnswerTime = Date.now();
-  hasUnsavedAnswers = true;
-  answers.setVerdict(labeller, answered, verdict);
+  const earlier = setAnswer(verdict);
+  lastAdvanceTime = Date.now();
   goToUnanswered();
-  const next = unansweredFrom(0) < 0 ? " That was the last one: press S to save." : "";
   const replaced = earlier && earlier !== verdict ? ` That replaces the answer “${earlier}”.` : "";
-  say(`You marked image ${answered + 1} ${verdict}.${replaced}${next}`);
+  say(`You marked image ${answered + 1} ${verdict}.${replaced}`);
 }
 
 function clearAnswer() {
-  answers.setVerdict(labeller, place, null);
-  hasUnsavedAnswers = true;
+  if (!mayChangeAnswer()) return;
+  const earlier = setAnswer(null);
   show();
-  say(`Image ${place + 1} has no answer now.`);
+  say(`Image ${place + 1} has no answer now.${earlier ? ` It was marked ${earlier}.` : ""}`);
 }
 
 // Unanswered images are written too, so that the file names every interval of the sample.
@@ -115,46 +166,63 @@ function save() {
   const file = new Blob([lines.join("\n"), "\n"], { type: "application/jsonl" });
   const name = labeller === 1 ? "verdicts.jsonl" : `verdicts-${labeller}.jsonl`;
   element("a", { href: URL.createObjectURL(file), download: name }).click();
-  hasUnsavedAnswers = false;
+  unsavedLabellers.delete(labeller);
   say(`Downloading ${counted(count, "answer")} as ${name}.`);
 }
 
 // The address holds the labeller, so that a tab keeps its own when it is reloaded.
 function switchTo(number) {
   labeller = number;
-  location.replace(`#${labeller}`);
-  goTo(unansweredFrom(0));
+  history.replaceState(null, "", `#${labeller}`);
+  trail = answers.inOrderAnswered(labeller);
+  arriveAt(unansweredFrom(0));
 }
 
-function press(pressed, isRepeatedClick = false) {
-  if (VERDICT_KEYS.has(pressed)) answer(VERDICT_KEYS.get(pressed), isRepeatedClick);
-  else if (pressed === "arrowleft") goTo(place - 1);
-  else if (pressed === "arrowright") goTo(place + 1);
+function switchToAddress() {
+  const inAddress = Number(location.hash.slice(1));
+  switchTo(answers.hasLabeller(inAddress) ? inAddress : answers.latestLabeller);
+}
+
+function press(pressed) {
+  if (VERDICT_KEYS.has(pressed)) answer(VERDICT_KEYS.get(pressed));
+  else if (pressed === "arrowleft") goBack();
+  else if (pressed === "arrowright") goForward();
   else if (pressed === "n") goToUnanswered();
   else if (pressed === "c") clearAnswer();
-  else if (pressed === "s" && !isRepeatedClick) save();
+  else if (pressed === "s") save();
 }
 
+ignoreRepeatedPresses((target) => {
+  if (target.closest(".question [data-verdict]") && place !== FINISHED && wasUnanswered) sayIgnored();
+});
 document.addEventListener("keydown", (event) => {
-  const isShortcut = event.ctrlKey || event.metaKey || event.altKey;
-  const movesInMenu = event.target === byId("labeller") && event.key.startsWith("Arrow");
-  if (!isShortcut && !movesInMenu && !event.repeat) press(event.key.toLowerCase());
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (["ArrowLeft", "ArrowRight"].includes(event.key)) event.preventDefault(); // the menu would change the labeller
+  if (!event.repeat) press(event.key.toLowerCase());
+});
+// A clicked button must not keep the focus, or Space and Enter would press it again on the next image.
+document.addEventListener("mousedown", (event) => {
+  if (!event.target.closest("button")) return;
+  event.preventDefault();
+  document.activeElement.blur();
 });
 for (const button of document.querySelectorAll("[data-key]")) {
-  button.addEventListener("click", (event) => press(button.dataset.key, event.detail > 1));
+  button.addEventListener("click", () => press(button.dataset.key));
 }
-byId("labeller").addEventListener("change", (event) => switchTo(Number(event.target.value)));
-byId("new-labeller").addEventListener("click", (event) => {
-  if (event.detail > 1) return;
+byId("labeller").addEventListener("change", (event) => {
+  event.target.blur(); // so that scrolling by the arrow keys does not choose someone else
+  switchTo(Number(event.target.value));
+});
+byId("new-labeller").addEventListener("click", () => {
   switchTo(answers.addLabeller());
   say(`Labeller ${labeller} starts afresh. The earlier answers are kept apart.`);
 });
-addEventListener("storage", show);
+addEventListener("storage", followOtherTabs);
+addEventListener("pageshow", followOtherTabs);
+addEventListener("hashchange", switchToAddress);
 addEventListener("beforeunload", (event) => {
-  if (hasUnsavedAnswers && !answers.areRemembered) event.preventDefault();
+  if (unsavedLabellers.size && !answers.areRemembered) event.preventDefault();
 });
 
 byId("overview").append(...overview);
-const inAddress = Number(location.hash.slice(1));
-const isKnown = Number.isInteger(inAddress) && inAddress >= 1 && inAddress <= answers.labellerCount;
-switchTo(isKnown ? inAddress : answers.labellerCount);
+switchToAddress();
