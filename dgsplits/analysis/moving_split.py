@@ -79,6 +79,18 @@ class MovingSplit:
                 for name, measure in MEASURES.items()
             }
 
+    def means_by_domain(self, domains: Sequence[str]) -> Iterator[list[dict[str, Mean]]]:
+        """For each stop, the means over seeds in each of `domains` alone. An untested domain's have no value."""
+        seeds = list(self.answers.by_seed)
+        place_of = {name: place for place, name in enumerate(self.answers.images.domain_names)}
+        for counts in zip(*map(self._counts_at_each_stop, seeds), strict=True):
+            by_seed = dict(zip(seeds, counts, strict=True))
+            scored = {
+                name: {seed: scores(own, *measure, is_pooled=False) for seed, own in by_seed.items()}
+                for name, measure in MEASURES.items()
+            }
+            yield [{name: average(own, [place_of.get(domain)]) for name, own in scored.items()} for domain in domains]
+
     def _counts_at_each_stop(self, seed: int) -> Iterator[dict[str, Counts]]:
         images = self.answers.images
         guesses = self.answers.by_seed[seed]

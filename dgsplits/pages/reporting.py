@@ -68,7 +68,7 @@ def report(
     found = [run for run in found if run.config in configs]
     shown = _without_own_classifier(found) if view.rule else found
     predictions = {name: _predictions(view, name, named_files, shown) for name in configs}
-    sections = [make_section(view, name, predictions[name]) for name in configs]
+    sections = [make_section(view, name, predictions[name], len(configs)) for name in configs]
     if figures:
         for section in sections:
             for finding in paper_findings(view, section, predictions[section.name]):

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from playwright.sync_api import expect
 
 import dgsplits
 from dgsplits import analysis
@@ -17,7 +18,7 @@ from dgsplits.runs.grids import lay_out
 from dgsplits.splits.rule import Rule
 from tests.support.data import make_tree
 from tests.support.generated import generated_predictions, generated_release, generated_table
-from tests.support.pages import MARKUP, NARROW, fits_its_window, table_rows
+from tests.support.pages import MARKUP, NARROW, cut_off_tables, fits_its_window, table_rows
 from tests.support.sweeps import QUICK, sweep_file
 
 SUMMARY = ".results > .scroll"
@@ -72,6 +73,7 @@ def test_it_opens_with_the_meaning_the_check_the_grid_and_the_tables_numbers(pag
     cards = page.locator("article > * > section").evaluate_all("cards => cards.map(card => card.classList[1])")
     assert cards == ["meaning", "check", "cells", "results"]
     assert "Out-of-pretraining" in page.inner_text(".meaning") and "class distance" in page.inner_text(".check")
+    assert "alignment margin is that score minus" in page.inner_text(".meaning")
     table = release.table()
     sizes = [len(table.filter(label="blue", domain=domain, subset="oop")) for domain in ("art", "photo", "toon")]
     assert table_rows(page, ".heatmap")[0] == ["blue", *(f"{size} / 10" for size in sizes)]
@@ -95,6 +97,10 @@ def test_a_cell_shows_its_images_by_keyboard(page, address, release, runs):
     for subset in ("ip", "oop"):
         page.locator(f"[data-subset={subset}]").press("Enter")
         assert names_shown(page) == cell.filter(subset=subset)["id"].to_list()
+    oop = len(cell.filter(subset="oop"))
+    assert page.inner_text(".extent").startswith(f"{oop} OOP image") and f"other {10 - oop}" in page.inner_text(
+        ".extent"
+    )
     page.locator("[data-subset='']").press("Enter")
     assert names_shown(page) == cell["id"].to_list() and "All 10 images" in page.inner_text(".extent")
     page.locator("#viewer .copy").first.press("Enter")
@@ -133,6 +139,42 @@ def test_nothing_spills_over_a_narrow_screen(page, address):
     page.click("[data-layout=list]")
     page.locator("#viewer .open").first.click()
     assert page.locator("#closeup img").is_visible() and fits_its_window(page)
+
+
+def test_a_double_click_opens_a_dialog_and_back_shuts_one_at_a_time(page, address):
+    page.goto(address)
+    page.evaluate("{ let now = 0; Date.now = () => now += 1000 }")  # only the count of clicks tells a double click
+    dialogs = page.locator("dialog[open]")
+    page.get_by_label("red in toon:").dblclick()
+    expect(dialogs).to_have_count(1)
+    page.locator("#viewer .open").first.dblclick()
+    for still_open in (2, 1):
+        expect(dialogs).to_have_count(still_open)
+        page.go_back()
+    expect(dialogs).to_have_count(0)
+    assert page.url == address
+
+    open_cell(page, "red", "toon")
+    page.mouse.click(1, 1)
+    page.wait_for_function("() => !history.state?.dialogs")
+    page.go_back()
+    assert page.url == "about:blank"
+
+
+def test_choosing_a_domain_gives_that_domains_numbers(page, address, release, runs):
+    page.goto(address)
+    over_all = table_rows(page, ".accuracies")
+    page.fill(SLIDER, "60")
+    rule = page.inner_text(".flag").partition("=")[2]
+    files = sorted(runs.glob("*/photo/**/predictions.parquet"))
+    by_seed = [dgsplits.evaluate(release, file, thresholds=rule, partial=True) for file in files]
+    page.select_option(".explorer .domain", "photo")
+    assert page.inner_text(".scope") == "in photo" and [row[0] for row in table_rows(page, ".counts")] == ["photo"]
+    means = {key: (by_seed[0][key] + by_seed[1][key]) / 2 for key in MEASURES}
+    assert table_rows(page, ".accuracies")[1][1:] == [f"{text}†" for text in measures(means)]
+    page.select_option(".explorer .domain", index=0)
+    page.get_by_role("button", name="Reset").click()
+    assert table_rows(page, ".accuracies") == over_all
 
 
 @pytest.fixture(scope="module")
@@ -189,6 +231,8 @@ def test_the_best_is_marked_with_ties_and_a_partial_mean_is_left_out(page, large
     assert table_rows(page, SUMMARY)[3] == ["zero-shot.csv", *["-"] * 5]
     assert table_rows(page, ".by-domain")[3] == ["zero-shot.csv", "100.0", "-", "-", "-"]
     assert table_rows(page, ".accuracies")[3][:2] == ["zero-shot.csv, on 1 of 3 domains", "100.0"]
+    page.select_option(".explorer .domain", "high")
+    assert table_rows(page, ".accuracies")[3][1:] == ["-"] * 4
 
 
 def test_a_page_keeps_within_its_size_and_says_what_is_a_sample(page, large, tmp_path, monkeypatch):
@@ -204,7 +248,7 @@ def test_a_page_keeps_within_its_size_and_says_what_is_a_sample(page, large, tmp
     page.click("[data-subset=ip]")
     ip = cell.filter(subset="ip")["id"].to_list()
     shown = names_shown(page)
-    assert f"This is a sample: {len(shown)} of {len(ip)} images" in page.inner_text(".extent")
+    assert f"This is a sample: {len(shown)} of {len(ip)} IP images" in page.inner_text(".extent")
     assert shown[0] == ip[0] and shown == [name for name in ip if name in shown]
 
 
@@ -258,6 +302,17 @@ def test_a_cwdg_report_marks_the_held_out_cells_and_pools_its_numbers(page, cwdg
     assignment = cwdg_release.manifest.configs["toys"].assignment
     held_out = page.locator("button.held-out").evaluate_all("cells => cells.map(cell => cell.title.split(':')[0])")
     assert held_out == [f"{label} in {domain}" for label, domain in sorted(assignment.items())]
+    assert page.locator("button.held-out").all_inner_texts() == ["10 test"] * 3
+    assert cwdg_release.manifest.configs["toys"].counts["test"] == 30
+    page.locator("button.held-out").first.click()
+    assert len(names_shown(page)) == 10
+    page.keyboard.press("Escape")
+    domain = min(assignment.values())
+    page.select_option(".explorer .domain", domain)
+    guesses = cwdg_release.table().filter(split="test", domain=domain).select("id", prediction="zero_shot_label")
+    in_domain = dgsplits.evaluate(cwdg_release, guesses, partial=True)
+    assert plain(table_rows(page, ".accuracies")[0][1:]) == measures(in_domain)
+    page.select_option(".explorer .domain", index=0)
     erm = table_rows(page, SUMMARY)[1]
     assert erm[1:] == table_row(tmp_path / "runs") and table_rows(page, ".accuracies")[1] == slider_row(erm)
 
@@ -315,11 +370,14 @@ def test_reports_without_pixels_or_scores(page, tree, release, tmp_path):
     assert page.inner_text(".extent") == "All 10 images, by name." and page.locator(".tiles img").count() == 10
 
 
-def test_no_number_of_the_methods_table_is_cut_off_on_a_wide_screen(page, address):
-    for width in (1300, 1040):
+def test_no_number_of_a_table_is_cut_off_at_any_width(page, address):
+    for width in (1300, 1040, 390):
         page.set_viewport_size({"width": width, "height": 800})
         page.goto(address)
-        assert page.locator(SUMMARY).evaluate("box => box.scrollWidth <= box.clientWidth")
+        assert cut_off_tables(page) == []
+    titles = page.locator(f"{SUMMARY} tbody tr").first.locator("td")
+    shown = titles.evaluate_all("cells => cells.map(cell => getComputedStyle(cell, '::before').content)")
+    assert shown == ['"IP"', '"OOP"', '"All"', '"Gap"', '"Matched gap"']
 
 
 @pytest.mark.parametrize(("rows", "verdict"), [(120, "too few images"), (1200, "finds no fault")])

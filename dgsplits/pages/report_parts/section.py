@@ -37,7 +37,7 @@ class Section:
     rule_text: str = ""
 
 
-def make_section(view: SplitView, config: str, predictions: Sequence[Result]) -> Section:
+def make_section(view: SplitView, config: str, predictions: Sequence[Result], page_configs: int) -> Section:
     table = view.table(config)
     info = view.release.manifest.configs[config]
     answers = correctness_of(view, predictions) if predictions else None
@@ -64,7 +64,7 @@ def make_section(view: SplitView, config: str, predictions: Sequence[Result]) ->
         section.findings = [by_score, auroc]
         section.auroc_notes = auroc.notes[1:]
         section.data["curves"] = _curves(by_score.table, auroc.table)
-        section.data["slider"] = slider(view, view.rule, config, predictions)
+        section.data["slider"] = slider(view, view.rule, config, predictions, page_configs)
     return section
 
 

@@ -1,6 +1,6 @@
 """The report's slider. Every number is worked out and rounded here for each stop, so the page only looks them up."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from dgsplits.analysis.moving_split import (
 )
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.metrics.caveats import marks, of_mean
+from dgsplits.metrics.ipoop.answers import Answers
+from dgsplits.metrics.ipoop.means import Mean
 from dgsplits.runs.results import Result
 from dgsplits.splits.rule import SCORE, Rule
 
@@ -25,10 +27,13 @@ _STOPS = 100
 _DECIMALS = 4  # so that the flag which the page shows gives exactly the split that it shows
 _MOST_BINS = 48
 _MOST_DOMAINS = 400
+_MOST_METHOD_DOMAINS = 600  # in the whole page, to which each adds about 8 kB
 
 
-def slider(view: SplitView, rule: Rule, config: str, results: Sequence[Result]) -> dict[str, Any] | None:
-    """None where every tested row is dropped."""
+def slider(
+    view: SplitView, rule: Rule, config: str, results: Sequence[Result], page_configs: int
+) -> dict[str, Any] | None:
+    """None where every tested row is dropped. `page_configs` is how many configs share the page."""
     tested = view.table(config).filter(pl.col("split") != "train")
     values = tested.filter(IS_KEPT)[rule.column].to_numpy()
     if not len(values):
@@ -38,8 +43,10 @@ def slider(view: SplitView, rule: Rule, config: str, results: Sequence[Result]) 
     places = first_oop_stops(view, rule, config, stops)
     rows = tested.select("id", "domain", "label", score=rule.column).join(places, on="id", how="left")
     kept = rows.drop_nulls("first_oop")
-    domain_count = tested["domain"].n_unique()
-    methods = (_method(*own, places, len(stops), domain_count) for own in by_method(results).items())
+    domains = tested["domain"].unique().sort().to_list()
+    splits = {name: MovingSplit.of(own, places, len(stops)) for name, own in by_method(results).items()}
+    splits = {name: split for name, split in splits.items() if (split.first_oop != DROPPED).any()}
+    by_domain = len(domains) <= _MOST_DOMAINS and len(splits) * len(domains) <= _MOST_METHOD_DOMAINS / page_configs
     return {
         "column": rule.column,
         "isMatched": rule.is_matched,
@@ -48,7 +55,8 @@ def slider(view: SplitView, rule: Rule, config: str, results: Sequence[Result]) 
         "lines": _median_cuts(kept, len(stops)) if rule.is_matched else [float(str(stop)) for stop in stops],
         "start": 0 if own is None else int(np.searchsorted(stops, stops.dtype.type(own))),
         **_histograms(rows),
-        "methods": [entry for own in methods for entry in own],
+        "methods": [_method(name, split, domains, by_domain) for name, split in splits.items()],
+        "hasMethodsByDomain": by_domain,
     }
 
 
@@ -92,25 +100,27 @@ def _histograms(rows: pl.DataFrame) -> dict[str, Any]:
     }
 
 
-def _method(
-    name: str, results: list[Result], first_oop: pl.DataFrame, stop_count: int, domain_count: int
-) -> Iterator[dict[str, Any]]:
-    """Nothing, if the method predicted only dropped rows."""
-    split = MovingSplit.of(results, first_oop, stop_count)
-    if (split.first_oop == DROPPED).all():
-        return
-    answers = split.answers
-    by_stop = [list(means.values()) for means in split.means()]
+def _method(name: str, split: MovingSplit, domains: list[str], by_domain: bool) -> dict[str, Any]:
+    covered = len(split.answers.images.domain_names)
+    if not split.answers.is_pooled and covered < len(domains):
+        name += f", on {covered} of {len(domains)} domains"
+    in_each_domain = zip(*split.means_by_domain(domains), strict=True) if by_domain else ()
+    return {
+        "name": name,
+        **_numbers(split.answers, split.means()),
+        "byDomain": [_numbers(split.answers, own) for own in in_each_domain],
+    }
+
+
+def _numbers(answers: Answers, means_by_stop: Iterable[dict[str, Mean]]) -> dict[str, Any]:
+    """For each stop and measure."""
+    by_stop = [list(means.values()) for means in means_by_stop]
     caveats = [[of_mean(mean, domain_names(answers, mean.empty_places)) for mean in means] for means in by_stop]
     texts = [
         [percent(mean.value) + marks(caveat.kind for caveat in own) for mean, own in zip(*at_stop, strict=True)]
         for at_stop in zip(by_stop, caveats, strict=True)
     ]
-    covered = len(answers.images.domain_names)
-    if not answers.is_pooled and covered < domain_count:
-        name += f", on {covered} of {domain_count} domains"
-    yield {
-        "name": name,
+    return {
         "texts": texts,
         "values": [[None if mean.value is None else round(100 * mean.value, 1) for mean in means] for means in by_stop],
         "small": [[int(mean.is_small) for mean in means] for means in by_stop],

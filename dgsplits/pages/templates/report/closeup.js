@@ -2,17 +2,20 @@
 
 class Closeup {
   #dialog = document.getElementById("closeup");
+  #dialogs;
   #config;
   #rows;
   #place;
 
-  constructor() {
+  constructor(dialogs) {
+    this.#dialogs = dialogs;
     this.#dialog.querySelector(".previous").addEventListener("click", () => this.#step(-1));
     this.#dialog.querySelector(".next").addEventListener("click", () => this.#step(1));
     // On the document, since a step may remove the element that has the focus.
     document.addEventListener("keydown", (event) => {
-      if (this.#dialog.open && event.key === "ArrowLeft") this.#step(-1);
-      if (this.#dialog.open && event.key === "ArrowRight") this.#step(1);
+      if (!this.#dialog.open || event.altKey) return;
+      if (event.key === "ArrowLeft") this.#step(-1);
+      if (event.key === "ArrowRight") this.#step(1);
     });
   }
 
@@ -21,7 +24,7 @@ class Closeup {
     this.#rows = rows;
     this.#place = place;
     this.#draw();
-    this.#dialog.showModal();
+    this.#dialogs.show(this.#dialog);
   }
 
   #step(by) {

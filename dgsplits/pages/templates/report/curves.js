@@ -17,6 +17,7 @@ function setUpCurves(card, curves) {
     const entries = (aurocs) => aurocs.map((text) => ({ text }));
     const rows = series.map(({ name, aurocs }, index) => tableRow([swatch(index), named(name)], entries(aurocs)));
     card.querySelector("tbody").replaceChildren(...rows);
+    fitTable(card.querySelector("table"));
   }
 
   menu.append(...curves.map(({ score }) => new Option(scoreTitle(score))));

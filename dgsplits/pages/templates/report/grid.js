@@ -35,9 +35,16 @@ function measuresOf(grid, cells, fewRows) {
     legend: "Each cell gives its number of images. A darker cell has more.",
     read: (cell) => ({ text: thousands(cell.total), weight: cell.total }),
   };
+  const heldOut = {
+    title: "Held-out images",
+    legend: "Each cell gives its number of images, and says whether they are for training or for the test.",
+    leastDarkest: 2,
+    read: (cell) => ({ text: thousands(cell.total), use: cell.isHeldOut ? "test" : "train", weight: Number(cell.isHeldOut) }),
+  };
   const dropped = grid.subsets.filter((subset) => !["ip", "oop", "all"].includes(subset));
   const hasDropped = cells.some((cell) => share("dropped", dropped).read(cell).weight > 0);
   return [
+    ...(grid.heldOut ? [heldOut] : []),
     ...(grid.subsets.includes("oop") ? [share("OOP", ["oop"], 0.5)] : []),
     ...(hasDropped ? [share("dropped", dropped)] : []),
     size,
@@ -63,7 +70,7 @@ function setUpGrid(card, grid, cells, fewRows, open) {
   }
 
   function cellButton(cell, measure, heaviest) {
-    const { text, outOf, weight } = measure.read(cell);
+    const { text, outOf, use, weight } = measure.read(cell);
     const place = `${grid.classes[cell.classIndex]} in ${grid.domains[cell.domainIndex]}`;
     const value = outOf ? `${text} of ${thousands(outOf)}` : text;
     const attributes = {
@@ -74,7 +81,8 @@ function setUpGrid(card, grid, cells, fewRows, open) {
       click: () => open(cell.classIndex, cell.domainIndex, weight ? measure.subset : null),
     };
     attributes["aria-label"] = attributes.title;
-    return element("button", attributes, text, outOf ? element("small", {}, ` / ${thousands(outOf)}`) : null);
+    const detail = outOf ? `/ ${thousands(outOf)}` : use;
+    return element("button", attributes, text, detail ? element("small", {}, ` ${detail}`) : null);
   }
 
   function draw() {

@@ -1,7 +1,8 @@
 // Sets each config's part of the page up when it is first shown.
 
 const { pictures, hasPixels, fewRows } = readJson("page");
-const viewer = new Viewer(new Closeup(), hasPixels);
+const dialogs = new Dialogs();
+const viewer = new Viewer(dialogs, new Closeup(dialogs), hasPixels);
 const articles = [...document.querySelectorAll("main > article")];
 const tabs = [...document.querySelectorAll("nav button")];
 
@@ -17,23 +18,17 @@ function setUp(article) {
   if (data.curves) setUpCurves(article.querySelector(".curves"), data.curves);
 }
 
-// A number that is cut off at a card's edge would still read as a number.
-function widenCrampedCards() {
-  for (const box of document.querySelectorAll(".results .scroll")) {
-    if (box.scrollWidth > box.clientWidth) box.closest(".card").classList.add("wide");
-  }
-}
-
 function showConfig(chosen) {
   articles.forEach((article, index) => {
     article.hidden = index !== chosen;
     tabs[index].setAttribute("aria-pressed", index === chosen);
   });
   setUp(articles[chosen]);
-  widenCrampedCards();
+  fitTables();
 }
 
+ignoreRepeatedPresses();
 tabs.forEach((tab, index) => tab.addEventListener("click", () => showConfig(index)));
-addEventListener("resize", widenCrampedCards);
-addEventListener("toggle", widenCrampedCards, { capture: true });
+addEventListener("resize", fitTables);
+addEventListener("toggle", fitTables, { capture: true });
 showConfig(0);

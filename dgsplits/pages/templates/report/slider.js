@@ -20,8 +20,17 @@ function setUpSlider(card, slider, fewRows) {
   const binCount = slider.edges.length - 1;
   const positions = slider.isMatched ? slider.stops.map((share) => Number((100 * share).toFixed(6))) : slider.stops;
 
+  const chosenDomain = () => slider.domains[domainMenu.selectedIndex - 1];
+  const shownMethods = () => slider.methods.map((method) => ({ ...method, ...method.byDomain[domainMenu.selectedIndex - 1] }));
+
+  function scope() {
+    if (!chosenDomain()) return ["over all domains"];
+    if (slider.hasMethodsByDomain) return ["in ", named(chosenDomain().name)];
+    return ["over all domains: there are too many methods and domains to give each"];
+  }
+
   function drawHistogram(stop) {
-    const { tallies } = slider.domains[domainMenu.selectedIndex - 1] ?? slider;
+    const { tallies } = chosenDomain() ?? slider;
     const bins = binsAt(stop, tallies, binCount);
     const heights = bins.ip.map((ip, bin) => ip + bins.oop[bin] + bins.dropped[bin]);
     const { x, y, add, upright } = axesIn(find(".histogram"), {
@@ -46,7 +55,7 @@ function setUpSlider(card, slider, fewRows) {
 
   function drawMeasure(stop) {
     const menu = find(".measure");
-    const series = slider.methods.map(({ values, small }) => {
+    const series = shownMethods().map(({ values, small }) => {
       const points = positions.map((x, place) => ({ x, y: values[place][menu.value], small: small[place][menu.value] }));
       return points.filter((point) => point.y !== null);
     });
@@ -67,17 +76,18 @@ function setUpSlider(card, slider, fewRows) {
   }
 
   function fillTables(stop) {
-    const counts = slider.domains.map(({ name, tallies }) => {
+    const counts = (chosenDomain() ? [chosenDomain()] : slider.domains).map(({ name, tallies }) => {
       const bins = binsAt(stop, tallies, binCount);
       return tableRow(named(name), [countEntry(sum(bins.ip)), countEntry(sum(bins.oop))]);
     });
-    const methods = slider.methods.map(({ name, texts, small, leftOut }, index) => {
+    const methods = shownMethods().map(({ name, texts, small, leftOut }, index) => {
       const entries = texts[stop].map((text, at) => ({ text, isShaky: small[stop][at] || leftOut[stop][at] }));
       return tableRow([swatch(index), named(name)], entries);
     });
     find(".counts tbody").replaceChildren(...counts);
     find(".accuracies tbody").replaceChildren(...methods);
-    find(".one-sided-note").hidden = !slider.methods.some(({ leftOut }) => leftOut[stop].some(Boolean));
+    for (const table of card.querySelectorAll("table")) fitTable(table);
+    find(".one-sided-note").hidden = !shownMethods().some(({ leftOut }) => leftOut[stop].some(Boolean));
   }
 
   function draw() {
@@ -88,6 +98,7 @@ function setUpSlider(card, slider, fewRows) {
     input.setAttribute("aria-valuetext", caption);
     find("output").textContent = caption;
     find(".flag").textContent = slider.flags[stop];
+    find(".scope").replaceChildren(...scope());
     fillTables(stop);
     drawHistogram(stop);
     drawMeasure(stop);

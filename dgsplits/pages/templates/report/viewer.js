@@ -5,6 +5,7 @@ const MOST_RUN_COLUMNS = 4;
 
 class Viewer {
   #dialog = document.getElementById("viewer");
+  #dialogs;
   #closeup;
   #hasPixels;
   #config; // its grid, listing, cells and rows
@@ -14,7 +15,8 @@ class Viewer {
   #visible; // the rows that pass the filters
   #shownCount;
 
-  constructor(closeup, hasPixels) {
+  constructor(dialogs, closeup, hasPixels) {
+    this.#dialogs = dialogs;
     this.#closeup = closeup;
     this.#hasPixels = hasPixels;
     this.#find(".layouts").hidden = !hasPixels;
@@ -42,8 +44,8 @@ class Viewer {
       isHeldOut ? ", held out for testing" : "",
     );
     this.#find(".subsets").replaceChildren(...this.#subsetButtons());
+    this.#dialogs.show(this.#dialog);
     this.#draw();
-    this.#dialog.showModal();
     this.#dialog.scrollTop = 0;
   }
 
@@ -93,15 +95,18 @@ class Viewer {
     const [score] = this.#config.listing.scores;
     const order = score ? `lowest ${scoreTitle(score)} first` : "by name";
     if (!size) return "There are no such images.";
+    const images = counted(size, this.#subset ? `${subsetTitle(this.#subset)} image` : "image");
     const sentences = [];
     if (shown === size) {
-      sentences.push(`${size > 1 ? "All " : ""}${counted(size, "image")}, ${order}.`);
+      sentences.push(`${size > 1 && !this.#subset ? "All " : ""}${images}, ${order}.`);
     } else {
-      sentences.push(`This is a sample: ${thousands(shown)} of ${counted(size, "image")}, ${order}.`);
+      sentences.push(`This is a sample: ${thousands(shown)} of ${images}, ${order}.`);
       const favours = this.#subset === null && score ? ", and favours OOP and dropped images" : "";
       sentences.push(`It is spread evenly over each ${score ? "subset's scores" : "cell"}${favours}.`);
       if (listedCount > shown) sentences.push(`The list has ${listedCount === size ? "all " : ""}${thousands(listedCount)}.`);
     }
+    const others = this.#size(null) - size;
+    if (others) sentences.push(`“All” adds the other ${thousands(others)}.`);
     if (!this.#hasPixels) sentences.push("This release holds no pixels. To see them, make the report with --images.");
     return sentences.join(" ");
   }
@@ -114,6 +119,7 @@ class Viewer {
       return this.#layout === "pictures" ? this.#tile(row, open) : this.#listRow(row, open);
     });
     this.#find(".tiles, tbody").append(...added);
+    if (this.#layout === "list") fitTable(this.#find("table"));
     this.#shownCount += added.length;
     const left = this.#visible.length - this.#shownCount;
     this.#find(".more").hidden = !left;
