@@ -1,16 +1,19 @@
 """The rows of each step. They are drawn from the seed and the step alone, so resuming is exact."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
 
 from dgsplits._utils.seeding import draw
-from dgsplits._utils.workers import map_ahead
+from dgsplits._utils.workers import chunks, map_ahead
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.modeling.inputs import Inputs
+
+_FROZEN_BATCHES_AT_ONCE = 32  # drawing them in a row keeps that code in the CPU's cache
 
 
 def cell_shares(counts: np.ndarray, settings: Settings) -> np.ndarray:
@@ -98,8 +101,9 @@ class StepBatches:
 class BatchLoader:
     """The items of `batches` at `places`, in order. With `workers`, that many are made ahead."""
 
-    def __init__(self, batches: Any, places: range, workers: int) -> None:
+    def __init__(self, batches: Any, places: range, workers: int, are_frozen: bool = False) -> None:
         self.batches = batches
+        self.at_once = _FROZEN_BATCHES_AT_ONCE if are_frozen else 1
         self.places = places
         self.workers = workers
 
@@ -108,6 +112,7 @@ class BatchLoader:
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         if not self.workers:
-            return map(self.batches.__getitem__, self.places)
+            made = ([self.batches[place] for place in some] for some in chunks(self.places, self.at_once))
+            return chain.from_iterable(made)
         # A thread only reads files and waits for a process. The spare one has the next task ready.
         return map_ahead(self.batches.__getitem__, self.places, self.workers + 1)

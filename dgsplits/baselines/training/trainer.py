@@ -93,7 +93,7 @@ class MethodTrainer(Trainer):
 
     def get_train_dataloader(self) -> Any:
         own_places = range(self.rank, len(self.batches), self.process_count)
-        return BatchLoader(self.batches, own_places[self.steps_done :], self.workers)
+        return BatchLoader(self.batches, own_places[self.steps_done :], self.workers, self.settings.frozen)
 
     def create_scheduler(self, num_training_steps: int, optimizer: Any = None) -> Any:
         # Accelerate has just wrapped the optimizer. Its wrapper serves only loss scaling and accumulation, which no
