@@ -36,7 +36,7 @@ class Kind(Enum):
         "The sources leave out {names}, but every domain's official validation and test rows are used; "
         "--target holds a domain out.",
     )
-    UNLIKE_WILDS = "ᵂ", "The run cannot be set beside WILDS's, as it departs from --recipe wilds: {names}."
+    UNLIKE_WILDS = "ᵂ", "The run cannot be set beside WILDS's, as it departs from that benchmark's recipe: {names}."
     UNEQUAL_SEARCH = (
         "search",
         "The methods had unequal random searches, which favours the one with more draws: {names}.",

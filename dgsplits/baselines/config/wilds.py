@@ -9,6 +9,7 @@ from dgsplits.baselines.methods.registry import Method
 from dgsplits.errors import DgsplitsError
 
 Blocks = tuple[int | None, int]  # the domains of a batch, where not all, and the rows from each
+_DOMAINS_NOT_CELLS = "the method compares domains, not cells"
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Benchmark:
     batch_size: int  # in all
     penalty_blocks: Blocks  # for a method that compares domains
     groupdro_blocks: Blocks  # WILDS draws a domain for each row, and these come nearest to that
-    groupdro_over: str = "domains"
+    groups: str = "domains"  # or cells: what WILDS's Group DRO weighs and its penalties compare
     resize_scale: float = 1.0
     init: str = "pretrained"
 
@@ -32,21 +33,26 @@ class Benchmark:
     def sampling(self, method: Method) -> str:
         if method.hosted or any(part.needs_equal_domains() for part in method.parts):
             return "domains"
-        return self.groupdro_over if method.objective is GroupDro else "rows"
+        return self.groups if method.objective is GroupDro else "rows"
 
     def batches(self, method: Method, sampling: str) -> dict[str, Any]:
-        values = {"sampling": sampling, "batch_size": self.batch_size, "groupdro.over": self.groupdro_over}
+        values = {"sampling": sampling, "batch_size": self.batch_size, "groupdro.over": self.groups}
         if sampling == "domains" and not method.hosted:
             blocks = self.groupdro_blocks if method.objective is GroupDro else self.penalty_blocks
             values["domains_per_step"], values["batch_size"] = blocks
+            values["class_balanced"] = self.groups == "cells"  # so that each cell has an equal share
         return values
 
     def departures(self, method: Method, settings: Mapping[str, Any]) -> tuple[str, ...]:
         """What WILDS sets otherwise, among the settings that no search would tune."""
-        own: dict[str, Any] = {"sampling": self.sampling(method), "groupdro.over": self.groupdro_over}
+        batches = self.batches(method, self.sampling(method))
+        own = {key: batches.get(key, False) for key in ("sampling", "class_balanced", "groupdro.over")}
         if not settings["frozen"]:
             own |= self.pixels() | {"optimizer": self.optimizer}
-        return tuple(key for key, value in own.items() if settings.get(key, value) != value)
+        differing = [key for key, value in own.items() if settings.get(key, value) != value]
+        if self.groups == "cells" and own["sampling"] == "domains" and not method.hosted:
+            differing.append(_DOMAINS_NOT_CELLS)
+        return tuple(differing)
 
 
 BENCHMARKS = {
@@ -84,7 +90,7 @@ BENCHMARKS = {
         batch_size=128,
         penalty_blocks=(None, 64),
         groupdro_blocks=(None, 64),
-        groupdro_over="cells",
+        groups="cells",
     ),
 }
 
