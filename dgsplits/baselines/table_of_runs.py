@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError, check_choice
+from dgsplits.metrics.rows import what_it_needs
 from dgsplits.release.read import ReleaseLike, as_release
 from dgsplits.runs.baseline import against_baseline
 from dgsplits.runs.choice import choose_method
@@ -37,7 +38,7 @@ def table(
         paper: Put the papers' figures beside ours.
         release: Score the stored predictions on this release's split of the same rows.
         metric: The number to show: accuracy, class_balanced_accuracy, macro_f1, worst_group_accuracy,
-            gap or matched_gap.
+            reweighted_accuracy (on Waterbirds), gap or matched_gap.
         baseline: The method to compare each row with, corrected for the number of comparisons.
         selection: Keep only the runs that this rule selected: validation, leave-one-domain-out, oracle, last or test.
         names: Names to show for rows and columns, in the order to show them: a mapping, or a table of `name` and
@@ -64,7 +65,7 @@ def table(
     results = rename_rows(results, display_names) if display_names else results
     tables = tabulate(results, missing_names(places), by, paper, metric)
     if not tables.cells:
-        raise DgsplitsError(f"No run has a {metric}, which needs both IP and OOP rows.")
+        raise DgsplitsError(f"No run has a {metric}, which needs {what_it_needs(metric)}.")
     if other_split:
         tables = replace(tables, split=f"{other_split.name}, version {other_split.version}")
     if only is not None:

@@ -10,7 +10,11 @@ import dgsplits
 logger = logging.getLogger(__name__)
 RunPlaces = Annotated[list[str], Argument(metavar="DIR", help="Folders of runs, packs, or Hub ids.")]
 Metric = Annotated[
-    str, Option(metavar="M", help="Or class_balanced_accuracy, macro_f1, worst_group_accuracy, gap or matched_gap.")
+    str,
+    Option(
+        metavar="M",
+        help="Or class_balanced_accuracy, macro_f1, worst_group_accuracy, reweighted_accuracy, gap or matched_gap.",
+    ),
 ]
 
 

@@ -10,8 +10,8 @@ from dgsplits.evaluation.class_order import ClassOrder
 from dgsplits.evaluation.predictions import Predictions, released_flags, with_subsets
 from dgsplits.evaluation.sides import Side, read_side
 from dgsplits.metrics.caveats import Caveat, Kind, merged, warn
-from dgsplits.metrics.ipoop.counts import GAPS, METRICS, PARTS
-from dgsplits.metrics.rows import HELD_OUT
+from dgsplits.metrics.ipoop.counts import GAPS, METRIC_CHOICES, PARTS
+from dgsplits.metrics.rows import HELD_OUT, what_it_needs
 from dgsplits.release.read import ReleaseLike, as_release
 from dgsplits.runs.results import caveats_of
 from dgsplits.runs.versus import Pair, as_entry, difference_caveats
@@ -57,7 +57,7 @@ def compare(
     Example:
         >>> dgsplits.compare("releases/pacs", "runs", "runs", method_a="swad", method_b="erm")["oop"]["interval"]
     """
-    check_choice("--metric", metric, METRICS)
+    check_choice("--metric", metric, METRIC_CHOICES)
     opened = as_release(release)
     a = read_side(opened, predictions_a, method_a, "--method-a", config, class_order, partial)
     b = read_side(opened, predictions_b, method_b, "--method-b", a.config, class_order, partial)
@@ -105,10 +105,10 @@ class _Comparison:
         entries: dict[str, Any] = dict.fromkeys(PARTS)
         if self.metric in GAPS:
             entries["all"] = entries[self.metric] = self._entry(self.pair, "all")
-            if entries["all"] is None:
-                raise DgsplitsError(f"These rows have no {self.metric}, which needs both IP and OOP rows.")
         else:
             entries = {part: self._entry(self.pair, part) for part in PARTS}
+        if entries["all"] is None:
+            raise DgsplitsError(f"These rows have no {self.metric}, which needs {what_it_needs(self.metric)}.")
         targets = {name: self._target(self.pair.within(name)) for name in self.pair.a.images.domain_names}
         return entries | {"domains": {name: entry for name, entry in targets.items() if entry}}
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from dgsplits._utils.text import percent, percent_span, plain_table
 from dgsplits.metrics.caveats import Caveat, Kind, marks, of_support
-from dgsplits.metrics.ipoop.counts import GAPS, PARTS
+from dgsplits.metrics.ipoop.counts import GAPS, PARTS, REWEIGHTED
 from dgsplits.metrics.ipoop.means import SMALL_CELL
 from dgsplits.metrics.score_caveats import headline, with_caveats
 
@@ -14,10 +14,12 @@ METRIC_NAMES = {
     "class_balanced_accuracy": "Class-balanced accuracy",
     "macro_f1": "Macro-F1",
     "worst_group_accuracy": "Worst-group accuracy",
+    REWEIGHTED: "Accuracy reweighted to the training cells",
     "gap": "IP minus OOP accuracy",
     "matched_gap": "IP minus OOP accuracy within each domain and class",
 }
 _SUMMARIES = {
+    "reweighted, as WILDS reports": REWEIGHTED,
     "worst domain": "worst_domain_accuracy",
     "worst domain and class": "worst_group_accuracy",
     "class-balanced": "class_balanced_accuracy",

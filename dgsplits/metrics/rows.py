@@ -1,6 +1,7 @@
 """The metric, on columns or on tables of a release's rows and their predictions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Final
 
 import numpy as np
@@ -10,9 +11,13 @@ from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.ipoop import scoring
 from dgsplits.metrics.ipoop.answers import UNTESTED, Answers, Images
 from dgsplits.metrics.ipoop.columns import InputError
+from dgsplits.metrics.ipoop.counts import REWEIGHTED
 
 HELD_OUT: Final = "leave-one-domain-out"  # the one protocol whose numbers are means over domains
-_GIVEN_METRICS = ("accuracy", "macro_f1", "worst_group_accuracy")
+_GIVEN_METRICS = ("accuracy", "macro_f1", "worst_group_accuracy", REWEIGHTED)
+# Waterbirds' test rows are more balanced than its training rows, so WILDS weighs each cell by these training counts.
+_WATERBIRDS_CELLS = (["land", "water"], ["landbird", "waterbird"])
+_WATERBIRDS_COUNTS = np.array([[3498, 56], [184, 1057]])
 
 
 class MetricInputError(DgsplitsError, ValueError):
@@ -61,15 +66,21 @@ def score_rows(rows: pl.DataFrame, protocol: str = HELD_OUT) -> dict[str, Any]:
     """All the numbers of one seed's rows."""
     result = scoring.describe(answers_of(rows, protocol), cwdg=protocol == "cwdg")
     if protocol == "given":
-        result["given"] = {metric: result["pooled"][f"all_{metric}"] for metric in _GIVEN_METRICS}
+        pooled = result["pooled"]
+        result["given"] = {metric: pooled[f"all_{metric}"] for metric in _GIVEN_METRICS if f"all_{metric}" in pooled}
     return result
+
+
+def what_it_needs(metric: str) -> str:
+    """For the message of a metric that some rows lack."""
+    return "Waterbirds' official test rows, in all four cells" if metric == REWEIGHTED else "both IP and OOP rows"
 
 
 def answers_of(rows: pl.DataFrame, protocol: str = HELD_OUT) -> Answers:
     """From `label`, `domain` and `prediction`, and any `subset` and `group`. Several seeds need `seed` and `id`."""
     if "seed" in rows:
         return paired_answers([rows], protocol)[0]
-    images = _images(rows)
+    images = _images(rows, protocol)
     return Answers(images, {0: _guesses(rows, images)}, protocol != HELD_OUT)
 
 
@@ -80,7 +91,7 @@ def paired_answers(sides: Sequence[pl.DataFrame], protocol: str = HELD_OUT) -> l
     """
     listed = pl.concat([side.select("^(id|label|domain|subset|group)$") for side in sides], how="diagonal_relaxed")
     listed = listed.unique("id", keep="first").sort("id")
-    images = _images(listed)
+    images = _images(listed, protocol)
     paired = []
     for side in sides:
         by_seed = {}
@@ -91,9 +102,12 @@ def paired_answers(sides: Sequence[pl.DataFrame], protocol: str = HELD_OUT) -> l
     return paired
 
 
-def _images(rows: pl.DataFrame) -> Images:
+def _images(rows: pl.DataFrame, protocol: str) -> Images:
     subsets, groups = (rows[name].to_list() if name in rows else None for name in ("subset", "group"))
-    return Images.of(rows["label"].to_list(), rows["domain"].to_list(), subsets, groups)
+    images = Images.of(rows["label"].to_list(), rows["domain"].to_list(), subsets, groups)
+    if protocol == "given" and (images.domain_names, images.classes) == _WATERBIRDS_CELLS:
+        return replace(images, cell_weights=_WATERBIRDS_COUNTS / _WATERBIRDS_COUNTS.sum())
+    return images
 
 
 def _guesses(rows: pl.DataFrame, images: Images) -> np.ndarray:

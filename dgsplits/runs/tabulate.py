@@ -12,7 +12,7 @@ import yaml
 
 from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.metrics.caveats import Caveat, Kind, marks, merged, of_mean
-from dgsplits.metrics.ipoop.counts import METRICS, Score
+from dgsplits.metrics.ipoop.counts import METRIC_CHOICES, Score
 from dgsplits.metrics.ipoop.means import Mean, average, mean_of_means
 from dgsplits.runs.grids import MEAN, TITLES, Statistic, WinningDraw
 from dgsplits.runs.measurements import measure
@@ -48,7 +48,7 @@ def tabulate(
     metric: str = "accuracy",
 ) -> Tables:
     """It has no numbers if no result has the metric, as when a gap is asked of rows that are all IP."""
-    check_choice("--metric", metric, METRICS)
+    check_choice("--metric", metric, METRIC_CHOICES)
     if by is None:
         by = "dataset" if len({result.config for result in results if not result.is_pooled}) > 1 else "domain"
     check_choice("--by", by, ("domain", "dataset"))

@@ -1,5 +1,6 @@
 """The expected values are those that the code of WILDS and of NICO++ gives on the same miniatures."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 from itertools import count
@@ -12,7 +13,7 @@ from torchvision import transforms
 
 import dgsplits
 from dgsplits import DgsplitsError
-from dgsplits.baselines import train
+from dgsplits.baselines import table, train
 from dgsplits.baselines.config.facts import DatasetFacts
 from dgsplits.baselines.config.resolving import resolve, resolve_settings
 from dgsplits.baselines.methods.base import Batch
@@ -22,6 +23,7 @@ from dgsplits.baselines.modeling.image_sources import ImageFiles
 from dgsplits.baselines.modeling.inputs import FeatureInputs, PixelInputs
 from dgsplits.baselines.training.cautions import foreseen_caveats
 from dgsplits.metrics.caveats import Kind
+from dgsplits.metrics.display import format_scores
 from dgsplits.metrics.rows import score_rows
 from dgsplits.runs.folder import read_record
 from tests.support.data import picture
@@ -90,9 +92,14 @@ def test_choosing_the_sources_holds_nothing_out_and_says_so(nico, tmp_path, capl
 
 
 @pytest.mark.parametrize(
-    ("method", "shares"), [("erm", [0.70, 0.08, 0.02, 0.20]), ("groupdro", [0.25, 0.25, 0.25, 0.25])]
+    ("method", "shares", "departures"),
+    [
+        ("erm", [0.70, 0.08, 0.02, 0.20], []),
+        ("groupdro", [0.25] * 4, []),
+        ("coral", [0.25] * 4, [("the method compares domains, not cells",)]),
+    ],
 )
-def test_waterbirds_batches_have_the_shares_of_wilds(birds, method, shares):
+def test_waterbirds_batches_have_the_shares_of_wilds(birds, method, shares, departures):
     spec = resolve(birds, None, method, {"recipe": "wilds"})
     rows = spec.rows
     assert (len(rows.train), len(rows.validation), len(rows.test)) == (50, 8, 25)
@@ -103,7 +110,46 @@ def test_waterbirds_batches_have_the_shares_of_wilds(birds, method, shares):
     assert drawn.shape == (100, 128)
     assert (drawn.flatten().bincount() / drawn.numel()).tolist() == pytest.approx(shares, abs=0.012)
     assert (spec.settings.steps, spec.labels["nominal"]["steps"]) == (round(300 * 50 / 128), "300 epochs")
-    assert not [caveat for caveat in foreseen_caveats(spec) if caveat.kind is Kind.UNLIKE_WILDS]
+    assert [caveat.names for caveat in foreseen_caveats(spec) if caveat.kind is Kind.UNLIKE_WILDS] == departures
+
+
+def test_waterbirds_has_the_metrics_of_wilds(birds, tmp_path):
+    rows = imagined(resolve(birds, None, "erm", {"recipe": "wilds"}).rows.test).select("id", "label", "prediction")
+    result = dgsplits.evaluate(birds, rows.drop("label"))
+    assert result["given"]["reweighted_accuracy"] == pytest.approx(0.7726238)
+    assert (result["given"]["worst_group_accuracy"], result["given"]["accuracy"]) == (0.6, 0.76)
+    assert re.search(r"reweighted.* 77\.3†\n", format_scores(result))
+    perfect = rows.select("id", prediction="label")
+    lead = dgsplits.compare(birds, perfect, rows.drop("label"), metric="reweighted_accuracy")["all"]
+    assert lead["difference"] == pytest.approx(1 - 0.7726238)
+
+    trained = train(birds, "erm", tmp_path, recipe="wilds", **BRIEF)
+    (cell,) = [cell for cell in table(tmp_path, metric="reweighted_accuracy").cells if cell.table == "given"]
+    assert cell.mean == trained["given"]["reweighted_accuracy"]
+
+
+def test_the_reweighted_accuracy_varies_as_its_cells_do():
+    """WILDS gives no interval, so the variance is that of a stratified mean."""
+    cells = {("land", "landbird"): (3498, 0.9), ("water", "landbird"): (184, 0.6)}
+    cells |= {("land", "waterbird"): (56, 0.3), ("water", "waterbird"): (1057, 0.8)}
+    answers = [
+        (*cell, cell[1] if row < 1000 * rate else "") for cell, (_, rate) in cells.items() for row in range(1000)
+    ]
+    rows = pl.DataFrame(answers, ["domain", "label", "prediction"], orient="row")
+    low, high = score_rows(rows, "given")["pooled"]["intervals"]["all_reweighted_accuracy"]
+    variance = sum((count / 4795) ** 2 * rate * (1 - rate) / 1000 for count, rate in cells.values())
+    assert (high - low) / 2 == pytest.approx(1.96 * variance**0.5, rel=0.01)
+    without_a_cell = score_rows(rows.head(3000), "given")
+    assert without_a_cell["given"]["reweighted_accuracy"] is None
+
+
+def test_other_datasets_have_no_reweighted_accuracy(nico, tmp_path):
+    result = train(nico, "erm", tmp_path, protocol="given", target=["autumn", "rock"], **BRIEF)
+    assert "reweighted" not in str(result["given"]) + str(result["pooled"])
+    with pytest.raises(DgsplitsError, match="needs Waterbirds' official test rows"):
+        table(tmp_path, metric="reweighted_accuracy")
+    with pytest.raises(DgsplitsError, match="needs Waterbirds' official test rows"):
+        dgsplits.compare(nico, tmp_path, tmp_path, metric="reweighted_accuracy")
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ class Images:
     label: np.ndarray
     parts: dict[str, np.ndarray]  # whether it is in `ip`, `oop` and `all`
     group: np.ndarray | None
+    cell_weights: np.ndarray | None = None  # domains by classes, for the reweighted accuracy
 
     @classmethod
     def of(
@@ -89,6 +90,7 @@ class Answers:
             rows=self._tally(label, is_counted),
             hits=self._tally(label, is_counted & (guesses == label)),
             guesses=self._tally(guesses, is_counted & (guesses >= 0)),
+            weights=self.images.cell_weights,
         )
 
     def _tally(self, class_of: np.ndarray, is_counted: np.ndarray) -> np.ndarray:

@@ -10,6 +10,8 @@ PARTS = ("ip", "oop", "all")
 RATES = ("accuracy", "class_balanced_accuracy", "macro_f1", "worst_group_accuracy")
 GAPS = ("gap", "matched_gap")
 METRICS = (*RATES, *GAPS)
+REWEIGHTED = "reweighted_accuracy"  # only where a benchmark gives each cell a weight
+METRIC_CHOICES = (*RATES, REWEIGHTED, *GAPS)
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Counts:
     rows: np.ndarray
     hits: np.ndarray
     guesses: np.ndarray | None = None  # how often each class was predicted, which only macro-F1 needs
+    weights: np.ndarray | None = None  # of the cells in the reweighted accuracy; they sum to 1
 
     @property
     def domain_rows(self) -> np.ndarray:
@@ -76,6 +79,8 @@ def scores(parts: Mapping[str, Counts], metric: str, part: str, is_pooled: bool)
 
 
 def _rates(counts: Counts, metric: str, is_pooled: bool) -> tuple[np.ndarray, np.ndarray]:
+    if metric == REWEIGHTED:
+        return _reweighted(counts, is_pooled)
     if metric == "worst_group_accuracy":
         counts = counts.side_by_side() if is_pooled else counts
         worst = (np.arange(len(counts.rows)), counts.worst_cells())
@@ -87,9 +92,16 @@ def _rates(counts: Counts, metric: str, is_pooled: bool) -> tuple[np.ndarray, np
     return ratio(np.nansum(by_class, 1), (counts.rows > 0).sum(1)), counts.domain_rows
 
 
+def _reweighted(counts: Counts, is_pooled: bool) -> tuple[np.ndarray, np.ndarray]:
+    """It rests on its smallest cell, so it has no value where a cell is empty."""
+    if counts.weights is None or not is_pooled:
+        return np.full(len(counts.rows), np.nan), np.zeros_like(counts.domain_rows)
+    return np.array([(counts.weights * counts.cell_accuracy).sum()]), np.array([counts.rows.min()])
+
+
 def absent_classes(parts: Mapping[str, Counts], metric: str, part: str, is_pooled: bool) -> np.ndarray:
     """For each place and class, whether a metric over classes leaves out test rows, since a part lacks that class."""
-    if metric in ("accuracy", "gap"):
+    if metric in ("accuracy", REWEIGHTED, "gap"):
         return np.zeros_like(parts["all"].rows, bool)
     if is_pooled and metric != "matched_gap":
         parts = {name: counts.pooled() for name, counts in parts.items()}

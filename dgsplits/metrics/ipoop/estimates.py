@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .answers import Answers
-from .counts import RATES
+from .counts import GAPS
 from .influence import Influence, Term, influence_on
 from .means import Mean
 from .spread import Sampling, Spread, by_group, effective_count, over_seeds
@@ -84,7 +84,7 @@ def estimate(answers: Answers, metric: str = "accuracy", part: str = "all") -> E
     influences = [influence_on(answers, seed, metric, part, mean.places) for seed in mean.by_seed]
     left_out = [answers.images.domain_names[place] for place in mean.empty_places]
     classes = answers.classes_left_out(metric, part)
-    return Estimate(mean.value, mean, metric in RATES, influences, answers.images.group, left_out, classes)
+    return Estimate(mean.value, mean, metric not in GAPS, influences, answers.images.group, left_out, classes)
 
 
 def difference(a: Estimate, b: Estimate) -> Difference:

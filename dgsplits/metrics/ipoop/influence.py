@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .answers import UNTESTED, Answers
-from .counts import Counts, matched_rows, ratio
+from .counts import REWEIGHTED, Counts, matched_rows, ratio
 
 _WHOLE = 1 - 1e-9
 
@@ -92,6 +92,10 @@ def _rate_term(answers: Answers, seed: int, metric: str, part: str, places: list
     place = place[rows]
     label = images.label[rows]
     values = (guesses[rows] == label).astype(float)
+    if metric == REWEIGHTED:
+        assert counts.weights is not None
+        cell = (images.domain[rows], label)
+        return Term(rows, values, counts.weights[cell] / counts.rows[cell], np.ravel_multi_index(cell, images.shape))
     counts = counts.pooled() if answers.is_pooled else counts
     if metric in ("accuracy", "worst_group_accuracy"):
         peers = np.bincount(place)[place]

@@ -8,7 +8,7 @@ import numpy as np
 
 from .answers import Answers, Images
 from .columns import as_list, check_classes, check_lengths, check_spelling, places
-from .counts import GAPS, PARTS, Counts, matched_rows
+from .counts import GAPS, PARTS, REWEIGHTED, Counts, matched_rows
 from .estimates import estimate
 from .means import SMALL_CELL
 
@@ -70,6 +70,8 @@ def _summary(answers: Answers) -> dict[str, Any]:
     pooled = replace(answers, is_pooled=True)
     estimates = {f"{part}_accuracy": estimate(answers, "accuracy", part) for part in PARTS}
     estimates |= {gap: estimate(answers, gap) for gap in GAPS}
+    if answers.is_pooled and images.cell_weights is not None:
+        estimates |= {f"{part}_{REWEIGHTED}": estimate(answers, REWEIGHTED, part) for part in PARTS}
     summary: dict[str, Any] = {key: found.value if found else None for key, found in estimates.items()}
     for part in PARTS:
         summary[f"{part}_worst_group_accuracy"] = pooled.mean("worst_group_accuracy", part).value
