@@ -1,4 +1,4 @@
-"""Remake the tables of docs/results.md from baselines/measured.
+"""Remake the tables of docs/results.md and its evidence pages from baselines/measured.
 
 python -m benchmarks.results_page [RUNS]
 
@@ -21,7 +21,7 @@ from dgsplits.runs.gather import gather_runs
 
 ROOT = Path(__file__).parents[1]
 MEASURED = ROOT / "baselines" / "measured"
-PAGE = ROOT / "docs" / "results.md"
+PAGES = [ROOT / page for page in ("docs/results.md", "benchmarks/leaderboards.md", "benchmarks/fine_tuning.md")]
 LEADERBOARDS = ("pacs", "terra", "cells")
 TOP_METHODS = 5
 ALWAYS_SHOWN = ("erm", "zero-shot")
@@ -106,7 +106,7 @@ def tuned_table(sweep, titles, **where):
 
 
 def leaderboard(name):
-    """With the two marks that the page explains, and with no test against erm."""
+    """With the two marks that the pages explain, and with no test against erm."""
     table = pl.read_csv(MEASURED / "leaderboards" / name / "leaderboard.csv")
     marked = {Kind.FEW_ROWS: pl.col("small"), Kind.SELECTED_BEFORE_START: pl.col("early_runs") > 0}
     marks = pl.concat_str((pl.when(holds).then(pl.lit(kind.mark)) for kind, holds in marked.items()), ignore_nulls=True)
@@ -132,15 +132,16 @@ def tables():
     }
 
 
-def remade(page):
-    made = tables()
+def remade(page, made):
     return MARKED_TABLE.sub(lambda match: f"{match[1]}\n{made[match[2]]}\n\n{match[3]}", page)
 
 
 def main(runs=None):
     if runs:
         collect(Path(runs))
-    PAGE.write_text(remade(PAGE.read_text("utf-8")), "utf-8")
+    made = tables()
+    for page in PAGES:
+        page.write_text(remade(page.read_text("utf-8"), made), "utf-8")
 
 
 if __name__ == "__main__":

@@ -84,6 +84,17 @@ def test_nico_holds_a_pair_out_of_its_lists(nico):
         resolve(nico, None, "erm", given | {"target": "all"})
 
 
+@pytest.mark.parametrize(
+    ("pair", "accuracies"),
+    [(["autumn", "rock"], [0.5, 0.75]), (["dim", "grass"], [0.5, 0.7]), (["outdoor", "water"], [0.75, 0.65])],
+)
+def test_nico_pools_its_validation_and_test_rows(nico, pair, accuracies):
+    rows = resolve(nico, None, "erm", {"protocol": "given", "target": pair}).rows
+    assert [
+        score_rows(imagined(own), "given")["given"]["accuracy"] for own in (rows.validation, rows.test)
+    ] == accuracies
+
+
 def test_choosing_the_sources_holds_nothing_out_and_says_so(nico, tmp_path, caplog):
     result = train(nico, "erm", tmp_path, protocol="given", sources=list(SOURCES), **BRIEF)
     assert "not_held_out" in codes(result)

@@ -6,7 +6,7 @@ from torch.nn.functional import normalize
 from dgsplits.encoders.model import Tap, Tower
 
 # The correction learns at the head's rate, at which it would otherwise soon drown the embedding.
-# Saved runs depend on this value.
+# This value keeps erm near a logistic regression on camera traps, and saved runs depend on it.
 _CORRECTION_SHARE = 0.02
 
 
