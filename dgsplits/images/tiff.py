@@ -10,8 +10,9 @@ from dgsplits.errors import first_line
 from dgsplits.images.loading import BadImageError, check_size
 
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 1, 2, 3, 5, 6
+_WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _CMYK, _YCBCR, _LAB = 0, 1, 2, 3, 5, 6, 8
 _UNSIGNED, _SIGNED, _FLOAT = 1, 2, 3
+_PREMULTIPLIED, _TRANSPARENCY = 1, 2
 _UNCOMPRESSED = 1
 _BAND_BY_BAND = 2
 _CONVERT = "save it as 8-bit grey or RGB"
@@ -33,7 +34,7 @@ def read_unusual_tiff(data: bytes) -> Samples | None:
     kind = _interpretation(page)
     if kind not in (_WHITE_IS_ZERO, _GREY, _RGB) or page.dtype is None or page.dtype.kind not in "uif":
         name = getattr(page.photometric, "name", kind)
-        raise BadImageError(f"a {name} TIFF of {page.dtype} samples, in a layout that is not read; {_CONVERT}")
+        raise BadImageError(f"a TIFF of {name} {page.dtype} samples, in a layout that is not read; {_CONVERT}")
     if page.samplesperpixel != (3 if kind == _RGB else 1) or page.imagedepth > 1:
         count = page.samplesperpixel * page.imagedepth
         raise BadImageError(f"a TIFF of {count} bands, which are neither one grey nor three colours; {_CONVERT}")
@@ -80,17 +81,21 @@ def _suits_pillow(page: Any) -> bool:
     is_planar = page.planarconfig == _BAND_BY_BAND
     is_grey = kind in (_WHITE_IS_ZERO, _GREY)
     sample = (page.sampleformat, page.bitspersample)
-    if page.imagedepth > 1 or (is_grey and (0 in page.extrasamples or page.samplesperpixel > 2)):
+    is_big_endian = page.parent.byteorder == ">"
+    if page.imagedepth > 1 or kind > _LAB or (is_big_endian and page.parent.is_bigtiff):
         return False
+    if is_grey and page.samplesperpixel > 1:
+        return page.extrasamples == (_TRANSPARENCY,) and sample == (_UNSIGNED, 8) and not is_planar
     if sample in [(_UNSIGNED, bits) for bits in (1, 2, 4, 8)]:
         if kind == _YCBCR:
             return not is_raw or (not is_planar and page.subsampling == (1, 1))
         if is_planar and is_raw:
-            return kind in (_GREY, _RGB, _PALETTE, _CMYK) and page.bitspersample in (1, 8)
+            is_straight = _PREMULTIPLIED not in page.extrasamples
+            return kind in (_GREY, _RGB, _PALETTE, _CMYK) and page.bitspersample in (1, 8) and is_straight
         return not is_planar or kind <= _CMYK
     if is_planar and is_raw:
         return False
     if sample in ((_UNSIGNED, 12), (_UNSIGNED, 16)):
         return kind in (_GREY, _RGB, _CMYK)
-    is_swapped = page.parent.byteorder == ">" and not is_raw
+    is_swapped = is_big_endian and not is_raw
     return kind == _GREY and not is_swapped and sample in ((_SIGNED, 16), (_SIGNED, 32), (_FLOAT, 32))

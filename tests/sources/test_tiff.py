@@ -1,4 +1,5 @@
 import io
+from contextlib import suppress
 from itertools import product
 
 import numpy as np
@@ -7,7 +8,7 @@ import tifffile
 
 import dgsplits
 from dgsplits import DgsplitsError
-from dgsplits.images import decode, read_image_file
+from dgsplits.images import BadImageError, decode, read_image_file
 from dgsplits.sources.deep_images import decode_new_file, rescale
 from tests.sources.test_deep_images import read_with
 from tests.support.data import encoded, picture
@@ -38,11 +39,27 @@ def test_every_layout_gives_the_picture_that_a_viewer_shows(tmp_path, dtype):
             layouts, (None, "zlib"), "<>", (None, (16, 16))
         )
     ]
+    cases.append((SHOWN, tiff(stored, photometric="rgb", byteorder=">", bigtiff=True)))
     source, rows = read_with(tmp_path, [data for _, data in cases])
     for (shown, data), row in zip(cases, rows, strict=True):
         held = decode(read_image_file(row["path"]))
         np.testing.assert_allclose(np.asarray(held, float), shown, atol=2.1)
         assert decode_new_file(data, source.settings).tobytes() == held.tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
+@pytest.mark.parametrize("photometric", ["minisblack", "miniswhite", "rgb", "separated"])
+def test_a_tiff_with_a_further_band_is_right_or_refused(dtype, photometric):
+    colours = {"rgb": SHOWN, "separated": np.dstack([255 - SHOWN, 0 * SHOWN[..., 0]])}.get(photometric, SHOWN[..., :1])
+    shown = {"minisblack": colours, "miniswhite": 255 - colours}.get(photometric, SHOWN)
+    stored = (np.dstack([colours, np.full(SHOWN.shape[:2], 255)]) / 255 * WHITES[dtype]).astype(dtype)
+    layouts = product(("contig", "separate"), (None, "zlib"), "<>", (0, 1, 2), (False, True))
+    for planar, compression, order, meaning, is_big in layouts:
+        values = stored if planar == "contig" else stored.transpose(2, 0, 1)
+        options = {"planarconfig": planar, "compression": compression, "byteorder": order, "bigtiff": is_big}
+        data = tiff(values, photometric=photometric, extrasamples=[meaning], **options)
+        with suppress(BadImageError):
+            assert np.abs(np.asarray(decode_new_file(data, {}), float) - shown).max() < 2.1, (options, meaning)
 
 
 def test_an_unusual_tiff_is_turned_upright_and_found_again_among_the_users_files(tmp_path):
