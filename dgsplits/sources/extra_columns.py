@@ -60,7 +60,7 @@ def add_group_and_kept_columns(listing: Listing, table: Table, where: object, op
                 f"{where}: {options.group_column!r} is empty, or marked as missing, on line {blank}. "
                 "Give every row a group."
             )
-        listing.add_column("group", groups)
+        listing.add_column("group", _one_spelling_each(groups))
     for column in options.keep_columns:
         name = column
         if column.casefold() in _TAKEN_NAMES:
@@ -68,3 +68,10 @@ def add_group_and_kept_columns(listing: Listing, table: Table, where: object, op
             logger.info("The column %r is kept as %r, since dgsplits uses that name.", column, name)
         listing.add_column(name, table.values[column])
         listing.kept_columns.append(name)
+
+
+def _one_spelling_each(groups: pl.Series) -> pl.Series:
+    """Joined tables may call one patient both 12 and 12.0, whose images could then leak across a split."""
+    group = pl.first()
+    key = group.str.normalize("NFKC").str.replace(r"^(\d+)\.0$", "${1}")
+    return groups.to_frame().select(group.min().over(key)).to_series()

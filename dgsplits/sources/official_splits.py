@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import PurePath
 
@@ -29,7 +30,7 @@ MIDDLE_FOLDERS = {*_SPELLINGS, "full", "images"}
 
 
 def split_named(word: str | None) -> str | None:
-    return _SPELLINGS.get((word or "").strip().casefold())
+    return _SPELLINGS.get(unicodedata.normalize("NFKC", word or "").strip().removesuffix(".").casefold())
 
 
 def divide_file_name(path: PurePath) -> tuple[str, str | None]:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
@@ -74,8 +74,9 @@ def _is_waterbirds(name: str, path: Path, table: Table) -> bool:
 
 
 def _listing(metadata: _Metadata, layout: _Layout, options: SourceOptions) -> Listing:
-    table = metadata.table
-    require_values(table, metadata.path, layout.columns)
+    require_values(metadata.table, metadata.path, layout.columns)
+    table = _with_whole_numbers(metadata.table, layout.columns)
+    metadata = replace(metadata, table=table)
     rows = layout.read(metadata)
     root = image_root(metadata.path, options)
     listing = Listing.of(
@@ -94,12 +95,21 @@ def _listing(metadata: _Metadata, layout: _Layout, options: SourceOptions) -> Li
     return listing
 
 
+def _with_whole_numbers(table: Table, columns: tuple[str, ...]) -> Table:
+    """pandas and spreadsheets may save hospital 1 as 1.0, which would then not be held out."""
+    numbers = pl.col(columns).cast(pl.Float64, strict=False)
+    whole = numbers.cast(pl.Int64, strict=False)
+    is_plain = pl.col(columns).str.contains(r"^\d+$")  # the patient 004 keeps its zeros
+    tidy = pl.when((numbers == whole) & ~is_plain).then(whole.cast(pl.String)).otherwise(pl.col(columns))
+    return replace(table, values=table.values.with_columns(tidy))
+
+
 def _camelyon17(metadata: _Metadata) -> pl.DataFrame:
     slide = pl.format("patient_{}_node_{}", pl.col("patient").str.zfill(3), "node")
     listed_split = metadata.decoded("split", {"0": "train", "1": "id_val", "2": "test", "3": "val"})
     return metadata.table.values.select(
         file=pl.format("patches/{}/patch_{}_x_{}_y_{}.png", slide, slide, "x_coord", "y_coord"),
-        domain="hospital_" + pl.col("center"),
+        domain=metadata.decoded("center", {str(center): f"hospital_{center}" for center in range(5)}),
         label=metadata.decoded("tumor", {"0": "normal", "1": "tumor"}),
         split=pl.col("center").replace_strict(_CAMELYON_HELD_OUT, default=listed_split),
     )

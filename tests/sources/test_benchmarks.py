@@ -34,6 +34,7 @@ def test_camelyon17_takes_its_held_out_splits_from_the_hospital(tmp_path):
         }
         row = source.rows.filter(id="hospital_2/tumor/patch_patient_040_node_4_x_1_y_0.png")
         assert row.select("group", "slide").rows() == [("040", "2")]
+    write_metadata(root, [row | {name: float(row[name]) for name in ("center", "x_coord")} for row in rows])
     release = dgsplits.verify(dgsplits.cwdg(root, tmp_path / "release"))
     columns = ["id", "source_split", "group", "wilds_split"]
     assert release.table().select(columns).sort("id").rows() == source.rows.select(columns).rows()

@@ -108,6 +108,13 @@ def test_faults_of_groups_are_named(images, table, caplog):
     assert "divide the group 'art', 'photo', 'toon'" in caplog.text
 
 
+def test_a_group_or_a_split_in_two_spellings_is_one(images, table):
+    mixed = table.with_columns(patient=pl.Series(["12", "12.0", "012"] * 6), split=pl.Series(["Train.", "test"] * 9))
+    rows = read_source(manifest(images, mixed), group_column="patient").rows
+    assert rows["group"].to_list() == ["12", "12", "012"] * 6
+    assert rows["source_split"].to_list() == ["train", "test"] * 9
+
+
 def test_metadata_that_names_no_classes_leaves_the_folders_in_charge(images, caplog):
     expected = rows_of(images)
     put(images / "metadata.jsonl", json.dumps({"file_name": "art/red/0.png", "text": "A caption"}).encode())
