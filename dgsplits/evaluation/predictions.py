@@ -150,6 +150,8 @@ def _from_frame(frame: pl.DataFrame) -> pl.DataFrame:
     key = next((name for name in KEYS if name in frame), "id")
     if frame.is_empty() or any(name not in frame or frame[name].has_nulls() for name in (key, "prediction")):
         raise DgsplitsError("Predictions need rows with id (or path, or sha256) and prediction, none of them null.")
+    if frame["prediction"].dtype.is_nested():
+        raise DgsplitsError("A prediction must be one class or index, not a list of scores. Take the largest's index.")
     return _keyed_by(frame, key)
 
 

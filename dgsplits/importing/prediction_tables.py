@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 _TARGETS = ("target", "test_env", "test_envs", "test_domain", "target_domain")  # the first that a table has is used
 _SEED = pl.col("seed").str.replace(",0$", "").cast(pl.Float64, strict=False)  # 3 may be written 3.0, 3,0 or 3E+00
 _IS_WHOLE = (_SEED.is_between(0, 2**53 - 1) & (_SEED.floor() == _SEED)).fill_null(False)
+_GROUPED_DIGITS = r"^[1-9]\d{0,2}\.000$"
 
 
 def find_tables(folder: Path) -> list[Path]:
@@ -84,6 +85,10 @@ class TableImporter:
         require_values(table, path, [key, "prediction", "method", "seed"])
         if len(odd := table.filter(~_IS_WHOLE)):
             raise DgsplitsError(f"{path}: the seed {odd['seed'][0]!r} on line {odd['line'][0]} is no whole number.")
+        if len(odd := table.filter(pl.col("seed").str.contains(_GROUPED_DIGITS))):
+            raise DgsplitsError(
+                f"{path}: the seed {odd['seed'][0]!r} on line {odd['line'][0]} is ambiguous. Write it without a point."
+            )
         return table.select(
             table[key].str.to_lowercase() if key == "sha256" else self._ids(table.with_columns(id=key), path),
             "prediction",

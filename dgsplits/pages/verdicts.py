@@ -37,7 +37,8 @@ def read_verdicts(release: Release, path: Path, config: str | None) -> Verdicts:
         bad = given.filter(condition)
         if len(bad):
             raise DgsplitsError(f"{path}, line {examples(bad['line'])}: {fault} ({bad['id'][0]}: {bad['verdict'][0]}).")
-    return Verdicts(config, given.unique("id", maintain_order=True), _edges(listed, path))
+    of_images = listed.filter(pl.col("id").is_in(release.table(config)["id"].implode()))  # not a row of totals
+    return Verdicts(config, given.unique("id", maintain_order=True), _edges(of_images, path))
 
 
 def _edges(listed: pl.DataFrame, path: Path) -> list[float]:

@@ -164,6 +164,7 @@ def test_missing_rows_need_partial_and_are_marked(release, saved, out):
         (lambda given: given.drop("seed"), "seed"),
         (lambda given: given.with_columns(seed=0.5), "the seed '0.5' on line 2"),
         (lambda given: given.with_columns(seed=pl.lit("\uff10")), "is no whole number"),
+        (lambda given: given.with_columns(seed=pl.lit("1.000")), "'1.000' on line 2 is ambiguous"),
         (lambda given: given.with_columns(seed=0), "repeated id"),
         (lambda given: given.with_columns(target=pl.lit("sketch")), "Unknown target 'sketch'"),
         (lambda given: given.head(30).with_columns(target=pl.lit("toon")), "No prediction is for a row of the target"),

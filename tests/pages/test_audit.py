@@ -205,7 +205,7 @@ def test_rates_list_the_intervals_that_have_no_answer(page, release, tmp_path):
 
 def test_a_file_of_verdicts_is_read_as_spreadsheets_save_it_or_refused_with_its_cause(release, tmp_path):
     name = release.table()["id"][0]
-    commas = put(tmp_path / "v.csv", f"id;verdict;low;high\n{name};wrong;-0,9;0,9".encode())
+    commas = put(tmp_path / "v.csv", f"id;verdict;low;high\n{name};wrong;-0,9;0,9\nTotal;;-5;5".encode())
     assert analysis.audit_rates(release, commas).table.row(0)[:2] == (-0.9, 0.9)
     for content, cause in (("", "is empty"), (f"id,verdict,low\n{name},wrong,x", "line 2: low must be a score")):
         with pytest.raises(DgsplitsError, match=cause):

@@ -130,9 +130,10 @@ def _spaced_header(text: str, wanted: WantedColumns) -> _Header | None:
         names, values = islice(_reader(text[:_HEADER_WITHIN_CHARACTERS].removeprefix("#"), " "), 2)
     except (csv.Error, ValueError):
         return None
-    names = [name for name in names if name]
     return _Header(names, " ", 1) if wanted.are_in(names) and len(values) - len(names) in (0, 1) else None
 
 
 def _reader(text: str, delimiter: str) -> Any:
-    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    lines = io.StringIO(text)
+    trimmed = (f"{line.rstrip()}\n" for line in lines) if delimiter == " " else lines
+    return csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True)

@@ -52,7 +52,7 @@ def read_bytes(path: Path) -> bytes:
     if len(data) > MAX_TABLE_BYTES:
         raise too_large
     if data.startswith(_WORKBOOKS):
-        raise DgsplitsError(f"{path} is a workbook or an archive, not a table. Save the sheet as CSV.")
+        raise DgsplitsError(f"{path} is a workbook, checkpoint or archive, not a table. Save the rows as CSV.")
     return data
 
 
