@@ -42,7 +42,7 @@ def sample(
         release, out, config=config, per_interval=per_interval, edges=_numbers(edges), seed=seed, images=images
     )
     print(f"Wrote {page}. Open it in a browser, mark the labels and save the verdicts.")
-    same_sample = [*(["--config", config] if config else []), *([f"--edges={edges}"] if edges else [])]
+    same_sample = [*shared.flag("--config", config), *shared.flag("--edges", edges)]
     shared.print_next("audit", "rates", release, "verdicts.jsonl", *same_sample)
 
 
@@ -61,6 +61,7 @@ def rates(
       dgsplits audit rates releases/mine verdicts.jsonl
     """
     present(dgsplits.analysis.audit_rates(release, verdicts, config=config, edges=_numbers(edges)), figures)
+    shared.print_next("audit", "apply", release, verdicts, *shared.flag("--config", config), "--out", "audited")
 
 
 @app.command()

@@ -57,13 +57,15 @@ def _root(
 class _StandardError(logging.Handler):
     """A caveat is said once. Every command but a sweep prints its caveats with its numbers."""
 
-    def __init__(self, shows_caveats: bool) -> None:
+    def __init__(self, words: list[str]) -> None:
         super().__init__()
-        self.shows_caveats = shows_caveats
+        self.shows_caveats = words[:2] == ["baselines", "sweep"]
+        self.shows_unsound_splits = words[:1] == ["leaderboard"]  # it makes a split, and prints no summary of it
         self.shown: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if code := getattr(record, "caveat", None):
+        code = getattr(record, "caveat", None)
+        if code and not (code == "unsound_split" and self.shows_unsound_splits):
             if code in self.shown or not self.shows_caveats:
                 return
             self.shown.add(code)
@@ -76,8 +78,7 @@ def main(arguments: list[str] | None = None) -> None:
         # A file or a pipe gets a legacy code page on Windows, which lacks many names and the marks of our tables.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     logger = logging.getLogger("dgsplits")
-    words = sys.argv[1:] if arguments is None else arguments
-    handler = _StandardError(shows_caveats=words[:2] == ["baselines", "sweep"])
+    handler = _StandardError(sys.argv[1:] if arguments is None else arguments)
     level = logger.level
     propagate = logger.propagate
     logger.addHandler(handler)

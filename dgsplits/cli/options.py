@@ -149,6 +149,11 @@ def source_options(
     )
 
 
+def flag(name: str, value: str | None) -> list[str]:
+    """The words that pass a flag on to the next command, if it was given."""
+    return [f"{name}={value}"] if value else []
+
+
 def print_next(*words: str) -> None:
     print(f"Next: {shlex.join(['dgsplits', *words])}")
 

@@ -36,6 +36,6 @@ def leaderboard(
         domainbed=domainbed,
         jobs=jobs,
     )
-    print(board)
+    print(f"{board}\n\nWrote this table, its figure and its runs to {out}.")
     if board.failed:
         raise typer.Exit(1)

@@ -31,6 +31,7 @@ def pack(
     """
     path = dgsplits.results.pack(runs, out, plugins=plugin or [], release=release)
     print(f"Wrote {out}: {path.stat().st_size:,} bytes.")
+    shared.print_next("results", "check", out, *shared.flag("--release", release))
 
 
 @app.command()

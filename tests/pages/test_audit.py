@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shlex
 
 import polars as pl
 import pytest
@@ -44,8 +45,12 @@ def save(page, file):
     return [json.loads(line) for line in file.read_text().splitlines()]
 
 
-def test_an_audit_by_keyboard_gives_rates_and_a_new_version(page, release, tmp_path, cli):
-    cli("audit", "sample", release, "--out", tmp_path / "a.html", "--per-interval", 4, "--edges=-1,1")
+def test_an_audit_by_keyboard_gives_rates_and_a_new_version(page, release, tmp_path, cli, monkeypatch):
+    def run_next(printed):
+        return cli(*shlex.split(printed.partition("Next: dgsplits")[2])).out
+
+    monkeypatch.chdir(tmp_path)
+    printed = cli("audit", "sample", release, "--out", "a.html", "--per-interval", 4, "--edges=-1,1").out
     page.goto((tmp_path / "a.html").as_uri())
     press(page, "w", "w", "ArrowLeft", "r")
     expect(page.locator("#status")).to_contain_text("replaces the answer “wrong”")
@@ -54,10 +59,10 @@ def test_an_audit_by_keyboard_gives_rates_and_a_new_version(page, release, tmp_p
     given = save(page, file := tmp_path / "verdicts.jsonl")
     assert [row["verdict"] for row in given] == ["wrong", "right", "right", "unsure"]
     assert analysis.audit_rates(release, file).table.row(0)[:7] == (-1, 1, 90, 3, 1, 1, 1 / 3)
-    printed = cli("audit", "rates", release, file).out
+    printed = run_next(printed)
     assert "rate (%)" in printed and " 33.3 " in printed
-    cli("audit", "apply", release, file, "--out", tmp_path / "next")
-    marked = dgsplits.verify(tmp_path / "next").table().filter(id=given[0]["id"])
+    run_next(printed)
+    marked = dgsplits.verify("audited").table().filter(id=given[0]["id"])
     assert marked.select("subset", "verdict").row(0) == ("mislabeled", "wrong")
 
 

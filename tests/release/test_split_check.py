@@ -49,6 +49,13 @@ def test_a_sound_split_is_its_table_its_rule_and_the_next_command(tmp_path, cli,
     assert ending == "Wrote version 1.1.0 to my pacs.\nNext: dgsplits report 'my pacs' --out report.html\n"
 
 
+def test_a_leaderboard_warns_of_the_split_that_it_makes(tree, tiny_siglip, tmp_path, cli):
+    built = dgsplits.build(tree, tmp_path / "built", model=tiny_siglip, embeddings=True)
+    said = cli("leaderboard", built, "--method", "erm", "--set", "steps=1", "--out", tmp_path / "board")
+    assert (said.out + said.err).count("no better than a constant answer") == 1
+    assert said.out.endswith(f"its runs to {tmp_path / 'board'}.\n")
+
+
 def test_python_is_warned_and_configs_share_a_caveat(tree, tiny_siglip, tmp_path, caplog):
     built = dgsplits.build({"a": tree, "b": tree}, tmp_path, model=tiny_siglip, thresholds="quantile")
     assert "The gap on b can mislead" in caplog.text and "--wording" in caplog.text

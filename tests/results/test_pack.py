@@ -155,7 +155,8 @@ def test_it_holds_no_local_path_and_a_plugin_only_when_asked(own_methods, releas
     members = [tmp_path / "runs" / name for name in "ab"]
     dgsplits.baselines.combine(members, "ensemble", tmp_path / "runs" / "both")
     plugin.with_suffix(".ran").unlink()
-    cli("results", "pack", tmp_path / "runs", "--out", tmp_path / "bare.parquet")
+    printed = cli("results", "pack", tmp_path / "runs", "--out", tmp_path / "bare.parquet").out
+    assert printed.endswith(f"Next: dgsplits results check {tmp_path / 'bare.parquet'}\n")
     cli("results", "pack", tmp_path / "runs", "--out", tmp_path / "full.parquet", "--plugin", plugin)
     assert home.parent.name not in all_text(tmp_path / "full.parquet")
     assert "cross_entropy" not in all_text(tmp_path / "bare.parquet")
