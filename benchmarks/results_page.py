@@ -78,7 +78,7 @@ def domainbed_table():
     for (sweep, target), published in DOMAINBED.items():
         ours = accuracy(sweep, table="all", column=target)
         steps = read(f"{sweep}_validation").filter(target=target)["step"].max()
-        dataset = "ColoredMNIST" if sweep.startswith("colored") else "RotatedMNIST"
+        dataset = "ColoredMNIST" if sweep.startswith("colored") else "RotatedMNIST, bilinear"
         rows.append([dataset, target, steps, percent(ours), percent(published), percent(ours - published)])
     return markdown_table(["Dataset", "Held out", "Steps", "Ours", "DomainBed", "Difference"], rows)
 

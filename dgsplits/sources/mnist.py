@@ -64,6 +64,8 @@ def generate(name: str, digits: Digits, seed: int, scratch: Path) -> Listing:
             bar.update()
     listing = Listing.of(rows)
     listing.settings["mnist_seed"] = seed
+    if name == "rotated_mnist":
+        listing.settings["rotation"] = "bicubic"  # a release without this key was rotated bilinearly
     listing.flags_used.add("--mnist-seed")
     return listing
 
@@ -73,7 +75,8 @@ def _coin(seed: int, index: int) -> Coin:
 
 
 def _rotated(pixels: np.ndarray, digit: int, domain: str, coin: Coin) -> tuple[Image.Image, int]:
-    return Image.fromarray(pixels).rotate(int(domain), Image.Resampling.BILINEAR), digit
+    """Bicubic, as for DomainBed's published table. Its later code is bilinear; see benchmarks/protocols.md."""
+    return Image.fromarray(pixels).rotate(int(domain), Image.Resampling.BICUBIC), digit
 
 
 def _colored(pixels: np.ndarray, digit: int, domain: str, coin: Coin) -> tuple[Image.Image, int]:

@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 from PIL import Image
+from torchvision.transforms.functional import InterpolationMode, rotate
 
 from dgsplits.sources import mnist
 from tests.support.data import encoded, put, rows_of
@@ -42,6 +43,16 @@ def test_colored_mnist_has_domainbeds_correlations(tmp_path):
     assert (rows["label"] == rows["is_low"]).mean() == pytest.approx(0.75, abs=0.03)
     agreement = dict(rows.group_by("domain").agg((pl.col("label") == pl.col("colour")).mean()).rows())
     assert agreement == pytest.approx({"+90%": 0.9, "+80%": 0.8, "-90%": 0.1}, abs=0.04)
+
+
+def test_digits_are_rotated_as_for_domainbeds_table(tmp_path):
+    upright = digits(12)
+    listing = mnist.generate("rotated_mnist", upright, 0, tmp_path)
+    assert listing.settings["rotation"] == "bicubic"
+    assert listing.rows["domain"].n_unique() == 6
+    for path, angle, name in listing.rows.select("path", "domain", "file_name").rows():
+        digit = Image.fromarray(upright[int(name[:5])][0])
+        assert np.array_equal(Image.open(path), rotate(digit, int(angle), InterpolationMode.BICUBIC, fill=(0,)))
 
 
 def test_rotation_is_counter_clockwise_and_backgrounds_give_the_digit_away():
