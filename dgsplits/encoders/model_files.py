@@ -1,6 +1,7 @@
 """The files of a model, in a folder or on the Hub. What the Hub lists decides, never what happens to be cached."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,7 +30,6 @@ class ModelFiles:
 def open_repository(name: str, revision: str | None) -> ModelFiles:
     """One commit of a model on the Hub, with all but its weights fetched."""
     from huggingface_hub import constants, model_info
-    from huggingface_hub.utils import disable_progress_bars
 
     # Not snapshot_download: it asks for the commit's tree, which a mirror that serves every file may not list.
     try:
@@ -38,12 +38,25 @@ def open_repository(name: str, revision: str | None) -> ModelFiles:
         return _cached_copy(name, revision, error)
     names = sorted(file.rfilename for file in info.siblings or [] if "/" not in file.rfilename)
     config = config_among(names)
-    with disable_progress_bars():
+    with _without_progress_bars():
         folder = download(name, info.sha, config).parent
         for file in names:
             if file.endswith(_SMALL_SUFFIXES):
                 download(name, info.sha, file)
     return ModelFiles(folder, names)
+
+
+@contextmanager
+def _without_progress_bars() -> Iterator[None]:
+    from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
+
+    were_shown = not are_progress_bars_disabled()
+    disable_progress_bars()  # which only the newest clients return as a context manager
+    try:
+        yield
+    finally:
+        if were_shown:
+            enable_progress_bars()
 
 
 def config_among(names: Sequence[str]) -> str:

@@ -111,7 +111,11 @@ def test_random_weights_download_none(hub, publish):
         ("siglip", ["config.json", "model.safetensors"], "may be incomplete"),
         ("siglip", ["config.json", "model.safetensors", "preprocessor_config.json"], "no usable tokenizer"),
         ("sharded", ["config.json", "model.safetensors.index.json", SHARD], f"lacks '{OTHER_SHARD}'"),
-        ("both", ["open_clip_config.json", "model.safetensors"], "may be incomplete .*Missing key"),
+        (
+            "both",
+            ["open_clip_config.json", "model.safetensors"],
+            "may be incomplete .*(Missing key|ndim)",
+        ),  # as open_clip 4 or 3 says
     ],
 )
 def test_offline_a_half_filled_cache_is_named_as_the_cause(publish, monkeypatch, kind, cached, cause):
