@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+FLOORS := build/floors
+TEST_PROCESSES ?= 2
 
-.PHONY: setup demo test lint check-wheel gpu-check reproduce
+.PHONY: setup demo test lint check-wheel check-floors gpu-check reproduce
 
 setup: .venv/installed
 
@@ -14,7 +16,7 @@ demo: setup
 	$(BIN)/dgsplits demo
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadgroup
 
 lint: setup
 	$(BIN)/ruff check .
@@ -24,6 +26,16 @@ lint: setup
 
 check-wheel: setup
 	bash .ci/check-wheel
+
+$(FLOORS)/installed: pyproject.toml .ci/floors.py .ci/floors-constraints.txt
+	$(PYTHON) -m venv --clear $(FLOORS)
+	$(FLOORS)/bin/python .ci/floors.py >$(FLOORS)/requirements.txt
+	$(FLOORS)/bin/pip install --quiet --no-compile --constraint .ci/floors-constraints.txt \
+		--requirement $(FLOORS)/requirements.txt hypothesis markdown-it-py psutil pytest pytest-xdist
+	touch $@
+
+check-floors: $(FLOORS)/installed
+	bash .ci/floors-tests $(FLOORS)/bin/pytest --quiet --disable-warnings --numprocesses $(TEST_PROCESSES)
 
 gpu-check: setup
 	$(BIN)/python -m benchmarks.gpu
