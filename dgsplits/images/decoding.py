@@ -91,7 +91,7 @@ def _lone_deep_image_to_grey(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I;16") or values.max() > 255:
         values = values / 257
     elif image.mode == "F" and values.max() <= 1:
-        values = values * 255
+        values = values.clip(0) * 255
     return Image.fromarray(values.round().clip(0, 255).astype(np.uint8))
 
 

@@ -1,7 +1,6 @@
 """One scale for all the images of a dataset that have more than 8 bits a channel."""
 
 import logging
-import math
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,25 +12,21 @@ from PIL import ExifTags, Image
 
 from dgsplits._utils.files import bytes_digest
 from dgsplits._utils.workers import map_ahead
-from dgsplits.errors import examples
 from dgsplits.images import BadImageError, decode, is_deep, load, read_image_file, to_png, to_rgb, upright
 from dgsplits.images.tiff import Samples, read_unusual_tiff
+from dgsplits.sources.white_levels import Levels, measure, warn_about_scale
 
 logger = logging.getLogger(__name__)
 _INTEGER_WHITE = "white_of_integer_images"
 _FLOAT_WHITE = "white_of_float_images"
 _TIFF_READER = "reader_of_unusual_tiffs"  # a release without it holds what Pillow made of them
-# A picture is nearly black if 99% of it is below an eighth of white.
-_DARK_PERCENTILE = 99
-_DARK_SHARE_OF_WHITE = 1 / 8
 
 
 @dataclass(frozen=True)
-class _Levels:
+class _Measured:
+    path: str
     setting: str | None  # the white level that governs the image; None for colour, which arrives as 8 bits
-    lowest: float
-    bright: float
-    highest: float
+    levels: Levels
     is_unusual_tiff: bool
 
 
@@ -44,16 +39,16 @@ def scale_deep_images(name: str, rows: pl.DataFrame, scratch: Path) -> tuple[pl.
     deep = rows.filter("is_deep")
     if deep.is_empty():
         return rows, {}
-    levels = list(map_ahead(_measure, deep["path"]))
-    whites: dict[str, int] = {}
-    for image in levels:
-        if image.setting:
-            whites[image.setting] = max(whites.get(image.setting, 1), _white_for(image.highest))
-    for setting, white in whites.items():
-        logger.info("%s: the %s is %s.", name, setting.replace("_", " "), f"{white:,}")
-    _warn_about_black(name, deep["path"].to_list(), levels, whites)
-    settings: dict[str, int | str] = {**whites}
-    if any(image.is_unusual_tiff for image in levels):
+    images = list(map_ahead(_measure, deep["path"]))
+    settings: dict[str, int | str] = {}
+    for setting in dict.fromkeys(image.setting for image in images):
+        alike = [(image.path, image.levels) for image in images if image.setting == setting]
+        white = max(levels.white for _, levels in alike) if setting else 255
+        if setting:
+            settings[setting] = white
+            logger.info("%s: the %s is %s.", name, setting.replace("_", " "), f"{white:,}")
+        warn_about_scale(name, alike, white)
+    if any(image.is_unusual_tiff for image in images):
         settings[_TIFF_READER] = "tifffile"
     folder = Path(tempfile.mkdtemp(dir=scratch))
 
@@ -91,7 +86,7 @@ def rescale(data: bytes, settings: Mapping[str, int | str]) -> bytes:
     setting = _setting_of(image)
     if setting is None or setting not in settings:
         return data
-    grey = _to_8_bits(_values(upright(image)), int(settings[setting]))
+    grey = _to_8_bits(np.asarray(upright(image)), int(settings[setting]))
     if grey.tobytes() == decode(data).getchannel(0).tobytes():
         return data
     return _stable_png(grey)
@@ -105,8 +100,8 @@ def decode_new_file(data: bytes, settings: Mapping[str, int | str]) -> Image.Ima
 
 def _picture_of(samples: Samples, settings: Mapping[str, int | str]) -> Image.Image:
     values, setting = _values_and_setting(samples)
-    white = int(settings.get(setting) or _white_for(values.max())) if setting else 255
-    picture = _to_8_bits(white - values if samples.is_inverted else values, white)
+    white = int(settings.get(setting) or measure(values).white) if setting else 255
+    picture = _to_8_bits(values, white, samples.is_inverted)
     picture.getexif()[ExifTags.Base.Orientation] = samples.orientation
     return upright(picture)
 
@@ -114,23 +109,22 @@ def _picture_of(samples: Samples, settings: Mapping[str, int | str]) -> Image.Im
 def _values_and_setting(samples: Samples) -> tuple[np.ndarray, str | None]:
     stored = samples.values
     if stored.dtype.name == "uint8":
-        return _values(stored), None
+        return stored, None
     if stored.dtype.name == "uint16" and stored.ndim == 3:
-        return _values(stored >> 8), None  # as Pillow reads the other layouts of such a file
-    return _values(stored), _FLOAT_WHITE if stored.dtype.kind == "f" else _INTEGER_WHITE
+        return stored >> 8, None  # as Pillow reads the other layouts of such a file
+    return stored, _FLOAT_WHITE if stored.dtype.kind == "f" else _INTEGER_WHITE
 
 
-def _to_8_bits(values: np.ndarray, white: int) -> Image.Image:
+@np.errstate(over="ignore")  # a value that overflows is clipped all the same
+def _to_8_bits(stored: np.ndarray, white: int, is_inverted: bool = False) -> Image.Image:
+    values = np.nan_to_num(stored, posinf=0, neginf=0).astype(np.float32)
+    if is_inverted:
+        values = white - values
     return Image.fromarray((values * 255 / white).round().clip(0, 255).astype(np.uint8))
 
 
 def _stable_png(image: Image.Image) -> bytes:
     return to_png(image, compress_level=0)  # compressed bytes, and so digests, vary with the zlib version
-
-
-def _white_for(highest: float) -> int:
-    """The top of the fewest bits that hold the value: 1, 3, ..., 255, ..., 4095, ..."""
-    return 2 ** math.ceil(max(highest, 1)).bit_length() - 1
 
 
 def _setting_of(image: Image.Image) -> str | None:
@@ -139,40 +133,12 @@ def _setting_of(image: Image.Image) -> str | None:
     return _FLOAT_WHITE if image.mode == "F" else _INTEGER_WHITE
 
 
-def _values(image: Image.Image | np.ndarray) -> np.ndarray:
-    return np.nan_to_num(np.asarray(image, dtype=np.float32), posinf=0, neginf=0)
-
-
-def _measure(path: str) -> _Levels:
+def _measure(path: str) -> _Measured:
     data = read_image_file(path)
     samples = read_unusual_tiff(data)
     if samples:
         values, setting = _values_and_setting(samples)
     else:
         image = load(data).image
-        values, setting = _values(image if is_deep(image) else image.convert("RGB")), _setting_of(image)
-    lowest, bright, highest = np.percentile(values, [0, _DARK_PERCENTILE, 100]).tolist()
-    return _Levels(setting, lowest, bright, highest, is_unusual_tiff=samples is not None)
-
-
-def _warn_about_black(name: str, paths: list[str], levels: list[_Levels], whites: Mapping[str, int]) -> None:
-    dark = []
-    negative = []
-    for path, image in zip(paths, levels, strict=True):
-        white = whites[image.setting] if image.setting else 255
-        if image.bright < _DARK_SHARE_OF_WHITE * white:
-            dark.append(path)
-        if image.lowest < 0:
-            negative.append(path)
-    for files, outcome in (
-        (dark, "come out nearly black at the dataset's scale"),
-        (negative, "hold values below zero, which come out black"),
-    ):
-        if files:
-            logger.warning(
-                "%s: %s image(s) of more than 8 bits %s: %s. To choose the range yourself, save them with 8 bits.",
-                name,
-                f"{len(files):,}",
-                outcome,
-                examples(files, 3),
-            )
+        values, setting = np.asarray(image if is_deep(image) else image.convert("RGB")), _setting_of(image)
+    return _Measured(path, setting, measure(values), is_unusual_tiff=samples is not None)

@@ -1,14 +1,16 @@
+import io
 import struct
 import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import dgsplits
 from dgsplits._utils.files import bytes_digest
-from dgsplits.images import decode
-from dgsplits.sources.deep_images import rescale
+from dgsplits.images import decode, read_image_file
+from dgsplits.sources.deep_images import decode_new_file, rescale
 from dgsplits.sources.listing import SourceOptions
 from dgsplits.sources.source import check_sources, list_sources
 from tests.support.data import encoded, make_tree, put
@@ -16,6 +18,12 @@ from tests.support.data import encoded, make_tree, put
 
 def flat(value, dtype):
     return encoded(Image.fromarray(np.full((8, 8), value, dtype)), "TIFF")
+
+
+def tiff(values, **options):
+    buffer = io.BytesIO()
+    tifffile.imwrite(buffer, values, **options)
+    return buffer.getvalue()
 
 
 def read_with(folder, files):
@@ -34,7 +42,8 @@ def read_with(folder, files):
         (np.uint16, [20000, 65535], 65535),
         (np.int32, [200, 300], 511),
         (np.float32, [0.3, 1.0], 1),
-        (np.float32, [0.9, 1.1], 3),
+        (np.float32, [0.9, 2.5], 3),
+        (np.float32, [200, 400], 511),
     ],
 )
 def test_one_white_level_serves_the_whole_dataset(tmp_path, caplog, dtype, values, white):
@@ -49,6 +58,40 @@ def test_one_white_level_serves_the_whole_dataset(tmp_path, caplog, dtype, value
         assert row["sha256"] == bytes_digest(held) == bytes_digest(rescale(original, source.settings))
         # The digest is the cache's key: it changes exactly when the pixels do.
         assert (held == original) == np.array_equal(decode(held), decode(original))
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("dtype", "white", "stray", "warning"),
+    [
+        ("f4", 1, 1.0000001, None),
+        ("f4", 1, 1.05, "above white"),
+        ("f8", 1, 1.05, "above white"),
+        ("f4", 255, 255.3, None),
+        ("f4", 4095, 4200, "above white"),
+        ("f4", 1, 3e38, "above white"),
+        ("f4", 1, -3e38, "below zero"),
+        ("f8", 1, 1e300, "above white"),
+        ("u4", 2**32 - 1, 2**32 - 1, None),
+        ("i4", 2**31 - 1, 2**31 - 1, None),
+    ],
+)
+def test_one_pixel_at_the_top_does_not_darken_the_picture(tmp_path, caplog, dtype, white, stray, warning):
+    values = np.full((16, 16), 0.8 * white).astype(dtype)
+    values[0, 0] = stray
+    source, (row,) = read_with(tmp_path, [tiff(values)])
+    assert next(iter(source.settings.values())) == white
+    assert decode(read_image_file(row["path"])).getpixel((1, 1)) == (204, 204, 204)
+    assert decode_new_file(tiff(values), source.settings).getpixel((1, 1)) == (204, 204, 204)
+    assert [warning in message for message in caplog.messages] == [True] if warning else not caplog.text
+
+
+def test_a_few_pixels_that_set_the_scale_are_named(tmp_path, caplog):
+    values = np.full((16, 16), 0.8, "f4")
+    values[0, 0] = 2
+    read_with(tmp_path, [flat(0.9, "f4"), tiff(values)])
+    (warning,) = caplog.messages
+    assert "few bright pixels" in warning and "deep1.tif" in warning and "deep0.tif" not in warning
 
 
 def test_a_release_without_pixels_scales_the_users_files_as_it_did(tmp_path):

@@ -10,17 +10,11 @@ import dgsplits
 from dgsplits import DgsplitsError
 from dgsplits.images import BadImageError, decode, read_image_file
 from dgsplits.sources.deep_images import decode_new_file, rescale
-from tests.sources.test_deep_images import read_with
+from tests.sources.test_deep_images import read_with, tiff
 from tests.support.data import encoded, picture
 
 SHOWN = np.asarray(picture("tiff", size=(24, 20), tint=0))
 WHITES = {"u1": 255, "i1": 127, "u2": 65535, "i2": 32767, "u4": 2**32 - 1, "i4": 2**24 - 1, "f2": 1, "f4": 1, "f8": 1}
-
-
-def tiff(values, **options):
-    buffer = io.BytesIO()
-    tifffile.imwrite(buffer, values, **options)
-    return buffer.getvalue()
 
 
 @pytest.mark.parametrize("dtype", WHITES)
