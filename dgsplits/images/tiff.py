@@ -23,6 +23,8 @@ class Samples:
     values: np.ndarray  # by row and column, and for RGB by channel
     is_inverted: bool  # zero is white
     orientation: int
+    alpha: np.ndarray | None = None  # of 8 bits
+    is_coarse: bool = False  # the lower 8 of 16 bits could not be read
 
 
 def read_unusual_tiff(data: bytes) -> Samples | None:
@@ -30,6 +32,16 @@ def read_unusual_tiff(data: bytes) -> Samples | None:
     page = _first_page(data)
     if page is None or _suits_pillow(page):
         return None
+    return _read(page)
+
+
+def read_planar_tiff(data: bytes) -> Samples | None:
+    """None unless the file is a TIFF that is stored band by band."""
+    page = _first_page(data)
+    return _read(page) if page is not None and page.planarconfig == _BAND_BY_BAND else None
+
+
+def _read(page: Any) -> Samples:
     check_size(page.imagewidth, page.imagelength)
     kind = _interpretation(page)
     if kind not in (_WHITE_IS_ZERO, _GREY, _RGB) or page.dtype is None or page.dtype.kind not in "uif":

@@ -12,22 +12,27 @@ from PIL import ExifTags, Image
 
 from dgsplits._utils.files import bytes_digest
 from dgsplits._utils.workers import map_ahead
+from dgsplits.errors import examples
 from dgsplits.images import BadImageError, decode, is_deep, load, read_image_file, to_png, to_rgb, upright
+from dgsplits.images.deep_colour import read_deep_colour
 from dgsplits.images.tiff import Samples, read_unusual_tiff
 from dgsplits.sources.white_levels import Levels, measure, warn_about_scale
 
 logger = logging.getLogger(__name__)
 _INTEGER_WHITE = "white_of_integer_images"
 _FLOAT_WHITE = "white_of_float_images"
+_COLOUR_WHITE = "white_of_16_bit_colour_images"
+_FULL_RANGE = 65535
 _TIFF_READER = "reader_of_unusual_tiffs"  # a release without it holds what Pillow made of them
 
 
 @dataclass(frozen=True)
 class _Measured:
     path: str
-    setting: str | None  # the white level that governs the image; None for colour, which arrives as 8 bits
+    setting: str | None  # the white level that governs the image; None if it arrives as 8 bits
     levels: Levels
     is_unusual_tiff: bool
+    is_coarse: bool
 
 
 def scale_deep_images(name: str, rows: pl.DataFrame, scratch: Path) -> tuple[pl.DataFrame, dict[str, int | str]]:
@@ -48,6 +53,13 @@ def scale_deep_images(name: str, rows: pl.DataFrame, scratch: Path) -> tuple[pl.
             settings[setting] = white
             logger.info("%s: the %s is %s.", name, setting.replace("_", " "), f"{white:,}")
         warn_about_scale(name, alike, white)
+    if _scales_colour(settings) and (coarse := [image.path for image in images if image.is_coarse]):
+        logger.warning(
+            "%s: only the upper 8 bits of %s image(s) can be read, so they lose shades: %s. Save them as plain RGB.",
+            name,
+            f"{len(coarse):,}",
+            examples(coarse, 3),
+        )
     if any(image.is_unusual_tiff for image in images):
         settings[_TIFF_READER] = "tifffile"
     folder = Path(tempfile.mkdtemp(dir=scratch))
@@ -77,6 +89,8 @@ def rescale(data: bytes, settings: Mapping[str, int | str]) -> bytes:
     """A file as a dataset with these source settings holds it: `data` itself, unless its pixels must change."""
     if _TIFF_READER in settings and (samples := read_unusual_tiff(data)):
         return _stable_png(_picture_of(samples, settings))
+    if _scales_colour(settings) and (samples := read_deep_colour(data)):
+        return _stable_png(_picture_of(samples, settings))
     if _INTEGER_WHITE not in settings and _FLOAT_WHITE not in settings:
         return data
     try:
@@ -98,10 +112,19 @@ def decode_new_file(data: bytes, settings: Mapping[str, int | str]) -> Image.Ima
     return to_rgb(_picture_of(samples, settings)) if samples else decode(rescale(data, settings))
 
 
+def _scales_colour(settings: Mapping[str, int | str]) -> bool:
+    """Colour that fills its 16 bits keeps the upper 8, as all colour does in a release without the setting."""
+    return settings.get(_COLOUR_WHITE, _FULL_RANGE) != _FULL_RANGE
+
+
 def _picture_of(samples: Samples, settings: Mapping[str, int | str]) -> Image.Image:
     values, setting = _values_and_setting(samples)
+    if setting == _COLOUR_WHITE and not _scales_colour(settings):
+        values, setting = values >> 8, None
     white = int(settings.get(setting) or measure(values).white) if setting else 255
     picture = _to_8_bits(values, white, samples.is_inverted)
+    if samples.alpha is not None:
+        picture = to_rgb(Image.fromarray(np.dstack([np.asarray(picture), samples.alpha])))
     picture.getexif()[ExifTags.Base.Orientation] = samples.orientation
     return upright(picture)
 
@@ -111,7 +134,7 @@ def _values_and_setting(samples: Samples) -> tuple[np.ndarray, str | None]:
     if stored.dtype.name == "uint8":
         return stored, None
     if stored.dtype.name == "uint16" and stored.ndim == 3:
-        return stored >> 8, None  # as Pillow reads the other layouts of such a file
+        return stored, _COLOUR_WHITE
     return stored, _FLOAT_WHITE if stored.dtype.kind == "f" else _INTEGER_WHITE
 
 
@@ -135,10 +158,13 @@ def _setting_of(image: Image.Image) -> str | None:
 
 def _measure(path: str) -> _Measured:
     data = read_image_file(path)
-    samples = read_unusual_tiff(data)
+    unusual = read_unusual_tiff(data)
+    samples = unusual or read_deep_colour(data)
     if samples:
         values, setting = _values_and_setting(samples)
     else:
         image = load(data).image
         values, setting = np.asarray(image if is_deep(image) else image.convert("RGB")), _setting_of(image)
-    return _Measured(path, setting, measure(values), is_unusual_tiff=samples is not None)
+    return _Measured(
+        path, setting, measure(values), is_unusual_tiff=bool(unusual), is_coarse=bool(samples and samples.is_coarse)
+    )

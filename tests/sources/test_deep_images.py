@@ -1,6 +1,7 @@
 import io
 import struct
 import zlib
+from itertools import product
 
 import numpy as np
 import pytest
@@ -103,14 +104,50 @@ def test_a_release_without_pixels_scales_the_users_files_as_it_did(tmp_path):
     assert images["art/red/deep0.tif"].getpixel((0, 0)) == (62, 62, 62)
 
 
-def png_of_16_bit_colour(value):
+def png_of_16_bit_colour(value, bands=3):
+    samples = np.broadcast_to(value, (*(np.shape(value)[:2] or (1, 1)), bands)).astype(">u2")
+    height, width, _ = samples.shape
     chunks = [
-        b"IHDR" + struct.pack(">IIBBBBB", 1, 1, 16, 2, 0, 0, 0),
-        b"IDAT" + zlib.compress(struct.pack(">BHHH", 0, value, value, value)),
+        b"IHDR" + struct.pack(">IIBBBBB", width, height, 16, {2: 4, 3: 2, 4: 6}[bands], 0, 0, 0),
+        b"IDAT" + zlib.compress(b"".join(b"\0" + row.tobytes() for row in samples)),
         b"IEND",
     ]
     framed = [struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks]
     return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+@pytest.mark.parametrize("bits", [10, 14, 16])
+def test_deep_colour_is_as_bright_as_the_same_data_in_grey(tmp_path, caplog, bits):
+    shown = np.random.default_rng(0).integers(0, 256, (6, 8, 3))
+    stored = (shown / 255 * (2**bits - 1)).round().astype("u2")
+    with_alpha = np.dstack([stored, np.full((6, 8), 65535, "u2")])
+    with_alpha[0, 0, 3] = 0
+    on_white = np.where(with_alpha[..., 3:], shown, 255)
+    cases = [
+        (shown[..., [0, 0, 0]], tiff(stored[..., 0])),
+        (shown, png_of_16_bit_colour(stored)),
+        (on_white, png_of_16_bit_colour(with_alpha, 4)),
+        (on_white, tiff(with_alpha, photometric="rgb", extrasamples=[2])),
+        (np.rot90(shown, -1), tiff(stored, photometric="rgb", extratags=[(274, "H", 1, 6)])),
+    ]
+    for compression, order in product((None, "zlib"), "<>"):
+        options = {"photometric": "rgb", "compression": compression, "byteorder": order}
+        cases.append((shown, tiff(stored, predictor=bool(compression), **options)))
+        cases.append((shown, tiff(stored.transpose(2, 0, 1), planarconfig="separate", **options)))
+    source, rows = read_with(tmp_path, [data for _, data in cases])
+    for (expected, data), row in zip(cases, rows, strict=True):
+        assert np.array_equal(decode(read_image_file(row["path"])), expected)
+        assert np.array_equal(decode_new_file(data, source.settings), expected)
+    assert "than 8 bits" not in caplog.text
+    png = cases[1][1]
+    assert (rescale(png, source.settings) is png) == (bits == 16)
+    assert rescale(png, {"white_of_integer_images": 4095}) is png  # as an older release holds it
+
+
+def test_colour_whose_lower_bits_cannot_be_read_is_bright_but_named(tmp_path, caplog):
+    _, (row,) = read_with(tmp_path, [png_of_16_bit_colour(np.array([[[13107, 65535]]]), 2)])
+    assert decode(read_image_file(row["path"])).getpixel((0, 0)) == (204, 204, 204)
+    assert "lose shades" in caplog.text
 
 
 @pytest.mark.parametrize(
