@@ -3,7 +3,8 @@
 import fnmatch
 import logging
 import os
-from collections.abc import Iterable, Iterator
+import posixpath
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from dgsplits.errors import DgsplitsError, examples
@@ -17,7 +18,7 @@ _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "__pycache__", "@eadir", "$re
 _UNREADABLE_SUFFIXES = {".heic", ".heif", ".jxl", ".jp2", ".svg", ".psd", ".eps", ".dcm", ".dng", ".cr2", ".nef"}
 _UNREADABLE_SUFFIXES |= {".tga", ".pcx", ".exr", ".hdr", ".dds", ".arw"}
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG\r\n", b"GIF87a", b"GIF89a", *TIFF_SIGNATURES)
-# What comes with a dataset and is known to be no picture. Any other file that is not read is counted.
+# What comes with a dataset. Among the images, though, a PDF may be a scan and a CSV file a heat map.
 _NOTE_SUFFIXES = {".txt", ".md", ".rst", ".pdf", ".html", ".bib", ".log", ".md5", ".sha256", ".py", ".sh", ".ipynb"}
 _NOTE_SUFFIXES |= {".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".xml", ".yaml", ".yml", ".xmp"}
 _NOTE_NAMES = ("readme", "license", "licence", "copying", "citation", "notice")
@@ -78,9 +79,21 @@ def divide_files(root: Path, files: Iterable[str]) -> tuple[list[str], list[str]
     return images, others
 
 
-def report_unread_files(root: Path, others: Iterable[str]) -> int:
+def report_unread_files(root: Path, images: Collection[str], others: Iterable[str]) -> int:
     """Count the files that may be images of a kind that is not read. No list of such kinds could be complete."""
-    unread = [file for file in others if not _is_note(PurePosixPath(file.lower().removesuffix(".gz")))]
+    folders = {posixpath.dirname(image) for image in images}
+    top = posixpath.commonpath(list(folders)) if folders else None
+
+    def is_among_images(file: PurePosixPath) -> bool:
+        """Beside one, or as far down as a class folder, which may hold nothing that we read."""
+        is_in_class = top is not None and file.is_relative_to(top) and len(file.relative_to(top).parts) > 2
+        return is_in_class or posixpath.dirname(file) in folders
+
+    def is_note(file: PurePosixPath) -> bool:
+        name = PurePosixPath(file.name.lower().removesuffix(".gz"))
+        return name.stem in _NOTE_NAMES or (name.suffix in _NOTE_SUFFIXES and not is_among_images(file))
+
+    unread = [file for file in others if not is_note(PurePosixPath(file))]
     if unread:
         logger.warning(
             "%s: left out %s file(s) of a kind that is not read: %s. If they are images, convert them to PNG.",
@@ -89,10 +102,6 @@ def report_unread_files(root: Path, others: Iterable[str]) -> int:
             examples(unread),
         )
     return len(unread)
-
-
-def _is_note(file: PurePosixPath) -> bool:
-    return file.suffix in _NOTE_SUFFIXES or file.stem in _NOTE_NAMES
 
 
 def find_files(root: Path, pattern: str) -> list[Path]:

@@ -16,6 +16,7 @@ from dgsplits.sources.image_folder import METADATA_FILES, read_image_folder
 from dgsplits.sources.known import known_by_name
 from dgsplits.sources.listed_images import apply_lists, read_path_lists
 from dgsplits.sources.listing import Listing, SourceOptions, flags_given
+from dgsplits.sources.official_splits import divide_file_name
 from dgsplits.sources.path_lists import is_path_list
 from dgsplits.sources.wilds import read_wilds
 
@@ -35,11 +36,18 @@ def list_tree(name: str, root: Path, options: SourceOptions, scratch: Path) -> L
     listing = None if images else _list_saved_dataset(root, others, options, scratch)
     if listing:
         return listing
-    unread = report_unread_files(root, (file for file in others if not is_archive(Path(file))))
+    unread = report_unread_files(root, images, (file for file in others if not _has_a_reader(root / file)))
     listing = _list_files(name, root, images, others, options)
     if unread:
         listing.settings["files_not_read"] = unread
     return listing
+
+
+def _has_a_reader(path: Path) -> bool:
+    """Such a file is read, or gets a warning of its own."""
+    if path.suffix == ".txt" and divide_file_name(Path(path.name))[1]:
+        return is_path_list(path)
+    return path.name in METADATA_FILES or is_archive(path) or camera_traps.is_annotation_file(path)
 
 
 def _list_saved_dataset(root: Path, others: list[str], options: SourceOptions, scratch: Path) -> Listing | None:

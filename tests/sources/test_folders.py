@@ -113,7 +113,7 @@ def test_archives_cannot_reach_outside_their_folder(tmp_path):
 
 
 def test_files_that_are_not_read_are_counted_whatever_their_extension(clean, caplog):
-    for name in ("brain.nii.gz", "star.fits", "IM0001", "cube.npy", "README", "notes.txt"):
+    for name in ("brain.nii.gz", "star.fits", "IM0001", "cube.npy", "README"):
         put(clean / "art" / "train" / name, b"SIMPLE  =")
     put(clean / "art" / "train" / "bitmap.dib", encoded(picture(), "BMP"))
     source = read_source(clean)
@@ -122,6 +122,18 @@ def test_files_that_are_not_read_are_counted_whatever_their_extension(clean, cap
     put(clean / "art" / "train" / "scan.IMA", bytes(128) + b"DICM")
     with pytest.raises(DgsplitsError, match=r"scan\.IMA"):
         read_source(clean)
+
+
+@pytest.mark.parametrize("wrapper", ["", "set/images/"])
+def test_documents_are_counted_in_class_folders_but_not_above_them(tmp_path, caplog, wrapper):
+    data = make_tree(tmp_path / wrapper)
+    for note in (tmp_path / "paper.pdf", data / "labels.csv", data / "art" / "notes.txt", data / "art/red/README.md"):
+        put(note, b"words")
+    put(tmp_path / "splits" / "1" / "art_train.txt", b"art/red/0.png 0\n")
+    assert "files_not_read" not in read_source(tmp_path).settings
+    for name in ("red/scan.pdf", "red/ink.xml", "red/heat.csv", "red/more/heat.txt.gz", "only_pdfs/0.pdf"):
+        put(data / "art" / name, b"1,2")
+    assert read_source(tmp_path).settings["files_not_read"] == 5 and "scan.pdf" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 def embed_folder(root: Path, embedder: "Embedder", out: Path) -> Shards:
     """Write the images' embeddings to `out` in clip-retrieval's layout. Scraped data has bad files; they are named."""
     names, others = divide_files(root, walk(root))
-    report_unread_files(root, others)
+    report_unread_files(root, names, others)
     if not names:
         raise DgsplitsError(f"The corpus {root} holds no images, no img_emb folder and no image.index.")
     files = inspect_files("the corpus", pl.DataFrame({"name": names, "path": [f"{root}/{name}" for name in names]}))
