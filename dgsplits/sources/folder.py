@@ -1,17 +1,19 @@
 """A folder of `<domain>/<class>/<image>`, and the variations on it that DomainBed and Dassl ship."""
 
 import logging
+import re
 from pathlib import Path
 from typing import NamedTuple
 
 from dgsplits._utils.walking import is_litter
 from dgsplits.errors import DgsplitsError, examples
-from dgsplits.sources.known import known_datasets
+from dgsplits.sources.known import known_datasets, recognise
 from dgsplits.sources.layout import LAYOUT, Layout, find_layout
 from dgsplits.sources.listing import Listing
 from dgsplits.sources.official_splits import add_splits_from_names, divide_file_name, split_named
 
 logger = logging.getLogger(__name__)
+_NUMBERED = re.compile(r"(?!n\d{8})(\D+)\d+")  # a WordNet id is a class, and so may a bare numeral be
 
 
 class _Row(NamedTuple):
@@ -48,6 +50,8 @@ def read_folder(root: Path, images: list[str], other_files: list[str]) -> Listin
     add_splits_from_names(listing, [split_named(row.split_folder) for row in rows])
     if all(split_named(domain) for domain in listing.rows["domain"].unique()):
         logger.warning("The domains of %s are named like splits. dgsplits reads %s.", root, LAYOUT)
+    else:
+        _warn_if_classes_may_be_sequences(root, layout, rows)
     _warn_about_empty_folders(root, layout, other_files)
     return listing
 
@@ -61,6 +65,26 @@ def _without_vlcs_repeats(rows: list[_Row]) -> list[_Row]:
     if len(kept) < len(rows):
         logger.info("Left out %s files of train and crossval, which full repeats.", f"{len(rows) - len(kept):,}")
     return [row._replace(split_folder="train") if row.split_folder == "full" else row for row in kept]
+
+
+def _warn_if_classes_may_be_sequences(root: Path, layout: Layout, rows: list[_Row]) -> None:
+    """`<class>/<sequence>/<image>` has the shape of our layout, so only the user can tell the two apart."""
+    domains = {row.domain for row in rows}
+    classes = {row.label for row in rows}
+    above_domains = {name for place in layout.places.values() if place for name in place.domain.parent.parts}
+    stems = {found[1].casefold() if (found := _NUMBERED.fullmatch(name)) else None for name in classes}
+    is_one_series = len(stems) == 1 and None not in stems
+    if not (is_one_series or any(split_named(name) for name in above_domains)):
+        return
+    if recognise("", domains, classes):
+        return
+    logger.warning(
+        "%s is read as the domains %s and the classes %s. If those are really classes and their videos or patients, "
+        "write a manifest with the columns path, label and domain, in which --group-column can keep each together.",
+        root,
+        examples(sorted(domains)),
+        examples(sorted(classes)),
+    )
 
 
 def _warn_about_empty_folders(root: Path, layout: Layout, other_files: list[str]) -> None:

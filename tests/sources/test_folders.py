@@ -2,6 +2,7 @@ import io
 import shutil
 import tarfile
 import zipfile
+from itertools import product
 
 import pytest
 
@@ -158,7 +159,36 @@ def test_levels_that_name_neither_domain_nor_class_change_nothing(clean, tmp_pat
         put(tmp_path / "other" / folder / name[-5:], (clean / name).read_bytes())
     assert rows_of(tmp_path / "other") == expected
     assert ("source_split" in read_source(tmp_path / "other").rows) == ("{split}" in pattern)
+    assert bool(caplog.text) == ("{split}/{domain}" in pattern)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{split}/{label}/take{take}",
+        "train/{label}/{take}",
+        "set/{split}/{label}/{take}/images",
+        "{label}/{split}/seq_0{take}",
+        "{label}/Video{take}",
+    ],
+)
+def test_classes_that_may_have_been_read_as_domains_are_shown(tmp_path, caplog, pattern):
+    for split, label, take in product(("train", "test"), ("cat", "dog"), "12"):
+        put(tmp_path / pattern.format(split=split, label=label, take=take) / f"{split}.png")
+    read_source(tmp_path)
+    assert "the domains 'cat', 'dog' and the classes" in caplog.text and "--group-column" in caplog.text
+
+
+@pytest.mark.parametrize("classes", [("0", "1"), ("n01440764", "n01443537"), ("mp3", "ak47")])
+def test_digits_and_wordnet_ids_are_not_taken_for_sequences(tmp_path, caplog, classes):
+    read_source(make_tree(tmp_path, classes=classes))
     assert not caplog.text
+
+
+def test_the_domains_of_a_known_dataset_are_not_in_doubt(tmp_path, caplog):
+    make_tree(tmp_path / "train", ("art_painting", "cartoon", "photo", "sketch"), ("dog", "horse"))
+    read_source(tmp_path)
+    assert "--group-column" not in caplog.text
 
 
 def test_a_domain_may_have_one_class_of_its_own_name(tmp_path):
