@@ -15,6 +15,8 @@ _NUMBER_FIRST = re.compile(rf"{_PLACEHOLDER}?(?P<number>\d+)[ _.:)-]+(?P<words>[
 _NUMBER_LAST = re.compile(r"(?P<words>.*[^\W\d_])[ _.-]+(?P<number>\d+)")
 _SERIAL_NUMBER = re.compile(r"0\d|\d+\.")
 _HUMP = re.compile(r"(?<=[a-z])(?<!^[a-z])(?<!Mc)(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")  # not in iPod or McIntosh
+_WORD = re.compile(r"[A-Za-z][a-z]{2,}")
+_PADDED_NUMBER = re.compile(r"(?<![^\W_])0\d")
 _JOINT = re.compile(r"_+|(?<=[^\W\d_]{2})\.(?=[^\W\d_]{2})")
 
 
@@ -28,11 +30,13 @@ def complete_wording(
     words = {name: _spaced(text) for name, text in _without_codes(classes).items()}
     words |= _imagenet_words(words)
     uses = Counter(text.casefold() for text in words.values())
-    changed = {
-        name: text
+    chosen = {
+        name: text if uses[text.casefold()] == 1 else default_words(name)
         for name, text in words.items()
-        if text != default_words(name) and uses[text.casefold()] == 1 and name not in wording and name not in settled
+        if name not in wording and name not in settled
     }
+    _warn_about_guesses(chosen)
+    changed = {name: text for name, text in chosen.items() if text != default_words(name)}
     if changed:
         pairs = examples((f"{name} = {text}" for name, text in changed.items()), 3)
         logger.info("Prompts use plain words for some classes: %s. Give others with --wording.", pairs)
@@ -69,8 +73,30 @@ def _spaced(text: str) -> str:
 
 
 def _split_humps(text: str) -> list[str]:
+    """A digit, as in HepG2, or no piece of three letters, as in HeLa and NaCl, marks a symbol, which stays whole."""
     words = _HUMP.split(text)
-    return words if len(words) == 1 else [word if word.isupper() else word.lower() for word in words]
+    if len(words) == 1 or any(map(str.isdigit, text)) or not any(map(_WORD.search, words)):
+        return [text]
+    return [word if word.isupper() else word.lower() for word in words]
+
+
+def _warn_about_guesses(words: Mapping[str, str]) -> None:
+    """No rule tells YouTube from SeaLake, or 3_wheeler from 3_cat, so the user is shown what the model will read."""
+    humped = [name for name in words if " " not in name and _HUMP.search(name)]
+    humped.sort(key=lambda name: words[name] == default_words(name))  # a wrong split does more harm than none
+    numbered = [name for name, text in words.items() if _has_word(text) and _may_hold_code(text)]
+    for names, doubt in ((humped, "Capitals may or may not divide words"), (numbered, "Numbers may be codes")):
+        if names:
+            logger.warning(
+                "%s, so check what stands for these classes in their prompts: %s. "
+                "To change one, give --wording 'CLASS=TEXT'. release.json lists all that were reworded.",
+                doubt,
+                examples((f"{name}={words[name]}" for name in names), 20),
+            )
+
+
+def _may_hold_code(text: str) -> bool:
+    return bool(_NUMBER_FIRST.fullmatch(text) or _PADDED_NUMBER.search(text))
 
 
 def _imagenet_words(words: Mapping[str, str]) -> dict[str, str]:
@@ -100,11 +126,6 @@ def warn_about_meaningless_words(words: Mapping[str, str]) -> None:
             "The classes %s are codes, not words, so their prompts tell the model nothing. "
             "Give them words with --wording or --rename.",
             examples(meaningless),
-        )
-    elif all(_NUMBER_FIRST.fullmatch(text) for text in words.values()):
-        logger.warning(
-            "The prompts keep the numbers in %s. If those are codes, give the classes words with --wording.",
-            examples(words),
         )
 
 

@@ -46,6 +46,8 @@ def test_wordnet_ids_become_words_that_differ():
         {"c0_safe_driving": "safe driving", "c1_texting": "texting"},
         {"cat_1": "cat", "dog_2": "dog"},
         dict.fromkeys(["iPod", "McIntosh", "DeLorean DMC-12", "3_wheeler", "F/A-18", "t-shirt", "sea_lion", "_", "猫"]),
+        dict.fromkeys(["HeLa", "HepG2", "NaCl", "CaCO3", "HaCaT", "LNCaP", "mRNA"]),
+        {"HeLa_cell": None, "001.NaCl": "NaCl", "VitaminC": "vitamin C", "Tern": None},
         dict.fromkeys(["01_dollars", "02_dollars"]),
         dict.fromkeys(["stage_1", "stage_2"]),
         dict.fromkeys(["F16_falcon", "F22_raptor"]),
@@ -54,6 +56,28 @@ def test_wordnet_ids_become_words_that_differ():
 )
 def test_names_become_plain_words_where_that_loses_nothing(words):
     assert complete_wording(list(words), {}) == {name: text for name, text in words.items() if text}
+
+
+@pytest.mark.parametrize(
+    ("classes", "shown"),
+    [
+        (["HeLa", "YouTube", "Forest"], ["YouTube=you tube", "HeLa=HeLa"]),
+        (["12_cat", "37_dog"], ["12_cat=12 cat", "37_dog=37 dog"]),
+        (["101_Herring_Gull", "Tern"], ["101_Herring_Gull=101 Herring Gull"]),
+        (["001.Herring_Gull", "002.Tern", "Tern"], ["002.Tern=002.Tern"]),
+        (["Gull_001", "Tern"], ["Gull_001=Gull 001"]),
+        (["001.Herring_Gull", "Tern", "iPod", "COVID-19", "Boeing 707"], []),
+    ],
+)
+def test_a_guess_is_shown_until_the_user_gives_words(caplog, classes, shown):
+    complete_wording(classes, {})
+    if shown:
+        (warning,) = caplog.messages
+        assert f": {', '.join(map(repr, shown))}. " in warning and "--wording" in warning
+        caplog.clear()
+    given = {name: name for name, _ in (pair.split("=") for pair in shown)}
+    assert complete_wording(classes, given).items() >= given.items()
+    assert not caplog.text
 
 
 def test_known_datasets_and_older_releases_keep_their_prompts(tiny_siglip):
@@ -74,7 +98,6 @@ def test_known_datasets_and_older_releases_keep_their_prompts(tiny_siglip):
         (["n00000000", "class 3", "c12", "17", "dog"], "'n00000000', 'class 3', 'c12', '17' are"),
         (["001.Black footed Albatross", "TV", "猫", "t-shirt"], None),
         (["0", "1", "A"], None),
-        (["12 cat", "37 dog"], "keep the numbers in '12 cat'"),
     ],
 )
 def test_codes_are_named(caplog, texts, named):
