@@ -1,6 +1,8 @@
+import bz2
 import csv
 import gzip
 import io
+import lzma
 
 import pandas as pd
 import pytest
@@ -23,6 +25,8 @@ FORMS = {
     "fenced": f"```csv\n{CLEAN}```\n".encode(),
     "fenced json": '```\n#\n{"id": "a/é.png", "prediction": "007"}\n{"id": "b.png", "prediction": "NA"}\n```'.encode(),
     "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
     "json lines": '{"id": "a/é.png", "prediction": "007"}\n\n{"prediction": "NA", "id": "b.png"}'.encode("utf-8-sig"),
     "json array": '[{"id": "a/é.png", "prediction": "007"},\n{"id": "b.png", "prediction": "NA"}]'.encode(),
     "R's write.table": '"id" "prediction"\n"1" "a/é.png" "007"\n"7" "b.png" "NA"\n'.encode(),
@@ -78,6 +82,9 @@ def test_saved_objects_are_not_called_workbooks_or_text(tmp_path, name, kind):
         (b'{"id": "a", "prediction": 1}\n{"id": ', "not valid JSON"),
         (b"PK\x03\x04workbook", "Save the rows as CSV"),
         (b"id,prediction\na,\0\nb,c\n", "not text"),
+        (bz2.compress(CLEAN.encode())[:-9], "damaged bzip2"),
+        (lzma.compress(CLEAN.encode())[:20] + bytes(40), "damaged xz"),
+        (b"\x28\xb5\x2f\xfd\0", "Zstandard"),
         (b"PAR1 cut short", "Parquet"),
         (b"ARROW1 cut short", "Feather"),
         (b"id,prediction\nx,a,b\ny,c,d\n", "row names too"),
@@ -91,6 +98,12 @@ def test_saved_objects_are_not_called_workbooks_or_text(tmp_path, name, kind):
 def test_ambiguous_or_broken_tables_name_the_cause(tmp_path, content, cause):
     with pytest.raises(DgsplitsError, match=cause):
         read(tmp_path, content)
+
+
+def test_a_stata_file_is_named(tmp_path):
+    FRAME.to_stata(tmp_path / "p.dta")
+    with pytest.raises(DgsplitsError, match=r"Stata.*CSV"):
+        read_table(tmp_path / "p.dta", ["id"])
 
 
 CELL = st.text("ab1,;|\t\"' é", min_size=1, max_size=6).map(lambda text: f"x{text}y")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dgsplits._utils.names import CONFIG_NAME, check_config_name, slug
-from dgsplits._utils.tables import TABLE_SUFFIXES, MissingColumnsError
+from dgsplits._utils.tables import TABLE_SUFFIXES, MissingColumnsError, format_suffix, refuse_statistics_file
 from dgsplits.errors import DgsplitsError
 from dgsplits.sources import camera_traps
 from dgsplits.sources.archive import is_archive, unpack
@@ -77,7 +77,8 @@ def list_source(name: str | None, where: Any, options: SourceOptions, scratch: P
 def _list_file(name: str, path: Path, options: SourceOptions, work: Path) -> Listing:
     if camera_traps.is_annotation_file(path):
         return camera_traps.read_annotation_file(path, options.image_root)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    refuse_statistics_file(path)
+    suffix = format_suffix(path)
     if suffix == ".arrow" or (suffix == ".parquet" and is_dataset_parquet(path)):
         from dgsplits.sources.hf_dataset import read_saved_parts
 

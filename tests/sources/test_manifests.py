@@ -1,4 +1,5 @@
 import datasets
+import pandas as pd
 import pytest
 
 from dgsplits import DgsplitsError
@@ -103,3 +104,14 @@ def test_what_datasets_saves_to_disk_is_read(folder, tmp_path):
     for saved in (tmp_path / "one [1]", tmp_path / "two", *(tmp_path / "one [1]").glob("*.arrow")):
         assert rows_of(saved) == rows
     assert read_source(tmp_path / "two").rows["source_split"].to_list().count("test") == 4
+
+
+def test_a_compressed_manifest_is_read_and_one_from_stata_is_named(folder):
+    expected = rows_of(folder)
+    table = pd.DataFrame(expected, columns=["path", "digest", "label", "domain"])
+    for name in ("list.csv.bz2", "list.csv.xz", "list.csv.gz"):
+        table.to_csv(folder / name)
+        assert rows_of(folder / name) == expected
+    table.to_stata(folder / "list.dta")
+    with pytest.raises(DgsplitsError, match=r"Stata.*CSV"):
+        read_source(folder / "list.dta")

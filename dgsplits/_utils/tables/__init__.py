@@ -2,6 +2,16 @@
 
 from dgsplits._utils.tables.columns import MissingColumnsError, Table
 from dgsplits._utils.tables.reading import TABLE_SUFFIXES, load_table, read_table, require_values
-from dgsplits._utils.tables.text_files import read_text
+from dgsplits._utils.tables.text_files import format_suffix, read_text, refuse_statistics_file
 
-__all__ = ["TABLE_SUFFIXES", "MissingColumnsError", "Table", "load_table", "read_table", "read_text", "require_values"]
+__all__ = [
+    "TABLE_SUFFIXES",
+    "MissingColumnsError",
+    "Table",
+    "format_suffix",
+    "load_table",
+    "read_table",
+    "read_text",
+    "refuse_statistics_file",
+    "require_values",
+]

@@ -1,11 +1,15 @@
 """The bytes or the text of a file that a user wrote."""
 
+import bz2
 import gzip
 import io
 import logging
+import lzma
 import math
 import zlib
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 
@@ -13,7 +17,13 @@ from dgsplits.errors import DgsplitsError
 
 logger = logging.getLogger(__name__)
 MAX_TABLE_BYTES = 2 * 2**30
-_GZIP = b"\x1f\x8b"
+_COMPRESSIONS: dict[str, tuple[bytes, Callable[[io.BytesIO], Any]]] = {
+    "gzip": (b"\x1f\x8b", gzip.open),
+    "bzip2": (b"BZh", bz2.open),
+    "xz": (b"\xfd7zXZ\0", lzma.open),
+}
+_ZSTANDARD = b"\x28\xb5\x2f\xfd"
+_STATISTICS_PACKAGES = {".dta": "Stata", ".sav": "SPSS", ".zsav": "SPSS", ".sas7bdat": "SAS", ".xpt": "SAS"}
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 _SAVED_OBJECTS = {
@@ -31,9 +41,21 @@ def read_text(path: Path) -> str:
     return to_text(path, read_bytes(path))
 
 
+def format_suffix(path: Path) -> str:
+    """`.csv` for `labels.CSV.gz`."""
+    name = Path(path.name.lower())
+    return Path(name.stem).suffix if name.suffix in (".gz", ".bz2", ".xz", ".zst") else name.suffix
+
+
+def refuse_statistics_file(path: Path) -> None:
+    if package := _STATISTICS_PACKAGES.get(format_suffix(path)):
+        raise DgsplitsError(f"{path} is in {package}'s own format, which is not read. Export the table as CSV.")
+
+
 def read_bytes(path: Path) -> bytes:
     if not path.exists() or path.is_dir():
         raise DgsplitsError(f"{path} is not a file.")
+    refuse_statistics_file(path)
     for kind, suffixes in _SAVED_OBJECTS.items():
         if path.name.lower().endswith(suffixes):
             raise DgsplitsError(
@@ -43,16 +65,23 @@ def read_bytes(path: Path) -> bytes:
     too_large = DgsplitsError(f"{path} is over the limit of {MAX_TABLE_BYTES // 2**30} GiB for a table.")
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise too_large
-    data = path.read_bytes()
-    if data.startswith(_GZIP):
-        try:
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_TABLE_BYTES + 1)
-        except (OSError, EOFError, zlib.error) as error:
-            raise DgsplitsError(f"{path} is a damaged gzip file ({error}).") from error
+    data = _decompressed(path, path.read_bytes())
     if len(data) > MAX_TABLE_BYTES:
         raise too_large
     if data.startswith(_WORKBOOKS):
         raise DgsplitsError(f"{path} is a workbook, checkpoint or archive, not a table. Save the rows as CSV.")
+    return data
+
+
+def _decompressed(path: Path, data: bytes) -> bytes:
+    if data.startswith(_ZSTANDARD):
+        raise DgsplitsError(f"{path} is compressed with Zstandard, which is not read. Unpack it with unzstd.")
+    for kind, (signature, open_stream) in _COMPRESSIONS.items():
+        if data.startswith(signature):
+            try:
+                return open_stream(io.BytesIO(data)).read(MAX_TABLE_BYTES + 1)
+            except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+                raise DgsplitsError(f"{path} is a damaged {kind} file ({error}).") from error
     return data
 
 
