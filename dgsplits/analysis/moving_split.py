@@ -43,10 +43,11 @@ def first_oop_stops(view: SplitView, rule: Rule, config: str, stops: np.ndarray)
 
 
 def by_method(results: Sequence[Result]) -> dict[str, list[Result]]:
-    """A method's runs on the official test rows are not averaged with its others."""
+    """A method's runs on the official test rows are not averaged with its others, nor pooled across targets."""
     grouped = defaultdict(list)
     for result in results:
-        grouped[result.method + (", on the official test rows" if result.protocol == "given" else "")].append(result)
+        name = result.method + (", on the official test rows" if result.protocol == "given" else "")
+        grouped[name + (f" of {'+'.join(result.targets)}" if result.targets else "")].append(result)
     return grouped
 
 

@@ -1,5 +1,6 @@
 """Compare two methods, each given as a table of predictions, a run, or a folder of runs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,10 +12,12 @@ from dgsplits.evaluation.predictions import Predictions, released_flags, with_su
 from dgsplits.evaluation.sides import Side, read_side
 from dgsplits.metrics.caveats import Caveat, Kind, merged, warn
 from dgsplits.metrics.ipoop.counts import GAPS, METRIC_CHOICES, PARTS
+from dgsplits.metrics.ipoop.means import mean_of_means
 from dgsplits.metrics.rows import HELD_OUT, what_it_needs
 from dgsplits.release.read import ReleaseLike, as_release
+from dgsplits.runs.record import Targets
 from dgsplits.runs.results import caveats_of
-from dgsplits.runs.versus import Pair, as_entry, difference_caveats
+from dgsplits.runs.versus import Pair, as_entry, difference_caveats, difference_over_configs
 from dgsplits.splits.thresholds import Thresholds
 
 
@@ -52,7 +55,8 @@ def compare(
     Returns:
         For `ip`, `oop` and `all`, and for each of the `domains`: `a`, `b`, `difference`, `interval` and `rows`. Unless
         `covers_seeds` is true, the intervals leave out the variation between seeds and cannot show a better method.
-        `caveats` lists whatever else may mislead.
+        `caveats` lists whatever else may mislead. Runs on the official test rows of several `targets`, such as
+        NICO++'s pairs, give the mean over those, which are then the `domains`.
 
     Example:
         >>> dgsplits.compare("releases/pacs", "runs", "runs", method_a="swad", method_b="erm")["oop"]["interval"]
@@ -66,9 +70,12 @@ def compare(
     shared = with_subsets(_shared_ids(given["a"], given["b"], partial), opened, a.config, thresholds)
     rows = {name: own.drop("subset", strict=False).join(shared, on="id") for name, own in given.items()}
     protocol = next((result.protocol for result in (*a.results, *b.results) if result.is_pooled), HELD_OUT)
-    comparison = _Comparison(
-        Pair.of(_with_a_whole_seed(rows["a"]), _with_a_whole_seed(rows["b"]), protocol), sides, metric
-    )
+    whole = [_with_a_whole_seed(own) for own in rows.values()]
+    pairs = {
+        "+".join(targets): Pair.of(_of(whole[0], targets), _of(whole[1], targets), protocol)
+        for targets in _several_targets(a, b, set(rows["a"]["domain"]))
+    }
+    comparison = _Comparison(pairs or {"": Pair.of(whole[0], whole[1], protocol)}, sides, metric)
     entries = comparison.entries()
     if protocol != HELD_OUT:
         entries[protocol] = entries["all"]
@@ -82,9 +89,10 @@ def compare(
         **entries,
         "metric": metric,
         "pooled": protocol != HELD_OUT,
-        "resampled": comparison.pair.a.images.resampled,
+        "targets": list(pairs),
+        "resampled": next(iter(comparison.pairs.values())).a.images.resampled,
         "methods": {name: side.method for name, side in sides.items()},
-        "seeds": {"a": len(comparison.pair.a.mean().values), "b": len(comparison.pair.b.mean().values)},
+        "seeds": comparison.seeds(),
         "seeds_left_out": sorted(lone),
         "covers_seeds": not lone,
         "config": a.config,
@@ -96,36 +104,61 @@ def compare(
 
 @dataclass
 class _Comparison:
-    pair: Pair
+    pairs: dict[str, Pair]  # one, or one for each set of targets whose official test rows are pooled
     sides: dict[str, Side]
     metric: str
     caveats: list[Caveat] = field(default_factory=list)  # of the entries so far
 
+    def seeds(self) -> dict[str, int]:
+        a = mean_of_means({name: pair.a.mean() for name, pair in self.pairs.items()})
+        b = mean_of_means({name: pair.b.mean() for name, pair in self.pairs.items()})
+        return {"a": len(a.values), "b": len(b.values)}
+
     def entries(self) -> dict[str, Any]:
+        pairs = list(self.pairs.values())
         entries: dict[str, Any] = dict.fromkeys(PARTS)
         if self.metric in GAPS:
-            entries["all"] = entries[self.metric] = self._entry(self.pair, "all")
+            entries["all"] = entries[self.metric] = self._entry(pairs, "all")
         else:
-            entries = {part: self._entry(self.pair, part) for part in PARTS}
+            entries = {part: self._entry(pairs, part) for part in PARTS}
         if entries["all"] is None:
             raise DgsplitsError(f"These rows have no {self.metric}, which needs {what_it_needs(self.metric)}.")
-        targets = {name: self._target(self.pair.within(name)) for name in self.pair.a.images.domain_names}
+        each = self.pairs
+        if len(pairs) == 1:
+            each = {name: pairs[0].within(name) for name in pairs[0].a.images.domain_names}
+        targets = {name: self._target(pair) for name, pair in each.items()}
         return entries | {"domains": {name: entry for name, entry in targets.items() if entry}}
 
     def _target(self, pair: Pair) -> dict[str, Any] | None:
-        is_shown = not pair.a.is_pooled
-        entry = self._entry(pair, "all", is_shown)
+        is_shown = not pair.a.is_pooled or len(self.pairs) > 1
+        entry = self._entry([pair], "all", is_shown)
         if entry is None or self.metric in GAPS:
             return entry
-        return entry | {"oop": self._entry(pair, "oop", is_shown)}
+        return entry | {"oop": self._entry([pair], "oop", is_shown)}
 
-    def _entry(self, pair: Pair, part: str, is_shown: bool = True) -> dict[str, Any] | None:
-        found = pair.difference(self.metric, part)
+    def _entry(self, pairs: Sequence[Pair], part: str, is_shown: bool = True) -> dict[str, Any] | None:
+        found = difference_over_configs(pairs, self.metric, part, are_assignments=False)
         if found is None:
             return None
         if is_shown:
             self.caveats += difference_caveats(found, "AB", [side.is_trained for side in self.sides.values()])
         return as_entry(found)
+
+
+def _several_targets(a: Side, b: Side, shared_domains: set[str]) -> list[Targets]:
+    """A model was trained for each set of targets, so their rows are not pooled across sets. Empty if there is one."""
+    of_sides = [{result.targets for result in side.results} for side in (a, b)]
+    sets = sorted({targets for own in of_sides if len(own) > 1 for targets in own})
+    domains = [domain for targets in sets for domain in targets]
+    if () in sets or len(set(domains)) < len(domains):
+        names = ["+".join(targets) or "none" for targets in sets]
+        raise DgsplitsError(f"The runs' targets overlap, so they have no mean: {examples(names)}. Compare them apart.")
+    sets = [targets for targets in sets if shared_domains.intersection(targets)]
+    return sets if len(sets) > 1 else []
+
+
+def _of(rows: pl.DataFrame, targets: Targets) -> pl.DataFrame:
+    return rows.filter(pl.col("domain").is_in(targets))
 
 
 def _with_a_whole_seed(rows: pl.DataFrame) -> pl.DataFrame:

@@ -84,6 +84,7 @@ def join(
         run=run,
         coverage=len(rows) / due,
         caveats=caveats,
+        targets=record.pooled_targets if record else (),
     )
 
 

@@ -94,10 +94,12 @@ def format_comparison(result: dict[str, Any]) -> str:
     parts = {part: result[part] for part in ([metric] if metric in GAPS else PARTS) if result[part]}
     lines = [_describe_side(result, side) for side in ("a", "b") if result["methods"][side]]
     basis = "pooled over the test rows" if result["pooled"] and metric != "matched_gap" else "as a mean over domains"
+    if result.get("targets"):
+        basis = "as a mean over the targets, each on its official test rows"
     lines.append(f"{METRIC_NAMES[metric]}, {basis}:")
     lines.append(_difference_table("subset", parts, result))
     targets = result["domains"]
-    if len(targets) > 1 and not result["pooled"]:
+    if len(targets) > 1 and (result.get("targets") or not result["pooled"]):
         lines += ["", _difference_table("target" if metric in GAPS else "target, all rows", targets, result)]
         if oop := {name: entry["oop"] for name, entry in targets.items() if entry.get("oop")}:
             lines += ["", _difference_table("target, OOP rows", oop, result)]

@@ -95,7 +95,7 @@ def _gaps(runs: Sequence[Run]) -> Iterator[str]:
         first = own[0]
         tested = defaultdict(set)
         for run in own:
-            for target in ["its test rows"] if first.record.is_pooled else run.record.domains:
+            for target in ["+".join(run.record.pooled_targets)] if first.record.is_pooled else run.record.domains:
                 tested[target].add(run.seed)
         if not first.record.is_pooled and (
             absent := [name for name in first.record.data.domains if name not in tested]
@@ -106,7 +106,7 @@ def _gaps(runs: Sequence[Run]) -> Iterator[str]:
             lacking[tuple(sorted(seeds[config] - present))].append(target)
         for absent_seeds, targets in lacking.items():
             if absent_seeds and result_of(first).is_trained:
-                where = "" if first.record.is_pooled else f" with the target {examples(targets)}"
+                where = f" with the target {examples(targets)}" if all(targets) else ""
                 yield f"{row} lacks the seed {examples(absent_seeds)} on {config}{where}."
 
 

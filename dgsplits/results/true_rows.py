@@ -72,7 +72,8 @@ def _difference(record: RunRecord, release: Release) -> str:
 def _due(record: RunRecord) -> tuple[str, tuple[str, ...], bool, bool]:
     """Its protocol and domains, whether it owns to testing only some of their rows, and whether it stores groups."""
     is_partial = any(caveat.kind is Kind.PARTIAL for caveat in record.own_caveats())
-    return record.settings.protocol, tuple(record.domains), is_partial, record.format_version >= 3
+    domains = record.pooled_targets if record.is_pooled else tuple(record.domains)
+    return record.settings.protocol, domains, is_partial, record.format_version >= 3
 
 
 def _fault(record: RunRecord, rows: pl.DataFrame, table: pl.DataFrame, release: str) -> str | None:
@@ -81,6 +82,7 @@ def _fault(record: RunRecord, rows: pl.DataFrame, table: pl.DataFrame, release: 
         due = table.filter(split="test")
     elif protocol == "given":
         due = table.filter(source_split="test") if "source_split" in table else table.clear()
+        due = due.filter(pl.col("domain").is_in(domains)) if domains else due
     else:
         due = table.filter(pl.col("domain").is_in(domains))
     if len(foreign := rows.join(due, on="id", how="anti")["id"]):

@@ -13,6 +13,7 @@ from dgsplits.metrics.ipoop.estimates import Difference
 from dgsplits.runs.folder import NO_PREDICTIONS
 from dgsplits.runs.grids import Statistic
 from dgsplits.runs.measurements import parts_of, table_name
+from dgsplits.runs.record import Targets
 from dgsplits.runs.results import Result, rows_by_seed, totals_left_out
 from dgsplits.runs.tables import Tables
 from dgsplits.runs.versus import Pair, difference_caveats, difference_over_configs, lone_seeds
@@ -61,26 +62,28 @@ def _differences(
 ) -> Iterator[tuple[Statistic, Difference, list[bool]]]:
     grouped = defaultdict(list)
     for result in results:
-        grouped[result.method, result.config, result.protocol].append(result)
+        grouped[result.method, result.config, result.protocol, result.targets].append(result)
     tables_of = {
         table_name(own.protocol, part): (own.protocol, part) for own in results for part in parts_of(tables.metric)
     }
     is_trained = {result.method: result.is_trained for result in results}
-    rows = cache(lambda config, protocol: _rows_with_groups(grouped[baseline, config, protocol]))
+    rows = cache(lambda test: _rows_with_groups(grouped[baseline, *test]))
     by_method = defaultdict(list)
     for statistic in tables.cells:
         if statistic.mean is not None and statistic.table in tables_of and not statistic.saw_target:
             by_method[statistic.method].append(statistic)
     for method in (method for method in by_method if method != baseline):
-        pairs: dict[tuple[str, str], Pair] = {}
+        pairs: dict[tuple[str, str, Targets], Pair] = {}
         for statistic in by_method[method]:
             protocol, part = tables_of[statistic.table]
-            if not all(grouped[side, config, protocol] for side in (method, baseline) for config in statistic.configs):
+            tests = [
+                (config, protocol, targets) for config in statistic.configs for targets in statistic.targets or [()]
+            ]
+            if not all(grouped[side, *test] for side in (method, baseline) for test in tests):
                 continue
-            for config in (config for config in statistic.configs if (config, protocol) not in pairs):
-                own_rows = _rows_with_groups(grouped[method, config, protocol])
-                pairs[config, protocol] = Pair.of(own_rows, rows(config, protocol), protocol)
-            own = [pairs[config, protocol] for config in statistic.configs]
+            for test in (test for test in tests if test not in pairs):
+                pairs[test] = Pair.of(_rows_with_groups(grouped[method, *test]), rows(test), protocol)
+            own = [pairs[test] for test in tests]
             if found := _difference(statistic, own, tables.metric, part):
                 yield statistic, found, [is_trained[method], is_trained[baseline]]
 
@@ -88,8 +91,6 @@ def _differences(
 def _difference(statistic: Statistic, pairs: Sequence[Pair], metric: str, part: str) -> Difference | None:
     if statistic.domain is not None:
         return pairs[0].within(statistic.domain).difference(metric, part)
-    if len(pairs) == 1:
-        return pairs[0].difference(metric, part)
     return difference_over_configs(pairs, metric, part, statistic.pools_assignments)
 
 

@@ -32,7 +32,10 @@ def read_names(names: Names) -> dict[str, str]:
 def rename_rows(results: Sequence[Result], names: Mapping[str, str]) -> list[Result]:
     """The rows that are named come first. A name never hides that a row differs from the others by a caveat."""
     runs = [result.run for result in results if result.run]
-    columns = {MEAN, *(name for result in results for name in (result.config, *result.domains))}
+    columns = {
+        MEAN,
+        *(name for result in results for name in (result.config, *result.domains, "+".join(result.targets))),
+    }
     shown: dict[str, str] = {}
     unused = []
     for name, display in names.items():

@@ -6,6 +6,7 @@ from typing import Any
 
 from dgsplits._utils.text import percent
 from dgsplits.metrics.ipoop.counts import GAPS
+from dgsplits.runs.record import Targets
 
 MEAN = "mean"
 ABOVE = "▲"
@@ -51,6 +52,7 @@ class Statistic:
     configs: tuple[str, ...] = ()  # those that it is a mean over
     pools_assignments: bool = False  # whether those are CWDG assignments of one dataset
     domain: str | None = None  # None for a mean over domains, and for a pooled number
+    targets: tuple[Targets, ...] = ()  # of a number on the official test rows of targets; several for their mean
     domains_left_out: int = 0  # of a mean, since they have no such rows
     caveats: tuple[str, ...] = ()  # their codes
     marks: str = ""  # of those caveats that the whole table does not share
@@ -147,7 +149,8 @@ def _side_by_side(
     rows = _rows(cells, places, marks_best, seeds)
     if len(columns) > 1:
         return Grid(name, title, header, rows, [column for _, column in places])
-    return Grid(name, f"{title}: {'mean over domains' if columns == [MEAN] else columns[0]}", header, rows)
+    mean = "mean over targets" if cells[0].targets else "mean over domains"
+    return Grid(name, f"{title}: {mean if columns == [MEAN] else columns[0]}", header, rows)
 
 
 def _rows(cells: list[Statistic], places: list[tuple[str, str]], marks_best: bool, seeds: int) -> list[list[Entry]]:

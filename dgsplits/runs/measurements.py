@@ -7,14 +7,16 @@ import numpy as np
 
 from dgsplits.metrics.ipoop.counts import GAPS, PARTS, Counts, Score, absent_classes, scores
 from dgsplits.metrics.rows import HELD_OUT, answers_of
-from dgsplits.runs.record import RunRecord
+from dgsplits.runs.record import RunRecord, Targets
 from dgsplits.runs.results import Result
+
+Place = str | Targets  # a domain, or the targets of a pooled number, which are none if it is of all the test rows
 
 
 @dataclass(frozen=True)
 class Measurement:
     table: str
-    domain: str | None  # None for a number that is pooled over the test rows
+    place: Place
     score: Score
     absent_classes: tuple[str, ...] = ()  # of the test rows, which a metric over classes had to leave out
 
@@ -45,10 +47,10 @@ def measure(result: Result, metric: str) -> Iterator[Measurement]:
         (counts,) = answers.counts.values()
     for part in parts_of(metric):
         is_absent = absent_classes(counts, metric, part, result.is_pooled)
-        for place, score in scores(counts, metric, part, result.is_pooled).items():
-            domain = None if result.is_pooled else domains[place]
-            absent = tuple(classes[index] for index in np.flatnonzero(is_absent[place]))
-            yield Measurement(table_name(result.protocol, part), domain, score, absent)
+        for number, score in scores(counts, metric, part, result.is_pooled).items():
+            place = result.targets if result.is_pooled else domains[number]
+            absent = tuple(classes[index] for index in np.flatnonzero(is_absent[number]))
+            yield Measurement(table_name(result.protocol, part), place, score, absent)
     if result.run and metric == "accuracy":
         yield from _extremes(result.run.record)
 
@@ -69,7 +71,7 @@ def _extremes(record: RunRecord) -> Iterator[Measurement]:
     tracked = {entry.step: entry.test_accuracy for entry in record.history if entry.test_accuracy is not None}
     if not (record.settings.track_test and tracked and (record.is_pooled or len(record.domains) == 1)):
         return
-    domain = None if record.is_pooled else next(iter(record.domains))
+    place = record.pooled_targets if record.is_pooled else next(iter(record.domains))
     lowest = min(value for step, value in tracked.items() if 2 * step >= max(tracked))
-    yield Measurement("lowest", domain, Score(lowest, record.all_rows))
-    yield Measurement("highest", domain, Score(max(tracked.values()), record.all_rows))
+    yield Measurement("lowest", place, Score(lowest, record.all_rows))
+    yield Measurement("highest", place, Score(max(tracked.values()), record.all_rows))

@@ -11,6 +11,7 @@ from dgsplits.metrics.score_caveats import OF_NUMBERS
 
 FORMAT_VERSION = 3
 ZERO_SHOT = "zero-shot"
+Targets = tuple[str, ...]  # domains that were held out together, and whose official test rows are pooled
 Selection = Literal["validation", "last", "leave-one-domain-out", "oracle", "test"]
 Protocol = Literal["leave-one-domain-out", "cwdg", "given"]
 Combining = Literal["soup", "greedy-soup", "ensemble"]
@@ -197,6 +198,14 @@ class RunRecord(Section):
     def is_pooled(self) -> bool:
         """Whether its number is over all its test rows at once, not a mean over domains."""
         return self.settings.protocol != "leave-one-domain-out"
+
+    @property
+    def pooled_targets(self) -> Targets:
+        """Empty unless it follows the official splits with some domains held out."""
+        target = self.settings.target
+        if self.settings.protocol != "given" or not target:
+            return ()
+        return (target,) if isinstance(target, str) else tuple(sorted(target))
 
     @property
     def trained_on_target(self) -> bool:

@@ -13,7 +13,7 @@ from dgsplits.release.read import Release
 from dgsplits.runs.folder import NO_PREDICTIONS
 from dgsplits.runs.gather import Run
 from dgsplits.runs.migrate import is_format_1, settings_in_effect
-from dgsplits.runs.record import ZERO_SHOT, Protocol
+from dgsplits.runs.record import ZERO_SHOT, Protocol, Targets
 
 ROW_COLUMNS = "^(id|domain|label|subset|group|prediction)$"
 
@@ -32,6 +32,7 @@ class Result:
     is_as_recorded: bool = False  # whether it is on the run's own split, so that the run's recorded counts hold
     coverage: float = 1.0  # the share of the rows that were due a prediction
     caveats: Sequence[Caveat] = ()
+    targets: Targets = ()  # where it is on the official test rows of only those domains
 
     @property
     def is_pooled(self) -> bool:
@@ -65,6 +66,7 @@ def result_of(run: Run, release: Release | None = None) -> Result:
         run=run,
         is_as_recorded=release is None,
         caveats=record.own_caveats(),
+        targets=record.pooled_targets,
     )
 
 

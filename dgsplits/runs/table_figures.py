@@ -68,7 +68,8 @@ def _draw_search(method: str, records: Sequence[RunRecord], keys: Sequence[str])
     figure, axes = panels(len(keys), 2, size=(2.6, 2.2))
     by_target = defaultdict(list)
     for record in records:
-        by_target[record.data.config if record.is_pooled else "+".join(record.domains)].append(record)
+        targets = record.pooled_targets if record.is_pooled else record.domains
+        by_target["+".join(targets) or record.data.config].append(record)
     for column, key in enumerate(keys):
         above, below = axes[column], axes[len(keys) + column]
         values = [getattr(record.settings, key, None) for record in records]

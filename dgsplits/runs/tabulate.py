@@ -15,12 +15,12 @@ from dgsplits.metrics.caveats import Caveat, Kind, marks, merged, of_mean
 from dgsplits.metrics.ipoop.counts import METRIC_CHOICES, Score
 from dgsplits.metrics.ipoop.means import Mean, average, mean_of_means
 from dgsplits.runs.grids import MEAN, TITLES, Statistic, WinningDraw
-from dgsplits.runs.measurements import measure
+from dgsplits.runs.measurements import Place, measure
+from dgsplits.runs.record import Targets
 from dgsplits.runs.results import Result, caveats_of, marked
 from dgsplits.runs.tables import Tables
 
 logger = logging.getLogger(__name__)
-Place = str | None  # a domain, or None for a number that is pooled over the test rows
 
 
 @dataclass
@@ -80,14 +80,13 @@ def _collect(results: Sequence[Result], metric: str) -> dict[str, ByRow]:
     for result in results:
         for found in measure(result, metric):
             own = tables[found.table][result.method][result.config]
-            if found.domain in own.by_seed[result.seed]:
+            if found.place in own.by_seed[result.seed]:
                 whose = result.run.folder if result.run else "A table"
-                raise DgsplitsError(
-                    f"{whose} tests {found.domain}, as another run of {result.method} with that seed does."
-                )
-            own.by_seed[result.seed][found.domain] = found.score
+                tested = _name_of(found.place) or f"the test rows of {result.config}"
+                raise DgsplitsError(f"{whose} tests {tested}, as another run of {result.method} with that seed does.")
+            own.by_seed[result.seed][found.place] = found.score
             absent = [Caveat(Kind.CLASSES_LEFT_OUT, names=found.absent_classes, is_marked=True)]
-            own.caveats[result.seed, found.domain] = [*result.caveats, *(absent if found.absent_classes else [])]
+            own.caveats[result.seed, found.place] = [*result.caveats, *(absent if found.absent_classes else [])]
             if found.score.value is not None:
                 filled.add(found.table)
     return {name: tables[name] for name in filled}
@@ -123,12 +122,16 @@ class _Table:
             for config, tested in self.tested.items():
                 own = by_config.get(config, _Measured())
                 prefix = f"{config}/" if has_several else ""
-                is_pooled = None in tested
+                is_pooled = () in tested
+                domains = sorted(place for place in tested if isinstance(place, str))
+                yield from self._of_targets(row, config, own, prefix, is_beside_domains=bool(domains))
+                if not (is_pooled or domains):
+                    continue
                 if by == "domain" or is_pooled:
-                    for domain in sorted(filter(None, tested)):
+                    for domain in domains:
                         column = prefix + _apart_from_mean(domain, "domain")
                         yield self._statistic(row, column, "domain", *own.mean([domain]), (config,), domain)
-                expected: list[Place] = [None] if is_pooled else list(self.domains[config])
+                expected: list[Place] = [()] if is_pooled else list(self.domains[config])
                 mean, caveats = own.mean(expected)
                 caveats += of_mean(mean, [f"{prefix}{place}" for place in mean.empty_places])
                 totals[config] = (mean, caveats)
@@ -136,8 +139,23 @@ class _Table:
                     yield self._statistic(row, _apart_from_mean(config, "dataset"), "dataset", mean, caveats, (config,))
                 elif tested.issuperset(expected):
                     yield self._statistic(row, prefix + MEAN, "dataset", mean, caveats, (config,))
-            if has_several:
+            if has_several and len(totals) == len(self.tested):
                 yield from self._over_configs(row, totals)
+
+    def _of_targets(
+        self, row: str, config: str, own: _Measured, prefix: str, is_beside_domains: bool
+    ) -> Iterator[Statistic]:
+        """A column for each set of targets, as NICO++ has, and their mean if they hold out each domain once."""
+        sets: list[Targets] = sorted(place for place in self.tested[config] if isinstance(place, tuple) and place)
+        suffix = " (official test rows)" if is_beside_domains else ""
+        for targets in sets:
+            column = prefix + _apart_from_mean(_name_of(targets), "domain") + suffix
+            yield replace(self._statistic(row, column, "domain", *own.mean([targets]), (config,)), targets=(targets,))
+        if sorted(domain for targets in sets for domain in targets) == sorted(self.domains[config]):
+            mean, caveats = own.mean(sets)
+            caveats += of_mean(mean, [prefix + _name_of(place) for place in mean.empty_places])
+            over_sets = self._statistic(row, prefix + MEAN + suffix, "dataset", mean, caveats, (config,))
+            yield replace(over_sets, targets=tuple(sets))
 
     def _over_configs(self, row: str, totals: Totals) -> Iterator[Statistic]:
         """A dataset's CWDG assignments are a sample of all that it could have, so they add to the error."""
@@ -206,6 +224,10 @@ def _error_over_assignments(mean: Mean, totals: Totals) -> float | None:
         return mean.standard_error
     means = [fmean(totals[config][0].by_seed[seed].value or 0 for seed in mean.by_seed) for config in mean.places]
     return hypot(stdev(means) / len(means) ** 0.5, mean.standard_error or 0)
+
+
+def _name_of(place: Place) -> str:
+    return place if isinstance(place, str) else "+".join(place)
 
 
 def _apart_from_mean(name: str, kind: str) -> str:

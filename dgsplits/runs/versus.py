@@ -39,6 +39,8 @@ class Pair:
 
 def difference_over_configs(pairs: Sequence[Pair], metric: str, part: str, are_assignments: bool) -> Difference | None:
     """Datasets are given, but CWDG assignments are a sample, so how the difference varies between them counts too."""
+    if len(pairs) == 1:
+        return pairs[0].difference(metric, part)
     a = estimate_over([pair.a for pair in pairs], metric, part)
     b = estimate_over([pair.b for pair in pairs], metric, part)
     each = [found for pair in pairs if (found := pair.difference(metric, part))]

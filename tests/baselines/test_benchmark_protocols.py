@@ -27,36 +27,11 @@ from dgsplits.metrics.display import format_scores
 from dgsplits.metrics.rows import score_rows
 from dgsplits.runs.folder import read_record
 from tests.support.data import picture
-from tests.support.miniatures import is_right, make_nico, make_waterbirds
-from tests.support.sweeps import QUICK
+from tests.support.miniatures import imagined
+from tests.support.sweeps import BRIEF
 from tests.support.toy import toy_model, toy_part
 
-BRIEF = QUICK | {"steps": 2, "eval_every": 2}
 SOURCES = ("dim", "grass", "outdoor", "water")
-
-
-def scored(make, home, model):
-    root = home / make.__name__
-    return dgsplits.build(make(root / "data"), root / "release", model=model, thresholds="quantile")
-
-
-@pytest.fixture(scope="module")
-def birds(home, tiny_siglip):
-    return scored(make_waterbirds, home, tiny_siglip)
-
-
-@pytest.fixture(scope="module")
-def nico(home, tiny_siglip):
-    return scored(make_nico, home, tiny_siglip)
-
-
-def imagined(rows):
-    classes = sorted(set(rows["label"]))
-    guesses = [
-        label if is_right(name.rpartition("/")[2]) else classes[1 - classes.index(label)]
-        for name, label in rows.select("id", "label").rows()
-    ]
-    return rows.with_columns(prediction=pl.Series(guesses))
 
 
 def lists(rows):

@@ -40,3 +40,12 @@ def make_nico(root):
 def is_right(file_name):
     """An imagined classifier, for datasets of two classes."""
     return uniform("miniature", file_name) < 0.7
+
+
+def imagined(rows):
+    classes = sorted(set(rows["label"]))
+    guesses = [
+        label if is_right(name.rpartition("/")[2]) else classes[1 - classes.index(label)]
+        for name, label in rows.select("id", "label").rows()
+    ]
+    return rows.with_columns(prediction=pl.Series(guesses))

@@ -1,6 +1,7 @@
 import yaml
 
 QUICK = {"frozen": True, "steps": 12, "eval_every": 2, "batch_size": 4, "checkpoint_seconds": 0}
+BRIEF = QUICK | {"steps": 2, "eval_every": 2}
 
 
 def sweep_file(folder, release, **content):

@@ -58,17 +58,20 @@ def measure_learners(
     learners.append(_measure("a random split", "chance", _split_at_random(rows[0]), scorer))
     by_method = defaultdict(list)
     for result in results:
-        by_method[result.method, result.protocol].append(result)
-    methods = [(name, _measure_method(own, table, scorer)) for (name, _), own in by_method.items()]
+        name = result.method + (f" ({'+'.join(result.targets)})" if result.targets else "")
+        by_method[name, result.protocol].append(result)
+    methods = [(name, _measure_method(name, own, table, scorer)) for (name, _), own in by_method.items()]
     learners += [learner for _, learner in methods]
     return [learner for learner in learners if learner], [name for name, learner in methods if learner is None]
 
 
-def _measure_method(results: Sequence[Result], table: pl.DataFrame, scorer: pl.DataFrame | None) -> Learner | None:
+def _measure_method(
+    method: str, results: Sequence[Result], table: pl.DataFrame, scorer: pl.DataFrame | None
+) -> Learner | None:
     first = results[0]
     rows = rows_by_seed(results)
     tested = rows["id"].n_unique()
-    name = first.method if tested == len(table) else f"{first.method}, on {tested:,} of {len(table):,} rows"
+    name = method if tested == len(table) else f"{method}, on {tested:,} of {len(table):,} rows"
     return _measure(name, "method", rows, scorer, first.protocol, is_trained=first.is_trained)
 
 

@@ -8,6 +8,7 @@ from dgsplits.metrics.ipoop.counts import PARTS
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.runs.grids import GAP_TITLES, TITLES, Entry, Grid, Statistic, lay_out, most_seeds, one_table
 from dgsplits.runs.measurements import table_name
+from dgsplits.runs.record import Targets
 from dgsplits.runs.results import Result
 from dgsplits.runs.tabulate import tabulate
 
@@ -20,7 +21,7 @@ _PROTOCOL_TITLES = {
 
 @dataclass(frozen=True)
 class MethodTables:
-    summaries: list[Grid]  # one for each protocol
+    summaries: list[Grid]  # for each protocol
     details: list[Grid]  # by domain, and whatever else the runs tracked
     notes: list[str]
 
@@ -36,13 +37,24 @@ def method_tables(results: Sequence[Result]) -> MethodTables:
     caveats = list(tables.caveats)
     for metric, title in GAP_TITLES.items():
         gaps = tabulate(results, metric=metric)
-        gap_cells += [replace(cell, column=title) for cell in gaps.cells if cell.scope == "dataset"]
+        gap_cells += [replace(cell, column=title) for cell in gaps.cells if _is_total(cell)]
         caveats += [caveat for caveat in gaps.caveats if caveat.is_marked]
     summaries = []
+    details = []
+    cells = tables.cells
     for protocol in dict.fromkeys(result.protocol for result in results):
-        methods = list(dict.fromkeys(result.method for result in results if result.protocol == protocol))
-        summaries.append(_summary(protocol, methods, tables.cells, gap_cells))
-    details = _details(tables.cells)
+        if own := [result for result in results if result.protocol == protocol and not result.targets]:
+            summaries.append(_summary(own, (), cells, gap_cells))
+    of_targets = [cell for cell in cells if cell.table == "given" and cell.targets]
+    sets = dict.fromkeys(cell.targets for cell in of_targets)
+    if len(sets) > 1:
+        grid = one_table(of_targets, True, most_seeds(cells))
+        summaries.append(replace(grid, title=f"{_PROTOCOL_TITLES['given']} of each target"))
+    for targets in sets:
+        own = [result for result in results if result.targets in targets]
+        is_detail = len(sets) > 1 and len(targets) == 1
+        (details if is_detail else summaries).append(_summary(own, targets, cells, gap_cells))
+    details += _details(cells)
     return MethodTables(summaries, details, replace(tables, caveats=merged(caveats)).notes(summaries + details))
 
 
@@ -52,15 +64,30 @@ def tables_across_configs(results: Sequence[Result]) -> MethodTables:
     return MethodTables(grids[:1], grids[1:], tables.notes(grids))
 
 
-def _summary(protocol: str, methods: list[str], cells: list[Statistic], gap_cells: list[Statistic]) -> Grid:
+def _is_total(cell: Statistic) -> bool:
+    """Whether it is of a whole dataset or of a set of targets, and not of one domain."""
+    return cell.scope == "dataset" or bool(cell.targets)
+
+
+def _title(results: Sequence[Result], targets: tuple[Targets, ...]) -> str:
+    if len(targets) > 1:
+        return "Mean over the targets, each on its official test rows"
+    return _PROTOCOL_TITLES[results[0].protocol] + (f" of {'+'.join(targets[0])}" if targets else "")
+
+
+def _summary(
+    results: Sequence[Result], targets: tuple[Targets, ...], cells: list[Statistic], gap_cells: list[Statistic]
+) -> Grid:
     """Every method's IP, OOP and All side by side, with the best marked, and then its gaps, which have no best."""
+    protocol = results[0].protocol
+    methods = dict.fromkeys(result.method for result in results)
     accuracies = [
         replace(cell, column=TITLES[part])
         for part in PARTS
         for cell in cells
-        if cell.table == table_name(protocol, part) and cell.scope == "dataset"
+        if cell.table == table_name(protocol, part) and _is_total(cell) and cell.targets == targets
     ]
-    gaps = [cell for cell in gap_cells if cell.table == table_name(protocol, "gap")]
+    gaps = [cell for cell in gap_cells if cell.table == table_name(protocol, "gap") and cell.targets == targets]
     header = ["method"]
     rows = [[Entry(method)] for method in methods]
     for own, marks_best in ((accuracies, True), (gaps, False)):
@@ -70,7 +97,7 @@ def _summary(protocol: str, methods: list[str], cells: list[Statistic], gap_cell
             entries = {row[0].text: row[1:] for row in grid.rows}
             for row in rows:
                 row += entries.get(row[0].text, [Entry("-")] * len(grid.header[1:]))
-    return Grid(protocol, _PROTOCOL_TITLES[protocol], header, rows)
+    return Grid(protocol, _title(results, targets), header, rows)
 
 
 def _details(cells: list[Statistic]) -> list[Grid]:

@@ -1,0 +1,75 @@
+"""Tables, comparisons, imports and reports on the benchmarks' official test rows."""
+
+import re
+from statistics import fmean
+
+import pytest
+
+import dgsplits
+from dgsplits import DgsplitsError
+from dgsplits.baselines import table, train
+from tests.support.sweeps import BRIEF
+
+# What NICO++'s own code gives for the imagined classifier.
+PAIRS = {"autumn+rock": 0.75, "dim+grass": 0.7, "outdoor+water": 0.65}
+
+
+def columns(tables, name, method):
+    return {cell.column: cell for cell in tables.cells if (cell.table, cell.method) == (name, method)}
+
+
+def report_tables(release, out, runs=()):
+    """By heading, each row's entries by their column."""
+    page = dgsplits.analysis.report(release, out, runs=runs).read_text()
+    found = {}
+    for title, body in re.findall(r'<h3>([^<]*)</h3>\s*<div[^>]*><table class="methods">(.*?)</table>', page, re.S):
+        lines = [re.findall(r">([^<>\n]+)</", line) for line in body.split("</tr>")[:-1]]
+        found[title] = {line[0]: dict(zip(lines[0][1:], line[1:], strict=True)) for line in lines[1:]}
+    return found
+
+
+@pytest.fixture(scope="module")
+def pair_runs(nico, tmp_path_factory):
+    """The runs, and the mean accuracy of `erm` on each pair."""
+    root = tmp_path_factory.mktemp("pairs")
+    accuracies = {}
+    for pair in PAIRS:
+        settings = BRIEF | {"protocol": "given", "target": pair.split("+")}
+        results = [train(nico, "erm", root / pair / str(seed), seed=seed, **settings) for seed in (0, 1)]
+        accuracies[pair] = fmean(result["given"]["accuracy"] for result in results)
+        train(nico, "zero-shot", root / pair / "zero-shot", **settings)
+    return root, accuracies
+
+
+def test_each_pair_of_targets_has_a_column(nico, pair_runs, tmp_path):
+    runs, accuracies = pair_runs
+    expected = accuracies | {"mean": fmean(accuracies.values())}
+    cells = columns(table(runs, baseline="zero-shot"), "given", "erm (frozen)")
+    assert {column: cell.mean for column, cell in cells.items()} == pytest.approx(expected)
+    compared = dgsplits.compare(nico, runs, runs, method_a="erm", method_b="zero-shot")
+    for column, entry in (compared["domains"] | {"mean": compared["all"]}).items():
+        assert [cells[column].mean, cells[column].low, cells[column].high] == pytest.approx(
+            [entry["a"], *entry["interval"]]
+        )
+    two = [runs / "autumn+rock", runs / "dim+grass"]
+    assert list(columns(table(two), "given", "erm (frozen)")) == ["autumn+rock", "dim+grass"]
+    shown = report_tables(nico, tmp_path / "r.html", runs)["Pooled over the official test rows of each target"]
+    assert {column: text[:4] for column, text in shown["erm (frozen)"].items()} == {
+        column: f"{100 * value:.1f}" for column, value in expected.items()
+    }
+
+
+def test_pairs_are_packed_and_analysed_apart(nico, pair_runs, tmp_path):
+    runs, _ = pair_runs
+    dgsplits.results.pack(runs, tmp_path / "pack.parquet")
+    dgsplits.results.check(tmp_path / "pack.parquet", release=nico)
+    methods = set(dgsplits.analysis.gap_by_threshold(nico, runs).table["method"])
+    assert {f"erm (frozen), on the official test rows of {pair}" for pair in PAIRS} <= methods
+
+
+def test_targets_that_overlap_have_no_mean(nico, pair_runs, tmp_path):
+    train(nico, "erm", tmp_path, protocol="given", target=["autumn", "dim"], seed=2, **BRIEF)
+    runs = [pair_runs[0], tmp_path]
+    assert set(columns(table(runs), "given", "erm (frozen)")) == {*PAIRS, "autumn+dim"}
+    with pytest.raises(DgsplitsError, match="targets overlap"):
+        dgsplits.compare(nico, runs, runs, method_a="erm", method_b="zero-shot")
