@@ -20,7 +20,7 @@ from dgsplits.release.read import Release
 from dgsplits.release.schema import COLUMNS
 from dgsplits.runs.gather import Run
 from dgsplits.runs.places import holds_runs
-from dgsplits.runs.record import Protocol, RunRecord
+from dgsplits.runs.record import Protocol, RunRecord, Targets
 from dgsplits.runs.results import ROW_COLUMNS, Result
 from dgsplits.splits.thresholds import Thresholds
 
@@ -40,7 +40,7 @@ def join(
     *,
     is_held_out: bool = False,
 ) -> Result:
-    """A table's method is named "predictions". Unless its domains were held out whole, its rows tell its protocol."""
+    """A table's method is named "predictions". Its rows tell its protocol, and `is_held_out` rules out CWDG."""
     if isinstance(predictions, str | OsPathLike) and holds_runs(predictions):
         predictions = Run.alone(predictions)
     run = predictions if isinstance(predictions, Run) else None
@@ -63,7 +63,7 @@ def join(
     are_names = order is None and class_order is not None
     given = given.with_columns(prediction=name_predictions(given["prediction"], classes, order, are_names))
     protocol: Protocol = "cwdg" if is_cwdg else HELD_OUT
-    if not is_held_out and _covers_official_test(table, given, record, is_cwdg):
+    if _is_official_test(table, given, record, is_cwdg, is_held_out):
         table = table.filter(source_split="test")
         protocol = "given"
     elif run and run.record.settings.protocol == "given":
@@ -74,6 +74,9 @@ def join(
     rows, due = join_predictions(table, given, cwdg=is_cwdg and protocol == "cwdg", partial=partial)
     if len(rows) < due:
         caveats.append(Caveat(Kind.PARTIAL))
+    targets: Targets = record.pooled_targets if record else ()
+    if protocol == "given" and not record and rows["domain"].n_unique() < table["domain"].n_unique():
+        targets = tuple(sorted(rows["domain"].unique()))
     return Result(
         method=run.row if run else "predictions",
         config=config,
@@ -84,7 +87,7 @@ def join(
         run=run,
         coverage=len(rows) / due,
         caveats=caveats,
-        targets=record.pooled_targets if record else (),
+        targets=targets,
     )
 
 
@@ -101,16 +104,26 @@ def _read(predictions: "Predictions | Run", table: pl.DataFrame) -> pl.DataFrame
     return given.with_columns(id=resolve_ids(table, given, folders)) if "id" in given else given
 
 
-def _covers_official_test(table: pl.DataFrame, given: pl.DataFrame, run: RunRecord | None, is_cwdg: bool) -> bool:
-    """A file must hold exactly those rows. A run must have followed them, and may have kept some for selection."""
+def _is_official_test(
+    table: pl.DataFrame, given: pl.DataFrame, run: RunRecord | None, is_cwdg: bool, is_held_out: bool
+) -> bool:
+    """Whether the predictions are for official test rows alone. Any that they lack are counted later."""
     if "source_split" not in table:
         return False
     key = "id" if "id" in given else "sha256"
-    official = set(table.filter(source_split="test")[key])
-    predicted = set(given[key])
+    official = table.filter(source_split="test")
+    predicted = set(given[key].str.to_lowercase() if key == "sha256" else given[key])
+    if not predicted <= set(official[key]):
+        return False
     if run:
-        return run.settings.protocol == "given" and predicted <= official
-    return predicted == official and not (is_cwdg and predicted == set(table.filter(split="test")[key]))
+        return run.settings.protocol == "given"
+    if is_cwdg and predicted <= (of_cwdg := set(table.filter(split="test")[key])):
+        return predicted == set(official[key]) != of_cwdg
+    domains = set(official.filter(pl.col(key).is_in(list(predicted)))["domain"])
+    if not is_held_out and domains == set(official["domain"]):
+        return True
+    # A domain that has only test rows, such as a camera of iWildCam, may as well have been held out whole.
+    return bool(domains & set(table.filter(pl.col("source_split").ne_missing("test"))["domain"]))
 
 
 def own_columns(table: pl.DataFrame) -> pl.DataFrame:

@@ -51,6 +51,20 @@ def _has_predictions(path: Path) -> bool:
     return True
 
 
+def _check_one_model(given: pl.DataFrame, table: pl.DataFrame) -> None:
+    """Files that share out the domains may be parts of one model's answers, or come from a model each."""
+    key = "id" if "id" in given else "sha256"
+    files = (
+        given.join(table.select(key, "domain"), on=key).group_by("domain").agg(pl.col("file").unique().sort())["file"]
+    )
+    if files.n_unique() > 1:
+        logger.warning(
+            "%s are taken as one model's, and their official test rows are pooled. If each comes from a model with "
+            "targets of its own, add a target column.",
+            examples(given["file"].unique().sort()),
+        )
+
+
 @dataclass(frozen=True)
 class TableImporter:
     release: Release
@@ -125,6 +139,9 @@ class TableImporter:
             raise DgsplitsError(f"No prediction is for a row of the target {examples(absent)}.")
         data = describe_data(self.release, self.config, result.protocol)
         origin = Origin(format="predictions", source=source)
+        if result.protocol == "given" and not targets:
+            _check_one_model(given, self.release.table(self.config))
+            targets = list(result.targets)
         if result.is_pooled or targets:
             yield ImportedRun(method, seed, result.protocol, targets, data, origin, rows, caveats=result.caveats)
             return

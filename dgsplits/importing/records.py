@@ -49,7 +49,7 @@ class ImportedRun:
     method: str
     seed: int
     protocol: Protocol
-    targets: Sequence[str]  # none under a pooled protocol
+    targets: Sequence[str]  # none on CWDG's test rows, or on all the official ones
     data: Mapping[str, Any]
     origin: Origin
     rows: pl.DataFrame | None = None

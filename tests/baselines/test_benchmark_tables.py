@@ -3,11 +3,13 @@
 import re
 from statistics import fmean
 
+import polars as pl
 import pytest
 
 import dgsplits
 from dgsplits import DgsplitsError
-from dgsplits.baselines import table, train
+from dgsplits.baselines import import_runs, table, train
+from tests.support.miniatures import imagined
 from tests.support.sweeps import BRIEF
 
 # What NICO++'s own code gives for the imagined classifier.
@@ -73,3 +75,33 @@ def test_targets_that_overlap_have_no_mean(nico, pair_runs, tmp_path):
     assert set(columns(table(runs), "given", "erm (frozen)")) == {*PAIRS, "autumn+dim"}
     with pytest.raises(DgsplitsError, match="targets overlap"):
         dgsplits.compare(nico, runs, runs, method_a="erm", method_b="zero-shot")
+
+
+def outside_predictions(nico, pair):
+    return imagined(nico.table().filter(pl.col("domain").is_in(pair.split("+")), source_split="test"))
+
+
+@pytest.mark.parametrize("key", ["id", "sha256"])
+def test_outside_predictions_of_a_pair_are_pooled(nico, key):
+    rows = outside_predictions(nico, "autumn+rock").select(key, "prediction")
+    for partial in (False, True):
+        result = dgsplits.evaluate(nico, rows, partial=partial)
+        assert (result["given"]["accuracy"], result["coverage"]) == (0.75, 1)
+    with pytest.raises(DgsplitsError, match="1 of the 12 rows"):
+        dgsplits.evaluate(nico, rows.head(11))
+    result = dgsplits.evaluate(nico, rows.head(11), partial=True)
+    assert ("given" in result, result["coverage"]) == (True, 11 / 12)
+
+
+@pytest.mark.parametrize("names_targets", [True, False])
+def test_imported_pairs_share_the_columns_of_our_runs(nico, pair_runs, tmp_path, caplog, names_targets):
+    files = [tmp_path / f"{pair}.csv" for pair in PAIRS]
+    for pair, file in zip(PAIRS, files, strict=True):
+        rows = outside_predictions(nico, pair).select("id", "prediction", method=pl.lit("theirs"), seed=0)
+        (rows.with_columns(target=pl.lit(pair)) if names_targets else rows).write_csv(file)
+        import_runs(file, tmp_path / "runs", release=nico)
+    cells = columns(table([tmp_path / "runs", pair_runs[0]]), "given", "theirs (imported)")
+    assert {column: cell.mean for column, cell in cells.items()} == pytest.approx(PAIRS | {"mean": 0.7})
+    assert "taken as one model's" not in caplog.text
+    import_runs(files, tmp_path / "together", release=nico)
+    assert ("taken as one model's" in caplog.text) != names_targets
