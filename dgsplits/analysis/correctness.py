@@ -18,7 +18,7 @@ from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.read import Release
 from dgsplits.runs.gather import Run
 from dgsplits.runs.places import Place, Places, as_list, holds_runs, missing_names, open_places
-from dgsplits.runs.record import ZERO_SHOT, Protocol
+from dgsplits.runs.record import ZERO_SHOT, Protocol, Targets
 from dgsplits.runs.results import ROW_COLUMNS, Result, caveats_of
 
 PredictionSets = PathLike | Sequence[PathLike] | Mapping[str, PathLike]
@@ -79,6 +79,16 @@ def zero_shot_result(view: SplitView, config: str) -> Result:
     protocol: Protocol = "cwdg" if release.kind == "cwdg" else HELD_OUT
     domains = release.dataset(config).domains
     return Result(ZERO_SHOT, config, protocol, domains, lambda: rows.select(ROW_COLUMNS), seed=None)
+
+
+def official_zero_shot_result(view: SplitView, config: str, targets: Targets) -> Result:
+    """On the official test rows of `targets`, or on all of them."""
+    rows = view.table(config).filter(source_split="test").with_columns(prediction="zero_shot_label")
+    if targets:
+        rows = rows.filter(pl.col("domain").is_in(targets))
+    dataset = view.release.dataset(config)
+    result = Result(ZERO_SHOT, config, "given", dataset.domains, lambda: rows.select(ROW_COLUMNS), seed=None)
+    return replace(result, targets=targets, known=dataset.known)
 
 
 def read_results(

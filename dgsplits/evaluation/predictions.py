@@ -88,6 +88,7 @@ def join(
         coverage=len(rows) / due,
         caveats=caveats,
         targets=targets,
+        known=release.dataset(config).known,
     )
 
 

@@ -15,6 +15,8 @@ from dgsplits.metrics.ipoop.counts import REWEIGHTED
 
 HELD_OUT: Final = "leave-one-domain-out"  # the one protocol whose numbers are means over domains
 _GIVEN_METRICS = ("accuracy", "macro_f1", "worst_group_accuracy", REWEIGHTED)
+# What a benchmark reports on its official test rows besides accuracy, its headline first.
+BENCHMARK_METRICS = {"waterbirds": ("worst_group_accuracy", REWEIGHTED), "iwildcam": ("macro_f1",)}
 # Waterbirds' test rows are more balanced than its training rows, so WILDS weighs each cell by these training counts.
 _WATERBIRDS_CELLS = (["land", "water"], ["landbird", "waterbird"])
 _WATERBIRDS_COUNTS = np.array([[3498, 56], [184, 1057]])

@@ -12,7 +12,7 @@ from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.release_runs import runs_on
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.metrics.ipoop.means import SMALL_CELL
-from dgsplits.pages.report_parts.methods import tables_across_configs
+from dgsplits.pages.report_parts.methods import OWN_CLASSIFIER_RUN, tables_across_configs
 from dgsplits.pages.report_parts.sample import by_priority, listing, pictures_within
 from dgsplits.pages.report_parts.section import Section, make_section, paper_findings
 from dgsplits.pages.web import check_page_name, render_page, script_json, write_page
@@ -22,7 +22,6 @@ from dgsplits.runs.gather import Run
 from dgsplits.runs.places import missing_names
 from dgsplits.runs.record import ZERO_SHOT
 from dgsplits.runs.results import Result
-from dgsplits.runs.row_names import RowName
 from dgsplits.splits.thresholds import Thresholds
 
 PAGE_BYTES = 19_000_000  # give or take a few kilobytes
@@ -105,7 +104,7 @@ def _without_own_classifier(runs: list[Run]) -> list[Run]:
     """A run named zero-shot repeats the release's own row, unless it is on the official test rows."""
     others = [run for run in runs if run.row != ZERO_SHOT]
     official = [run for run in runs if run.row == ZERO_SHOT and run.record.settings.protocol == "given"]
-    return others + [replace(run, name=RowName(ZERO_SHOT, ("run",))) for run in official]
+    return others + [replace(run, name=OWN_CLASSIFIER_RUN) for run in official]
 
 
 def _add_samples(

@@ -11,7 +11,7 @@ from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Caveat, Kind, marks, merged
 from dgsplits.metrics.ipoop.estimates import Difference
 from dgsplits.runs.folder import NO_PREDICTIONS
-from dgsplits.runs.grids import Statistic
+from dgsplits.runs.grids import BENCHMARK_TABLES, Statistic, metric_of
 from dgsplits.runs.measurements import parts_of, table_name
 from dgsplits.runs.record import Targets
 from dgsplits.runs.results import Result, rows_by_seed, totals_left_out
@@ -66,6 +66,7 @@ def _differences(
     tables_of = {
         table_name(own.protocol, part): (own.protocol, part) for own in results for part in parts_of(tables.metric)
     }
+    tables_of |= dict.fromkeys(BENCHMARK_TABLES, ("given", "all"))
     is_trained = {result.method: result.is_trained for result in results}
     rows = cache(lambda test: _rows_with_groups(grouped[baseline, *test]))
     by_method = defaultdict(list)
@@ -84,7 +85,7 @@ def _differences(
             for test in (test for test in tests if test not in pairs):
                 pairs[test] = Pair.of(_rows_with_groups(grouped[method, *test]), rows(test), protocol)
             own = [pairs[test] for test in tests]
-            if found := _difference(statistic, own, tables.metric, part):
+            if found := _difference(statistic, own, metric_of(statistic.table, tables.metric), part):
                 yield statistic, found, [is_trained[method], is_trained[baseline]]
 
 

@@ -5,12 +5,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dgsplits._utils.text import percent
-from dgsplits.metrics.ipoop.counts import GAPS
+from dgsplits.metrics.ipoop.counts import GAPS, REWEIGHTED
 from dgsplits.runs.record import Targets
 
 MEAN = "mean"
 ABOVE = "▲"
 BELOW = "▼"
+# The tables that stand beside accuracy's where a benchmark reports another metric, with that metric and its heading.
+BENCHMARK_TABLES = {
+    "given_worst_group": ("worst_group_accuracy", "Worst group"),
+    "given_reweighted": (REWEIGHTED, "Reweighted"),
+    "given_macro_f1": ("macro_f1", "Macro-F1"),
+}
+BENCHMARK_HEADINGS = {name: heading for name, (_, heading) in BENCHMARK_TABLES.items()}
 TITLES = {
     "ip": "IP",
     "oop": "OOP",
@@ -24,6 +31,9 @@ TITLES = {
     "given_oop": "Official test rows, OOP",
     "given": "Official test rows",
     "given_gap": "Official test rows, {gap}",
+    "given_worst_group": "Official test rows, worst-group accuracy",
+    "given_reweighted": "Official test rows, accuracy reweighted to the training cells",
+    "given_macro_f1": "Official test rows, macro-F1",
     "lowest": "Lowest test accuracy in the second half of a run",
     "highest": "Highest test accuracy (SELECTED ON TEST)",
 }
@@ -31,6 +41,7 @@ GAP_TITLES = {"gap": "Gap", "matched_gap": "Matched gap"}
 _SIDE_BY_SIDE = {
     ("summary", "IP, OOP and all rows"): {"ip": "IP", "oop": "OOP", "all": "All"},
     ("cwdg_summary", "CWDG"): {"cwdg_ip": "IP", "cwdg_oop": "OOP", "cwdg": "All"},
+    ("benchmark", "Official test rows, as the benchmark reports them"): BENCHMARK_HEADINGS,
     ("given_summary", "Official test rows"): {"given_ip": "IP", "given_oop": "OOP", "given": "All"},
 }
 
@@ -110,6 +121,10 @@ def lay_out(cells: list[Statistic], metric: str = "accuracy") -> Iterator[Grid]:
         own = [cell for cell in cells if cell.table == name]
         if not shown.issuperset(own):
             yield one_table(own, marks_best, seeds, metric)
+
+
+def metric_of(table: str, asked: str) -> str:
+    return BENCHMARK_TABLES[table][0] if table in BENCHMARK_TABLES else asked
 
 
 def most_seeds(cells: list[Statistic]) -> int:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dgsplits.metrics.ipoop.counts import GAPS, PARTS, Counts, Score, absent_classes, scores
-from dgsplits.metrics.rows import HELD_OUT, answers_of
+from dgsplits.metrics.rows import BENCHMARK_METRICS, HELD_OUT, answers_of
+from dgsplits.runs.grids import BENCHMARK_TABLES
 from dgsplits.runs.record import RunRecord, Targets
 from dgsplits.runs.results import Result
 
@@ -51,8 +52,20 @@ def measure(result: Result, metric: str) -> Iterator[Measurement]:
             place = result.targets if result.is_pooled else domains[number]
             absent = tuple(classes[index] for index in np.flatnonzero(is_absent[number]))
             yield Measurement(table_name(result.protocol, part), place, score, absent)
-    if result.run and metric == "accuracy":
-        yield from _extremes(result.run.record)
+    if metric == "accuracy":
+        yield from _of_benchmark(result)
+        yield from _extremes(result.run.record) if result.run else ()
+
+
+def _of_benchmark(result: Result) -> Iterator[Measurement]:
+    """Accuracy alone would hide the numbers by which such a benchmark ranks methods."""
+    metrics = BENCHMARK_METRICS.get(result.known or "")
+    if not metrics or result.protocol != "given" or result.targets:
+        return
+    (counts,) = answers_of(result.read_rows(), result.protocol).counts.values()
+    for table, (metric, _) in BENCHMARK_TABLES.items():
+        if metric in metrics:
+            yield Measurement(table, (), scores(counts, metric, "all", is_pooled=True)[0])
 
 
 def _totals(record: RunRecord) -> Iterator[Measurement]:

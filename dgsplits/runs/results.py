@@ -33,6 +33,7 @@ class Result:
     coverage: float = 1.0  # the share of the rows that were due a prediction
     caveats: Sequence[Caveat] = ()
     targets: Targets = ()  # where it is on the official test rows of only those domains
+    known: str | None = None  # the known dataset that it is on
 
     @property
     def is_pooled(self) -> bool:
@@ -67,6 +68,7 @@ def result_of(run: Run, release: Release | None = None) -> Result:
         is_as_recorded=release is None,
         caveats=record.own_caveats(),
         targets=record.pooled_targets,
+        known=record.data.known,
     )
 
 

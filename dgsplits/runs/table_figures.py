@@ -13,6 +13,7 @@ from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.display import METRIC_NAMES
 from dgsplits.runs.difference_figure import draw_differences
+from dgsplits.runs.grids import metric_of
 from dgsplits.runs.record import RunRecord
 from dgsplits.runs.results import Result
 from dgsplits.runs.tables import Tables
@@ -42,7 +43,9 @@ def _difference_figures(tables: Tables) -> Iterator[tuple[str, Figure]]:
         if len(columns) > _MOST_PANELS:
             logger.warning("%s has over %d columns, and is not drawn.", grid.title, _MOST_PANELS)
         elif tables.baseline and any(cell.difference is not None for own in columns.values() for cell in own):
-            figure = draw_differences(columns, tables.baseline, METRIC_NAMES[tables.metric], tables.caveats)
+            metrics = {metric_of(cell.table, tables.metric) for own in columns.values() for cell in own}
+            quantity = METRIC_NAMES[metrics.pop()] if len(metrics) == 1 else "Each metric"
+            figure = draw_differences(columns, tables.baseline, quantity, tables.caveats)
             figure.suptitle(grid.title)
             yield f"differences-{grid.name}", figure
 

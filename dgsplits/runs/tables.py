@@ -20,6 +20,7 @@ from dgsplits.runs.grids import (
     WinningDraw,
     draws_grid,
     lay_out,
+    metric_of,
     most_seeds,
     one_table,
 )
@@ -107,7 +108,10 @@ class Tables:
         shown = [entry.statistic for entry in entries]
         seeds = most_seeds(self.cells)
         unit = "points" if self.metric in GAPS else "percent"
-        notes = [f"{METRIC_NAMES[self.metric]} in {unit}{_basis(seeds)}."]
+        metrics = {metric_of(cell.table, self.metric) for cell in shown if cell} or {self.metric}
+        first, *others = (name for metric, name in METRIC_NAMES.items() if metric in metrics)
+        names = ", ".join([first, *(name[0].lower() + name[1:] for name in others)])
+        notes = [f"{names} in {unit}{_basis(seeds)}."]
         if self.selections:
             notes.append(_selection_note(self.selections, self.searches))
         if any(cell and cell.pools_assignments for cell in shown):
@@ -143,7 +147,8 @@ class Tables:
         writer = csv.DictWriter(buffer, columns, extrasaction="ignore", lineterminator="\n")
         writer.writeheader()
         for cell in self.cells:
-            values = asdict(cell) | {"metric": self.metric, "caveats": " ".join(cell.caveats + self._shared_codes())}
+            metric = metric_of(cell.table, self.metric)
+            values = asdict(cell) | {"metric": metric, "caveats": " ".join(cell.caveats + self._shared_codes())}
             writer.writerow({key: spreadsheet_text(value) for key, value in values.items()})
         return buffer.getvalue().rstrip("\n")
 

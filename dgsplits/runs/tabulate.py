@@ -14,7 +14,7 @@ from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.metrics.caveats import Caveat, Kind, marks, merged, of_mean
 from dgsplits.metrics.ipoop.counts import METRIC_CHOICES, Score
 from dgsplits.metrics.ipoop.means import Mean, average, mean_of_means
-from dgsplits.runs.grids import MEAN, TITLES, Statistic, WinningDraw
+from dgsplits.runs.grids import MEAN, TITLES, Statistic, WinningDraw, metric_of
 from dgsplits.runs.measurements import Place, measure
 from dgsplits.runs.record import Targets
 from dgsplits.runs.results import Result, caveats_of, marked
@@ -56,7 +56,9 @@ def tabulate(
     if paper and metric == "accuracy":
         published = yaml.safe_load(files(__package__).joinpath("paper_figures.yaml").read_text())
     measured = _collect(results, metric)
-    caveats = marked(caveats_of(results, metric, missing))
+    caveats = marked(
+        _but_for_shown(caveats_of(results, metric, missing), {metric_of(name, metric) for name in measured})
+    )
     unmarked = {caveat.kind for caveat in caveats if not caveat.is_marked}
     statistics: list[Statistic] = []
     for name in (name for name in TITLES if name in measured):
@@ -71,6 +73,11 @@ def tabulate(
     selections = list(dict.fromkeys(run.record.selection for run in trained))
     searches = list(dict.fromkeys(run.search for run in trained if run.record.selection != "unknown"))
     return Tables(statistics, list(missing), metric, _winning_draws(shown), merged(caveats), [*selections], searches)
+
+
+def _but_for_shown(caveats: Sequence[Caveat], metrics: set[str]) -> list[Caveat]:
+    """Selecting by a benchmark's own metric needs no remark where a table shows that metric too."""
+    return [own for own in caveats if not (own.kind is Kind.OTHER_SELECTION_METRIC and metrics.issuperset(own.names))]
 
 
 def _collect(results: Sequence[Result], metric: str) -> dict[str, ByRow]:

@@ -1,5 +1,6 @@
 """Tables, comparisons, imports and reports on the benchmarks' official test rows."""
 
+import csv
 import re
 from statistics import fmean
 
@@ -9,6 +10,8 @@ import pytest
 import dgsplits
 from dgsplits import DgsplitsError
 from dgsplits.baselines import import_runs, table, train
+from dgsplits.metrics.rows import BENCHMARK_METRICS
+from dgsplits.sources.known import known_datasets
 from tests.support.miniatures import imagined
 from tests.support.sweeps import BRIEF
 
@@ -105,3 +108,33 @@ def test_imported_pairs_share_the_columns_of_our_runs(nico, pair_runs, tmp_path,
     assert "taken as one model's" not in caplog.text
     import_runs(files, tmp_path / "together", release=nico)
     assert ("taken as one model's" in caplog.text) != names_targets
+
+
+def test_waterbirds_shows_the_metrics_of_wilds_by_default(birds, tmp_path):
+    rows = imagined(birds.table().filter(source_split="test")).select("id", "prediction", method=pl.lit("theirs"))
+    pl.concat(rows.with_columns(seed=seed) for seed in (0, 1)).write_csv(tmp_path / "theirs.csv")
+    runs = tmp_path / "runs"
+    import_runs(tmp_path / "theirs.csv", runs, release=birds)
+    ours = [train(birds, "erm", runs / str(seed), recipe="wilds", seed=seed, **BRIEF)["given"] for seed in (0, 1)]
+    tables = table(runs, baseline="erm")
+    lines = csv.DictReader(tables.render("csv").splitlines())
+    theirs = {line["metric"]: line for line in lines if line["method"] == "theirs (imported)"}
+    for metric, value in {"worst_group_accuracy": 0.6, "reweighted_accuracy": 0.7726238}.items():
+        lead = value - fmean(result[metric] for result in ours)
+        assert [float(theirs[metric][key]) for key in ("mean", "difference")] == pytest.approx([value, lead], abs=1e-6)
+    assert re.search(r"Worst group +\| +Reweighted", str(tables))
+    assert "another metric" not in str(tables)
+
+    shown = report_tables(birds, tmp_path / "r.html", runs)
+    official = shown["Pooled over the official test rows"]
+    headings = ("Worst group", "Reweighted", "All")
+    assert [official["theirs (imported)"][heading][:4] for heading in headings] == ["60.0", "77.3", "76.0"]
+    own = dgsplits.evaluate(birds, birds.table().filter(source_split="test").select("id", prediction="zero_shot_label"))
+    assert official["zero-shot"]["Reweighted"].startswith(f"{100 * own['given']['reweighted_accuracy']:.1f}")
+    assert not any("held-out" in title for title in shown)
+
+
+def test_every_headline_metric_is_shown_by_default():
+    headlines = {name: known.protocol.headline_metric for name, known in known_datasets().items() if known.protocol}
+    others = {name: metric for name, metric in headlines.items() if metric != "accuracy"}
+    assert others == {name: metrics[0] for name, metrics in BENCHMARK_METRICS.items()}

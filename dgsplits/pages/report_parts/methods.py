@@ -3,15 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from dgsplits.analysis.correctness import official_zero_shot_result
+from dgsplits.analysis.split_view import SplitView
 from dgsplits.metrics.caveats import merged
 from dgsplits.metrics.ipoop.counts import PARTS
-from dgsplits.metrics.rows import HELD_OUT
-from dgsplits.runs.grids import GAP_TITLES, TITLES, Entry, Grid, Statistic, lay_out, most_seeds, one_table
+from dgsplits.metrics.rows import BENCHMARK_METRICS, HELD_OUT
+from dgsplits.runs.grids import (
+    BENCHMARK_HEADINGS,
+    GAP_TITLES,
+    TITLES,
+    Entry,
+    Grid,
+    Statistic,
+    lay_out,
+    most_seeds,
+    one_table,
+)
 from dgsplits.runs.measurements import table_name
-from dgsplits.runs.record import Targets
+from dgsplits.runs.record import ZERO_SHOT, Targets
 from dgsplits.runs.results import Result
+from dgsplits.runs.row_names import RowName
 from dgsplits.runs.tabulate import tabulate
 
+OWN_CLASSIFIER_RUN = RowName(ZERO_SHOT, ("run",))  # which repeats the release's own predictions
 _PROTOCOL_TITLES = {
     HELD_OUT: "Mean over the held-out domains",
     "cwdg": "Pooled over the held-out cells",
@@ -29,6 +43,19 @@ class MethodTables:
     def lacks_a_mean(self) -> bool:
         rows = (row[1:] for grid in self.summaries for row in grid.rows)
         return any(all(entry.statistic is None or entry.statistic.mean is None for entry in row) for row in rows)
+
+
+def with_official_zero_shot(view: SplitView, config: str, results: Sequence[Result]) -> list[Result]:
+    """The release's classifier stands beside the methods on their official test rows."""
+    if view.rule is None:
+        return list(results)
+    sets = {result.targets for result in results if result.protocol == "given"}
+    table = view.table(config)
+    has_test_rows = "source_split" in table and "test" in table["source_split"]
+    if has_test_rows and view.release.dataset(config).known in BENCHMARK_METRICS:
+        sets.add(())
+    official = [official_zero_shot_result(view, config, targets) for targets in sorted(sets)]
+    return official + [result for result in results if not (result.run and result.run.name == OWN_CLASSIFIER_RUN)]
 
 
 def method_tables(results: Sequence[Result]) -> MethodTables:
@@ -54,6 +81,7 @@ def method_tables(results: Sequence[Result]) -> MethodTables:
         own = [result for result in results if result.targets in targets]
         is_detail = len(sets) > 1 and len(targets) == 1
         (details if is_detail else summaries).append(_summary(own, targets, cells, gap_cells))
+    summaries.sort(key=lambda grid: grid.name != "given")
     details += _details(cells)
     return MethodTables(summaries, details, replace(tables, caveats=merged(caveats)).notes(summaries + details))
 
@@ -72,13 +100,15 @@ def _is_total(cell: Statistic) -> bool:
 def _title(results: Sequence[Result], targets: tuple[Targets, ...]) -> str:
     if len(targets) > 1:
         return "Mean over the targets, each on its official test rows"
+    if results[0].protocol == HELD_OUT and not any(result.is_trained for result in results):
+        return "Mean over the domains, each on all its rows"  # nothing was held out
     return _PROTOCOL_TITLES[results[0].protocol] + (f" of {'+'.join(targets[0])}" if targets else "")
 
 
 def _summary(
     results: Sequence[Result], targets: tuple[Targets, ...], cells: list[Statistic], gap_cells: list[Statistic]
 ) -> Grid:
-    """Every method's IP, OOP and All side by side, with the best marked, and then its gaps, which have no best."""
+    """Every method's accuracies side by side, with the best marked, and then its gaps, which have no best."""
     protocol = results[0].protocol
     methods = dict.fromkeys(result.method for result in results)
     accuracies = [
@@ -87,6 +117,9 @@ def _summary(
         for cell in cells
         if cell.table == table_name(protocol, part) and _is_total(cell) and cell.targets == targets
     ]
+    if protocol == "given" and not targets:
+        of_benchmark = (cell for cell in cells if cell.table in BENCHMARK_HEADINGS)
+        accuracies = [*(replace(cell, column=BENCHMARK_HEADINGS[cell.table]) for cell in of_benchmark), *accuracies]
     gaps = [cell for cell in gap_cells if cell.table == table_name(protocol, "gap") and cell.targets == targets]
     header = ["method"]
     rows = [[Entry(method)] for method in methods]

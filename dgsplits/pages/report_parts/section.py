@@ -15,7 +15,7 @@ from dgsplits.analysis.gaps import gaps
 from dgsplits.analysis.moving_split import IS_KEPT
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.pages.report_parts.cells import grid
-from dgsplits.pages.report_parts.methods import MethodTables, method_tables
+from dgsplits.pages.report_parts.methods import MethodTables, method_tables, with_official_zero_shot
 from dgsplits.pages.report_parts.slider import slider
 from dgsplits.release.split_notes import SplitNotes, split_notes
 from dgsplits.release.summary import CountTable, count_rows
@@ -52,7 +52,7 @@ def make_section(view: SplitView, config: str, predictions: Sequence[Result], pa
         section.check = split_notes(manifest, info.dataset, table)
         section.counts = count_rows(table)
     if predictions:
-        section.methods = method_tables(predictions)
+        section.methods = method_tables(with_official_zero_shot(view, config, predictions))
     section.has_gap = has_gap(view, config)
     if section.has_gap and (probes := last_probes(view.release, config)):
         section.controls = beside_controls(view, config, probes, predictions)
