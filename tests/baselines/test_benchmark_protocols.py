@@ -181,7 +181,9 @@ def test_the_recipe_has_each_datasets_own_settings(dataset, expected):
 def test_a_run_under_the_recipe_crops_as_wilds_does(birds, tiny_resnet, tmp_path):
     settings = {"recipe": "wilds", "backbone": str(tiny_resnet), "image_size": 28, "batch_size": 4, "steps": 2}
     result = train(birds, "groupdro", tmp_path, **settings)
-    assert [caveat["names"] for caveat in result["caveats"] if caveat["code"] == "unlike_wilds"] == [["image_size"]]
+    assert [caveat["names"] for caveat in result["caveats"] if caveat["code"] == "unlike_wilds"] == [
+        ["backbone", "image_size"]
+    ]
     assert len(dgsplits.baselines.load_run(tmp_path).predict([picture("bird")])) == 1
     image = picture("bird", size=(50, 37))
     expected = transforms.CenterCrop(28)(transforms.Resize((32, 32))(image))
@@ -195,4 +197,17 @@ def test_a_run_under_the_recipe_crops_as_wilds_does(birds, tiny_resnet, tmp_path
 
 def test_the_released_defaults_say_where_they_differ_from_wilds(birds):
     (caveat,) = foreseen_caveats(resolve(birds, None, "groupdro", {"protocol": "given", "frozen": True}))
-    assert (caveat.kind, caveat.names) == (Kind.UNLIKE_WILDS, ("sampling", "groupdro.over"))
+    assert (caveat.kind, caveat.names) == (Kind.UNLIKE_WILDS, ("sampling", "groupdro.over", "backbone"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "departures"),
+    [
+        ({"backbone": "torchvision:resnet18"}, ("backbone",)),
+        ({"frozen": True}, ("backbone",)),
+        ({"init": "random"}, ("init",)),
+    ],
+)
+def test_another_network_departs_from_wilds(birds, settings, departures):
+    (caveat,) = foreseen_caveats(resolve(birds, None, "erm", {"recipe": "wilds"} | settings))
+    assert (caveat.kind, caveat.names) == (Kind.UNLIKE_WILDS, departures)

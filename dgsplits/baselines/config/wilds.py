@@ -47,6 +47,9 @@ class Benchmark:
         """What WILDS sets otherwise, among the settings that no search would tune."""
         batches = self.batches(method, self.sampling(method))
         own = {key: batches.get(key, False) for key in ("sampling", "class_balanced", "groupdro.over")}
+        own["backbone"] = self.backbone
+        if settings["backbone"] == self.backbone:
+            own["init"] = self.init
         if not settings["frozen"]:
             own |= self.pixels() | {"optimizer": self.optimizer}
         differing = [key for key, value in own.items() if settings.get(key, value) != value]
