@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from dgsplits.baselines import list_methods
+from dgsplits.baselines.config.recipes import RECIPES
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
 from dgsplits.sources.known import KnownDataset
@@ -86,6 +87,11 @@ def test_every_command_parses(page):
 def test_the_methods_page_names_every_method():
     page = (DOCS / "methods.md").read_text()
     assert [method["name"] for method in list_methods() if f"`{method['name']}`" not in page] == []
+
+
+def test_the_terms_name_every_recipe():
+    page = (DOCS / "terms.md").read_text()
+    assert [recipe for recipe in RECIPES if f"`{recipe}`" not in page] == []
 
 
 def test_the_domainbed_page_names_real_methods_and_options():
