@@ -60,7 +60,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 def _differences(
     tables: Tables, results: Sequence[Result], baseline: str
 ) -> Iterator[tuple[Statistic, Difference, list[bool]]]:
-    grouped = defaultdict(list)
+    grouped: dict[tuple[str, str, str, Targets], list[Result]] = defaultdict(list)
     for result in results:
         grouped[result.method, result.config, result.protocol, result.targets].append(result)
     tables_of = {
@@ -68,7 +68,7 @@ def _differences(
     }
     tables_of |= dict.fromkeys(BENCHMARK_TABLES, ("given", "all"))
     is_trained = {result.method: result.is_trained for result in results}
-    rows = cache(lambda test: _rows_with_groups(grouped[baseline, *test]))
+    rows = cache(lambda config, protocol, targets: _rows_with_groups(grouped[baseline, config, protocol, targets]))
     by_method = defaultdict(list)
     for statistic in tables.cells:
         if statistic.mean is not None and statistic.table in tables_of and not statistic.saw_target:
@@ -83,7 +83,7 @@ def _differences(
             if not all(grouped[side, *test] for side in (method, baseline) for test in tests):
                 continue
             for test in (test for test in tests if test not in pairs):
-                pairs[test] = Pair.of(_rows_with_groups(grouped[method, *test]), rows(test), protocol)
+                pairs[test] = Pair.of(_rows_with_groups(grouped[method, *test]), rows(*test), protocol)
             own = [pairs[test] for test in tests]
             if found := _difference(statistic, own, metric_of(statistic.table, tables.metric), part):
                 yield statistic, found, [is_trained[method], is_trained[baseline]]

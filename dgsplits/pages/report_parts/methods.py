@@ -67,7 +67,7 @@ def method_tables(results: Sequence[Result]) -> MethodTables:
         gap_cells += [replace(cell, column=title) for cell in gaps.cells if _is_total(cell)]
         caveats += [caveat for caveat in gaps.caveats if caveat.is_marked]
     summaries = []
-    details = []
+    details: list[Grid] = []
     cells = tables.cells
     for protocol in dict.fromkeys(result.protocol for result in results):
         if own := [result for result in results if result.protocol == protocol and not result.targets]:
