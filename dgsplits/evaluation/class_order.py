@@ -7,10 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from dgsplits._utils.files import PathLike
+from dgsplits._utils.names import match_names
 from dgsplits._utils.tables import read_text
 from dgsplits.errors import DgsplitsError, examples
 
 ClassOrder = PathLike | Sequence[str] | Mapping[str, int] | Mapping[int, str] | None
+_FILE_FORMAT = (
+    "--class-order takes a text file with one class name a line, from index 0 on, and no header or numbers; "
+    'or a .json file such as ["cat", "dog"] or {"cat": 0, "dog": 1}.'
+)
 
 
 def read_class_order(class_order: ClassOrder, classes: list[str]) -> list[str] | None:
@@ -28,6 +33,17 @@ def read_class_order(class_order: ClassOrder, classes: list[str]) -> list[str] |
         raise DgsplitsError(
             f"--class-order {class_order} is neither 'release', 'names' nor a file of class names, one a line."
         )
+    try:
+        names = _from_file(path)
+    except DgsplitsError as error:
+        raise DgsplitsError(f"{error} {_FILE_FORMAT}") from error
+    if not match_names(names, classes):
+        held = examples((name[:40] for name in names), 3) or "nothing"
+        raise DgsplitsError(f"{path} names none of the classes {examples(classes)}: it holds {held}. {_FILE_FORMAT}")
+    return names
+
+
+def _from_file(path: Path) -> list[str]:
     text = read_text(path)
     if path.suffix.lower() != ".json":
         return [line.strip().strip('"') for line in text.splitlines() if line.strip()]
