@@ -47,8 +47,9 @@ def _read(page: Any) -> Samples:
     if kind not in (_WHITE_IS_ZERO, _GREY, _RGB) or page.dtype is None or page.dtype.kind not in "uif":
         name = getattr(page.photometric, "name", kind)
         raise BadImageError(f"a TIFF of {name} {page.dtype} samples, in a layout that is not read; {_CONVERT}")
-    if page.samplesperpixel != (3 if kind == _RGB else 1) or page.imagedepth > 1:
-        count = page.samplesperpixel * page.imagedepth
+    if page.imagedepth > 1:
+        raise BadImageError(f"a TIFF volume of {page.imagedepth} slices; save one slice, or a projection, as a picture")
+    if (count := page.samplesperpixel) != (3 if kind == _RGB else 1):
         raise BadImageError(f"a TIFF of {count} bands, which are neither one grey nor three colours; {_CONVERT}")
     try:
         values = page.asarray(squeeze=False, maxworkers=1)  # by band, depth, row, column and band again

@@ -100,3 +100,8 @@ def test_further_pages_frames_and_bands_are_counted_but_thumbnails_are_not(tmp_p
     source, _ = read_with(tmp_path, files)
     assert source.settings["files_read_in_part"] == 4
     assert "4 file(s) have several pages" in caplog.text
+
+
+def test_the_slices_of_a_volume_are_not_called_bands(tmp_path):
+    with pytest.raises(DgsplitsError, match="volume of 16 slices"):
+        read_with(tmp_path, [tiff(np.ones((16, 8, 8), "u1"), volumetric=True, photometric="minisblack")])
