@@ -1,7 +1,7 @@
 """TIFF layouts that Pillow misreads or refuses. tifffile reads their samples."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,11 +25,17 @@ class Samples:
     orientation: int
     alpha: np.ndarray | None = None  # of 8 bits
     is_coarse: bool = False  # the lower 8 of 16 bits could not be read
+    follows_thumbnail: bool = False
 
 
-def read_unusual_tiff(data: bytes) -> Samples | None:
-    """The first page. None for every file that is Pillow's to read, or to call damaged."""
+def read_unusual_tiff(data: bytes, skip_thumbnail: bool = True) -> Samples | None:
+    """The first page that is no thumbnail. None for every file that is Pillow's to read, or to call damaged."""
     page = _first_page(data)
+    if skip_thumbnail and page is not None and page.is_reduced and (pictures := _pictures_after(page)):
+        try:
+            return replace(_read(pictures[0]), follows_thumbnail=True)
+        except BadImageError as error:
+            raise BadImageError(f"its first page is a thumbnail, and the picture behind it is {error}") from error
     if page is None or _suits_pillow(page):
         return None
     return _read(page)
@@ -65,11 +71,22 @@ def has_unread_parts(data: bytes) -> bool:
     if page is None:
         return False
     try:
-        has_pages = any(not (other.is_reduced or other.is_mask) for other in page.parent.pages[1:8])
+        later = _pictures_after(page)
+        if page.is_reduced and later:
+            page, *later = later
         # ImageJ may store a stack behind a single page.
-        return has_pages or 0 in page.extrasamples or (page.parent.imagej_metadata or {}).get("images", 1) > 1
+        return bool(later) or 0 in page.extrasamples or (page.parent.imagej_metadata or {}).get("images", 1) > 1
     except Exception:  # a later page is damaged
         return True
+
+
+def _pictures_after(first: Any) -> list[Any]:
+    """Among the next few pages. A thumbnail may also hold its picture as a child, as in TIFF/EP."""
+    try:
+        children = (first.pages or [])[:8] if first.is_reduced else []
+        return [page for page in (*children, *first.parent.pages[1:8]) if not (page.is_reduced or page.is_mask)]
+    except Exception as error:  # tifffile raises many types
+        raise BadImageError(f"a TIFF with a damaged later page ({first_line(error)})") from error
 
 
 def _first_page(data: bytes) -> Any:

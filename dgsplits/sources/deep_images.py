@@ -24,6 +24,7 @@ _FLOAT_WHITE = "white_of_float_images"
 _COLOUR_WHITE = "white_of_16_bit_colour_images"
 _FULL_RANGE = 65535
 _TIFF_READER = "reader_of_unusual_tiffs"  # a release without it holds what Pillow made of them
+_THUMBNAILS = "thumbnails_of_tiffs"  # a release without it holds the first page, whatever that is
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class _Measured:
     levels: Levels
     is_unusual_tiff: bool
     is_coarse: bool
+    follows_thumbnail: bool
 
 
 def scale_deep_images(name: str, rows: pl.DataFrame, scratch: Path) -> tuple[pl.DataFrame, dict[str, int | str]]:
@@ -62,6 +64,8 @@ def scale_deep_images(name: str, rows: pl.DataFrame, scratch: Path) -> tuple[pl.
         )
     if any(image.is_unusual_tiff for image in images):
         settings[_TIFF_READER] = "tifffile"
+    if any(image.follows_thumbnail for image in images):
+        settings[_THUMBNAILS] = "skipped"
     folder = Path(tempfile.mkdtemp(dir=scratch))
 
     def convert(path: str) -> tuple[str, str, str] | None:
@@ -87,7 +91,7 @@ def scale_deep_images(name: str, rows: pl.DataFrame, scratch: Path) -> tuple[pl.
 
 def rescale(data: bytes, settings: Mapping[str, int | str]) -> bytes:
     """A file as a dataset with these source settings holds it: `data` itself, unless its pixels must change."""
-    if _TIFF_READER in settings and (samples := read_unusual_tiff(data)):
+    if _TIFF_READER in settings and (samples := read_unusual_tiff(data, skip_thumbnail=_THUMBNAILS in settings)):
         return _stable_png(_picture_of(samples, settings))
     if _scales_colour(settings) and (samples := read_deep_colour(data)):
         return _stable_png(_picture_of(samples, settings))
@@ -166,5 +170,10 @@ def _measure(path: str) -> _Measured:
         image = load(data).image
         values, setting = np.asarray(image if is_deep(image) else image.convert("RGB")), _setting_of(image)
     return _Measured(
-        path, setting, measure(values), is_unusual_tiff=bool(unusual), is_coarse=bool(samples and samples.is_coarse)
+        path,
+        setting,
+        measure(values),
+        is_unusual_tiff=bool(unusual),
+        is_coarse=bool(samples and samples.is_coarse),
+        follows_thumbnail=bool(unusual and unusual.follows_thumbnail),
     )

@@ -105,3 +105,29 @@ def test_further_pages_frames_and_bands_are_counted_but_thumbnails_are_not(tmp_p
 def test_the_slices_of_a_volume_are_not_called_bands(tmp_path):
     with pytest.raises(DgsplitsError, match="volume of 16 slices"):
         read_with(tmp_path, [tiff(np.ones((16, 8, 8), "u1"), volumetric=True, photometric="minisblack")])
+
+
+def behind_a_thumbnail(*pages, subifds=0, **options):
+    buffer = io.BytesIO()
+    with tifffile.TiffWriter(buffer) as writer:
+        writer.write(SHOWN[::2, ::2], subfiletype=1, subifds=subifds)
+        for page in pages:
+            writer.write(page, **options)
+    return buffer.getvalue()
+
+
+def test_the_picture_behind_a_thumbnail_is_read(tmp_path):
+    files = [behind_a_thumbnail(SHOWN), behind_a_thumbnail(SHOWN, subifds=1), behind_a_thumbnail(SHOWN, 255 - SHOWN)]
+    source, (*rows, alone) = read_with(tmp_path, [*files, behind_a_thumbnail()])
+    for data, row in zip(files, rows, strict=True):
+        assert np.array_equal(decode(read_image_file(row["path"])), SHOWN)
+        assert np.array_equal(decode_new_file(data, source.settings), SHOWN)
+        assert rescale(data, source.settings) == read_image_file(row["path"])
+        assert rescale(data, {"reader_of_unusual_tiffs": "tifffile"}) is data  # as an older release holds it
+    assert np.array_equal(decode(read_image_file(alone["path"])), SHOWN[::2, ::2])
+    assert source.settings["files_read_in_part"] == 1
+
+
+def test_a_thumbnail_does_not_stand_in_for_a_picture_that_is_not_read(tmp_path):
+    with pytest.raises(DgsplitsError, match=r"first page is a thumbnail.*CIELAB"):
+        read_with(tmp_path, [behind_a_thumbnail(SHOWN, photometric="cielab")])
