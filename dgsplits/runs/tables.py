@@ -14,6 +14,7 @@ from dgsplits.metrics.ipoop.counts import GAPS
 from dgsplits.runs.grids import (
     ABOVE,
     BELOW,
+    BENCHMARK_TABLES,
     Entry,
     Grid,
     Statistic,
@@ -88,7 +89,9 @@ class Tables:
 
     def only(self, name: str) -> "Tables":
         grids = {grid.name: grid for grid in (*self.laid_out(), *self._each_table())}
-        summaries = [grid for grid in self.laid_out() if grid.name.endswith("summary")]
+        # Where a benchmark reports another metric than accuracy, that is its summary.
+        summaries = [grid for grid in self.laid_out() if grid.name in ("benchmark", *BENCHMARK_TABLES)]
+        summaries = summaries or [grid for grid in self.laid_out() if grid.name.endswith("summary")]
         if len(summaries) == 1:
             grids = {"summary": summaries[0]} | grids
         check_choice("--only", name, [*grids, *(["draws"] if self.winning_draws else [])])
