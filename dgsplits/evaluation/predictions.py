@@ -12,6 +12,7 @@ from dgsplits._utils.tables import read_table, require_values
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.class_order import ClassOrder, read_class_order
 from dgsplits.evaluation.paths import resolve_ids
+from dgsplits.evaluation.targets import TARGET_COLUMNS, check_targets, target_column
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.metrics.join import join_predictions, name_predictions
 from dgsplits.metrics.rows import HELD_OUT
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 Predictions: TypeAlias = "PathLike | pl.DataFrame | pandas.DataFrame"
 KEYS = ("id", "sha256", "path")  # the first that a table has is used
+_COLUMNS = (*KEYS, "prediction", "domain", *TARGET_COLUMNS)
 
 
 def join(
@@ -63,7 +65,10 @@ def join(
     are_names = order is None and class_order is not None
     given = given.with_columns(prediction=name_predictions(given["prediction"], classes, order, are_names))
     protocol: Protocol = "cwdg" if is_cwdg else HELD_OUT
-    if _is_official_test(table, given, record, is_cwdg, is_held_out):
+    is_official = _is_official_test(table, given, record, is_cwdg, is_held_out)
+    check_targets(given, table, is_pooled=is_official)
+    given = given.drop("target", strict=False)
+    if is_official:
         table = table.filter(source_split="test")
         protocol = "given"
     elif run and run.record.settings.protocol == "given":
@@ -146,7 +151,10 @@ def released_flags(caveats: Iterable[Caveat]) -> dict[str, bool]:
 
 
 def _from_file(path: Path) -> pl.DataFrame:
-    table = read_table(path, [KEYS, "prediction"], ["domain"])
+    try:
+        table = read_table(path, [KEYS, "prediction"], ["domain", *TARGET_COLUMNS])
+    except DgsplitsError:  # `target` may be a one-hot list, which names no domain
+        table = read_table(path, [KEYS, "prediction"], ["domain"])
     key = next(name for name in KEYS if name in table)
     require_values(table, path, [key, "prediction"])
     return _keyed_by(table, key)
@@ -155,7 +163,7 @@ def _from_file(path: Path) -> pl.DataFrame:
 def _from_pandas(frame: "pandas.DataFrame") -> pl.DataFrame:
     """The key may be its index."""
     try:
-        columns = frame.reset_index(drop=frame.index.name in frame).filter([*KEYS, "prediction", "domain"])
+        columns = frame.reset_index(drop=frame.index.name in frame).filter(_COLUMNS)
         return pl.from_pandas(columns.astype("string"))
     except AttributeError:
         raise DgsplitsError(f"Predictions are a file, a run or a table, not a {type(frame).__name__}.") from None
@@ -171,5 +179,9 @@ def _from_frame(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _keyed_by(table: pl.DataFrame, key: str) -> pl.DataFrame:
-    columns = [name for name in (key, "prediction", "domain") if name in table]
+    if (target := target_column(table)) and table[target].dtype == pl.String:
+        table = table.with_columns(target=target)
+    else:
+        table = table.drop("target", strict=False)
+    columns = [name for name in (key, "prediction", "domain", "target") if name in table]
     return table.select(pl.col(columns).cast(pl.String)).rename({"path": "id"}, strict=False)

@@ -1,20 +1,19 @@
 """Runs from tables of predictions, with a row for each method, seed and image."""
 
 import logging
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
-from dgsplits._utils.names import match_names, spell
 from dgsplits._utils.tables import TABLE_SUFFIXES, MissingColumnsError, load_table, read_table, require_values
 from dgsplits._utils.walking import find_files
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.evaluation.class_order import ClassOrder
 from dgsplits.evaluation.paths import resolve_ids
 from dgsplits.evaluation.predictions import KEYS, join
+from dgsplits.evaluation.targets import TARGET_COLUMNS, read_targets, target_column
 from dgsplits.importing.records import ImportedRun, describe_data
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.metrics.rows import HELD_OUT
@@ -23,7 +22,6 @@ from dgsplits.runs.folder import has_result
 from dgsplits.runs.record import Origin
 
 logger = logging.getLogger(__name__)
-_TARGETS = ("target", "test_env", "test_envs", "test_domain", "target_domain")  # the first that a table has is used
 _SEED = pl.col("seed").str.replace(",0$", "").cast(pl.Float64, strict=False)  # 3 may be written 3.0, 3,0 or 3E+00
 _IS_WHOLE = (_SEED.is_between(0, 2**53 - 1) & (_SEED.floor() == _SEED)).fill_null(False)
 _GROUPED_DIGITS = r"^[1-9]\d{0,2}\.000$"
@@ -89,9 +87,9 @@ class TableImporter:
         return runs
 
     def _read(self, path: Path) -> pl.DataFrame:
-        loaded = load_table(path, [KEYS, "prediction", "method", "seed"], [*_TARGETS, "domain"])
+        loaded = load_table(path, [KEYS, "prediction", "method", "seed"], [*TARGET_COLUMNS, "domain"])
         table = loaded.values.with_columns(line=loaded.lines)
-        target = next((name for name in _TARGETS if name in table), None)
+        target = target_column(table)
         if target is None and loaded.other_columns:
             message = "%s has no target column. If %s says which domain was held out, name it target."
             logger.warning(message, path, examples(loaded.other_columns))
@@ -152,9 +150,7 @@ class TableImporter:
             yield ImportedRun(method, seed, HELD_OUT, [domain], data, origin, own, caveats=caveats)
 
     def _targets(self, target: str) -> list[str]:
-        domains = self.release.dataset(self.config).domains
-        names = [target] if match_names([target], domains) else re.split("[+,]", target)
-        return sorted({spell("target", name.strip(), domains) for name in names})
+        return read_targets(target, self.release.dataset(self.config).domains)
 
     def _without_sources(self, given: pl.DataFrame, targets: list[str]) -> pl.DataFrame:
         """A model's predictions on the domains that it trained on are no part of its score."""
@@ -165,4 +161,6 @@ class TableImporter:
         kept = given.join(of_sources, on=key, how="anti")
         if kept.is_empty():
             raise DgsplitsError(f"No prediction is for a row of the target {examples(targets)}.")
+        if len(kept) < len(given):
+            logger.info("Left out %d predictions for other domains than %s.", len(given) - len(kept), "+".join(targets))
         return kept

@@ -10,6 +10,7 @@ import pytest
 import dgsplits
 from dgsplits import DgsplitsError
 from dgsplits.baselines import import_runs, table, train
+from dgsplits.evaluation.targets import check_targets
 from dgsplits.metrics.rows import BENCHMARK_METRICS
 from dgsplits.sources.known import known_datasets
 from tests.support.miniatures import imagined
@@ -110,6 +111,23 @@ def test_imported_pairs_share_the_columns_of_our_runs(nico, pair_runs, tmp_path,
     assert ("taken as one model's" in caplog.text) != names_targets
 
 
+@pytest.mark.parametrize("column", ["target", "test_envs"])
+def test_a_table_that_is_no_single_score_of_its_targets_is_refused(nico, tmp_path, column):
+    def scored(**target_of_pair):
+        parts = [
+            outside_predictions(nico, pair).select("id", "prediction", pl.lit(target).alias(column))
+            for pair, target in target_of_pair.items()
+        ]
+        pl.concat(parts).write_csv(tmp_path / "table.csv")
+        return dgsplits.evaluate(nico, tmp_path / "table.csv")["given"]["accuracy"]
+
+    assert scored(**{"autumn+rock": "rock, autumn"}) == scored(**{"autumn+rock": "a class"}) == 0.75
+    with pytest.raises(DgsplitsError, match=r"target autumn\+rock are for other domains"):
+        scored(**dict.fromkeys(PAIRS, "autumn+rock"))
+    with pytest.raises(DgsplitsError, match="3 sets of targets"):
+        scored(**{pair: pair for pair in PAIRS})
+
+
 def test_waterbirds_shows_the_metrics_of_wilds_by_default(birds, tmp_path):
     rows = imagined(birds.table().filter(source_split="test")).select("id", "prediction", method=pl.lit("theirs"))
     pl.concat(rows.with_columns(seed=seed) for seed in (0, 1)).write_csv(tmp_path / "theirs.csv")
@@ -124,6 +142,7 @@ def test_waterbirds_shows_the_metrics_of_wilds_by_default(birds, tmp_path):
         assert [float(theirs[metric][key]) for key in ("mean", "difference")] == pytest.approx([value, lead], abs=1e-6)
     assert re.search(r"Worst group +\| +Reweighted", str(tables))
     assert "another metric" not in str(tables)
+    assert {cell.table for cell in tables.only("summary").cells} == {"given_worst_group", "given_reweighted"}
 
     shown = report_tables(birds, tmp_path / "r.html", runs)
     official = shown["Pooled over the official test rows"]
@@ -138,3 +157,19 @@ def test_every_headline_metric_is_shown_by_default():
     headlines = {name: known.protocol.headline_metric for name, known in known_datasets().items() if known.protocol}
     others = {name: metric for name, metric in headlines.items() if metric != "accuracy"}
     assert others == {name: metrics[0] for name, metrics in BENCHMARK_METRICS.items()}
+
+
+def test_a_target_column_of_lists_is_passed_over(nico, tmp_path):
+    rows = outside_predictions(nico, "autumn+rock").select("id", "prediction", target=pl.lit([0, 1]))
+    rows.write_parquet(tmp_path / "table.parquet")
+    for table_of_lists in (rows, tmp_path / "table.parquet"):
+        assert dgsplits.evaluate(nico, table_of_lists)["given"]["accuracy"] == 0.75
+
+
+def test_a_target_column_of_true_classes_is_not_read_as_numbered_domains():
+    release_rows = pl.DataFrame(
+        {"id": ["a", "b", "c"], "domain": ["0", "1", "2"], "label": ["tumour", "normal", "normal"]}
+    )
+    check_targets(release_rows.select("id", target=pl.Series(["1", "0", "0"])), release_rows, is_pooled=False)
+    with pytest.raises(DgsplitsError, match="2 predictions with the target 2"):
+        check_targets(release_rows.select("id", target=pl.lit("2")), release_rows, is_pooled=False)
