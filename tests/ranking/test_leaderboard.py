@@ -131,6 +131,7 @@ def test_an_unsuited_release_is_refused_before_anything_is_written(release, cwdg
     [
         ({"methods": ["lora"]}, "lora cannot take part"),
         ({"methods": ["swad"], "settings": SHORT}, "swad would never start.*Lower --set eval_every"),
+        ({"methods": ["swad"], "settings": {"steps": 2, "eval_every": 1}}, "swad would never start.*Raise --set steps"),
         ({"settings": {"target": "art"}}, "sets target itself"),
         ({"settings": {"seed": 4}}, "sets seed itself"),
         ({"settings": {"frozen": False}}, "sets frozen itself"),

@@ -93,7 +93,7 @@ def _training_faults(method: Method, settings: Settings, options: Mapping[str, A
         if evaluations < needed:
             yield (
                 f"{averager.name} would never start: it needs {needed} evaluations, and the run has {evaluations}. "
-                "Lower --set eval_every."
+                + ("Raise --set steps." if settings.steps < needed else "Lower --set eval_every.")
             )
 
 
