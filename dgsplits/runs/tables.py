@@ -63,6 +63,8 @@ class Tables:
     searches: list[str | None] = field(default_factory=list)  # their budgets; None stands for no search
     split: str | None = None  # the release that the predictions are scored on, where that is not their own
     baseline: str | None = None
+    backbones: list[str] = field(default_factory=list)  # of the runs that dgsplits trained
+    steps: list[int] = field(default_factory=list)  # their lengths, the shortest first
 
     @property
     def remarks(self) -> list[str]:
@@ -115,6 +117,8 @@ class Tables:
         first, *others = (name for metric, name in METRIC_NAMES.items() if metric in metrics)
         names = ", ".join([first, *(name[0].lower() + name[1:] for name in others)])
         notes = [f"{names} in {unit}{_basis(seeds)}."]
+        if self.steps:
+            notes.append(_training_note(self.backbones, self.steps))
         if self.selections:
             notes.append(_selection_note(self.selections, self.searches))
         if any(cell and cell.pools_assignments for cell in shown):
@@ -182,6 +186,11 @@ def baseline_note(baseline: str) -> str:
         f"{ABOVE} and {BELOW} mark a method above or below {baseline}, by a test over seeds and test images at the 5% "
         "level, corrected for the comparisons in its column (Holm)."
     )
+
+
+def _training_note(backbones: list[str], steps: list[int]) -> str:
+    length = f"{steps[0]:,}" if len(steps) == 1 else f"{steps[0]:,} to {steps[-1]:,}"
+    return f"dgsplits trained its runs for {length} steps, on {' or '.join(backbones)}."
 
 
 def _selection_note(selections: list[str], searches: list[str | None]) -> str:

@@ -16,6 +16,8 @@ from dgsplits.metrics.ipoop.counts import METRIC_CHOICES, Score
 from dgsplits.metrics.ipoop.means import Mean, average, mean_of_means
 from dgsplits.runs.grids import MEAN, TITLES, Statistic, WinningDraw, metric_of
 from dgsplits.runs.measurements import Place, measure
+from dgsplits.runs.migrate import settings_in_effect
+from dgsplits.runs.packs.portable import portable_backbone
 from dgsplits.runs.record import Targets
 from dgsplits.runs.results import Result, caveats_of, marked
 from dgsplits.runs.tables import Tables
@@ -72,7 +74,10 @@ def tabulate(
     trained = [result.run for result in shown if result.run and result.is_trained]
     selections = list(dict.fromkeys(run.record.selection for run in trained))
     searches = list(dict.fromkeys(run.search for run in trained if run.record.selection != "unknown"))
-    return Tables(statistics, list(missing), metric, _winning_draws(shown), merged(caveats), [*selections], searches)
+    tables = Tables(statistics, list(missing), metric, _winning_draws(shown), merged(caveats), [*selections], searches)
+    ours = [run.record for run in trained if not (run.record.imported or run.record.combination)]
+    backbones = sorted({portable_backbone(record.model) for record in ours})
+    return replace(tables, backbones=backbones, steps=sorted({settings_in_effect(record)["steps"] for record in ours}))
 
 
 def _but_for_shown(caveats: Sequence[Caveat], metrics: set[str]) -> list[Caveat]:

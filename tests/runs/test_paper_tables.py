@@ -47,6 +47,11 @@ def test_each_mark_is_compares_test_corrected_for_its_column(release, runs):
     assert "▼" in str(tables) and "Holm" in str(tables) and "p_value" in tables.render("csv")
 
 
+def test_a_table_says_how_long_its_runs_were_and_on_what_backbone(runs):
+    name = read_record(next(runs.rglob("erm/seed-0"))).model.name.rpartition("/")[2]
+    assert f"trained its runs for 10 steps, on {name}-" in table(runs).render("latex").replace("\\_", "_")
+
+
 def test_one_seed_earns_no_mark(runs, tmp_path):
     copy = shutil.copytree(runs, tmp_path / "runs", ignore=shutil.ignore_patterns("seed-1", "sweep.json"))
     tables = table(copy, baseline="erm")

@@ -32,6 +32,10 @@ def portable_record(record: RunRecord) -> dict[str, Any]:
     return _without_paths(content, dict(_local_backbones(record)))
 
 
+def portable_backbone(model: ModelRecord) -> str:
+    return _short_name(model.name, model.weights_digest) if _PATH.fullmatch(model.name) else model.name
+
+
 def _release_name(name: str) -> str:
     """Without a version, org/name cannot be told from a folder. The digests say which release it is."""
     return name if is_hub_id(name) and "@" in name else _last_part(name)
@@ -43,7 +47,7 @@ def _local_backbones(record: RunRecord) -> Iterator[tuple[str, str]]:
     used: list[tuple[str, ModelRecord]] = [(member.settings.backbone, member.model) for member in members]
     for asked, model in used or [(record.settings.backbone, record.model)]:
         if _PATH.fullmatch(model.name):
-            name = _short_name(model.name, model.weights_digest)
+            name = portable_backbone(model)
             yield from ((asked, name), (model.name, name))
 
 
