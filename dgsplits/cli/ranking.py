@@ -12,19 +12,21 @@ from dgsplits.cli.baselines import Domainbed, Plugins
 
 def leaderboard(
     release: shared.ReleaseName,
-    out: shared.Out,
+    out: Annotated[str, Option("--out", metavar="DIR", help="The folder for the runs and the table.")] = "leaderboard",
     config: shared.Config = None,
-    method: Annotated[list[str] | None, Option(metavar="NAME", help="Train only this and erm. Repeatable.")] = None,
+    method: Annotated[list[str] | None, Option(metavar="NAME", help="Train at most this and erm. Repeatable.")] = None,
     set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A setting of the runs. Repeatable.")] = None,
     plugin: Plugins = None,
     domainbed: Domainbed = None,
     jobs: Annotated[int | None, Option(min=1, help="How many runs train at once.")] = None,
 ) -> None:
-    """Train every frozen method, and rank it beside erm on three splits.
+    """Rank your method among the frozen ones, beside erm, on three splits.
+
+    Methods that the built-in results hold with the same settings are not trained again.
 
     \b
     Example:
-      dgsplits leaderboard pacs-siglip --out leaderboard
+      dgsplits leaderboard pacs-siglip --method mine --plugin mine.py
     """
     board = dgsplits.analysis.leaderboard(
         release,

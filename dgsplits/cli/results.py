@@ -12,6 +12,19 @@ from dgsplits.cli.table import RunPlaces
 app = shared.group("Pack runs as one file that anyone can check, and share it.")
 
 
+@app.command("list")
+def list_builtin() -> None:
+    """List the built-in results. Their names stand wherever runs do.
+
+    \b
+    Example:
+      dgsplits results list
+    """
+    from dgsplits.runs.packs.builtin import describe_builtin_results
+
+    print(describe_builtin_results())
+
+
 @app.command()
 def pack(
     runs: RunPlaces,

@@ -8,7 +8,7 @@ from typer import Argument, Option
 import dgsplits
 
 logger = logging.getLogger(__name__)
-RunPlaces = Annotated[list[str], Argument(metavar="DIR", help="Folders of runs, packs, or Hub ids.")]
+RunPlaces = Annotated[list[str], Argument(metavar="DIR", help="Folders of runs, packs, Hub ids, or built-in results.")]
 Metric = Annotated[
     str,
     Option(

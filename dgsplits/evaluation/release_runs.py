@@ -25,7 +25,7 @@ def runs_on(release: Release, places: Sequence[Place], any_protocol: bool = Fals
     A run is named plain "zero-shot" only if it is the release's own classifier.
     """
     for place in places:
-        if not (place.is_pack or find_runs(place.root)):
+        if not (place.packed or find_runs(place.root)):
             read_record(place.root)  # for the error that says why
     records = _with_predictions(places)
     wants_cwdg = release.kind == "cwdg"

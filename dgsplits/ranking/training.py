@@ -1,20 +1,22 @@
 """Train every frozen method on a release and on its CWDG split."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from dgsplits._utils.files import PathLike
 from dgsplits.baselines.methods.registry import Oracle, load_plugins, parse_method
 from dgsplits.baselines.sweeps.execute import sweep
+from dgsplits.baselines.sweeps.sweep_file import SweepFile
 from dgsplits.building.cwdg import cwdg
 from dgsplits.building.resplit import resplit
-from dgsplits.errors import DgsplitsError
+from dgsplits.errors import DgsplitsError, examples
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.ranking.board import Leaderboard, present
 from dgsplits.ranking.entries import describe_sweep, entry_remarks, first_runs
 from dgsplits.ranking.folder import refuse_other_contents, runs_folder, save_sweep_file
+from dgsplits.ranking.reuse import Reuse, builtin_rows, find_reuse
 from dgsplits.ranking.standings import standings
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.release.staging import resolve_out
@@ -36,13 +38,14 @@ def leaderboard(
     """Train the frozen methods with three seeds, and compare each with `erm` on three splits of one dataset.
 
     The splits are the release's own, the matched one, and CWDG. The same call resumes, and ranks every run in `out`.
-    A folder that holds another dataset, split or settings is refused.
+    A folder that holds another dataset, split or settings is refused. On a built-in release, every method whose
+    settings are those of the built-in results is ranked from these, with no training.
 
     Args:
         release: An IP/OOP release that stores its embeddings.
         out: The folder for the sweep files, the other two splits, the runs, and the table as CSV with its figure.
         config: The dataset, if the release has several.
-        methods: Train only these and `erm`. By default, every method that can run frozen, your own included.
+        methods: Train at most these and `erm`. By default, every method that can run frozen, your own included.
         settings: Settings to use in place of 300 steps with ten evaluations, and of the methods' defaults.
         plugins: Python files that register your own methods.
         domainbed: Your checkout of DomainBed, whose algorithms `methods` may then name as `domainbed:NAME`.
@@ -61,16 +64,23 @@ def leaderboard(
     load_plugins(plugins, domainbed)
     held_out = describe_sweep(opened, config, methods, settings or {})
     refuse_other_contents(root, first_runs(held_out, opened))
+    builtin = builtin_rows(opened)
+    reuse = find_reuse(runs_folder(root, HELD_OUT), builtin[HELD_OUT], held_out, opened)
 
     matched = _matched_split(opened, config, root / "releases" / "matched")
     class_wise = _class_wise_split(opened, root / "releases" / "cwdg")
-    sweeps = {HELD_OUT: held_out}
+    sweeps = {HELD_OUT: (held_out, reuse)}
     if class_wise:
         names = [name for name in held_out.methods if parse_method(name).protocol is not Oracle]
-        sweeps["cwdg"] = held_out.model_copy(update={"release": class_wise.name, "methods": names})
+        on_cells = held_out.model_copy(update={"release": class_wise.name, "methods": names})
+        sweeps["cwdg"] = (on_cells, find_reuse(runs_folder(root, "cwdg"), builtin["cwdg"], on_cells, class_wise))
     failed: dict[str, str] = {}
-    for protocol, description in sweeps.items():
-        file = save_sweep_file(root, protocol, description)
+    for protocol, (description, reused) in sweeps.items():
+        reused.save()
+        untrained = [name for name in description.methods if name not in reused.rows]
+        if not untrained:
+            continue
+        file = save_sweep_file(root, protocol, description.model_copy(update={"methods": untrained}))
         try:
             result = sweep(file, runs_folder(root, protocol), plugins=plugins, domainbed=domainbed, jobs=jobs)
         except DgsplitsError as error:
@@ -80,7 +90,7 @@ def leaderboard(
             continue
         failed |= {f"{protocol}/{folder}": reason for folder, reason in result.failed.items()}
 
-    remarks = list(entry_remarks(opened, config, held_out))
+    remarks = [*entry_remarks(opened, config, held_out), *_reuse_remarks(reuse, held_out)]
     if matched is None:
         remarks.append("The release's own split is the matched one.")
     if class_wise is None:
@@ -88,6 +98,13 @@ def leaderboard(
     board = present(standings(root, opened, matched), failed, remarks)
     board.save(root)
     return board
+
+
+def _reuse_remarks(reuse: Reuse, asked: SweepFile) -> Iterator[str]:
+    if reuse.rows:
+        yield f"The runs of {len(reuse.rows)} method(s) are taken from the built-in results."
+    if left_out := [name for name in reuse.unlike if name not in asked.methods]:
+        yield f"The built-in runs of {examples(left_out)} have other settings. Leave out --method to train them too."
 
 
 def _matched_split(release: Release, config: str, out: Path) -> Release | None:

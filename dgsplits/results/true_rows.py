@@ -1,6 +1,6 @@
 """Whether the rows in a pack are those of the release that its runs name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -37,10 +37,10 @@ def compare_with_releases(places: Sequence[Place], release: Release | None) -> d
                 if key not in known:  # most runs share their rows
                     known[key] = _fault(record, place.predictions(run), own.table(config), compared[run])
                 fault = known[key]
-            elif release and (dataset := _dataset_of_cwdg_run(record, release)):
-                compared[run] = release.name
+            elif origin := _origin_of_cwdg_run(record, at_hand):
+                compared[run], table = origin
                 rows = place.predictions(run)
-                fault = _fault(record, rows, _with_own_cells(release.table(dataset), rows), release.name)
+                fault = _fault(record, rows, _with_own_cells(table, rows), compared[run])
             elif release:
                 fault = f"was made on {_difference(record, release)} than those of {release.name}"
             if fault:
@@ -50,12 +50,13 @@ def compare_with_releases(places: Sequence[Place], release: Release | None) -> d
     return compared
 
 
-def _dataset_of_cwdg_run(record: RunRecord, release: Release) -> str | None:
+def _origin_of_cwdg_run(record: RunRecord, at_hand: Mapping[str, Release]) -> tuple[str, pl.DataFrame] | None:
     """A leaderboard makes its CWDG split from an IP/OOP release, which then vouches for all but the choice of cells."""
-    if not record.is_cwdg or release.kind == "cwdg":
-        return None
-    datasets = release.manifest.datasets.items()
-    return next((name for name, dataset in datasets if dataset.rows_digest == record.data.rows_digest), None)
+    for name, release in at_hand.items():
+        for config, dataset in release.manifest.datasets.items():
+            if record.is_cwdg and release.kind != "cwdg" and dataset.rows_digest == record.data.rows_digest:
+                return name, release.table(config)
+    return None
 
 
 def _with_own_cells(table: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:

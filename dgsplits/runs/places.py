@@ -1,4 +1,4 @@
-"""Open the places that hold runs: folders, packs, and repositories of packs on the Hub."""
+"""Open the places that hold runs: folders, packs, the built-in results, and repositories of packs on the Hub."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -12,12 +12,14 @@ from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import HUB_ID
 from dgsplits.runs.folder import PREDICTIONS_FILE, checked_file, read_records, refuse_foreign_sweep
+from dgsplits.runs.packs.builtin import builtin_results
 from dgsplits.runs.packs.file import PackRow, is_pack
 from dgsplits.runs.packs.reading import read_pack
 from dgsplits.runs.plans import expected_runs
 from dgsplits.runs.record import RunRecord
 
 Places = PathLike | Sequence[PathLike]
+REUSED_FILE = "reused.parquet"  # a pack whose runs count as those of the folder that it is in
 _FILE_ENDINGS = (".parquet", ".csv", ".tsv", ".txt", ".json", ".jsonl", ".xlsx")
 
 
@@ -29,10 +31,7 @@ class Place:
     records: dict[Path, RunRecord]
     expected: list[Path]  # every run that was planned or begun, in the order of the sweep's plan
     packed: dict[Path, PackRow] = field(default_factory=dict)
-
-    @property
-    def is_pack(self) -> bool:
-        return bool(self.packed)
+    is_pack: bool = False
 
     @property
     def missing(self) -> list[Path]:
@@ -64,7 +63,7 @@ def holds_runs(place: object) -> bool:
     if not isinstance(place, str | OsPathLike):
         return False
     path = Path(place).expanduser()
-    return path.is_dir() or is_pack(path) or _is_on_hub(place)
+    return path.is_dir() or is_pack(path) or place in builtin_results() or _is_on_hub(place)
 
 
 def describe(places: Sequence[Place]) -> str:
@@ -102,19 +101,37 @@ def open_pack(path: Path, name: str) -> Place:
     root = Path(name)
     records = {root / run: record for run, record in pack.records.items()}
     rows = {root / run: row for run, row in pack.rows.items()}
-    return Place(root, dict(sorted(records.items())), list(rows), rows)  # sorted as a folder's are
+    return Place(root, dict(sorted(records.items())), list(rows), rows, is_pack=True)  # sorted as a folder's are
 
 
 def _open(given: PathLike) -> Iterator[Place]:
     path = Path(given).expanduser()
     if path.is_dir():
-        yield Place(path, read_records(path), expected_runs(path))
+        yield _open_folder(path)
     elif path.is_file():
         yield open_pack(path, str(path))
+    elif builtin := builtin_results().get(str(given)):
+        yield open_pack(builtin, str(given))
     elif _is_on_hub(given):
         yield from _open_on_hub(str(given))
     else:
-        raise DgsplitsError(f"{given} is not a folder of runs, a pack, or org/name on the Hub.")
+        raise DgsplitsError(
+            f"{given} is not a folder of runs, a pack, org/name on the Hub, or one of the built-in results: "
+            f"{', '.join(builtin_results())}."
+        )
+
+
+def _open_folder(root: Path) -> Place:
+    records = {}
+    rows = {}
+    for path in sorted(root.rglob(REUSED_FILE)):
+        pack = read_pack(path)
+        records |= {path.parent / run: record for run, record in pack.records.items()}
+        rows |= {path.parent / run: row for run, row in pack.rows.items()}
+    trained = read_records(root)
+    packed = {run: row for run, row in rows.items() if run not in trained}
+    expected = list(dict.fromkeys([*rows, *expected_runs(root)]))
+    return Place(root, dict(sorted((records | trained).items())), expected, packed)
 
 
 def _is_on_hub(given: PathLike) -> bool:

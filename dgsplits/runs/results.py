@@ -14,6 +14,7 @@ from dgsplits.runs.folder import NO_PREDICTIONS
 from dgsplits.runs.gather import Run
 from dgsplits.runs.migrate import is_format_1, settings_in_effect
 from dgsplits.runs.record import ZERO_SHOT, Protocol, Targets
+from dgsplits.runs.versions import are_of_one_version
 
 ROW_COLUMNS = "^(id|domain|label|subset|group|prediction)$"
 
@@ -115,7 +116,7 @@ def _side_by_side_caveats(results: Sequence[Result], metric: str) -> Iterator[Ca
     if others := sorted(selected_by - {"accuracy", metric}):
         yield Caveat(Kind.OTHER_SELECTION_METRIC, names=tuple(others))
     ours = [result.run.record for result in results if result.run and not result.run.record.imported]
-    if len({record.code.source_digest for record in ours}) > 1:
+    if not are_of_one_version(ours):
         yield Caveat(Kind.MIXED_VERSIONS)
 
 

@@ -24,6 +24,7 @@ from dgsplits.metrics.score_caveats import with_caveats
 from dgsplits.runs.folder import PREDICTIONS_FILE, RESULT_FILE, ROWS_FILE, WEIGHTS_FILE
 from dgsplits.runs.own_caveats import recorded_caveats
 from dgsplits.runs.record import FORMAT_VERSION, TEST_SELECTIONS, RunRecord, digest_of_scores
+from dgsplits.runs.versions import source_digest
 
 logger = logging.getLogger(__name__)
 _LIBRARIES = ("torch", "torchvision", "transformers", "timm", "open_clip_torch", "peft", "pillow")
@@ -147,6 +148,4 @@ def describe_code(plugins: dict[str, str], device: torch.device) -> dict[str, An
 
 @cache
 def _versions() -> dict[str, Any]:
-    package = Path(__file__).parents[2]
-    source = json_digest([file_digest(path) for path in sorted(package.rglob("*.py"))])
-    return {"dgsplits": __version__, "source_digest": source, **{name: version(name) for name in _LIBRARIES}}
+    return {"dgsplits": __version__, "source_digest": source_digest(), **{name: version(name) for name in _LIBRARIES}}

@@ -1,7 +1,7 @@
 """A pack's columns and limits, and its rows as they are stored. Nothing here knows what a record means."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -66,6 +66,13 @@ class PackRow:
         return json_digest([*texts, self.column_digests])
 
 
+def in_ring(rows: Sequence[PackRow]) -> Iterator[PackRow]:
+    """Rows taken from another pack, as they must be to form one of their own."""
+    for row, following in zip(rows, [*rows[1:], *rows[:1]], strict=True):
+        linked = replace(row, next_run=following.run)
+        yield replace(linked, digest=linked.true_digest())
+
+
 def _digest_of_values(values: pa.Array) -> str:
     """It is the same whichever library wrote them."""
     if values.type != pa.string():
@@ -83,13 +90,13 @@ def as_predictions(frame: pl.DataFrame) -> pa.StructArray:
     return pa.StructArray.from_arrays(arrays, fields=list(_PREDICTION))
 
 
-def write_rows(path: Path, rows: Iterable[PackRow]) -> None:
+def write_rows(path: Path, rows: Iterable[PackRow], compression_level: int = 15) -> None:
     leaves = (f"predictions.list.element.{name}" for name in TEXT_FIELDS)
     with pq.ParquetWriter(
         path,
         _SCHEMA,
         compression="zstd",
-        compression_level=15,
+        compression_level=compression_level,
         use_dictionary=["method", "plugin_source", *leaves],
         data_page_size=_PAGE_BYTES,
         dictionary_pagesize_limit=8 * _PAGE_BYTES,

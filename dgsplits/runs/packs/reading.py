@@ -66,6 +66,11 @@ def read_pack(path: Path, name: str | None = None) -> Pack:
     return Pack({row.run: row for row in rows}, records)
 
 
+def record_of(row: PackRow) -> RunRecord:
+    """Unchecked, for a caller that needs only its settings."""
+    return upgraded_record(json.loads(str(row.record)))
+
+
 def _ring_faults(rows: list[PackRow]) -> Iterator[tuple[str, str]]:
     counts = Counter(row.run for row in rows)
     yield from ((run, "is in the pack twice") for run, count in counts.items() if count > 1)
