@@ -122,8 +122,8 @@ def _open(given: PathLike) -> Iterator[Place]:
 
 
 def _open_folder(root: Path) -> Place:
-    records = {}
-    rows = {}
+    records: dict[Path, RunRecord] = {}
+    rows: dict[Path, PackRow] = {}
     for path in sorted(root.rglob(REUSED_FILE)):
         pack = read_pack(path)
         records |= {path.parent / run: record for run, record in pack.records.items()}
