@@ -2,8 +2,8 @@
 
 python -m benchmarks.many_runs RELEASE RUNS [COUNT...]
 
-RUNS holds one seed of some methods on every target of RELEASE, as the README's sweep does. No copy loses to another
-in a search, so every one reaches the table.
+RUNS holds one seed of some methods on every target of RELEASE. No copy loses to another in a search, so every one
+reaches the table.
 """
 
 import itertools
