@@ -47,7 +47,8 @@ def test_a_whole_run_gives_the_stored_predictions_and_joins_them_unremarked(pacs
     release, sweep, rows = pacs
     run = "pacs/sketch/erm/seed-0"
     dgsplits.baselines.train(release, "erm", tmp_path, target="sketch", settings=sweep.settings)
-    stored = pl.scan_parquet(PACK).filter(run=f"{HELD_OUT}/{run}").select("predictions").collect().item().struct.unnest()
+    packed = pl.scan_parquet(PACK).filter(run=f"{HELD_OUT}/{run}").select("predictions").collect()
+    stored = packed.item().struct.unnest()
     both = pl.read_parquet(tmp_path / "predictions.parquet").join(stored, on="id")
     assert len(both) == 3929
     assert (both["prediction"] != both["prediction_right"]).sum() <= 2  # another CPU rounds otherwise
