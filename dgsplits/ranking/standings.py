@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,7 @@ def standings(root: Path, release: Release, matched: Release | None) -> Standing
     for split, names in [(release, _OWN_SPLITS), *([(matched, _MATCHED_SPLITS)] if matched else [])]:
         # The CWDG runs join both times, so that a caveat marks the same runs in every column.
         results = [result_of(run, release if run.record.is_pooled else split) for run in gathered.runs]
+        results = [replace(result, read_rows=cache(result.read_rows)) for result in results]  # each is read twice
         tables = tabulate(results, missing, by="dataset")
         cells = [cell for cell in tables.cells if cell.table in names and cell.mean is not None]
         tables = against_baseline(replace(tables, cells=cells), results, reference)

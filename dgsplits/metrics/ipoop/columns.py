@@ -1,5 +1,6 @@
 """Check the metric's input columns, and number their values."""
 
+from itertools import repeat
 from numbers import Real
 from typing import Any
 
@@ -57,4 +58,4 @@ def factorize(values: list[Any]) -> tuple[list[Any], np.ndarray]:
 def places(values: list[Any], names: list[Any]) -> np.ndarray:
     """Each value's index among the names, or -1."""
     index = {name: place for place, name in enumerate(names)}
-    return np.array([index.get(value, -1) for value in values], np.int64)
+    return np.fromiter(map(index.get, values, repeat(-1)), np.int64, len(values))
