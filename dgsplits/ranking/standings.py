@@ -40,12 +40,12 @@ def standings(root: Path, release: Release, matched: Release | None) -> Standing
     gathered = _gathered(root)
     missing = [path.relative_to(root).as_posix() for path in gathered.missing]
     reference = _reference(gathered.runs)
+    on_release = [(run, _result(run, release)) for run in gathered.runs]
     rows = []
     caveats = []
     for split, names in [(release, _OWN_SPLITS), *([(matched, _MATCHED_SPLITS)] if matched else [])]:
         # The CWDG runs join both times, so that a caveat marks the same runs in every column.
-        results = [result_of(run, release if run.record.is_pooled else split) for run in gathered.runs]
-        results = [replace(result, read_rows=cache(result.read_rows)) for result in results]  # each is read twice
+        results = [own if own.is_pooled or split is release else _result(run, split) for run, own in on_release]
         tables = tabulate(results, missing, by="dataset")
         cells = [cell for cell in tables.cells if cell.table in names and cell.mean is not None]
         tables = against_baseline(replace(tables, cells=cells), results, reference)
@@ -66,6 +66,13 @@ def _gathered(root: Path) -> Gathered:
     if all(run.record.frozen or run.record.method == ZERO_SHOT for run in runs):
         runs = [replace(run, name=run.name.without(Kind.FROZEN.mark)) for run in runs]
     return Gathered(runs, [path for own in found for path in own.missing])
+
+
+def _result(run: Run, split: Release) -> Result:
+    """On the run's own split, its recorded counts spare the table its predictions, which a difference still reads."""
+    result = result_of(run, split)
+    is_own = run.record.data.split_digest in {config.digest for config in split.manifest.configs.values()}
+    return replace(result, is_as_recorded=is_own, read_rows=cache(result.read_rows))
 
 
 def _reference(runs: Sequence[Run]) -> str:
