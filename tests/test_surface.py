@@ -16,7 +16,8 @@ PACKAGES = (dgsplits, dgsplits.baselines, dgsplits.analysis, dgsplits.results)
 
 
 def breaks(released, current):
-    """What a caller of the released signature would trip over."""
+    """What a caller of the released signature would trip over. A required parameter may gain a default."""
+    current = [bare if (bare := parameter.partition("=")[0]) in released else parameter for parameter in current]
     lost = [f"lost {parameter}" for parameter in released if parameter not in current]
     added = [parameter for parameter in current if parameter not in released]
     required = [f"now needs {parameter}" for parameter in added if "=" not in parameter and "*" not in parameter]
