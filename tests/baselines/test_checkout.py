@@ -21,15 +21,20 @@ def test_it_opens_without_the_optional_packages_and_leaves_no_trace(tmp_path):
     assert not list(tmp_path.rglob("__pycache__"))
 
 
-def test_its_digest_follows_the_code_that_algorithms_import(tmp_path):
-    original = open_checkout(CHECKOUT).digest
-    assert open_checkout(checkout_with(tmp_path, "# a comment")).digest == original
+def digest_of_erm(folder):
+    checkout = open_checkout(folder)
+    return checkout.digest_of(checkout.algorithm("ERM"))
+
+
+def test_a_digest_follows_the_code_that_algorithms_import(tmp_path):
+    original = digest_of_erm(CHECKOUT)
+    assert digest_of_erm(checkout_with(tmp_path, "# a comment")) == original
     (tmp_path / "domainbed" / "datasets.py").write_text("")
-    assert open_checkout(tmp_path).digest == original
+    assert digest_of_erm(tmp_path) == original
     misc = tmp_path / "domainbed" / "lib" / "misc.py"
     misc.write_text(misc.read_text().replace(">> 1", "* 0"))
-    edited = open_checkout(tmp_path)
-    assert edited.digest != original and edited.module("lib.misc").seed_hash(1) == 0
+    assert digest_of_erm(tmp_path) != original
+    assert open_checkout(tmp_path).module("lib.misc").seed_hash(1) == 0
 
 
 @pytest.mark.parametrize(
