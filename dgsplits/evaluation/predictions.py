@@ -66,7 +66,7 @@ def join(
     given = given.with_columns(prediction=name_predictions(given["prediction"], classes, order, are_names))
     protocol: Protocol = "cwdg" if is_cwdg else HELD_OUT
     is_official = _is_official_test(table, given, record, is_cwdg, is_held_out)
-    check_targets(given, table, is_pooled=is_official)
+    check_targets(given, table, "given" if is_official else protocol)
     given = given.drop("target", strict=False)
     if is_official:
         table = table.filter(source_split="test")
@@ -179,7 +179,7 @@ def _from_frame(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _keyed_by(table: pl.DataFrame, key: str) -> pl.DataFrame:
-    if (target := target_column(table)) and table[target].dtype == pl.String:
+    if (target := target_column(table)) and (table[target].dtype == pl.String or table[target].dtype.is_integer()):
         table = table.with_columns(target=target)
     else:
         table = table.drop("target", strict=False)

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 import polars as pl
 
 from dgsplits._utils.names import match_names, spell
-from dgsplits.errors import DgsplitsError
+from dgsplits.errors import DgsplitsError, examples
+from dgsplits.metrics.rows import HELD_OUT
 
 TARGET_COLUMNS = ("target", "test_env", "test_envs", "test_domain", "target_domain")  # the first one present is used
+_ADVICE = "`dgsplits baselines import` makes a run for each target, which every command then takes."
 
 
 def target_column(table: pl.DataFrame) -> str | None:
@@ -20,35 +23,52 @@ def read_targets(target: str, domains: Sequence[str]) -> list[str]:
     return sorted({spell("target", name.strip(), domains) for name in names})
 
 
-def _named_targets(values: set[str], table: pl.DataFrame) -> dict[str, list[str]]:
-    """Empty unless they surely name domains, since many a table's `target` is the true class."""
-    classes = table["label"].unique()
-    if values <= {*classes, *map(str, range(len(classes)))}:
-        return {}
-    domains = table["domain"].unique().to_list()
-    try:
-        return {value: read_targets(value, domains) for value in values}
-    except DgsplitsError:
-        return {}
-
-
-def check_targets(given: pl.DataFrame, table: pl.DataFrame, is_pooled: bool) -> None:
-    """Refuse a table that is not one score: it has rows that its model trained on, or would pool several models."""
-    if "target" not in given:
+def check_targets(given: pl.DataFrame, table: pl.DataFrame, protocol: str) -> None:
+    """Refuse a table that is not one score: it has rows that its model trained on, or would mix unlike models."""
+    if "target" not in given or given["target"].is_null().all():
         return
-    targets = _named_targets(set(given["target"].drop_nulls()), table)
     key = "id" if "id" in given else "sha256"
-    advice = "`dgsplits baselines import` makes a run for each target, which every command then takes."
+    targets = _named_targets(set(given["target"].drop_nulls()), table)
     for target, held_out in sorted(targets.items()):
         of_targets = table.filter(pl.col("domain").is_in(held_out))
         of_sources = table.join(of_targets, on=key, how="anti").join(given.filter(target=target), on=key, how="semi")
         if len(of_sources):
             raise DgsplitsError(
                 f"{len(of_sources):,} predictions with the target {target} are for other domains, such as "
-                f"{of_sources['domain'][0]}, on which that model may have trained. {advice}"
+                f"{of_sources['domain'][0]}, on which that model may have trained. {_ADVICE}"
             )
-    sets = {tuple(held_out) for held_out in targets.values()}
-    if is_pooled and len(sets) > 1 and any(len(held_out) > 1 for held_out in sets):
+    sets = {"+".join(held_out): held_out for held_out in targets.values()}
+    if len(sets) > 1 and any(len(held_out) > 1 for held_out in sets.values()):
         raise DgsplitsError(
-            f"The predictions have {len(sets)} sets of targets, so their rows cannot be pooled. {advice}"
+            f"The predictions have {len(sets)} sets of targets, so they are no single score: "
+            f"{examples(sorted(sets))}. {_ADVICE}"
         )
+    if protocol == HELD_OUT:
+        rows = given.select(key, "target").join(table.select(key, "domain", "label"), on=key)
+        _refuse_unread_targets(rows, list(targets))
+
+
+def _named_targets(values: set[str], table: pl.DataFrame) -> dict[str, list[str]]:
+    """The values that surely name domains. Many a table's `target` is the true class."""
+    classes = table["label"].unique()
+    if values <= {*classes, *map(str, range(len(classes)))}:
+        return {}
+    domains = table["domain"].unique().to_list()
+    named = {}
+    for value in values:
+        with suppress(DgsplitsError):
+            named[value] = read_targets(value, domains)
+    return named
+
+
+def _refuse_unread_targets(rows: pl.DataFrame, named: list[str]) -> None:
+    """A value that holds for several whole domains, across their classes, is one model's and no true class."""
+    of_one_model = rows.filter(pl.col("target").n_unique().over("domain") == 1)
+    unread = of_one_model.filter(~pl.col("target").is_in(named).fill_null(False))
+    for (target,), own in unread.group_by("target", maintain_order=True):
+        if own["domain"].n_unique() > 1 and own["label"].n_unique() > 1:
+            raise DgsplitsError(
+                f"The target {target or ''!r} names no domain, so some of its rows of "
+                f"{examples(own['domain'].unique().sort())} may have been trained on. Name the domains that were held "
+                "out, as in photo+sketch, or drop the column if all of them were."
+            )

@@ -170,6 +170,6 @@ def test_a_target_column_of_true_classes_is_not_read_as_numbered_domains():
     release_rows = pl.DataFrame(
         {"id": ["a", "b", "c"], "domain": ["0", "1", "2"], "label": ["tumour", "normal", "normal"]}
     )
-    check_targets(release_rows.select("id", target=pl.Series(["1", "0", "0"])), release_rows, is_pooled=False)
+    check_targets(release_rows.select("id", target=pl.Series(["1", "0", "0"])), release_rows, "leave-one-domain-out")
     with pytest.raises(DgsplitsError, match="2 predictions with the target 2"):
-        check_targets(release_rows.select("id", target=pl.lit("2")), release_rows, is_pooled=False)
+        check_targets(release_rows.select("id", target=pl.lit("2")), release_rows, "leave-one-domain-out")
