@@ -63,6 +63,8 @@ def name_rows(records: Mapping[Path, RunRecord], settings: Mapping[Path, dict[st
     for record in records.values():
         requests[_code_base(record)].append(record.labels.requested)
     asked_differently = {code_base: _differing(own) for code_base, own in requests.items()}
+    if "backbone" not in _differing(list(settings.values())):  # the same weights, asked for by other names
+        asked_differently = {code_base: keys - {"backbone"} for code_base, keys in asked_differently.items()}
     groups: dict[tuple[Any, ...], _Alike] = {}
     for folder, record in records.items():
         likeness = json.dumps(settings[folder], sort_keys=True)

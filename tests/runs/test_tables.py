@@ -43,6 +43,12 @@ def test_runs_share_a_row_exactly_when_their_resolved_settings_do(first, second,
     assert seeds_by_row(tmp_path) == rows
 
 
+def test_naming_the_releases_own_backbone_changes_no_name(release, tiny_siglip, tmp_path):
+    for seed, settings in enumerate(({}, {"backbone": str(tiny_siglip)})):
+        train(release, "erm", tmp_path / str(seed), target="art", seed=seed, settings=BRIEF | settings)
+    assert seeds_by_row(tmp_path) == {"erm (frozen)": 2}
+
+
 @pytest.mark.parametrize(("key", "value"), [("precision", "bf16"), ("beta1", 0.5), ("center_crop", True)])
 def test_a_default_that_differs_by_machine_or_version_parts_the_rows(key, value, tmp_path):
     for seed in (0, 1):
