@@ -28,11 +28,17 @@ def refuse_mixed_data(records: Mapping[Path, RunRecord], any_split: bool) -> Non
         for key, digest in ((key, digest) for key, digest in contents.items() if digest):
             first_digest, first_folder = seen.setdefault(key, (digest, folder))
             if first_digest != digest:
-                other_way = ", or score them all on one split with --release" if key[0] == "splits" else ""
+                other_way = _way_to_one_split(record) if key[0] == "splits" else ""
                 raise DgsplitsError(
                     f"{first_folder} and {folder} ran on data that differ in content: other {key[0]} of {key[1]}. "
                     f"They cannot share a table; keep each release's runs in a folder of its own{other_way}."
                 )
+
+
+def _way_to_one_split(record: RunRecord) -> str:
+    if record.is_cwdg:
+        return ", or make all the assignments in one release, which names each"
+    return ", or score them all on one split with --release"
 
 
 def refuse_other_roles(records: Mapping[Path, RunRecord]) -> None:
