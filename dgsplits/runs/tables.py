@@ -65,6 +65,7 @@ class Tables:
     baseline: str | None = None
     backbones: list[str] = field(default_factory=list)  # of the runs that dgsplits trained
     steps: list[int] = field(default_factory=list)  # their lengths, the shortest first
+    most_targets: int = 1  # the most domains that one run held out, of the runs whose columns are single domains
 
     @property
     def remarks(self) -> list[str]:
@@ -119,6 +120,8 @@ class Tables:
         notes = [f"{names} in {unit}{_basis(seeds)}."]
         if self.steps:
             notes.append(_training_note(self.backbones, self.steps))
+        if self.most_targets > 1:
+            notes.append(f"A run held out up to {self.most_targets} domains at once, which left fewer to train on.")
         if self.selections:
             notes.append(_selection_note(self.selections, self.searches))
         if any(cell and cell.pools_assignments for cell in shown):
@@ -172,9 +175,11 @@ class Tables:
 
     def _latex(self) -> str:
         blocks = [r"% Needs \usepackage{booktabs,graphicx}."]
-        for grid in self.laid_out():
-            label = grid.name if self.metric == "accuracy" else f"{grid.name}-{self.metric}"
-            blocks.append(latex_table(grid, " ".join([f"{grid.title}.", *self.notes([grid])]), label))
+        for name in (grid.name for grid in self.laid_out()):
+            alone = self.only(name)  # so that its caption gives its own seeds
+            (grid,) = alone.laid_out()
+            label = name if self.metric == "accuracy" else f"{name}-{self.metric}"
+            blocks.append(latex_table(grid, " ".join([f"{grid.title}.", *alone.notes([grid])]), label))
         if self.winning_draws:
             grid = draws_grid(self.winning_draws)
             blocks.append(latex_table(grid, f"{grid.title}.", grid.name))
@@ -194,9 +199,13 @@ def _training_note(backbones: list[str], steps: list[int]) -> str:
 
 
 def _selection_note(selections: list[str], searches: list[str | None]) -> str:
-    rules = " or ".join(_SELECTIONS.get(selection, "a rule that we did not see") for selection in selections)
+    unnamed_first = sorted(selections, key=lambda selection: selection != "validation")
+    rule, *others = (_SELECTIONS.get(selection, "a rule that we did not see") for selection in unnamed_first)
     budgets = " or ".join(f"a random search of {search}" if search else "no random search" for search in searches)
-    return f"Models are selected by {rules}, after {budgets}." if budgets else f"Models are selected by {rules}."
+    note = f"Models are selected by {rule}, after {budgets}." if budgets else f"Models are selected by {rule}."
+    if others:
+        note += f" Where a row's name says so, they are selected by {', or by '.join(others)}."
+    return note
 
 
 def _basis(seeds: int) -> str:

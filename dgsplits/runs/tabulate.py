@@ -18,7 +18,7 @@ from dgsplits.runs.grids import MEAN, TITLES, Statistic, WinningDraw, metric_of
 from dgsplits.runs.measurements import Place, measure
 from dgsplits.runs.migrate import settings_in_effect
 from dgsplits.runs.packs.portable import portable_backbone
-from dgsplits.runs.record import Targets
+from dgsplits.runs.record import RunRecord, Targets
 from dgsplits.runs.results import Result, caveats_of, marked
 from dgsplits.runs.tables import Tables
 
@@ -76,8 +76,21 @@ def tabulate(
     searches = list(dict.fromkeys(run.search for run in trained if run.record.selection != "unknown"))
     tables = Tables(statistics, list(missing), metric, _winning_draws(shown), merged(caveats), [*selections], searches)
     ours = [run.record for run in trained if not (run.record.imported or run.record.combination)]
-    backbones = sorted({portable_backbone(record.model) for record in ours})
-    return replace(tables, backbones=backbones, steps=sorted({settings_in_effect(record)["steps"] for record in ours}))
+    return replace(
+        tables,
+        backbones=_backbones(ours),
+        steps=sorted({settings_in_effect(record)["steps"] for record in ours}),
+        most_targets=max((len(run.record.domains) for run in trained if not run.record.is_pooled), default=1),
+    )
+
+
+def _backbones(records: Sequence[RunRecord]) -> list[str]:
+    """One that only some datasets have is given with them, since a mean over datasets would hide it."""
+    datasets = defaultdict(set)
+    for record in records:
+        datasets[portable_backbone(record.model)].add(record.data.dataset)
+    every = {record.data.dataset for record in records}
+    return [name if own == every else f"{name} ({', '.join(sorted(own))})" for name, own in sorted(datasets.items())]
 
 
 def _but_for_shown(caveats: Sequence[Caveat], metrics: set[str]) -> list[Caveat]:

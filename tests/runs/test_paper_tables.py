@@ -52,6 +52,26 @@ def test_a_table_says_how_long_its_runs_were_and_on_what_backbone(runs):
     assert f"trained its runs for 10 steps, on {name}-" in table(runs).render("latex").replace("\\_", "_")
 
 
+def test_a_backbone_of_only_some_datasets_is_given_with_them(runs, tmp_path):
+    other = train("pacs-siglip", "erm", tmp_path / "run", target="photo", frozen=True, steps=1)
+    assert f"{other['model']['name']} (pacs)" in table([runs, tmp_path]).render()
+
+
+def test_a_caption_gives_the_seeds_of_its_own_table(runs, cwdg_release, tmp_path):
+    train(cwdg_release, "erm", tmp_path / "run", **QUICK)
+    captions = [line for line in table([runs, tmp_path]).render("latex").splitlines() if line.startswith(r"\caption")]
+    assert {("CWDG" in caption[:15], "over 2 seeds" in caption) for caption in captions} == {
+        (True, False),
+        (False, True),
+    }
+
+
+def test_a_table_says_when_a_run_held_out_several_domains(release, runs, tmp_path):
+    train(release, "erm", tmp_path / "run", target=["art", "toon"], **QUICK)
+    assert "held out up to 2 domains" in str(table(tmp_path))
+    assert "held out up to" not in str(table(runs))
+
+
 def test_one_seed_earns_no_mark(runs, tmp_path):
     copy = shutil.copytree(runs, tmp_path / "runs", ignore=shutil.ignore_patterns("seed-1", "sweep.json"))
     tables = table(copy, baseline="erm")
