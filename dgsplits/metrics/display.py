@@ -24,7 +24,6 @@ _SUMMARIES = {
     "worst domain and class": "worst_group_accuracy",
     "class-balanced": "class_balanced_accuracy",
     "macro-F1": "macro_f1",
-    "always the commonest class": "majority_accuracy",
 }
 
 
@@ -53,6 +52,8 @@ def _accuracy_table(result: dict[str, Any]) -> str:
         source = result if key == "worst_domain_accuracy" else shown
         if f"all_{key}" in source:
             summaries.append([title, *(_summary_cell(result, source, part, key) for part in parts)])
+    if commonest := result.get("commonest_classes"):
+        summaries.append(["always the commonest class", *(percent(commonest[part]["accuracy"]) for part in parts)])
     lines = plain_table(["accuracy % (rows)", *parts], domains + summaries).splitlines()
     # The header's rule is repeated, so that no domain's name can pass for a summary.
     lines.insert(-len(summaries), lines[1])

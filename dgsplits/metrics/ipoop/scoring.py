@@ -59,14 +59,14 @@ def describe(answers: Answers, cwdg: bool) -> dict[str, Any]:
         "resampled": images.resampled,
         "domains": domains,
         "worst_groups": {part: _worst_group(counts[part], images) for part in PARTS},
+        "commonest_classes": {part: _commonest_class(answers, part) for part in PARTS},
         "small_cells": [[name, part] for name, own in domains.items() for part in PARTS if own[part]["small"]],
     }
 
 
 def _summary(answers: Answers) -> dict[str, Any]:
     images = answers.images
-    commonest_class = np.bincount(images.label).argmax()
-    constant = replace(answers, by_seed={0: np.full(len(images.label), commonest_class)})
+    constant = _always(answers, _commonest_label(images, "all"))  # as released: one answer for every part
     pooled = replace(answers, is_pooled=True)
     estimates = {f"{part}_accuracy": estimate(answers, "accuracy", part) for part in PARTS}
     estimates |= {gap: estimate(answers, gap) for gap in GAPS}
@@ -88,6 +88,23 @@ def _summary(answers: Answers) -> dict[str, Any]:
         summary["gap"], summary["matched_gap"], summary["intervals"]["matched_gap"]
     )
     return summary
+
+
+def _commonest_class(answers: Answers, part: str) -> dict[str, Any] | None:
+    """That of the part's own rows, and the accuracy there of always answering it."""
+    images = answers.images
+    if not images.parts[part].any():
+        return None
+    label = _commonest_label(images, part)
+    return {"class": str(images.classes[label]), "accuracy": _always(answers, label).mean("accuracy", part).value}
+
+
+def _commonest_label(images: Images, part: str) -> int:
+    return int(np.bincount(images.label[images.parts[part]]).argmax())
+
+
+def _always(answers: Answers, label: int) -> Answers:
+    return replace(answers, by_seed={0: np.full(len(answers.images.label), label)})
 
 
 def _gaps_disagree(gap: float | None, matched: float | None, bounds: list[float] | None) -> bool:
