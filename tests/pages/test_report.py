@@ -385,3 +385,11 @@ def test_a_sound_split_is_not_called_faultless_on_a_few_images(rows, verdict, tm
     table = generated_table(rows, ["a", "b"], ["x", "y"])
     made = generated_release(tmp_path / "r", {"data": table})
     assert verdict in analysis.report(made, tmp_path / "r.html", thresholds="matched").read_text("utf-8")
+
+
+def test_runs_of_the_other_kind_are_named_without_alarm(release, cwdg_release, runs, tmp_path, cli):
+    dgsplits.baselines.train(cwdg_release, "erm", tmp_path / "cwdg", **QUICK)
+    both = ["--runs", runs, "--runs", tmp_path / "cwdg", "--out", tmp_path / "r.html"]
+    for shown, other_kind in ((release, "the 1 CWDG run(s)"), (cwdg_release, "non-CWDG run(s)")):
+        said = cli("report", shown, *both).err
+        assert other_kind in said and "other data" not in said
