@@ -10,6 +10,7 @@ from dgsplits.errors import DgsplitsError, examples
 from dgsplits.evaluation.class_order import ClassOrder
 from dgsplits.importing.logs import find_dead_jobs, find_logs
 from dgsplits.importing.prediction_tables import TableImporter, find_tables
+from dgsplits.importing.records import ImportedRun
 from dgsplits.importing.saving import save_runs
 from dgsplits.importing.sweeps import sweep_runs
 from dgsplits.release.read import ReleaseLike, as_release
@@ -73,8 +74,19 @@ def import_runs(
         }
         if dead:
             logger.warning("%d job(s) ended before their first evaluation: %s.", len(dead), examples(map(str, dead), 3))
-        runs += sweep_runs(logs, list(dead.values()), opened, config, weights)
+        selected = sweep_runs(logs, list(dead.values()), opened, config, weights)
+        logger.info("%s", _what_jobs_give(len(logs), selected))
+        runs += selected
     return save_runs(runs, root)
+
+
+def _what_jobs_give(jobs: int, runs: Sequence[ImportedRun]) -> str:
+    """A sweep's folders and its runs differ in number, which would read as a loss."""
+    targets = {run.logged_as or tuple(run.targets) for run in runs}
+    return (
+        f"{jobs:,} job folder(s) give {len(runs):,} run(s): each method's best draw for {len(targets)} target(s), "
+        f"{len({run.seed for run in runs})} seed(s) and {len({run.selection for run in runs})} selection rule(s)."
+    )
 
 
 def _logs_and_tables(sources: Sequence[PathLike]) -> tuple[list[Path], list[Path]]:

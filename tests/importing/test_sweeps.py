@@ -45,7 +45,9 @@ def out(tmp_path):
 
 def test_each_rule_selects_its_own_draw_and_step(sweep, out, cli):
     assert "baselines import" in cli("baselines", "table", sweep, fails=True).err
-    assert "9 new" in cli("baselines", "import", sweep, "--out", out).err
+    said = cli("baselines", "import", sweep, "--out", out).err
+    assert "18 job folder(s) give 9 run(s)" in said and "3 target(s), 1 seed(s) and 3 selection rule(s)" in said
+    assert "9 new" in said
     for rule, expected in {"validation": 0.11, "leave-one-domain-out": 0.2, "oracle": 0.02}.items():
         tables = table(out, selection=rule)
         assert list(cells(tables).values()) == pytest.approx([expected] * 4)
