@@ -259,7 +259,8 @@ def adopt(
 def print_release(release: "dgsplits.Release") -> None:
     from dgsplits.building.remedies import remedies
 
-    print(f"{release.summary()}\n\nWrote version {release.version} to {release.name}.")
+    pixels = "" if release.manifest.images else ", without the images"
+    print(f"{release.summary()}\n\nWrote version {release.version} to {release.name}{pixels}.")
     if advice := remedies(release):
         print("\n".join(advice))
     else:

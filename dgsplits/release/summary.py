@@ -23,17 +23,17 @@ _MOST_GRID_CLASSES = 12
 
 def render_summary(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> str:
     """The counts, the rule, and the caveats that apply. `tables` are by config."""
-    parts = [_counts(name, config, tables[name]) for name, config in manifest.configs.items()]
+    parts = [_counts(name, config, tables[name], manifest.thresholds) for name, config in manifest.configs.items()]
     if manifest.kind == "ipoop":
         parts.append("\n".join([_rule_line(manifest, tables), *_caveat_lines(manifest, tables)]))
     return "\n\n".join(parts)
 
 
-def _counts(name: str, config: ConfigInfo, table: pl.DataFrame) -> str:
+def _counts(name: str, config: ConfigInfo, table: pl.DataFrame, rule: Rule | None) -> str:
     title = f"{name}: " + ", ".join(f"{count:,} {split}" for split, count in config.counts.items())
     if not config.assignment:
         legend = " (zero-shot accuracy is in percent; the last row has its mean)" if "zero_shot_label" in table else ""
-        return f"{title}{legend}\n{plain_table(*count_rows(table))}"
+        return f"{title}{legend}\n{plain_table(*count_rows(table, rule))}"
     if len(config.assignment) > _MOST_GRID_CLASSES:
         return f"{title} ({config.assignment_name}); the card shows the grid"
     return f"{title} ({config.assignment_name})\n{plain_table(*cwdg_grid(table, config.assignment))}"
@@ -48,13 +48,15 @@ def _rule_line(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> str:
 
 
 def _caveat_lines(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> list[str]:
-    """The gravest first, and each once, however many configs have it."""
+    """The verdict of the check, then the gravest first, and each once, however many configs have it."""
     notes = {name: split_notes(manifest, config.dataset, tables[name]) for name, config in manifest.configs.items()}
     unsound: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for name, own in notes.items():
         if own.faults:
             unsound[tuple(own.faults)].append(name)
     lines = [notes[names[0]].warning(", ".join(names)) for names in unsound.values()]
+    if sound := [name for name, own in notes.items() if not own.faults]:
+        lines.append(f"The split of {', '.join(sound)} passes its check." if unsound else "The split passes its check.")
     if manifest.thresholds is None:  # so there is no accuracy for a mark to stand on
         return lines + [small_parts_line(own.small_parts) for own in notes.values() if own.small_parts]
     caveats = merged(caveat for own in notes.values() for caveat in own.caveats)
@@ -72,10 +74,10 @@ def rule_limits(rule: Rule) -> list[str]:
     return limits
 
 
-def count_rows(table: pl.DataFrame) -> CountTable:
+def count_rows(table: pl.DataFrame, rule: Rule | None) -> CountTable:
     """Subset counts by domain, and zero-shot accuracy where there are scores. The last row sums and averages them."""
     has_scores = "zero_shot_label" in table
-    subsets = SUBSETS if has_scores else ADOPTED_SUBSETS
+    subsets = _possible_subsets(table, rule) if rule and has_scores else ADOPTED_SUBSETS
     counts = {subset: (pl.col("subset") == subset).sum() for subset in subsets}
     by_domain = table.group_by("domain").agg(**counts).sort("domain")
     counted = pl.concat([by_domain, by_domain.select(pl.lit("all domains").alias("domain"), pl.col(subsets).sum())])
@@ -83,6 +85,17 @@ def count_rows(table: pl.DataFrame) -> CountTable:
         answers = zero_shot_answers(table)
         counted = counted.with_columns(pl.Series(f"zero-shot {part}", _accuracies(answers, part)) for part in PARTS)
     return counted.columns, [list(row) for row in counted.rows()]
+
+
+def _possible_subsets(table: pl.DataFrame, rule: Rule) -> tuple[str, ...]:
+    """A column of zeros would read as "none found" where nothing looked for such rows."""
+    found = set(table["subset"].unique())
+    is_verified = rule.filter == "verified"
+    is_looked_for = {
+        "mislabeled": is_verified or rule.low is not None or "verdict" in table,
+        "ocr": not rule.text_unread if is_verified else rule.high is not None,
+    }
+    return tuple(subset for subset in SUBSETS if subset in found or is_looked_for.get(subset, True))
 
 
 def _accuracies(answers: Answers, part: str) -> list[str]:

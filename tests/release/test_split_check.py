@@ -11,6 +11,7 @@ from dgsplits import DgsplitsError
 from dgsplits.release.manifest import ModelInfo
 from dgsplits.release.other_rule import table_under
 from dgsplits.release.split_notes import split_notes
+from dgsplits.release.summary import count_rows
 from dgsplits.splits.rule import Rule
 from dgsplits.splits.thresholds import PRESETS
 from tests.support.data import make_tree, put
@@ -20,6 +21,7 @@ def test_an_unsound_split_warns_and_its_command_gives_matched_parts(tree, tiny_s
     monkeypatch.chdir(tmp_path)
     built = cli("build", tree, "--out", "my toys", "--model", tiny_siglip, "--thresholds", "none,-1,none")
     assert (built.out + built.err).count("it has no oop row") == 1
+    assert "passes its check" not in built.out and "without the images" not in built.out
     card = (tmp_path / "my toys" / "README.md").read_text()
     assert "can mislead" in card and "Zero-shot by class" in card and "art oop (empty)" in card
     command = shlex.split(built.out.splitlines()[-1])
@@ -44,9 +46,12 @@ def test_a_sound_split_is_its_table_its_rule_and_the_next_command(tmp_path, cli,
     _, notes, ending = printed.out.split("\n\n")
     assert (printed.err, [line.split(":")[0] for line in notes.splitlines()]) == (
         "",
-        ["Rule", "A matched split is relative"],
+        ["Rule", "The split passes its check.", "A matched split is relative"],
     )
-    assert ending == "Wrote version 1.1.0 to my pacs.\nNext: dgsplits report 'my pacs' --out report.html\n"
+    assert (
+        ending
+        == "Wrote version 1.1.0 to my pacs, without the images.\nNext: dgsplits report 'my pacs' --out report.html\n"
+    )
 
 
 def test_a_leaderboard_warns_of_the_split_that_it_makes(tree, tiny_siglip, tmp_path, cli):
@@ -118,3 +123,20 @@ def test_the_fallback_to_quantile_is_said(tmp_path, cli, patch_size, names_the_p
     for said in (built.err, cli("resplit", tmp_path / "out", "--out", tmp_path / "next").err):
         assert "so --thresholds quantile is used" in said
         assert ("--thresholds 0.15,0.21,0.4" in said) == names_the_papers
+
+
+@pytest.mark.parametrize(
+    ("rule", "is_audited", "dropped"),
+    [
+        (Rule(split=0), False, []),
+        (Rule(split=0), True, ["mislabeled"]),
+        (Rule(low=-1), False, ["mislabeled"]),
+        (Rule(high=1), False, ["ocr"]),
+        (Rule(filter="verified"), False, ["mislabeled", "ocr"]),
+        (Rule(filter="verified", text_unread=True), False, ["mislabeled"]),
+    ],
+)
+def test_only_the_subsets_that_were_looked_for_are_counted(rule, is_audited, dropped, release):
+    table = release.table().with_columns(subset=pl.lit("ip"))
+    header, _ = count_rows(table.with_columns(verdict=None) if is_audited else table, rule)
+    assert [name for name in header if not name.startswith("zero-shot")] == ["domain", "ip", "oop", *dropped]

@@ -50,7 +50,7 @@ def make_section(view: SplitView, config: str, predictions: Sequence[Result], pa
         manifest = view.release.manifest.model_copy(update={"thresholds": view.rule})
         section.sizes |= dict(table["subset"].value_counts().rows())
         section.check = split_notes(manifest, info.dataset, table)
-        section.counts = count_rows(table)
+        section.counts = count_rows(table, view.rule)
     if predictions:
         section.methods = method_tables(with_official_zero_shot(view, config, predictions))
     section.has_gap = has_gap(view, config)
