@@ -42,8 +42,10 @@ def pack(
     Example:
       dgsplits results pack runs --out mine.parquet
     """
+    from dgsplits.results.packing import describe_pack
+
     path = dgsplits.results.pack(runs, out, plugins=plugin or [], release=release)
-    print(f"Wrote {out}: {path.stat().st_size:,} bytes.")
+    print(f"Wrote {out}: {describe_pack(path)}.")
     shared.print_next("results", "check", out, *shared.flag("--release", release))
 
 

@@ -62,6 +62,14 @@ def pack(runs: Places, out: PathLike, *, plugins: Places = (), release: ReleaseL
     return path
 
 
+def describe_pack(path: Path) -> str:
+    """What a pack that was just written holds, without scoring it again."""
+    methods = pl.read_parquet(path, columns=["method"], glob=False)["method"]
+    finished = methods.drop_nulls()
+    missing = f", and the names of {methods.null_count():,} missing run(s)" if methods.has_nulls() else ""
+    return f"{len(finished):,} run(s) of {finished.n_unique():,} method(s){missing}, in {path.stat().st_size:,} bytes"
+
+
 def _checked_name(out: PathLike) -> Path:
     path = Path(out).expanduser()
     if path.suffix != ".parquet":

@@ -192,3 +192,11 @@ def test_mistakes_lose_nothing(runs, tmp_path, cli):
     ]:
         assert cause in cli("results", "pack", *arguments, fails=True).err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["empty", "own.parquet"]
+
+
+def test_the_command_says_how_many_runs_and_methods_it_packed(runs, tmp_path, cli):
+    copy = shutil.copytree(runs, tmp_path / "runs")
+    shutil.rmtree(copy / RUN)
+    methods = [read_record(path.parent).method for path in copy.rglob("result.json")]
+    printed = cli("results", "pack", copy, "--out", tmp_path / "mine.parquet").out
+    assert f"{len(methods)} run(s) of {len(set(methods))} method(s), and the names of 1 missing run(s)" in printed
