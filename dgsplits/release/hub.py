@@ -19,6 +19,7 @@ from dgsplits.release.versions import parse_version
 
 _LONGEST_REASON = 1000
 _XET_PERMIT = "xet-write-token"
+_READING = re.compile("/(resolve|revision|tree)/")
 _LOGIN = "Run `hf auth login`, or set HF_TOKEN."
 
 
@@ -109,9 +110,13 @@ def _explain_refusal(refusal: errors.HfHubHTTPError, repository: str, version: s
         return f"{repository} has no version {version}. Its tags on the Hub are its versions."
     if re.search("quota|storage (limit|space)", refusal.server_message or "", re.IGNORECASE):
         return f"There is no room for {repository} in the account's storage. --no-images makes a release much smaller."
-    if status == 403 or isinstance(refusal, errors.GatedRepoError):
+    # A repository that does not exist can be refused just as a private one is.
+    is_reading = bool(_READING.search(refusal.response.url.path))
+    is_bad_token = "invalid credentials" in (refusal.server_message or "").lower()
+    is_hidden = status in (401, 403) and is_reading and not is_bad_token
+    if (status == 403 and not is_hidden) or isinstance(refusal, errors.GatedRepoError):
         return f"No permission for {repository}: your token lacks the right, or the Hub refuses this request."
-    if isinstance(refusal, errors.RepositoryNotFoundError):
+    if is_hidden or isinstance(refusal, errors.RepositoryNotFoundError):
         return f"{repository} is not a repository that you can see on the Hub. If it is private: {_LOGIN}"
     if status == 401:
         return f"The Hub does not accept your token. {_LOGIN}"

@@ -209,7 +209,8 @@ def _open_on_hub(name: str) -> Path:
         if version:
             raise
         # A mistyped folder such as releases/pacs looks just like a repository.
-        raise DgsplitsError(f"There is no folder {name}, so the Hub was asked. {error}") from None
+        message = f"There is no folder {name}. Check the path.\nIt was also tried as a Hub id: {error}"
+        raise DgsplitsError(message) from None
 
 
 def read_rows(path: Path, dataset: DatasetInfo) -> pl.DataFrame:

@@ -199,3 +199,18 @@ def test_embeddings_are_pushed_and_fetched(hub, release, tmp_path):
     fetched = dgsplits.Release(f"{NAME}@1.1.0")
     assert (fetched.class_embeddings()[0] == local.class_embeddings()[0]).all()
     assert (fetched.embeddings() == local.embeddings()).all()
+
+
+@pytest.mark.parametrize("status", [401, 403, 404])
+def test_a_missing_folder_is_not_blamed_on_the_token(status, hub, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    hub.interfere = lambda request, serve_it: error(status, "RepoNotFound" if status == 404 else None)
+    first, rest = cli("verify", "releases/pacs", fails=True).err.split("\n", 1)
+    assert first.endswith("There is no folder releases/pacs. Check the path.")
+    of_runs = cli("baselines", "table", "runs/first", fails=True).err
+    assert "not a repository that you can see" in rest and "No permission" not in rest + of_runs
+
+
+def test_a_bad_token_is_still_named_when_reading(hub, cli, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_expired")
+    assert "does not accept your token" in cli("baselines", "table", "my-lab/results", fails=True).err
