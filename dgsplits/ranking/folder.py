@@ -1,18 +1,23 @@
 """A leaderboard's folder, which holds the runs of one dataset under one set of settings."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 import yaml
 
 from dgsplits._utils.files import atomic_path
+from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.config.spec import RunSpec
+from dgsplits.baselines.sweeps.folders import SweepFolder
+from dgsplits.baselines.sweeps.planning import plan_runs
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
-from dgsplits.baselines.training.claims import check_folder
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.manifest import MANIFEST_FILE, read_manifest
+from dgsplits.release.read import Release
 from dgsplits.runs.folder import read_records
 
 _DATA_KEYS = ("config", "rows_digest", "split_digest")
@@ -29,7 +34,7 @@ def ranked_folders(root: Path) -> list[Path]:
 
 
 def refuse_other_contents(root: Path, specs: Mapping[str, RunSpec]) -> None:
-    """The table ranks every run in the folder, so all must be of the data and settings that `specs` have."""
+    """The table ranks every run in the folder, so all must be of the data that `specs` have."""
     for folder in (root.resolve(), *root.resolve().parents):
         if _is_release(folder):
             raise DgsplitsError(f"--out {root} would write into the release {folder}. Choose a folder outside it.")
@@ -42,8 +47,23 @@ def refuse_other_contents(root: Path, specs: Mapping[str, RunSpec]) -> None:
                 f"--out {root} holds the leaderboard of another dataset or split: {record.data.config}, from "
                 f"{record.data.release} as it was then. Choose another --out."
             )
-    for run, spec in specs.items():
-        check_folder(runs / run, spec.identity())
+
+
+def refuse_other_runs(root: Path, sweeps: Iterable[tuple[str, SweepFile, Release]]) -> None:
+    """Those of every protocol at once, so that one message names all that is in the way."""
+    folder = SweepFolder(root)
+    for protocol, sweep, release in sweeps:
+        runs = runs_folder(root, protocol)
+        if not runs.is_dir():
+            continue
+        for run in plan_runs(sweep, release):
+            if not (runs / run.folder).exists():
+                continue
+            under_root = (runs / run.folder).relative_to(root).as_posix()
+            with suppress(DgsplitsError):  # a run that cannot start is reported when its turn comes
+                spec = resolve(release, run.config, run.method, run.settings)
+                folder.has_room_for(replace(run, folder=under_root), spec)
+    folder.refuse_conflicts()
 
 
 def _is_release(folder: Path) -> bool:

@@ -15,7 +15,7 @@ from dgsplits.errors import DgsplitsError, examples
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.ranking.board import Leaderboard, present
 from dgsplits.ranking.entries import describe_sweep, entry_remarks, first_runs
-from dgsplits.ranking.folder import refuse_other_contents, runs_folder, save_sweep_file
+from dgsplits.ranking.folder import refuse_other_contents, refuse_other_runs, runs_folder, save_sweep_file
 from dgsplits.ranking.reuse import Reuse, builtin_rows, find_reuse
 from dgsplits.ranking.standings import standings
 from dgsplits.release.read import Release, ReleaseLike, as_release
@@ -74,6 +74,8 @@ def leaderboard(
         names = [name for name in held_out.methods if parse_method(name).protocol is not Oracle]
         on_cells = held_out.model_copy(update={"release": class_wise.name, "methods": names})
         sweeps["cwdg"] = (on_cells, find_reuse(runs_folder(root, "cwdg"), builtin["cwdg"], on_cells, class_wise))
+    releases = {HELD_OUT: opened, "cwdg": class_wise or opened}
+    refuse_other_runs(root, [(protocol, asked, releases[protocol]) for protocol, (asked, _) in sweeps.items()])
     failed: dict[str, str] = {}
     for protocol, (description, reused) in sweeps.items():
         reused.save()

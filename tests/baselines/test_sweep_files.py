@@ -66,7 +66,7 @@ def test_an_edited_file_fails_before_anything_is_trained(release, tmp_path):
     before = {path: path.read_bytes() for path in (tmp_path / "out").rglob("*.json")}
     edits = [{"settings": QUICK | {"lr": 0.5}}, {"draws": 2}, {"selection": "leave-one-domain-out"}]
     for edit in edits:
-        with pytest.raises(DgsplitsError, match="not those that this sweep would train"):
+        with pytest.raises(DgsplitsError, match=r"with other settings|not those that this sweep would train"):
             sweep(sweep_file(tmp_path, release, targets=["toon", "art"], **edit), tmp_path / "out")
     assert {path: path.read_bytes() for path in (tmp_path / "out").rglob("*.json")} == before
     grown = sweep(sweep_file(tmp_path, release, targets=["toon", "art"]), tmp_path / "out")

@@ -1,6 +1,8 @@
 """The leaderboard agrees with `table` and `compare`."""
 
+import json
 import shutil
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -246,3 +248,17 @@ def test_the_saved_notes_tell_of_empty_domains_confined_classes_and_settings(tin
     assert "coral" in next(note for note in board.notes if "need more source domains" in note)
     tables = dgsplits.baselines.table(tmp_path / "out" / "runs")
     assert [caveat.names for caveat in tables.caveats if caveat.code == "untrained_classes"] == [("green",)]
+
+
+@pytest.mark.xdist_group("leaderboard")
+def test_a_conflict_names_the_runs_of_both_protocols(ranked, tmp_path):
+    out = shutil.copytree(ranked[1], tmp_path / "out")
+    zero_shot = set(out.glob("runs/*/*/*/zero-shot/seed-*"))
+    for run in zero_shot:
+        stored = json.loads((run / "settings.json").read_text())
+        (run / "settings.json").write_text(json.dumps(stored | {"head": "random"}))
+    with pytest.raises(DgsplitsError, match="head was random, is now text") as refusal:
+        dgsplits.analysis.leaderboard(ranked[0], out, methods=["zero-shot"], settings=SHORT)
+    pattern = Path(str(refusal.value).rpartition(" ")[2]).relative_to(out)
+    assert set(out.glob(str(pattern))) == zero_shot
+    assert any(run.is_relative_to(out / "runs" / "cwdg") for run in zero_shot)

@@ -18,6 +18,7 @@ from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.methods.registry import load_plugins
 from dgsplits.baselines.modeling.assembly import Memo
 from dgsplits.baselines.sweeps.planning import PlannedRun
+from dgsplits.baselines.training.checkpoints import SHARED_CHECKPOINTS
 from dgsplits.baselines.training.claims import BusyError
 from dgsplits.baselines.training.run import train_together
 from dgsplits.errors import DgsplitsError, first_line
@@ -68,7 +69,7 @@ def _attempt(job: Job, memo: Memo) -> Outcome:
             Path(job.root, run.folder): resolve(release, run.config, run.method, run.settings, run.labels)
             for run in job.runs
         }
-        trained = train_together(runs, Path(job.root, ".checkpoints", job.key), job.images, memo, job.waits)
+        trained = train_together(runs, Path(job.root, SHARED_CHECKPOINTS, job.key), job.images, memo, job.waits)
     except BusyError:
         return Outcome(is_busy=True)
     except DgsplitsError as error:

@@ -18,9 +18,11 @@ from dgsplits.baselines.modeling.classifier import Classifier, Weights
 from dgsplits.baselines.modeling.inputs import AUGMENTATION_VERSION
 from dgsplits.baselines.training.selection import Candidate
 from dgsplits.errors import DgsplitsError
+from dgsplits.runs.folder import CHECKPOINTS
 
 logger = logging.getLogger(__name__)
 RETRAINING = "retraining-"  # begins the name of a folder that holds the checkpoints of a second training
+SHARED_CHECKPOINTS = ".checkpoints"  # in a sweep's folder, since its runs may share a training
 _WHOLE = "whole"  # written last, with the digest of each other file
 COPIES_IN_A_CHECKPOINT = 5  # the weights, Adam's two moments, the selected weights and an average
 _SHARE_OF_RUN = 0.025
@@ -100,6 +102,19 @@ def resume(folder: Path, candidates: Sequence[Candidate], snapshots: Snapshots |
     for candidate in candidates:
         candidate.load(newest)
     return str(newest)
+
+
+def has_checkpoint(run: Path, identity: dict[str, Any]) -> bool:
+    """Whether the run in that folder could resume, alone or in the sweep that it lies in."""
+    if any((run / CHECKPOINTS).rglob(_WHOLE)):
+        return True
+    digest = json_digest(identity).encode()
+    shared = (parent / SHARED_CHECKPOINTS for parent in run.resolve().parents)
+    for mark in (mark for folder in shared for mark in folder.glob(f"*/checkpoint-*/{_WHOLE}")):
+        with suppress(FileNotFoundError):  # another run has just replaced its checkpoint
+            if digest in mark.read_bytes():
+                return True
+    return False
 
 
 def remove_checkpoints(folder: Path, keep: Path | None = None) -> None:

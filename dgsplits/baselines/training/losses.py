@@ -29,5 +29,5 @@ class LossWatch:
             step = self.last_step - len(losses) + 1 + faults[0]
             raise DgsplitsError(
                 f"The loss is not finite ({losses[faults[0]].item()}) at step {step}, so the run stopped. "
-                "Try a lower learning rate or penalty weight, with --set, in a new folder."
+                "Try a lower learning rate or penalty weight, with --set."
             )

@@ -38,7 +38,7 @@ class Evaluator:
         else:
             logits = self._outputs(self.model, rows)
         if not logits.isfinite().all():
-            raise DgsplitsError("The model's outputs are not finite. Try a lower --set lr=VALUE, in a new folder.")
+            raise DgsplitsError("The model's outputs are not finite. Try a lower --set lr=VALUE.")
         return logits
 
     def features(self, rows: pl.DataFrame) -> Tensor:

@@ -24,7 +24,7 @@ _MOST_UNREAD_LOSSES = 100  # the steps that a diverged run may waste
 _GOES_BACK_TWICE = "This method goes back through the backbone twice, which a compiled one cannot. Leave compile out."
 _EXPLANATIONS = {
     "more than 1 value per channel": "BatchNorm was given a batch of one image, and cannot train on it. "
-    "Raise --set batch_size, which is for each domain, and give a new --out.",
+    "Raise --set batch_size, which is for each domain.",
     "aot_autograd does not currently support double backward": _GOES_BACK_TWICE,
     "non-empty donated buffers": _GOES_BACK_TWICE,
 }
