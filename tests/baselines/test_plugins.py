@@ -1,6 +1,7 @@
 """A user's own methods: their names, their code as part of a run, and the networks that they change."""
 
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -24,6 +25,12 @@ class Scaled(Objective):
     options_type = ScaledOptions
     def loss(self, model, batch):
         return super().loss(model, batch) / {divisor}
+"""
+BUGGY = """
+@register
+class Buggy(Objective):
+    name = "mine"
+    {member}
 """
 HOOKED = """
 @register
@@ -163,3 +170,33 @@ def test_any_averager_may_follow_the_validation_loss_and_end_the_run(release, tm
     for changes, cause in (({"eval_every": 6}, "needs 3 evaluations"), ({"adapter": None}, "without an adapter")):
         with pytest.raises(DgsplitsError, match=cause):
             train(release, "model", tmp_path / "refused", target="art", **QUICK | changes)
+
+
+@pytest.mark.parametrize(
+    ("member", "reason"),
+    [
+        ("def loss(self, model, batch): return batch.label", "with AttributeError: 'Batch' object has no attribute"),
+        ("def loss(self, model, batch): return model(batch.labels)", "with RuntimeError"),
+        ("def __init__(self, options, context): context.modle", "with AttributeError"),
+        ("defaults = classmethod(lambda cls, dataset, recipe: {}['lr'])", "with KeyError"),
+        ("weight = undefined", "with NameError"),
+        ("def loss(self, model, batch) return 1", "with SyntaxError"),
+        ("def loss(self, model, batch): return model(batch.inputs)", r"must return a single number, .* \(8, 3\)"),
+        ("def loss(self, model, batch): return torch.ones(())", "returned a number with no gradient"),
+        ("def backward(self, model, batch): pass", "must return the loss as a tensor, but returned NoneType"),
+        ("def take_steps(self, model, batch, step): return batch.labels", "must return a single number"),
+    ],
+)
+def test_a_bug_names_its_file_and_line(member, reason, release, tmp_path, cli):
+    file = plugin(tmp_path, BUGGY.format(member=member))
+    last_line = run(cli, release, file, tmp_path / "run", "--frozen", fails=True).err.splitlines()[-1]
+    assert re.search(f"at {re.escape(str(file))}:7 {reason}", last_line)
+
+
+def test_a_sweep_ends_with_a_reason_that_its_runs_share(release, tmp_path, cli):
+    helper = put(tmp_path / "buggy_helper.py", b"def loss(batch): return batch.label")
+    member = "def loss(self, model, batch): import buggy_helper; return buggy_helper.loss(batch)"
+    flags = ["--plugin", plugin(tmp_path, BUGGY.format(member=member)), "--out", tmp_path / "out"]
+    printed = cli("baselines", "sweep", sweep_file(tmp_path, release, methods=["mine"]), *flags, fails=True)
+    assert f"and 2 more failed: Your code failed at {helper}:1 with" in printed.out.splitlines()[-1]
+    assert printed.err.count("failed:") == 1 and "crashed" not in printed.err

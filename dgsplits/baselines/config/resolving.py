@@ -12,7 +12,7 @@ from dgsplits.baselines.config.request import clean_request, spell_target, valid
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.config.spec import RunSpec, flatten
 from dgsplits.baselines.methods.base import Options
-from dgsplits.baselines.methods.registry import Method, Oracle, parse_method
+from dgsplits.baselines.methods.registry import Method, Oracle, parse_method, running_own_code
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import Release
 from dgsplits.runs.record import EPOCH_STEPS, EXECUTION_KEYS, SCALED
@@ -29,6 +29,13 @@ def resolve(
 ) -> RunSpec:
     """Each layer overrides the one before: the defaults, a search's draw, the scaled lengths, and the user."""
     method = parse_method(method_name)
+    with running_own_code([method]):
+        return _resolve(release, config, method, requested, labels)
+
+
+def _resolve(
+    release: Release, config: str | None, method: Method, requested: Mapping[str, Any], labels: Mapping[str, Any] | None
+) -> RunSpec:
     config = release.config_name(config)
     facts = facts_of(release, config)
     asked = clean_request(requested, method, facts.domains)

@@ -2,7 +2,6 @@
 
 import importlib
 import sys
-import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from importlib.machinery import ModuleSpec
@@ -16,10 +15,11 @@ from PIL import ImageFile
 
 from dgsplits._utils.files import PathLike
 from dgsplits._utils.names import spell
+from dgsplits.baselines.blame import blaming
 from dgsplits.baselines.hosting.optional import optional_packages
 from dgsplits.baselines.hosting.own_code import algorithm_digest
 from dgsplits.baselines.methods.plugins import package_sources
-from dgsplits.errors import DgsplitsError, first_line
+from dgsplits.errors import DgsplitsError
 
 PACKAGE = "domainbed"
 _MODULES = ("algorithms", "hparams_registry", "networks")
@@ -79,18 +79,8 @@ class Checkout:
             stack.enter_context(redirect_stdout(sys.stderr))
             if not torch.cuda.is_available():  # some algorithms take a GPU for granted
                 stack.enter_context(replaced(torch.Tensor, "cuda", lambda tensor, *_, **__: tensor))
-            try:
+            with blaming(what, lambda file: file.is_relative_to(self.root / PACKAGE), even_without_place=True):
                 yield
-            except DgsplitsError:
-                raise
-            except Exception as error:
-                reason = f"{type(error).__name__}: {first_line(error)}"
-                raise DgsplitsError(f"{what} failed{self._place_of(error)} with {reason}") from error
-
-    def _place_of(self, error: Exception) -> str:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if Path(frame.filename).is_relative_to(self.root / PACKAGE)]
-        return f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
 
 
 def open_checkout(folder: PathLike) -> Checkout:

@@ -1,5 +1,6 @@
 """What a method is made of: an objective, a parameter schedule and a weight average."""
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -234,6 +235,20 @@ class Part:
         return any("change_network" in vars(kind) for kind in cls.__mro__ if kind is not Part)
 
 
+def check_loss(loss: object, source: Callable[..., Any], needs_gradient: bool = False) -> None:
+    """`source` returned it. No value is read, so nothing waits for the device."""
+    if not isinstance(loss, Tensor):
+        fault = f"must return the loss as a tensor, but returned {type(loss).__name__}."
+    elif loss.numel() != 1:
+        fault = f"must return a single number, but returned the shape {tuple(loss.shape)}. Reduce it, as with .mean()."
+    elif needs_gradient and not loss.requires_grad:
+        fault = "returned a number with no gradient. Compute it from the model's outputs, and do not detach it."
+    else:
+        return
+    code = inspect.unwrap(source).__code__
+    raise DgsplitsError(f"{code.co_qualname} at {code.co_filename}:{code.co_firstlineno} {fault}")
+
+
 class Objective(Part, nn.Module):
     """Plain cross-entropy. Override `loss`, or `backward` for a method with several passes."""
 
@@ -253,6 +268,7 @@ class Objective(Part, nn.Module):
     def backward(self, model: Classifier, batch: Batch) -> Tensor:
         """Leave the gradients in `.grad`, and return the loss."""
         loss = self.loss(model, batch)
+        check_loss(loss, self.loss, needs_gradient=True)
         loss.backward()
         return loss.detach()
 
@@ -261,7 +277,9 @@ class Objective(Part, nn.Module):
 
         Any that are left at the end are applied too.
         """
-        return self.backward(model, batch)
+        loss = self.backward(model, batch)
+        check_loss(loss, self.backward)
+        return loss
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """The objective's own parameters, for the run's one optimizer."""

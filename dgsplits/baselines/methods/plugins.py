@@ -6,11 +6,13 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
 from dgsplits._utils.files import bytes_digest, json_digest
+from dgsplits.baselines.blame import blaming
 from dgsplits.errors import DgsplitsError
 
 _LIBRARY_PACKAGES = {"dgsplits", "torch", "transformers", "pydantic", *sys.stdlib_module_names}
@@ -26,10 +28,17 @@ def run_plugin(path: Path) -> None:
     if str(path.parent) not in sys.path:  # as for a script, the files beside it can be imported
         sys.path.append(str(path.parent))
     # Not through importlib, whose bytecode cache misses an edit of the same size within one second.
-    exec(compile(source, path, "exec"), vars(module))
+    with blaming("The plugin", lambda file: file == path, even_without_place=True):
+        exec(compile(source, path, "exec"), vars(module))
 
 
-def code_digest(part: type) -> str:
+@dataclass(frozen=True)
+class OwnCode:
+    digest: str
+    files: set[Path]
+
+
+def own_code(part: type) -> OwnCode:
     """Covers the files that define the class and its bases, and the user's files that those import.
 
     Comments, layout and a script's main block do not count. A class with no file, as in a notebook, counts by its
@@ -37,6 +46,7 @@ def code_digest(part: type) -> str:
     """
     pieces = []
     seen: set[Path] = set()
+    cells: set[Path] = set()  # what a traceback calls the code that has no file
     for kind in (*part.__mro__, *part.options_type.__mro__):  # type: ignore[attr-defined]
         package = kind.__module__.partition(".")[0]
         if package in _LIBRARY_PACKAGES:
@@ -46,11 +56,12 @@ def code_digest(part: type) -> str:
             pieces += _sources(Path(file).resolve(), package, seen)
         else:
             pieces.append(_describe_class(kind))
-    return json_digest(pieces)
+            cells |= {Path(member.__code__.co_filename) for member in filter(inspect.isfunction, vars(kind).values())}
+    return OwnCode(json_digest(pieces), {file.resolve() for file in seen | cells})
 
 
 def package_sources(files: list[Path], root: Path) -> list[str]:
-    """What `code_digest` would cover of these files, in their order, and then of all that they import under `root`."""
+    """What `own_code` would cover of these files, in their order, and then of all that they import under `root`."""
     seen = set(files)
     each = []
     for file in files:

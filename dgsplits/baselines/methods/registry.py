@@ -3,11 +3,13 @@
 import logging
 import re
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from dgsplits._utils.files import PathLike
+from dgsplits.baselines.blame import blaming
 from dgsplits.baselines.hosting.checkout import open_checkout
 from dgsplits.baselines.hosting.names import PREFIX, is_hosted, settings_prefix
 from dgsplits.baselines.hosting.objective import Hosted, hosted_objective
@@ -49,7 +51,7 @@ from dgsplits.baselines.methods.objectives.tip_adapter import TipAdapter
 from dgsplits.baselines.methods.objectives.trm import Trm
 from dgsplits.baselines.methods.objectives.urm import Urm
 from dgsplits.baselines.methods.objectives.vl2v import Vl2vSd
-from dgsplits.baselines.methods.plugins import code_digest, run_plugin
+from dgsplits.baselines.methods.plugins import OwnCode, own_code, run_plugin
 from dgsplits.baselines.methods.schedules.attention import AttentionTuning
 from dgsplits.baselines.methods.schedules.clip_adapter import ClipAdapter
 from dgsplits.baselines.methods.schedules.lora import Lora
@@ -131,7 +133,7 @@ _BUILT_IN: tuple[type[Part], ...] = (
     ErmPlusPlus,
 )
 _PARTS = {part.name: part for part in _BUILT_IN}  # by the name in lower case
-_CODE_DIGESTS: dict[type[Part], str] = {}  # of the user's own parts, as they were when registered
+_OWN_CODE: dict[type[Part], OwnCode] = {}  # of the user's own parts, as they were when registered
 # Unless another is named.
 _OWN_AVERAGE: dict[type[Part], type[Averager]] = {Vl2vSd: Swad, Clipood: BetaAverage, ErmPlusPlus: Mpa}
 _WORD = re.compile(r"(?:^|\+)(\s*erm\+\+\s*(?=\+|$)|[^+]*)", re.IGNORECASE)  # one name has pluses of its own
@@ -157,7 +159,7 @@ class Method:
     @property
     def plugins(self) -> dict[str, str]:
         """The digest of each part that is the user's own code."""
-        digests = {part.name: _CODE_DIGESTS[part] for part in self.parts if part in _CODE_DIGESTS}
+        digests = {part.name: _OWN_CODE[part].digest for part in self.parts if part in _OWN_CODE}
         return digests | ({self.hosted.name: self.hosted.digest} if self.hosted else {})
 
     @property
@@ -168,6 +170,13 @@ class Method:
     def needs(self, need: Need) -> str | None:
         """The name of a part that has this need."""
         return next((part.name for part in self.parts if need in part.needs), None)
+
+
+def running_own_code(methods: Iterable[Method]) -> AbstractContextManager[None]:
+    """Around whatever calls their parts: an error in the user's files names its line."""
+    parts = {part: _OWN_CODE[part] for method in methods for part in method.parts if part in _OWN_CODE}
+    files = {file for code in parts.values() for file in code.files}
+    return blaming("Your code", lambda file: file.resolve() in files)
 
 
 def register(part: P) -> P:
@@ -201,7 +210,7 @@ def register(part: P) -> P:
     if unknown := [need for need in part.needs if need not in list(Need)]:
         logger.warning("%s needs %s, which means nothing. Choose from: %s.", name, examples(unknown), ", ".join(Need))
     _PARTS[part.name.lower()] = part
-    _CODE_DIGESTS[part] = code_digest(part)
+    _OWN_CODE[part] = own_code(part)
     return part
 
 

@@ -13,6 +13,7 @@ from dgsplits.baselines.config.facts import DatasetFacts
 from dgsplits.baselines.config.resolving import resolve, resolve_settings
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.config.spec import RunSpec
+from dgsplits.baselines.methods.registry import running_own_code
 from dgsplits.baselines.modeling.assembly import assemble_blank
 from dgsplits.baselines.sweeps.disk import DiskEstimate
 from dgsplits.baselines.sweeps.folders import SweepFolder
@@ -108,8 +109,9 @@ class _Rehearsal:
             check_loggers(spec.settings.report_to)
             if not (spec.settings.frozen or spec.release.manifest.images):
                 self._find_images(spec.release, spec.config, self.images)
-            if built := assemble_blank(spec, lambda: self.architecture(spec.settings)):
-                make_step_rules(spec, built)
+            with running_own_code([spec.method]):
+                if built := assemble_blank(spec, lambda: self.architecture(spec.settings)):
+                    make_step_rules(spec, built)
         except DgsplitsError as error:
             return str(error)
         return None

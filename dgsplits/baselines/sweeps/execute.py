@@ -2,8 +2,8 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -19,13 +19,14 @@ from dgsplits.baselines.sweeps.planning import PlannedRun, plan_runs, release_of
 from dgsplits.baselines.sweeps.pools import Job, run_jobs
 from dgsplits.baselines.sweeps.sweep_file import read_sweep_file
 from dgsplits.baselines.training.claims import needs_training
-from dgsplits.errors import DgsplitsError
+from dgsplits.errors import DgsplitsError, examples
 from dgsplits.metrics.caveats import warn
 from dgsplits.release.read import Release
 from dgsplits.runs.folder import is_finished
 from dgsplits.runs.plans import record_plan
 
 logger = logging.getLogger(__name__)
+_failure_logger = logger.getChild("failures")
 
 
 @dataclass
@@ -37,11 +38,28 @@ class SweepResult:
     failed: dict[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        lines = [f"failed {folder}: {reason}" for folder, reason in self.failed.items()]
-        lines.append(
+        counts = (
             f"{len(self.finished)} runs finished, {len(self.skipped)} were already finished, {len(self.failed)} failed."
         )
-        return "\n".join(lines)
+        return "\n".join([counts, *failure_lines(self.failed)])
+
+
+def failure_lines(failed: Mapping[str, str]) -> list[str]:
+    """One for each reason."""
+    runs_by_reason = defaultdict(list)
+    for run, reason in failed.items():
+        runs_by_reason[reason].append(run)
+    return [f"{examples(runs, 1)} failed: {reason}" for reason, runs in runs_by_reason.items()]
+
+
+@contextmanager
+def without_failure_warnings() -> Iterator[None]:
+    """For a caller that ends with the reasons itself."""
+    _failure_logger.disabled = True
+    try:
+        yield
+    finally:
+        _failure_logger.disabled = False
 
 
 def sweep(
@@ -191,5 +209,6 @@ class _Execution:
         return busy
 
     def _fail(self, run: PlannedRun, reason: str) -> None:
+        if reason not in self.result.failed.values():  # a sweep may go on for days, so a new reason cannot wait
+            _failure_logger.warning("%s failed: %s", run.folder, reason)
         self.result.failed[run.folder] = reason
-        logger.warning("%s failed: %s", run.folder, reason)

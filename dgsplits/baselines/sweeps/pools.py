@@ -75,7 +75,7 @@ def _attempt(job: Job, memo: Memo) -> Outcome:
     except DgsplitsError as error:
         return Outcome(str(error))
     except Exception as error:  # one run's crash must not cost the others
-        logger.exception("%s crashed.", job.runs[0].folder)
+        logger.debug("%s crashed.", job.runs[0].folder, exc_info=True)
         return Outcome(f"{type(error).__name__}: {first_line(error)}")
     return Outcome(found_finished=tuple(run.folder for run in job.runs if Path(job.root, run.folder) not in trained))
 

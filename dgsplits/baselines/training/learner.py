@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from torch import Tensor, nn
 
-from dgsplits.baselines.methods.base import Batch, Objective
+from dgsplits.baselines.methods.base import Batch, Objective, check_loss
 from dgsplits.baselines.modeling.classifier import Classifier
 
 
@@ -23,7 +23,9 @@ class Learner(nn.Module):
         self._modes_in_training: list[bool] = []
 
     def forward(self, batch: Batch, step_optimizer: Callable[[], None]) -> Tensor:
-        return self.objective.take_steps(self.classifier, batch, step_optimizer)
+        loss = self.objective.take_steps(self.classifier, batch, step_optimizer)
+        check_loss(loss, self.objective.take_steps)
+        return loss
 
     def resume_training_mode(self) -> None:
         """`train()`, if an evaluation or a method has switched any layer since the last call."""

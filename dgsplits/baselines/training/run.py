@@ -12,7 +12,7 @@ from dgsplits.baselines import processes
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.launch import without_leftover_ranks
-from dgsplits.baselines.methods.registry import load_plugins
+from dgsplits.baselines.methods.registry import load_plugins, running_own_code
 from dgsplits.baselines.modeling.assembly import Memo, assemble
 from dgsplits.baselines.training.cautions import cautions, foreseen_caveats
 from dgsplits.baselines.training.checkpoints import remove_all_checkpoints
@@ -80,6 +80,13 @@ def train_together(
 
     Returns those that this process trained. With `wait`, it waits for another that holds their folders.
     """
+    with running_own_code(spec.method for spec in runs.values()):
+        return _train_together(runs, checkpoints, images, memo, wait)
+
+
+def _train_together(
+    runs: Mapping[Path, RunSpec], checkpoints: Path, images: PathLike | None, memo: Memo, wait: bool
+) -> list[Path]:
     spec = next(iter(runs.values()))
     check_loggers(spec.settings.report_to)
     for caution in cautions(spec):
