@@ -200,3 +200,10 @@ def test_a_sweep_ends_with_a_reason_that_its_runs_share(release, tmp_path, cli):
     printed = cli("baselines", "sweep", sweep_file(tmp_path, release, methods=["mine"]), *flags, fails=True)
     assert f"and 2 more failed: Your code failed at {helper}:1 with" in printed.out.splitlines()[-1]
     assert printed.err.count("failed:") == 1 and "crashed" not in printed.err
+
+
+def test_a_file_that_registers_nothing_is_named_once_and_stops_nothing(release, tmp_path, cli):
+    file = plugin(tmp_path, SCALED.format(divisor=2).replace("@register", ""))
+    printed = run(cli, release, file, tmp_path / "run", method="myloss", fails=True).err
+    assert f"{file} registers no method" in printed and "--plugin" in printed.splitlines()[-1]
+    assert "registers no method" not in run(cli, release, file, tmp_path / "run", "--frozen", method="erm").err

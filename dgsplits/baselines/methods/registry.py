@@ -134,6 +134,7 @@ _BUILT_IN: tuple[type[Part], ...] = (
 )
 _PARTS = {part.name: part for part in _BUILT_IN}  # by the name in lower case
 _OWN_CODE: dict[type[Part], OwnCode] = {}  # of the user's own parts, as they were when registered
+_LOADED_FILES: set[Path] = set()
 # Unless another is named.
 _OWN_AVERAGE: dict[type[Part], type[Averager]] = {Vl2vSd: Swad, Clipood: BetaAverage, ErmPlusPlus: Mpa}
 _WORD = re.compile(r"(?:^|\+)(\s*erm\+\+\s*(?=\+|$)|[^+]*)", re.IGNORECASE)  # one name has pluses of its own
@@ -222,7 +223,7 @@ def is_built_in(name: str) -> bool:
     return _PARTS.get(name.lower()) in _BUILT_IN
 
 
-def load_plugins(files: Iterable[PathLike], domainbed: PathLike | None = None) -> None:
+def load_plugins(files: Iterable[PathLike], domainbed: PathLike | None = None, warns: bool = True) -> None:
     """Run Python files of the user's own, which register their methods, and open their DomainBed checkout."""
     if domainbed:
         open_checkout(domainbed)
@@ -231,6 +232,10 @@ def load_plugins(files: Iterable[PathLike], domainbed: PathLike | None = None) -
         before = dict(_PARTS)
         run_plugin(path)
         registered = [name for name, part in _PARTS.items() if before.get(name) is not part]
+        # Only at first: when a file runs again, the modules that it imports do not register anew.
+        if warns and not registered and path not in _LOADED_FILES:
+            logger.warning("%s registers no method. If it defines one, put @register above its class.", path)
+        _LOADED_FILES.add(path)
         for name in registered:
             if origins.setdefault(name, path) != path:
                 raise DgsplitsError(f"Both {origins[name]} and {path} register a method {name!r}. Rename one.")
@@ -241,7 +246,8 @@ def parse_method(name: str) -> Method:
     for word in _WORD.findall(name):
         part = registered_part(word.strip())
         if part is None:
-            raise unknown_choice("method", word.strip().lower(), _PARTS)
+            unknown = unknown_choice("method", word.strip().lower(), _PARTS)
+            raise DgsplitsError(f"{unknown} A method of your own needs @register, and --plugin with its file.")
         role = _role(part)
         if role in chosen:
             raise DgsplitsError(f"{chosen[role].name} and {part.name} both set the {role}, so they cannot be joined.")

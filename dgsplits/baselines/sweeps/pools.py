@@ -84,7 +84,7 @@ def _attempt_in_worker(job: Job, sweep_id: str = "") -> Outcome:
     if sweep_id not in _worker_memos:  # a Ray worker outlives a sweep, and the model's folder may change
         _worker_memos.clear()
         try:
-            load_plugins(job.plugins, job.domainbed)
+            load_plugins(job.plugins, job.domainbed, warns=False)  # the sweep's own process has
         except DgsplitsError as error:
             return Outcome(str(error))
         _worker_memos[sweep_id] = Memo()
