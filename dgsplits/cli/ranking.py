@@ -1,13 +1,14 @@
 """The command that ranks the frozen methods."""
 
+from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Option
 
 import dgsplits
 from dgsplits.cli import options as shared
 from dgsplits.cli.baselines import Domainbed, Plugins
+from dgsplits.errors import DgsplitsError
 
 
 def leaderboard(
@@ -38,6 +39,9 @@ def leaderboard(
         domainbed=domainbed,
         jobs=jobs,
     )
-    print(f"{board}\n\nWrote this table, its figure and its runs to {out}.")
+    lacks_every_named = bool(method and board.failed and not board.verdicts)
+    if not lacks_every_named:  # a table of the others would only bury the reason
+        print(f"{board.ranking()}\n\nWrote this table, its figure and its runs to {out}.", flush=True)
     if board.failed:
-        raise typer.Exit(1)
+        raise DgsplitsError(board.failures())
+    shared.print_next("results", "pack", str(Path(out, "runs")), "--out", str(Path(out, "results.parquet")))

@@ -6,30 +6,44 @@ from pathlib import Path
 
 from dgsplits._utils.files import PathLike
 from dgsplits.analysis.finding import Finding
+from dgsplits.baselines.sweeps.execute import failure_lines
 from dgsplits.errors import examples
-from dgsplits.ranking.display import as_markdown, draw, failure_notes, ranked_methods, table_notes
+from dgsplits.ranking.display import as_markdown, draw, ranked_methods, table_notes, verdicts
 from dgsplits.ranking.standings import Standings
 
 
 @dataclass(frozen=True)
 class Leaderboard(Finding):
     failed: dict[str, str] = field(default_factory=dict)
+    verdicts: Sequence[str] = ()  # on the methods that were asked for by name
 
     def __str__(self) -> str:
-        return "\n".join([as_markdown(self.table, ranked_methods(self.table)), "", *self.notes])
+        return "\n\n".join(filter(None, [self.ranking(), self.failures()]))
+
+    def ranking(self) -> str:
+        table = as_markdown(self.table, ranked_methods(self.table))
+        return "\n\n".join(filter(None, [table, "\n".join(self.notes), "\n".join(self.verdicts)]))
+
+    def failures(self) -> str:
+        return "\n".join(failure_lines(self.failed))
 
     def save(self, folder: PathLike) -> list[Path]:
         return [*super().save(folder), self._printed_file(folder)]
 
 
-def present(standings: Standings, failed: Mapping[str, str], remarks: Sequence[str] = ()) -> Leaderboard:
+def present(
+    standings: Standings, failed: Mapping[str, str], remarks: Sequence[str] = (), named: Sequence[str] = ()
+) -> Leaderboard:
     """`failed` gives the reason for each run that failed just now."""
     table = standings.table
-    notes = [*table_notes(table), *remarks, *failure_notes(failed)]
+    notes = [*table_notes(table), *remarks]
     if standings.unranked:
         notes.append(
             f"These lack a seed with a run on every domain, and are not ranked: {examples(standings.unranked)}."
         )
     notes += [caveat.line for caveat in standings.caveats]
     figure = draw(table, standings.caveats, standings.reference)
-    return Leaderboard("leaderboard", table, figure, notes, caveats=standings.caveats, failed=dict(failed))
+    lines = list(verdicts(standings, named))
+    return Leaderboard(
+        "leaderboard", table, figure, notes, caveats=standings.caveats, failed=dict(failed), verdicts=lines
+    )

@@ -1,15 +1,14 @@
 """A leaderboard as a table with its notes, and as a figure."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import polars as pl
 from matplotlib.figure import Figure
 
-from dgsplits._utils.text import markdown_table
-from dgsplits.errors import examples
+from dgsplits._utils.text import markdown_table, percent, percent_span
 from dgsplits.metrics.caveats import Caveat
-from dgsplits.ranking.standings import REFERENCE, SEEDS, as_statistic
+from dgsplits.ranking.standings import REFERENCE, SEEDS, Standings, as_statistic
 from dgsplits.runs.difference_figure import draw_differences
 from dgsplits.runs.grids import as_text
 from dgsplits.runs.tables import baseline_note
@@ -62,21 +61,42 @@ def splits_of(table: pl.DataFrame, wanted: Sequence[str]) -> list[str]:
 def table_notes(table: pl.DataFrame) -> Iterator[str]:
     """How to read the table."""
     splits = splits_of(table, list(TITLES))
+    seeds = _most_seeds(table)
+    fewer = " An entry with fewer seeds gives their number as n." if (table["seeds"] < seeds).any() else ""
     yield (
-        "Accuracy in percent, in the order of All: the mean over the held-out domains and "
-        f"{_most_seeds(table)} seeds, or n where it is given, and its standard error."
+        f"Each entry is an accuracy in percent: the mean over the held-out domains and {seeds} seeds, with its "
+        f"standard error. The rows are in the order of All.{fewer}"
     )
+    if "matched_oop" in splits:
+        yield "Matched scores the same runs on a split that gives IP and OOP the same mix of classes."
     if "cwdg" in splits:
-        yield "CWDG is pooled over the test rows of one assignment. These are other rows, so compare within the column."
+        yield "CWDG holds out a domain for each class, so it tests other images. Compare its numbers only with each other."
     for part in ("ip", "oop"):
         if part not in splits:
             yield f"The release's own split has no {TITLES[part]} row, so that column is left out."
     yield baseline_note(REFERENCE)
 
 
-def failure_notes(failed: Mapping[str, str]) -> Iterator[str]:
-    runs_by_reason = defaultdict(list)
-    for run, reason in failed.items():
-        runs_by_reason[reason].append(run)
-    for reason, runs in runs_by_reason.items():
-        yield f"{examples(runs, 1)} failed: {reason}"
+def verdicts(standings: Standings, methods: Sequence[str]) -> Iterator[str]:
+    """How each of these methods did on All. One without a row there has no line."""
+    table = standings.table
+    on_all = {row["method"]: row for row in table.filter(split="all").iter_rows(named=True)}
+    ranked = [name for name in ranked_methods(table) if name in on_all]
+    rivals = [name for name in ranked if not on_all[name]["saw_target"]]
+    for name in (name for name in ranked if standings.methods.get(name) in methods):
+        if name not in rivals:
+            yield f"{name} saw the target, so it has no place among the rivals."
+            continue
+        place = f"{name} ranks {rivals.index(name) + 1} of {len(rivals)} on All."
+        yield place if name == standings.reference else f"{place} {_difference(on_all[name], standings.reference)}"
+
+
+def _difference(row: Mapping[str, Any], reference: str) -> str:
+    if row["difference"] is None:
+        return f"It has too few runs in common with {reference} for a test."
+    sign = "+" if row["difference"] > 0 else ""
+    interval = percent_span((row["low"], row["high"]))
+    return (
+        f"Its difference from {reference} is {sign}{percent(row['difference'])} points (95% interval {interval}), "
+        f"which is {'significant' if row['differs'] else 'not significant'} after Holm's correction."
+    )

@@ -83,9 +83,14 @@ def _refuse_unsuited(release: Release, config: str) -> None:
         raise DgsplitsError(f"A leaderboard holds out each domain in turn, so it needs two, and {config} has one.")
 
 
-def _chosen_methods(methods: Sequence[str]) -> list[str]:
+def named_methods(methods: Sequence[str]) -> list[str]:
+    """As their runs spell them."""
     names = [methods] if isinstance(methods, str) else methods
-    return list(dict.fromkeys(parse_method(name).name for name in (REFERENCE, *names))) if names else []
+    return [parse_method(name).name for name in names]
+
+
+def _chosen_methods(methods: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys([REFERENCE, *named_methods(methods)])) if methods else []
 
 
 def _all_settings(settings: Mapping[str, Any]) -> dict[str, Any]:

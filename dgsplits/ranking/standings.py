@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,7 @@ class Standings:
     caveats: list[Caveat]
     unranked: Sequence[str] = ()  # methods that have runs, but no number
     reference: str = REFERENCE  # the name of its row
+    methods: Mapping[str, str] = field(default_factory=dict)  # of each row that was not imported, by its name
 
 
 def standings(root: Path, release: Release, matched: Release | None) -> Standings:
@@ -56,7 +57,8 @@ def standings(root: Path, release: Release, matched: Release | None) -> Standing
         raise DgsplitsError("No method finished a seed on every target, so there is nothing to rank.")
     table = pl.DataFrame(rows, schema_overrides=dict.fromkeys(_FLOATS, pl.Float64))
     unranked = sorted({run.row for run in gathered.runs} - set(table["method"]))
-    return Standings(table, merged(caveats), unranked, reference)
+    methods = {run.row: run.record.method for run in gathered.runs if not run.record.imported}
+    return Standings(table, merged(caveats), unranked, reference, methods)
 
 
 def _gathered(root: Path) -> Gathered:

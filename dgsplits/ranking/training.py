@@ -7,14 +7,14 @@ from typing import Any
 
 from dgsplits._utils.files import PathLike
 from dgsplits.baselines.methods.registry import Oracle, load_plugins, parse_method
-from dgsplits.baselines.sweeps.execute import sweep
+from dgsplits.baselines.sweeps.execute import failure_lines, sweep, without_failure_warnings
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
 from dgsplits.building.cwdg import cwdg
 from dgsplits.building.resplit import resplit
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.ranking.board import Leaderboard, present
-from dgsplits.ranking.entries import describe_sweep, entry_remarks, first_runs
+from dgsplits.ranking.entries import describe_sweep, entry_remarks, first_runs, named_methods
 from dgsplits.ranking.folder import refuse_other_contents, refuse_other_runs, runs_folder, save_sweep_file
 from dgsplits.ranking.reuse import Reuse, builtin_rows, find_reuse
 from dgsplits.ranking.standings import standings
@@ -84,7 +84,8 @@ def leaderboard(
             continue
         file = save_sweep_file(root, protocol, description.model_copy(update={"methods": untrained}))
         try:
-            result = sweep(file, runs_folder(root, protocol), plugins=plugins, domainbed=domainbed, jobs=jobs)
+            with without_failure_warnings():
+                result = sweep(file, runs_folder(root, protocol), plugins=plugins, domainbed=domainbed, jobs=jobs)
         except DgsplitsError as error:
             if protocol == HELD_OUT:
                 raise
@@ -97,7 +98,11 @@ def leaderboard(
         remarks.append("The release's own split is the matched one.")
     if class_wise is None:
         remarks.append("There is no CWDG column, since `dgsplits cwdg` finds no split of this dataset.")
-    board = present(standings(root, opened, matched), failed, remarks)
+    try:
+        ranked = standings(root, opened, matched)
+    except DgsplitsError as error:  # the failed runs may be why there is nothing to rank
+        raise DgsplitsError("\n".join([str(error), *failure_lines(failed)])) from error
+    board = present(ranked, failed, remarks, named_methods(methods))
     board.save(root)
     return board
 

@@ -10,6 +10,7 @@ import yaml
 
 import dgsplits
 from dgsplits import DgsplitsError
+from dgsplits._utils.text import percent, percent_span
 from dgsplits.baselines import list_methods
 from dgsplits.baselines.methods import registry
 from dgsplits.metrics.caveats import Caveat, Kind
@@ -191,6 +192,8 @@ def test_a_later_call_still_shows_failed_seeds_and_keeps_the_earlier_sweep_file(
     later = dgsplits.analysis.leaderboard(matched, out, methods=["erm"], settings=SHORT)
     assert "8 planned run(s) are missing" in str(later)
     saved = (out / "leaderboard.txt").read_text("utf-8")
+    assert "their number as n" in saved
+    assert first.verdicts == ["flaky ranks 2 of 2 on All. It has too few runs in common with erm for a test."]
     assert "(n=1)" in saved and "With one seed for 'flaky'" in saved
     assert "not drawn: 'flaky'" in later.figure.get_supxlabel().replace("\n", " ")
     flattering = later.table.with_columns(accuracy=(pl.col("method") == "flaky").cast(float))
@@ -262,3 +265,16 @@ def test_a_conflict_names_the_runs_of_both_protocols(ranked, tmp_path):
     pattern = Path(str(refusal.value).rpartition(" ")[2]).relative_to(out)
     assert set(out.glob(str(pattern))) == zero_shot
     assert any(run.is_relative_to(out / "runs" / "cwdg") for run in zero_shot)
+
+
+@pytest.mark.xdist_group("leaderboard")
+def test_each_named_method_gets_a_line_with_the_numbers_of_its_row(ranked):
+    board = ranked[2]
+    own = entry(board.table, "zero-shot", "all")
+    zero_shot, oracle = str(board).splitlines()[-2:]
+    assert zero_shot.startswith(f"zero-shot ranks {ranked_methods(board.table).index('zero-shot') + 1} of 2 on All.")
+    assert f"{percent(own['difference'])} points (95% interval {percent_span([own['low'], own['high']])})" in zero_shot
+    assert ("not significant" in zero_shot) != own["differs"]
+    assert oracle == "oracle saw the target, so it has no place among the rivals."
+    assert "Matched scores the same runs" in str(board)
+    assert ("their number as n" in str(board)) == ("(n=" in str(board))

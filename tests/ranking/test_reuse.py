@@ -1,10 +1,13 @@
 """A leaderboard trains only what its release's built-in results do not hold."""
 
+import shlex
+
 import pytest
 from polars.testing import assert_frame_equal
 
 import dgsplits
 from dgsplits import DgsplitsError
+from dgsplits.baselines.methods import registry
 from dgsplits.ranking import reuse
 from dgsplits.results import packing
 from dgsplits.runs.folder import read_records
@@ -12,6 +15,15 @@ from dgsplits.runs.record import RunRecord
 
 pytestmark = pytest.mark.xdist_group("reuse")
 SHORT = {"steps": 2, "eval_every": 2}
+PLUGIN = """
+from dgsplits.baselines import Objective, register
+
+@register
+class Mine(Objective):
+    name = "mine"
+    def loss(self, model, batch):
+        return super().loss(model, batch) * len(batch.{field})
+"""
 
 
 @pytest.fixture(scope="module")
@@ -69,3 +81,20 @@ def test_a_shared_setting_leaves_out_the_stored_methods_that_are_not_asked_for(r
     board = rank("erm", lr=0.5)
     assert trained(tmp_path) == set(board.table["method"]) == {"erm"}
     assert any("The built-in runs of 'sd' have other settings" in note for note in board.notes)
+
+
+@pytest.mark.usefixtures("rank")
+def test_a_bug_is_told_once_and_its_fix_is_ranked_in_the_same_folder(stored, cli, monkeypatch, tmp_path):
+    monkeypatch.setattr(registry, "_PARTS", dict(registry._PARTS))
+    plugin = tmp_path / "mine.py"
+    command = ["leaderboard", stored[0], "--method", "MINE", "--plugin", plugin, "--out", tmp_path / "out"]
+    command += ["--set", "steps=2", "--set", "eval_every=2"]
+    plugin.write_text(PLUGIN.format(field="label"))
+    printed = cli(*command, fails=True)
+    assert not printed.out and printed.err.count("AttributeError") == 1
+    assert f"{plugin}:8 with AttributeError" in printed.err.splitlines()[-1]
+
+    plugin.write_text(PLUGIN.format(field="labels"))
+    *_, verdict, _, _, next_line = cli(*command).out.splitlines()
+    assert verdict.startswith("mine ranks ") and " of 3 on All" in verdict
+    cli(*shlex.split(next_line.removeprefix("Next: dgsplits")))
