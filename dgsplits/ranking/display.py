@@ -70,7 +70,7 @@ def table_notes(table: pl.DataFrame) -> Iterator[str]:
     if "matched_oop" in splits:
         yield "Matched scores the same runs on a split that gives IP and OOP the same mix of classes."
     if "cwdg" in splits:
-        yield "CWDG holds out a domain for each class, so it tests other images. Compare its numbers only with each other."
+        yield "CWDG holds out a domain for each class, so it tests other images. Compare only within that column."
     for part in ("ip", "oop"):
         if part not in splits:
             yield f"The release's own split has no {TITLES[part]} row, so that column is left out."
