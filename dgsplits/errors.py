@@ -10,6 +10,16 @@ class DgsplitsError(Exception):
     """Bad input or a missing resource. The message gives the cause and the fix."""
 
 
+class Blame(str):
+    """A note on an error of the user's own code, which says in one line where it is."""
+
+
+def reason_of(error: Exception) -> str | None:
+    """What to tell the user in place of a traceback. None if neither they nor their code caused the error."""
+    blames = (note for note in getattr(error, "__notes__", ()) if isinstance(note, Blame))
+    return next(blames, str(error) if isinstance(error, DgsplitsError) else None)
+
+
 def examples(items: Iterable[object], limit: int = 5) -> str:
     """The first few items, quoted, and how many more there are."""
     items = list(items)

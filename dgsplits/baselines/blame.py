@@ -1,25 +1,28 @@
-"""Turn an error in the user's own code into one line that says where it is."""
+"""Say in one line where an error of the user's own code is."""
 
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from dgsplits.errors import DgsplitsError, first_line
+from dgsplits.errors import Blame, DgsplitsError, first_line
 
 
 @contextmanager
 def blaming(what: str, owns: Callable[[Path], bool], even_without_place: bool = False) -> Iterator[None]:
-    """An error names `what`, and the last line that it passed in a file that the user `owns`."""
+    """An error's note names `what`, and the last line that it passed in a file that the user `owns`.
+
+    It keeps its type, since the user's program may catch it.
+    """
     try:
         yield
     except DgsplitsError:
         raise
     except Exception as error:
         place = _place_of(error, owns)
-        if not (place or even_without_place):
-            raise
-        raise DgsplitsError(f"{what} failed{place} with {type(error).__name__}: {first_line(error)}") from error
+        if place or even_without_place:
+            error.add_note(Blame(f"{what} failed{place} with {type(error).__name__}: {first_line(error)}"))
+        raise
 
 
 def _place_of(error: Exception, owns: Callable[[Path], bool]) -> str:

@@ -12,7 +12,7 @@ import dgsplits
 from dgsplits.cli import analyze, audit, baselines, cache, importing, make, publish, ranking, results, score, table
 from dgsplits.cli.help import GroupedCommands, GroupedFlags
 from dgsplits.cli.options import group
-from dgsplits.errors import DgsplitsError
+from dgsplits.errors import reason_of
 
 _ABOUT = """IP/OOP and class-wise splits, metrics and baselines for domain generalization.
 
@@ -86,8 +86,11 @@ def main(arguments: list[str] | None = None) -> None:
     logger.propagate = False  # some libraries give the root logger a handler, which would repeat each line
     try:
         app(arguments, prog_name="dgsplits")
-    except (DgsplitsError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+    except Exception as error:
+        reason = reason_of(error)
+        if reason is None and not isinstance(error, OSError):
+            raise
+        print(f"error: {reason or error}", file=sys.stderr)
         sys.exit(1)
     finally:
         logger.removeHandler(handler)

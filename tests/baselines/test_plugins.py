@@ -193,6 +193,13 @@ def test_a_bug_names_its_file_and_line(member, reason, release, tmp_path, cli):
     assert re.search(f"at {re.escape(str(file))}:7 {reason}", last_line)
 
 
+def test_a_program_still_catches_the_error_of_its_own_method(release, tmp_path):
+    file = plugin(tmp_path, BUGGY.format(member="def loss(self, model, batch): raise TimeoutError"))
+    registry.load_plugins([file])
+    with pytest.raises(TimeoutError, match=f"failed at {re.escape(str(file))}:7"):
+        train(release, "mine", tmp_path / "run", target="art", **QUICK)
+
+
 def test_a_sweep_ends_with_a_reason_that_its_runs_share(release, tmp_path, cli):
     helper = put(tmp_path / "buggy_helper.py", b"def loss(batch): return batch.label")
     member = "def loss(self, model, batch): import buggy_helper; return buggy_helper.loss(batch)"

@@ -19,7 +19,7 @@ from dgsplits.baselines.blame import blaming
 from dgsplits.baselines.hosting.optional import optional_packages
 from dgsplits.baselines.hosting.own_code import algorithm_digest
 from dgsplits.baselines.methods.plugins import package_sources
-from dgsplits.errors import DgsplitsError
+from dgsplits.errors import DgsplitsError, reason_of
 
 PACKAGE = "domainbed"
 _MODULES = ("algorithms", "hparams_registry", "networks")
@@ -79,8 +79,13 @@ class Checkout:
             stack.enter_context(redirect_stdout(sys.stderr))
             if not torch.cuda.is_available():  # some algorithms take a GPU for granted
                 stack.enter_context(replaced(torch.Tensor, "cuda", lambda tensor, *_, **__: tensor))
-            with blaming(what, lambda file: file.is_relative_to(self.root / PACKAGE), even_without_place=True):
-                yield
+            try:
+                with blaming(what, lambda file: file.is_relative_to(self.root / PACKAGE), even_without_place=True):
+                    yield
+            except DgsplitsError:
+                raise
+            except Exception as error:
+                raise DgsplitsError(reason_of(error)) from error
 
 
 def open_checkout(folder: PathLike) -> Checkout:

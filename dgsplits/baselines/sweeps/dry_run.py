@@ -22,7 +22,7 @@ from dgsplits.baselines.training.fitting import make_step_rules
 from dgsplits.baselines.training.run import check_loggers
 from dgsplits.encoders.load import load_model
 from dgsplits.encoders.model import Model
-from dgsplits.errors import DgsplitsError, examples
+from dgsplits.errors import DgsplitsError, examples, reason_of
 from dgsplits.release.pixels import find_images
 from dgsplits.release.read import Release
 
@@ -112,8 +112,10 @@ class _Rehearsal:
             with running_own_code([spec.method]):
                 if built := assemble_blank(spec, lambda: self.architecture(spec.settings)):
                     make_step_rules(spec, built)
-        except DgsplitsError as error:
-            return str(error)
+        except Exception as error:
+            if reason := reason_of(error):
+                return reason
+            raise
         return None
 
 

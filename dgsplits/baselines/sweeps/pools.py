@@ -21,7 +21,7 @@ from dgsplits.baselines.sweeps.planning import PlannedRun
 from dgsplits.baselines.training.checkpoints import SHARED_CHECKPOINTS
 from dgsplits.baselines.training.claims import BusyError
 from dgsplits.baselines.training.run import train_together
-from dgsplits.errors import DgsplitsError, first_line
+from dgsplits.errors import DgsplitsError, first_line, reason_of
 from dgsplits.metrics.caveats import Caveat, merged
 from dgsplits.release.read import Release
 from dgsplits.runs.folder import is_finished, read_record
@@ -72,10 +72,10 @@ def _attempt(job: Job, memo: Memo) -> Outcome:
         trained = train_together(runs, Path(job.root, SHARED_CHECKPOINTS, job.key), job.images, memo, job.waits)
     except BusyError:
         return Outcome(is_busy=True)
-    except DgsplitsError as error:
-        return Outcome(str(error))
     except Exception as error:  # one run's crash must not cost the others
-        logger.debug("%s crashed.", job.runs[0].folder, exc_info=True)
+        if reason := reason_of(error):
+            return Outcome(reason)
+        logger.exception("%s crashed.", job.runs[0].folder)
         return Outcome(f"{type(error).__name__}: {first_line(error)}")
     return Outcome(found_finished=tuple(run.folder for run in job.runs if Path(job.root, run.folder) not in trained))
 
