@@ -31,10 +31,13 @@ def runs_on(release: Release, places: Sequence[Place], any_protocol: bool = Fals
     wants_cwdg = release.kind == "cwdg"
     if any_protocol and not any(record.is_cwdg for record in records.values()):
         wants_cwdg = False
-    own = {run for run, record in records.items() if _is_made_on(release, record, wants_cwdg)}
-    if len(own) < len(records):
-        left_out = len(records) - len(own)
-        logger.warning("Left out %d run(s) that were made on other data or under another protocol.", left_out)
+    of_its_kind = {run: record for run, record in records.items() if record.is_cwdg == wants_cwdg}
+    if others := len(records) - len(of_its_kind):  # a leaderboard's folder holds both kinds, so it is no warning
+        kind = "non-CWDG" if wants_cwdg else "CWDG"
+        logger.info("Left out the %d %s run(s), which `baselines table` shows.", others, kind)
+    own = {run for run, record in of_its_kind.items() if _is_made_on(release, record)}
+    if left_out := len(of_its_kind) - len(own):
+        logger.warning("Left out %d run(s) that were made on other data or another CWDG assignment.", left_out)
     return [_named_apart(release, run) for run in runs_of([place.only(own) for place in places])]
 
 
@@ -48,13 +51,11 @@ def _with_predictions(places: Sequence[Place]) -> dict[Path, RunRecord]:
     return kept
 
 
-def _is_made_on(release: Release, record: RunRecord, wants_cwdg: bool) -> bool:
+def _is_made_on(release: Release, record: RunRecord) -> bool:
     config = release.manifest.configs.get(record.data.config)
     if config is None or record.data.rows_digest != release.dataset(record.data.config).rows_digest:
         return False
-    if wants_cwdg:
-        return record.is_cwdg and record.data.assignment == config.assignment_name
-    return not record.is_cwdg
+    return not record.is_cwdg or record.data.assignment == config.assignment_name
 
 
 def _named_apart(release: Release, run: Run) -> Run:

@@ -1,6 +1,5 @@
 """One self-contained HTML page about a release and its runs."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,15 +16,14 @@ from dgsplits.pages.report_parts.methods import OWN_CLASSIFIER_RUN, tables_acros
 from dgsplits.pages.report_parts.sample import by_priority, listing, pictures_within
 from dgsplits.pages.report_parts.section import Section, make_section, paper_findings
 from dgsplits.pages.web import check_page_name, render_page, script_json, write_page
-from dgsplits.release.read import Release, ReleaseLike
+from dgsplits.release.read import ReleaseLike
 from dgsplits.release.summary import rule_limits
 from dgsplits.runs.gather import Run
-from dgsplits.runs.places import Place, missing_names
+from dgsplits.runs.places import missing_names
 from dgsplits.runs.record import ZERO_SHOT
 from dgsplits.runs.results import Result
 from dgsplits.splits.thresholds import Thresholds
 
-logger = logging.getLogger(__name__)
 PAGE_BYTES = 19_000_000  # give or take a few kilobytes
 _PICTURES_SHARE = 0.8  # of the room that the tables leave
 
@@ -61,7 +59,7 @@ def report(
     view = SplitView.of(release, thresholds)
     opened = view.release
     places, files = places_and_files(runs)
-    found = runs_on(opened, _of_its_kind(opened, places))
+    found = runs_on(opened, places)
     if places and not found:
         raise DgsplitsError(f"None of the runs was made on {opened.name} under a protocol that its report shows.")
     named_files = name_files(files, [run.row for run in found])
@@ -90,17 +88,6 @@ def report(
     room = max(0, PAGE_BYTES - len(render_page("report.html", pictures=[], **values)))
     pictures = _add_samples(view, sections, predictions, room, images)
     return write_page("report.html", path, pictures=pictures, **values)
-
-
-def _of_its_kind(release: Release, places: Sequence[Place]) -> list[Place]:
-    """A leaderboard's folder holds CWDG runs beside the others, so leaving out one kind is no cause for a warning."""
-    wants_cwdg = release.kind == "cwdg"
-    records = {run: record for place in places for run, record in place.records.items()}
-    kept = {run for run, record in records.items() if record.is_cwdg == wants_cwdg}
-    if others := len(records) - len(kept):
-        kind = "non-CWDG" if wants_cwdg else "CWDG"
-        logger.info("This release's report does not show the %d %s run(s). `baselines table` does.", others, kind)
-    return [place.only(kept) for place in places]
 
 
 def _predictions(view: SplitView, config: str, files: dict[str, Path], runs: list[Run]) -> list[Result]:
