@@ -203,12 +203,18 @@ def _open_on_hub(name: str) -> Path:
     from dgsplits.release.hub import open_snapshot
 
     repository, _, version = name.partition("@")
-    try:
+    with perhaps_a_folder(name):
         return open_snapshot(repository, version or None)
+
+
+@contextmanager
+def perhaps_a_folder(name: str) -> Iterator[None]:
+    """Around asking the Hub for `name`. A mistyped folder such as releases/pacs looks just like a repository."""
+    try:
+        yield
     except DgsplitsError as error:
-        if version:
+        if "@" in name:
             raise
-        # A mistyped folder such as releases/pacs looks just like a repository.
         message = f"There is no folder {name}. Check the path.\nIt was also tried as a Hub id: {error}"
         raise DgsplitsError(message) from None
 

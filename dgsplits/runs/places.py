@@ -10,7 +10,7 @@ import polars as pl
 
 from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError
-from dgsplits.release.read import HUB_ID
+from dgsplits.release.read import HUB_ID, perhaps_a_folder
 from dgsplits.runs.folder import PREDICTIONS_FILE, checked_file, read_records, refuse_foreign_sweep
 from dgsplits.runs.packs.builtin import builtin_results
 from dgsplits.runs.packs.file import PackRow, is_pack
@@ -145,7 +145,8 @@ def _open_on_hub(name: str) -> Iterator[Place]:
     from dgsplits.runs.packs.remote import FOLDER, fetch_packs
 
     repository, _, revision = name.partition("@")
-    packs = fetch_packs(repository, revision or None)
+    with perhaps_a_folder(name):
+        packs = fetch_packs(repository, revision or None)
     if not packs:
         raise DgsplitsError(f"{name} has no pack in its {FOLDER} folder. `dgsplits results push` adds one.")
     for own_name, path in packs.items():
