@@ -125,5 +125,6 @@ def _refuse_repeats(table: pl.DataFrame, predictions: pl.DataFrame, key: str) ->
     repeats = repeats.join(table.group_by(key).len(), on=key).filter(is_at_fault)
     if len(repeats):
         raise DgsplitsError(
-            f"The predictions have a repeated {key}: {examples(repeats[key].sort(), 3)}. Keep one row for each."
+            f"The predictions have a repeated {key}: {examples(repeats[key].sort(), 3)}. Keep one row for each. "
+            "A table of several methods, seeds or targets is for `dgsplits baselines import`."
         )
