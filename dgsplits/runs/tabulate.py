@@ -80,8 +80,13 @@ def tabulate(
         tables,
         backbones=_backbones(ours),
         steps=sorted({settings_in_effect(record)["steps"] for record in ours}),
-        most_targets=max((len(run.record.domains) for run in trained if not run.record.is_pooled), default=1),
+        most_targets=max((_held_out_count(run.record) for run in trained if not run.record.is_pooled), default=1),
     )
+
+
+def _held_out_count(record: RunRecord) -> int:
+    """The oracle tests every domain, but trains on them too."""
+    return len(record.domains.keys() - set(record.data.sources))
 
 
 def _backbones(records: Sequence[RunRecord]) -> list[str]:

@@ -72,6 +72,11 @@ def test_a_table_says_when_a_run_held_out_several_domains(release, runs, tmp_pat
     assert "held out up to" not in str(table(runs))
 
 
+def test_the_oracle_holds_no_domain_out(release, tmp_path):
+    train(release, "oracle", tmp_path / "run", **QUICK)
+    assert "held out up to" not in str(table(tmp_path))
+
+
 def test_one_seed_earns_no_mark(runs, tmp_path):
     copy = shutil.copytree(runs, tmp_path / "runs", ignore=shutil.ignore_patterns("seed-1", "sweep.json"))
     tables = table(copy, baseline="erm")
