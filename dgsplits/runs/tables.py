@@ -5,6 +5,7 @@ import io
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
+from statistics import mode
 
 from dgsplits._utils.text import markdown_text, plain_table, spreadsheet_text
 from dgsplits.errors import check_choice
@@ -64,7 +65,7 @@ class Tables:
     split: str | None = None  # the release that the predictions are scored on, where that is not their own
     baseline: str | None = None
     backbones: list[str] = field(default_factory=list)  # of the runs that dgsplits trained
-    steps: list[int] = field(default_factory=list)  # their lengths, the shortest first
+    steps: dict[str, list[int]] = field(default_factory=dict)  # their lengths by row, the shortest first
     most_targets: int = 1  # the most domains that one run held out, of the runs whose columns are single domains
 
     @property
@@ -193,9 +194,16 @@ def baseline_note(baseline: str) -> str:
     )
 
 
-def _training_note(backbones: list[str], steps: list[int]) -> str:
-    length = f"{steps[0]:,}" if len(steps) == 1 else f"{steps[0]:,} to {steps[-1]:,}"
-    return f"dgsplits trained its runs for {length} steps, on {' or '.join(backbones)}."
+def _training_note(backbones: list[str], steps: dict[str, list[int]]) -> str:
+    lengths = {row: _length(own) for row, own in steps.items()}
+    usual = mode(lengths.values())
+    others = ", ".join(f"{row}: {length}" for row, length in lengths.items() if length != usual)
+    exceptions = f" ({others})" if others else ""
+    return f"dgsplits trained its runs for {usual} steps{exceptions}, on {' or '.join(backbones)}."
+
+
+def _length(steps: list[int]) -> str:
+    return f"{steps[0]:,}" if len(steps) == 1 else f"{steps[0]:,} to {steps[-1]:,}"
 
 
 def _selection_note(selections: list[str], searches: list[str | None]) -> str:

@@ -75,13 +75,21 @@ def tabulate(
     selections = list(dict.fromkeys(run.record.selection for run in trained))
     searches = list(dict.fromkeys(run.search for run in trained if run.record.selection != "unknown"))
     tables = Tables(statistics, list(missing), metric, _winning_draws(shown), merged(caveats), [*selections], searches)
-    ours = [run.record for run in trained if not (run.record.imported or run.record.combination)]
+    named = [(result.method, result.run.record) for result in shown if result.run and result.is_trained]
+    ours = [(row, record) for row, record in named if not (record.imported or record.combination)]
     return replace(
         tables,
-        backbones=_backbones(ours),
-        steps=sorted({settings_in_effect(record)["steps"] for record in ours}),
+        backbones=_backbones([record for _, record in ours]),
+        steps=_steps_by_row(ours),
         most_targets=max((_held_out_count(run.record) for run in trained if not run.record.is_pooled), default=1),
     )
+
+
+def _steps_by_row(runs: Sequence[tuple[str, RunRecord]]) -> dict[str, list[int]]:
+    steps = defaultdict(set)
+    for row, record in runs:
+        steps[row].add(settings_in_effect(record)["steps"])
+    return {row: sorted(own) for row, own in steps.items()}
 
 
 def _held_out_count(record: RunRecord) -> int:

@@ -1,5 +1,6 @@
 """What takes a table into a paper: a baseline, display names, one table, LaTeX and figures."""
 
+import re
 import shutil
 import subprocess
 from statistics import stdev
@@ -50,6 +51,11 @@ def test_each_mark_is_compares_test_corrected_for_its_column(release, runs):
 def test_a_table_says_how_long_its_runs_were_and_on_what_backbone(runs):
     name = read_record(next(runs.rglob("erm/seed-0"))).model.name.rpartition("/")[2]
     assert f"trained its runs for 10 steps, on {name}-" in table(runs).render("latex").replace("\\_", "_")
+
+
+def test_a_row_of_another_length_is_named(release, runs, tmp_path):
+    train(release, "mixup", tmp_path / "run", target="art", **QUICK | {"steps": 1})
+    assert re.search(r"for 10 steps \(Mix[^:]*: 1\), on", str(table([runs, tmp_path], names={"mixup": "Mix"})))
 
 
 def test_a_backbone_of_only_some_datasets_is_given_with_them(runs, tmp_path):
