@@ -190,7 +190,7 @@ class Tables:
 def baseline_note(baseline: str) -> str:
     return (
         f"{ABOVE} and {BELOW} mark a method above or below {baseline}, by a test over seeds and test images at the 5% "
-        "level, corrected for the comparisons in its column (Holm)."
+        "level, corrected for the comparisons in its column (Holm). An unmarked entry may still differ."
     )
 
 
@@ -209,11 +209,17 @@ def _length(steps: list[int]) -> str:
 def _selection_note(selections: list[str], searches: list[str | None]) -> str:
     unnamed_first = sorted(selections, key=lambda selection: selection != "validation")
     rule, *others = (_SELECTIONS.get(selection, "a rule that we did not see") for selection in unnamed_first)
-    budgets = " or ".join(f"a random search of {search}" if search else "no random search" for search in searches)
-    note = f"Models are selected by {rule}, after {budgets}." if budgets else f"Models are selected by {rule}."
+    note = f"Models are selected by {rule}{_search_clause(searches)}."
     if others:
         note += f" Where a row's name says so, they are selected by {', or by '.join(others)}."
     return note
+
+
+def _search_clause(searches: list[str | None]) -> str:
+    budgets = " or ".join(filter(None, searches))
+    if not budgets:
+        return ", after no random search" if searches else ""
+    return f", after a random search of {budgets}{', or of none for some rows' if None in searches else ''}"
 
 
 def _basis(seeds: int) -> str:
