@@ -78,7 +78,7 @@ def table_notes(table: pl.DataFrame) -> Iterator[str]:
 
 
 def verdicts(standings: Standings, methods: Sequence[str]) -> Iterator[str]:
-    """How each of these methods did on All. One without a row there has no line."""
+    """How each of these methods did on All, and where else it has a mark. One without a row on All has no line."""
     table = standings.table
     on_all = {row["method"]: row for row in table.filter(split="all").iter_rows(named=True)}
     ranked = [name for name in ranked_methods(table) if name in on_all]
@@ -88,7 +88,18 @@ def verdicts(standings: Standings, methods: Sequence[str]) -> Iterator[str]:
             yield f"{name} saw the target, so it has no place among the rivals."
             continue
         place = f"{name} ranks {rivals.index(name) + 1} of {len(rivals)} on All."
-        yield place if name == standings.reference else f"{place} {_difference(on_all[name], standings.reference)}"
+        if name == standings.reference:
+            yield place
+            continue
+        difference = _difference(on_all[name], standings.reference)
+        yield " ".join([place, difference, *_other_marks(table.filter(method=name), standings.reference)])
+
+
+def _other_marks(rows: pl.DataFrame, reference: str) -> Iterator[str]:
+    marked = rows.filter("differs", pl.col("split") != "all")
+    for side, is_on_side in (("above", pl.col("difference") > 0), ("below", pl.col("difference") < 0)):
+        if splits := splits_of(marked.filter(is_on_side), list(TITLES)):
+            yield f"It is significantly {side} {reference} on {' and '.join(TITLES[split] for split in splits)}."
 
 
 def _difference(row: Mapping[str, Any], reference: str) -> str:

@@ -278,3 +278,11 @@ def test_each_named_method_gets_a_line_with_the_numbers_of_its_row(ranked):
     assert oracle == "oracle saw the target, so it has no place among the rivals."
     assert "Matched scores the same runs" in str(board)
     assert ("their number as n" in str(board)) == ("(n=" in str(board))
+
+
+def test_the_closing_line_names_the_other_columns_with_a_mark(tmp_path):
+    board = dgsplits.analysis.leaderboard("pacs-siglip", tmp_path, methods=["zero-shot"])
+    (verdict,) = board.verdicts
+    assert verdict.endswith(
+        "significantly above erm on CWDG. It is significantly below erm on Matched IP and Matched OOP."
+    )
