@@ -44,4 +44,4 @@ def leaderboard(
         print(f"{board.ranking()}\n\nWrote this table, its figure and its runs to {out}.", flush=True)
     if board.failed:
         raise DgsplitsError(board.failures())
-    shared.print_next("results", "pack", str(Path(out, "runs")), "--out", str(Path(out, "results.parquet")))
+    shared.print_next("results", "pack", out, "--out", str(Path(out, "results.parquet")))
