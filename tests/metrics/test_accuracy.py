@@ -202,10 +202,14 @@ def test_the_gaps_that_are_printed_are_those_that_are_compared():
         assert ("disagree" in format_scores(dgsplits.accuracy(**columns(rows), cwdg=cwdg))) == cwdg
 
 
-@pytest.mark.parametrize(("cwdg", "printed"), [(False, ["100.0", "83.3", "31.2"]), (True, ["100.0", "75.0", "55.6"])])
+@pytest.mark.parametrize(("cwdg", "printed"), [(False, ["100.0", "83.3", "68.8"]), (True, ["100.0", "75.0", "55.6"])])
 def test_each_column_is_shown_beside_its_own_commonest_class(cwdg, printed):
     rows = [*[("a", "ip", 0, 0)] * 4, *[("a", "oop", 1, 0)] * 2, ("a", "oop", 0, 0), ("a", "ocr", 1, 0)]
     result = dgsplits.accuracy(**columns([*rows, ("b", "oop", 1, 0)]), cwdg=cwdg)
-    assert [result["commonest_classes"][part]["class"] for part in ("ip", "oop", "all")] == ["0", "1", "0"]
+    assert [result["commonest_classes"][part]["class"] for part in ("ip", "oop", "all")] == [
+        "0",
+        "1",
+        "0" if cwdg else "1",
+    ]
     assert re.search(r"always the commonest class(.*)", format_scores(result))[1].split() == printed
     assert result["oop_majority_accuracy"] == pytest.approx(1 / 6)  # the released key keeps its meaning

@@ -66,7 +66,8 @@ def describe(answers: Answers, cwdg: bool) -> dict[str, Any]:
 
 def _summary(answers: Answers) -> dict[str, Any]:
     images = answers.images
-    constant = _always(answers, _commonest_label(images, "all"))  # as released: one answer for every part
+    majority = int(np.bincount(images.label[images.parts["all"]]).argmax())
+    constant = _always(answers, majority)  # as released: one answer for every part
     pooled = replace(answers, is_pooled=True)
     estimates = {f"{part}_accuracy": estimate(answers, "accuracy", part) for part in PARTS}
     estimates |= {gap: estimate(answers, gap) for gap in GAPS}
@@ -91,16 +92,15 @@ def _summary(answers: Answers) -> dict[str, Any]:
 
 
 def _commonest_class(answers: Answers, part: str) -> dict[str, Any] | None:
-    """That of the part's own rows, and the accuracy there of always answering it."""
+    """The best constant answer on the part's own rows, which weigh what they do in the accuracy."""
     images = answers.images
     if not images.parts[part].any():
         return None
-    label = _commonest_label(images, part)
+    rows = images.parts[part]
+    domains = images.domain[rows]
+    weights = None if answers.is_pooled else 1 / np.bincount(domains)[domains]
+    label = int(np.bincount(images.label[rows], weights).argmax())
     return {"class": str(images.classes[label]), "accuracy": _always(answers, label).mean("accuracy", part).value}
-
-
-def _commonest_label(images: Images, part: str) -> int:
-    return int(np.bincount(images.label[images.parts[part]]).argmax())
 
 
 def _always(answers: Answers, label: int) -> Answers:
