@@ -116,8 +116,8 @@ def _open(given: PathLike) -> Iterator[Place]:
         yield from _open_on_hub(str(given))
     else:
         raise DgsplitsError(
-            f"{given} is not a folder of runs, a pack, org/name on the Hub, or one of the built-in results: "
-            f"{', '.join(builtin_results())}."
+            f"There is no file or folder {given}. Name a folder of runs, a pack, org/name on the Hub, or one of the "
+            f"built-in results: {', '.join(builtin_results())}."
         )
 
 

@@ -187,7 +187,7 @@ def test_mistakes_lose_nothing(runs, tmp_path, cli):
         ((runs, "--out", own), "exists and is not a pack"),
         ((runs, "--out", tmp_path / "p.zip"), "must end in .parquet"),
         ((tmp_path / "empty", "--out", out), "holds no runs"),
-        ((tmp_path / "typo", "--out", out), "not a folder of runs"),
+        ((tmp_path / "typo", "--out", out), "There is no file or folder"),
         ((runs, "--out", out, "--plugin", __file__), "nothing to go with"),
     ]:
         assert cause in cli("results", "pack", *arguments, fails=True).err

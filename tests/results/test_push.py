@@ -92,6 +92,6 @@ def test_what_cannot_be_read_is_named_and_a_slip_stays_local(hub, pack, release,
     monkeypatch.chdir(tmp_path)
     shutil.copytree(release.folder, "runs")
     for slip in ("runs/quik", "packs/mine.parquet"):
-        with pytest.raises(DgsplitsError, match="not a folder of runs"):
+        with pytest.raises(DgsplitsError, match="There is no file or folder"):
             table(slip)
     assert not hub.log

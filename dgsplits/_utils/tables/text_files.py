@@ -53,7 +53,9 @@ def refuse_statistics_file(path: Path) -> None:
 
 
 def read_bytes(path: Path) -> bytes:
-    if not path.exists() or path.is_dir():
+    if not path.exists():
+        raise DgsplitsError(f"There is no file or folder {path}. Check the path.")
+    if path.is_dir():
         raise DgsplitsError(f"{path} is not a file.")
     refuse_statistics_file(path)
     for kind, suffixes in _SAVED_OBJECTS.items():
