@@ -63,6 +63,20 @@ def _check_one_model(given: pl.DataFrame, table: pl.DataFrame) -> None:
         )
 
 
+def _refuse_overlapping_targets(runs: Sequence[ImportedRun]) -> None:
+    """No table could show them, since a domain's accuracy depends on which others were held out with it."""
+    first: dict[tuple[str, str], ImportedRun] = {}
+    for run in (run for run in runs if run.protocol == HELD_OUT):
+        for domain in run.targets:
+            other = first.setdefault((run.method, domain), run)
+            if other.targets != run.targets:
+                raise DgsplitsError(
+                    f"{run.origin.source} gives {run.method} the targets {'+'.join(other.targets)} and "
+                    f"{'+'.join(run.targets)}, which both test {domain}, so they cannot share a row of a table. Give "
+                    "each its own name in the method column."
+                )
+
+
 @dataclass(frozen=True)
 class TableImporter:
     release: Release
@@ -76,12 +90,21 @@ class TableImporter:
         spelt = {target: "+".join(self._targets(target)) for target in given["target"].drop_nulls().unique()}
         given = given.with_columns(pl.col("target").replace(spelt))
         runs: list[ImportedRun] = []
+        of_sources = 0
         for (method, seed, target), own in given.group_by("method", "seed", "target", maintain_order=True):
             source = ", ".join(own["file"].unique(maintain_order=True))
+            own = own.select(column for column in own if not column.is_null().all())
+            targets = self._targets(target) if target else []
             try:
-                runs += self._runs_of(own, method, seed, target, source)
+                kept = self._without_sources(own, targets) if targets else own
+                runs += self._runs_of(kept, method, seed, targets, source)
             except DgsplitsError as error:
-                raise DgsplitsError(f"{source} ({method}, seed {seed}): {error}") from error
+                hint = self._stray_row(own, given.filter(method=method, seed=seed), targets)
+                raise DgsplitsError(f"{source} ({method}, seed {seed}): {error}{hint}") from error
+            of_sources += len(own) - len(kept)
+        _refuse_overlapping_targets(runs)
+        if of_sources:
+            logger.info("Left out %s predictions for other domains than their target.", f"{of_sources:,}")
         if given["target"].has_nulls() and any(run.protocol == HELD_OUT for run in runs):
             logger.info("Where no target is given, each row's domain is taken as the one that was held out.")
         return runs
@@ -120,12 +143,8 @@ class TableImporter:
         return given.join(found, on=given.columns, nulls_equal=True, maintain_order="left")["found"].alias("id")
 
     def _runs_of(
-        self, given: pl.DataFrame, method: str, seed: int, target: str | None, source: str
+        self, given: pl.DataFrame, method: str, seed: int, targets: list[str], source: str
     ) -> Iterator[ImportedRun]:
-        given = given.select(column for column in given if not column.is_null().all())
-        targets = self._targets(target) if target else []
-        if targets:
-            given = self._without_sources(given, targets)
         result = join(self.release, given, self.config, self.class_order, self.partial, is_held_out=bool(targets))
         rows = result.read_rows()
         if result.protocol == "cwdg" and len(given) > len(rows):
@@ -161,6 +180,15 @@ class TableImporter:
         kept = given.join(of_sources, on=key, how="anti")
         if kept.is_empty():
             raise DgsplitsError(f"No prediction is for a row of the target {examples(targets)}.")
-        if len(kept) < len(given):
-            logger.info("Left out %d predictions for other domains than %s.", len(given) - len(kept), "+".join(targets))
         return kept
+
+    def _stray_row(self, own: pl.DataFrame, of_seed: pl.DataFrame, targets: list[str]) -> str:
+        """A slip in one `target` cell makes that row look missing from its run."""
+        key = "id" if "id" in own else "sha256"
+        of_targets = self.release.table(self.config).filter(pl.col("domain").is_in(targets))
+        strays = of_seed.join(own, on=key, how="anti").join(of_targets, on=key, how="semi", maintain_order="left")
+        if strays.is_empty():
+            return ""
+        stray = strays.row(0, named=True)
+        target = f"the target {stray['target']}" if stray["target"] else "a blank target"
+        return f" Check the target column first: {stray[key]!r} has a prediction with {target}."

@@ -198,3 +198,31 @@ def test_a_leaderboard_ranks_what_was_imported_into_its_folder(release, saved, o
     assert rows["erm (imported)"]["difference"] == pytest.approx(
         rows["erm (imported)"]["accuracy"] - rows["erm (frozen)"]["accuracy"]
     )
+
+
+@pytest.mark.parametrize(
+    ("slip", "partial", "cause"),
+    [("toon", False, "with the target toon"), (None, False, "with a blank target"), (None, True, "target blank")],
+)
+def test_a_slip_in_one_target_cell_is_named(slip, partial, cause, release, saved, out):
+    rows = release.table().sort("domain")
+    target = pl.when(pl.int_range(pl.len()) == 1).then(pl.lit(slip)).otherwise(rows["domain"])
+    with pytest.raises(DgsplitsError, match=cause):
+        import_runs(
+            saved(predicted(rows, seeds=[0]).with_columns(target=target)), out, release=release, partial=partial
+        )
+
+
+def test_overlapping_targets_need_names_of_their_own(release, saved, out, caplog):
+    def imported(*methods):
+        pairs = zip(methods, ("art+toon", "photo+toon"), strict=True)
+        parts = [predicted(release.table(), [method]).with_columns(target=pl.lit(pair)) for method, pair in pairs]
+        return import_runs(saved(pl.concat(parts)), out, release=release)
+
+    with pytest.raises(DgsplitsError, match="which both test toon"):
+        imported("Mine", "Mine")
+    assert not out.exists()
+    with caplog.at_level("INFO", "dgsplits"):
+        imported("First", "Second")
+    assert caplog.text.count("Left out") == 1
+    assert {cell.method for cell in table(out).cells} == {"First (imported)", "Second (imported)"}
