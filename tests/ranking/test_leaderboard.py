@@ -15,7 +15,7 @@ from dgsplits.baselines import list_methods
 from dgsplits.baselines.methods import registry
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.ranking.board import present
-from dgsplits.ranking.display import draw, ranked_methods
+from dgsplits.ranking.display import draw, ranked_methods, verdicts
 from dgsplits.ranking.entries import describe_sweep, frozen_methods
 from dgsplits.ranking.standings import Standings, standings
 from tests.support.data import make_tree
@@ -280,9 +280,12 @@ def test_each_named_method_gets_a_line_with_the_numbers_of_its_row(ranked):
     assert ("their number as n" in str(board)) == ("(n=" in str(board))
 
 
-def test_the_closing_line_names_the_other_columns_with_a_mark(tmp_path):
-    board = dgsplits.analysis.leaderboard("pacs-siglip", tmp_path, methods=["zero-shot"])
-    (verdict,) = board.verdicts
-    assert verdict.endswith(
-        "significantly above erm on CWDG. It is significantly below erm on Matched IP and Matched OOP."
+@pytest.mark.xdist_group("leaderboard")
+def test_the_closing_line_names_the_other_columns_with_a_mark(ranked):
+    marks = {"all": 0.1, "oop": -0.1, "matched_oop": -0.1, "cwdg": 0.1}
+    split = pl.col("split")
+    table = ranked[2].table.with_columns(
+        difference=split.replace_strict(marks, default=0.2), differs=split.is_in(list(marks))
     )
+    (line,) = verdicts(Standings(table, [], methods={"zero-shot": "zero-shot"}), ["zero-shot"])
+    assert line.endswith("above erm on CWDG. It is significantly below erm on OOP and Matched OOP.")

@@ -2,6 +2,7 @@
 
 import shlex
 
+import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -97,7 +98,7 @@ def test_a_bug_is_told_once_and_its_fix_is_ranked_in_the_same_folder(stored, cli
     plugin.write_text(PLUGIN.format(field="labels"))
     *_, verdict, _, _, next_line = cli(*command).out.splitlines()
     assert verdict.startswith("mine ranks ") and " of 3 on All" in verdict
-    theirs = dgsplits.load_release(stored[0]).table().select("id", prediction="label", method=pl.lit("theirs"), seed=0)
+    theirs = stored[0].table().select("id", prediction="label", method=pl.lit("theirs"), seed=0)
     theirs.write_csv(tmp_path / "theirs.csv")
     cli("baselines", "import", tmp_path / "theirs.csv", "--release", stored[0], "--out", tmp_path / "out")
     assert "of 4 method(s)" in cli(*shlex.split(next_line.removeprefix("Next: dgsplits"))).out
