@@ -197,9 +197,9 @@ def baseline_note(baseline: str) -> str:
 def _training_note(backbones: list[str], steps: dict[str, list[int]]) -> str:
     lengths = {row: _length(own) for row, own in steps.items()}
     usual = mode(lengths.values())
-    others = ", ".join(f"{row}: {length}" for row, length in lengths.items() if length != usual)
-    exceptions = f" ({others})" if others else ""
-    return f"dgsplits trained its runs for {usual} steps{exceptions}, on {' or '.join(backbones)}."
+    others = ", and ".join(f"{row} for {length}" for row, length in lengths.items() if length != usual)
+    note = f"dgsplits trained its runs for {usual} steps, on {' or '.join(backbones)}."
+    return f"{note} But it trained {others}." if others else note
 
 
 def _length(steps: list[int]) -> str:

@@ -55,7 +55,9 @@ def test_a_table_says_how_long_its_runs_were_and_on_what_backbone(runs):
 
 def test_a_row_of_another_length_is_named(release, runs, tmp_path):
     train(release, "mixup", tmp_path / "run", target="art", **QUICK | {"steps": 1})
-    assert re.search(r"for 10 steps \(Mix[^:]*: 1\), on", str(table([runs, tmp_path], names={"mixup": "Mix"})))
+    assert re.search(
+        r"for 10 steps, .* But it trained Mix[^,]* for 1\.", str(table([runs, tmp_path], names={"mixup": "Mix"}))
+    )
 
 
 def test_a_backbone_of_only_some_datasets_is_given_with_them(runs, tmp_path):
