@@ -63,6 +63,23 @@ def _check_one_model(given: pl.DataFrame, table: pl.DataFrame) -> None:
         )
 
 
+def _refuse_blank_targets(table: pl.DataFrame, column: str, path: Path) -> None:
+    """Beside rows that name their target, a blank could be any of their models'."""
+    is_blank = pl.col(column).is_null()
+    if len(odd := table.filter(is_blank & ~is_blank.all().over("method", "seed"))):
+        raise DgsplitsError(
+            f"{path}: {column} is blank on line {odd['line'][0]}, though other rows of that method and seed have one. "
+            "Fill it in, or give the rows without one a file of their own."
+        )
+
+
+def _refuse_repeated_ids(given: pl.DataFrame) -> None:
+    if "id" in given and len(repeats := given.filter(pl.col("id").is_duplicated() & pl.col("id").is_not_null())):
+        first = repeats["id"][0]
+        lines = " and ".join(map(str, repeats.filter(id=first)["line"][:2]))
+        raise DgsplitsError(f"Lines {lines} have a repeated id, {first!r}. Keep one, or correct its seed or target.")
+
+
 def _refuse_overlapping_targets(runs: Sequence[ImportedRun]) -> None:
     """No table could show them, since a domain's accuracy depends on which others were held out with it."""
     first: dict[tuple[str, str], ImportedRun] = {}
@@ -72,8 +89,8 @@ def _refuse_overlapping_targets(runs: Sequence[ImportedRun]) -> None:
             if other.targets != run.targets:
                 raise DgsplitsError(
                     f"{run.origin.source} gives {run.method} the targets {'+'.join(other.targets)} and "
-                    f"{'+'.join(run.targets)}, which both test {domain}, so they cannot share a row of a table. Give "
-                    "each its own name in the method column."
+                    f"{'+'.join(run.targets)}, which both test {domain}, so they cannot share a row of a table. "
+                    "Correct the target column or, if both are meant, give each its own name in the method column."
                 )
 
 
@@ -96,15 +113,16 @@ class TableImporter:
             own = own.select(column for column in own if not column.is_null().all())
             targets = self._targets(target) if target else []
             try:
+                _refuse_repeated_ids(own)
                 kept = self._without_sources(own, targets) if targets else own
                 runs += self._runs_of(kept, method, seed, targets, source)
             except DgsplitsError as error:
                 hint = self._stray_row(own, given.filter(method=method, seed=seed), targets)
-                raise DgsplitsError(f"{source} ({method}, seed {seed}): {error}{hint}") from error
+                raise DgsplitsError(f"{source} ({method}, seed {seed}): {hint}{error}") from error
             of_sources += len(own) - len(kept)
         _refuse_overlapping_targets(runs)
         if of_sources:
-            logger.info("Left out %s predictions for other domains than their target.", f"{of_sources:,}")
+            logger.info("Left out %s prediction(s) for other domains than their target.", f"{of_sources:,}")
         if given["target"].has_nulls() and any(run.protocol == HELD_OUT for run in runs):
             logger.info("Where no target is given, each row's domain is taken as the one that was held out.")
         return runs
@@ -124,10 +142,13 @@ class TableImporter:
             raise DgsplitsError(
                 f"{path}: the seed {odd['seed'][0]!r} on line {odd['line'][0]} is ambiguous. Write it without a point."
             )
+        if target:
+            _refuse_blank_targets(table, target, path)
         return table.select(
             table[key].str.to_lowercase() if key == "sha256" else self._ids(table.with_columns(id=key), path),
             "prediction",
             "method",
+            "line",
             seed=_SEED.cast(pl.Int64),
             target=pl.col(target) if target else pl.lit(None, pl.String),
             file=pl.lit(str(path)),
@@ -186,9 +207,14 @@ class TableImporter:
         """A slip in one `target` cell makes that row look missing from its run."""
         key = "id" if "id" in own else "sha256"
         of_targets = self.release.table(self.config).filter(pl.col("domain").is_in(targets))
-        strays = of_seed.join(own, on=key, how="anti").join(of_targets, on=key, how="semi", maintain_order="left")
+        strays = (
+            of_seed.drop_nulls("target")
+            .join(own, on=key, how="anti")
+            .join(of_targets, on=key, how="semi", maintain_order="left")
+        )
         if strays.is_empty():
             return ""
         stray = strays.row(0, named=True)
-        target = f"the target {stray['target']}" if stray["target"] else "a blank target"
-        return f" Check the target column first: {stray[key]!r} has a prediction with {target}."
+        return (
+            f"Check the target column first: line {stray['line']} gives {stray[key]!r} the target {stray['target']}. "
+        )

@@ -26,11 +26,8 @@ def save_runs(runs: Sequence[ImportedRun], root: Path) -> list[Path]:
     by_folder: dict[Path, ImportedRun] = {}
     for run in runs:
         other = by_folder.setdefault(root / run.place, run)
-        if other is run:
-            continue
-        if other.origin == run.origin:
-            raise DgsplitsError(f"{run.origin.source} gives {_name(run)} twice. Is the target blank in some rows?")
-        raise DgsplitsError(f"{other.origin.source} and {run.origin.source} both give {_name(run)}. Keep one.")
+        if other is not run:
+            raise DgsplitsError(f"{other.origin.source} and {run.origin.source} both give {_name(run)}. Keep one.")
     results = {folder: run.result() for folder, run in by_folder.items()}
     root.mkdir(parents=True, exist_ok=True)
     with FileLock(root / ".lock"):

@@ -202,7 +202,11 @@ def test_a_leaderboard_ranks_what_was_imported_into_its_folder(release, saved, o
 
 @pytest.mark.parametrize(
     ("slip", "partial", "cause"),
-    [("toon", False, "with the target toon"), (None, False, "with a blank target"), (None, True, "target blank")],
+    [
+        ("toon", False, "line 3 gives .* the target toon"),
+        (None, False, "blank on line 3"),
+        (None, True, "blank on line 3"),
+    ],
 )
 def test_a_slip_in_one_target_cell_is_named(slip, partial, cause, release, saved, out):
     rows = release.table().sort("domain")
@@ -211,6 +215,14 @@ def test_a_slip_in_one_target_cell_is_named(slip, partial, cause, release, saved
         import_runs(
             saved(predicted(rows, seeds=[0]).with_columns(target=target)), out, release=release, partial=partial
         )
+
+
+def test_a_slip_that_repeats_another_models_row_is_named(release, saved, out):
+    rows = predicted(release.table(), seeds=[0])
+    given = pl.concat(rows.with_columns(target=pl.lit(domain)) for domain in ("art", "toon"))
+    given[-1, "target"] = "art"
+    with pytest.raises(DgsplitsError, match=f"Lines {len(rows) + 1} and {len(given) + 1} have a repeated id"):
+        import_runs(saved(given), out, release=release)
 
 
 def test_overlapping_targets_need_names_of_their_own(release, saved, out, caplog):
