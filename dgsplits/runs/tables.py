@@ -102,7 +102,17 @@ class Tables:
         if name == "draws":
             return replace(self, cells=[])
         shown = {entry.statistic for row in grids[name].rows for entry in row}
-        return replace(self, cells=[cell for cell in self.cells if cell in shown], winning_draws=[])
+        cells = [cell for cell in self.cells if cell in shown]
+        return replace(self, cells=cells, winning_draws=[], caveats=list(self._caveats_of(cells)))
+
+    def _caveats_of(self, cells: list[Statistic]) -> Iterator[Caveat]:
+        """Without what concerns only the other tables."""
+        for caveat in self.caveats:
+            rows = _rows_with(caveat, cells)
+            if rows == _rows_with(caveat, self.cells):
+                yield caveat
+            elif rows:
+                yield replace(caveat, methods=rows) if caveat.methods else caveat
 
     def _each_table(self) -> Iterator[Grid]:
         for name in dict.fromkeys(cell.table for cell in self.cells):
@@ -187,6 +197,10 @@ class Tables:
         return "\n\n".join(blocks)
 
 
+def _rows_with(caveat: Caveat, cells: list[Statistic]) -> tuple[str, ...]:
+    return tuple(sorted({cell.method for cell in cells if caveat.code in cell.caveats}))
+
+
 def baseline_note(baseline: str) -> str:
     return (
         f"{ABOVE} and {BELOW} mark a method above or below {baseline}, by a test over seeds and test images at the 5% "
@@ -197,9 +211,9 @@ def baseline_note(baseline: str) -> str:
 def _training_note(backbones: list[str], steps: dict[str, list[int]]) -> str:
     lengths = {row: _length(own) for row, own in steps.items()}
     usual = mode(lengths.values())
-    others = ", and ".join(f"{row} for {length}" for row, length in lengths.items() if length != usual)
+    others = ", and ".join(f"{length} for {row}" for row, length in lengths.items() if length != usual)
     note = f"dgsplits trained its runs for {usual} steps, on {' or '.join(backbones)}."
-    return f"{note} But it trained {others}." if others else note
+    return f"{note} The number of steps is set to {others}." if others else note
 
 
 def _length(steps: list[int]) -> str:
@@ -218,7 +232,7 @@ def _selection_note(selections: list[str], searches: list[str | None]) -> str:
 def _search_clause(searches: list[str | None]) -> str:
     budgets = " or ".join(filter(None, searches))
     if not budgets:
-        return ", after no random search" if searches else ""
+        return ", with no random search" if searches else ""
     return f", after a random search of {budgets}{', or of none for some rows' if None in searches else ''}"
 
 

@@ -55,9 +55,7 @@ def test_a_table_says_how_long_its_runs_were_and_on_what_backbone(runs):
 
 def test_a_row_of_another_length_is_named(release, runs, tmp_path):
     train(release, "mixup", tmp_path / "run", target="art", **QUICK | {"steps": 1})
-    assert re.search(
-        r"for 10 steps, .* But it trained Mix[^,]* for 1\.", str(table([runs, tmp_path], names={"mixup": "Mix"}))
-    )
+    assert re.search(r"for 10 steps, .* is set to 1 for Mix", str(table([runs, tmp_path], names={"mixup": "Mix"})))
 
 
 def test_a_backbone_of_only_some_datasets_is_given_with_them(runs, tmp_path):
@@ -83,6 +81,13 @@ def test_a_table_says_when_a_run_held_out_several_domains(release, runs, tmp_pat
 def test_the_oracle_holds_no_domain_out(release, tmp_path):
     train(release, "oracle", tmp_path / "run", **QUICK)
     assert "held out up to" not in str(table(tmp_path))
+
+
+def test_a_caption_leaves_out_the_caveats_of_other_tables():
+    tables = table("pacs-siglip-results")
+    summary, cwdg = (str(tables.only(name)) for name in ("summary", "cwdg"))
+    assert "The oracle trains" in summary and "runs of rdm" in summary
+    assert "The oracle trains" not in cwdg and "[eqrm (frozen)]" in cwdg.replace("\\", "")
 
 
 def test_one_seed_earns_no_mark(runs, tmp_path):
