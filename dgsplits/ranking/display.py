@@ -99,7 +99,7 @@ def _other_marks(rows: pl.DataFrame, reference: str) -> Iterator[str]:
     marked = rows.filter("differs", pl.col("split") != "all")
     for side, is_on_side in (("above", pl.col("difference") > 0), ("below", pl.col("difference") < 0)):
         if splits := splits_of(marked.filter(is_on_side), list(TITLES)):
-            yield f"It is significantly {side} {reference} on {' and '.join(TITLES[split] for split in splits)}."
+            yield f"It is significantly {side} {reference} on {', '.join(TITLES[split] for split in splits)}."
 
 
 def _difference(row: Mapping[str, Any], reference: str) -> str:

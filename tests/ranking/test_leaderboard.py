@@ -288,4 +288,4 @@ def test_the_closing_line_names_the_other_columns_with_a_mark(ranked):
         difference=split.replace_strict(marks, default=0.2), differs=split.is_in(list(marks))
     )
     (line,) = verdicts(Standings(table, [], methods={"zero-shot": "zero-shot"}), ["zero-shot"])
-    assert line.endswith("above erm on CWDG. It is significantly below erm on OOP and Matched OOP.")
+    assert line.endswith("above erm on CWDG. It is significantly below erm on OOP, Matched OOP.")
