@@ -73,7 +73,7 @@ def test_a_caption_gives_the_seeds_of_its_own_table(runs, cwdg_release, tmp_path
 
 
 def test_a_table_says_when_a_run_held_out_several_domains(release, runs, tmp_path):
-    train(release, "erm", tmp_path / "run", target=["art", "toon"], **QUICK)
+    train(release, "erm", tmp_path / "run", target="art+toon", **QUICK)
     assert "held out up to 2 domains" in str(table(tmp_path))
     assert "held out up to" not in str(table(runs))
 

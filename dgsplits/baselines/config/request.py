@@ -78,7 +78,7 @@ def spell_target(target: str | list[str] | None, domains: Sequence[str]) -> str 
     if isinstance(target, str) and not match_names([target], domains):
         if target == EVERY_DOMAIN:
             return target
-        target = listed(target)
+        target = listed(target) if "," in target else listed(target.replace("+", ","))  # as tables name them
     given = [target] if isinstance(target, str) else target
     names = sorted({spell("--target", name, domains) for name in given})
     return names[0] if len(names) == 1 else names
