@@ -27,6 +27,8 @@ from dgsplits.runs.grids import (
     one_table,
 )
 from dgsplits.runs.latex import latex_table
+from dgsplits.runs.results import Result, caveats_of
+from dgsplits.runs.training_facts import training_facts
 
 FORMATS = ("markdown", "latex", "csv", "json")
 POOLED_NOTE = "An accuracy on CWDG's or a dataset's own test rows is pooled over them, not a mean over domains."
@@ -67,6 +69,7 @@ class Tables:
     backbones: list[str] = field(default_factory=list)  # of the runs that dgsplits trained
     steps: dict[str, list[int]] = field(default_factory=dict)  # their lengths by row, the shortest first
     most_targets: int = 1  # the most domains that one run held out, of the runs whose columns are single domains
+    results_by_table: dict[str, list[Result]] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def remarks(self) -> list[str]:
@@ -103,16 +106,27 @@ class Tables:
             return replace(self, cells=[])
         shown = {entry.statistic for row in grids[name].rows for entry in row}
         cells = [cell for cell in self.cells if cell in shown]
-        return replace(self, cells=cells, winning_draws=[], caveats=list(self._caveats_of(cells)))
+        results = self._results_behind(cells)
+        caveats = list(self._caveats_of(cells, results))
+        return replace(self, cells=cells, winning_draws=[], caveats=caveats, **training_facts(results))
 
-    def _caveats_of(self, cells: list[Statistic]) -> Iterator[Caveat]:
-        """Without what concerns only the other tables."""
+    def _results_behind(self, cells: list[Statistic]) -> list[Result]:
+        rows = {(cell.table, cell.method) for cell in cells}
+        behind = (
+            own for name, results in self.results_by_table.items() for own in results if (name, own.method) in rows
+        )
+        return list({id(result): result for result in behind}.values())
+
+    def _caveats_of(self, cells: list[Statistic], results: list[Result]) -> Iterator[Caveat]:
+        """Without what concerns only the other tables, and counting only these results."""
+        of_runs = {caveat.kind for caveat in caveats_of(self._results_behind(self.cells), self.metric)}
+        recounted = {caveat.kind: caveat for caveat in caveats_of(results, self.metric)}
         for caveat in self.caveats:
-            rows = _rows_with(caveat, cells)
-            if rows == _rows_with(caveat, self.cells):
+            is_of_all = caveat.kind not in of_runs and not _has(self.cells, caveat)
+            if caveat.kind in recounted:
+                yield replace(recounted[caveat.kind], is_marked=caveat.is_marked)
+            elif is_of_all or _has(cells, caveat):
                 yield caveat
-            elif rows:
-                yield replace(caveat, methods=rows) if caveat.methods else caveat
 
     def _each_table(self) -> Iterator[Grid]:
         for name in dict.fromkeys(cell.table for cell in self.cells):
@@ -160,7 +174,9 @@ class Tables:
 
     def _json(self) -> str:
         caveats = {"caveats": [caveat.as_dict() for caveat in self.caveats], "remarks": self.remarks}
-        return json.dumps(asdict(self) | caveats, indent=2)
+        fields = asdict(replace(self, results_by_table={}))
+        del fields["results_by_table"]
+        return json.dumps(fields | caveats, indent=2)
 
     def _csv(self) -> str:
         buffer = io.StringIO()
@@ -197,8 +213,8 @@ class Tables:
         return "\n\n".join(blocks)
 
 
-def _rows_with(caveat: Caveat, cells: list[Statistic]) -> tuple[str, ...]:
-    return tuple(sorted({cell.method for cell in cells if caveat.code in cell.caveats}))
+def _has(cells: list[Statistic], caveat: Caveat) -> bool:
+    return any(caveat.code in cell.caveats for cell in cells)
 
 
 def baseline_note(baseline: str) -> str:

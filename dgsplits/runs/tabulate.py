@@ -16,11 +16,10 @@ from dgsplits.metrics.ipoop.counts import METRIC_CHOICES, Score
 from dgsplits.metrics.ipoop.means import Mean, average, mean_of_means
 from dgsplits.runs.grids import MEAN, TITLES, Statistic, WinningDraw, metric_of
 from dgsplits.runs.measurements import Place, measure
-from dgsplits.runs.migrate import settings_in_effect
-from dgsplits.runs.packs.portable import portable_backbone
-from dgsplits.runs.record import RunRecord, Targets
+from dgsplits.runs.record import Targets
 from dgsplits.runs.results import Result, caveats_of, marked
 from dgsplits.runs.tables import Tables
+from dgsplits.runs.training_facts import training_facts
 
 logger = logging.getLogger(__name__)
 
@@ -57,7 +56,7 @@ def tabulate(
     published = {}
     if paper and metric == "accuracy":
         published = yaml.safe_load(files(__package__).joinpath("paper_figures.yaml").read_text())
-    measured = _collect(results, metric)
+    measured, behind = _collect(results, metric)
     caveats = marked(
         _but_for_shown(caveats_of(results, metric, missing), {metric_of(name, metric) for name in measured})
     )
@@ -71,39 +70,15 @@ def tabulate(
         logger.warning("No paper's figure applies: they are accuracies, and means over all domains of a known dataset.")
     methods = {statistic.method for statistic in statistics}
     shown = [result for result in results if result.method in methods]
-    trained = [result.run for result in shown if result.run and result.is_trained]
-    selections = list(dict.fromkeys(run.record.selection for run in trained))
-    searches = list(dict.fromkeys(run.search for run in trained if run.record.selection != "unknown"))
-    tables = Tables(statistics, list(missing), metric, _winning_draws(shown), merged(caveats), [*selections], searches)
-    named = [(result.method, result.run.record) for result in shown if result.run and result.is_trained]
-    ours = [(row, record) for row, record in named if not (record.imported or record.combination)]
-    return replace(
-        tables,
-        backbones=_backbones([record for _, record in ours]),
-        steps=_steps_by_row(ours),
-        most_targets=max((_held_out_count(run.record) for run in trained if not run.record.is_pooled), default=1),
+    return Tables(
+        statistics,
+        list(missing),
+        metric,
+        _winning_draws(shown),
+        merged(caveats),
+        results_by_table=behind,
+        **training_facts(shown),
     )
-
-
-def _steps_by_row(runs: Sequence[tuple[str, RunRecord]]) -> dict[str, list[int]]:
-    steps = defaultdict(set)
-    for row, record in runs:
-        steps[row].add(settings_in_effect(record)["steps"])
-    return {row: sorted(own) for row, own in steps.items()}
-
-
-def _held_out_count(record: RunRecord) -> int:
-    """The oracle tests every domain, but trains on them too."""
-    return len(record.domains.keys() - set(record.data.sources))
-
-
-def _backbones(records: Sequence[RunRecord]) -> list[str]:
-    """One that only some datasets have is given with them, since a mean over datasets would hide it."""
-    datasets = defaultdict(set)
-    for record in records:
-        datasets[portable_backbone(record.model)].add(record.data.dataset)
-    every = {record.data.dataset for record in records}
-    return [name if own == every else f"{name} ({', '.join(sorted(own))})" for name, own in sorted(datasets.items())]
 
 
 def _but_for_shown(caveats: Sequence[Caveat], metrics: set[str]) -> list[Caveat]:
@@ -111,12 +86,16 @@ def _but_for_shown(caveats: Sequence[Caveat], metrics: set[str]) -> list[Caveat]
     return [own for own in caveats if not (own.kind is Kind.OTHER_SELECTION_METRIC and metrics.issuperset(own.names))]
 
 
-def _collect(results: Sequence[Result], metric: str) -> dict[str, ByRow]:
-    """By table. One that would hold no number, such as OOP for a release without scores, is left out."""
+def _collect(results: Sequence[Result], metric: str) -> tuple[dict[str, ByRow], dict[str, list[Result]]]:
+    """Each table's scores and results. One with no number, such as OOP for an unscored release, is left out."""
     tables: dict[str, ByRow] = defaultdict(lambda: defaultdict(lambda: defaultdict(_Measured)))
+    behind = defaultdict(list)
     filled = set()
     for result in results:
-        for found in measure(result, metric):
+        measurements = list(measure(result, metric))
+        for name in {found.table for found in measurements}:
+            behind[name].append(result)
+        for found in measurements:
             own = tables[found.table][result.method][result.config]
             if found.place in own.by_seed[result.seed]:
                 whose = result.run.folder if result.run else "A table"
@@ -127,7 +106,7 @@ def _collect(results: Sequence[Result], metric: str) -> dict[str, ByRow]:
             own.caveats[result.seed, found.place] = [*result.caveats, *(absent if found.absent_classes else [])]
             if found.score.value is not None:
                 filled.add(found.table)
-    return {name: tables[name] for name in filled}
+    return {name: tables[name] for name in filled}, {name: behind[name] for name in filled}
 
 
 class _Table:

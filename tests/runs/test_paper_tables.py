@@ -86,8 +86,18 @@ def test_the_oracle_holds_no_domain_out(release, tmp_path):
 def test_a_caption_leaves_out_the_caveats_of_other_tables():
     tables = table("pacs-siglip-results")
     summary, cwdg = (str(tables.only(name)) for name in ("summary", "cwdg"))
-    assert "The oracle trains" in summary and "runs of rdm" in summary
-    assert "The oracle trains" not in cwdg and "[eqrm (frozen)]" in cwdg.replace("\\", "")
+    assert "The oracle trains" in summary and "5 of 12 runs of rdm" in summary
+    assert "The oracle trains" not in cwdg and "rdm'" not in cwdg
+    assert "'eqrm' [1 of 3 runs of eqrm (frozen)]" in cwdg.replace("\\", "")
+
+
+def test_a_caption_tells_only_how_its_own_runs_were_trained(release, cwdg_release, tmp_path):
+    train(release, "erm", tmp_path / "pair", target=["art", "toon"], selection="last", **QUICK)
+    train(cwdg_release, "erm", tmp_path / "cwdg", **QUICK)
+    tables = table(tmp_path)
+    for note in ("held out up to 2", "taking the last step"):
+        assert note in str(tables.only("all"))
+        assert note not in str(tables.only("cwdg"))
 
 
 def test_one_seed_earns_no_mark(runs, tmp_path):
