@@ -104,8 +104,7 @@ class TableImporter:
     def runs(self, paths: Sequence[Path]) -> list[ImportedRun]:
         given = pl.concat((self._read(path) for path in paths), how="diagonal")
         # However they are spelt, the same targets make one run.
-        spelt = {target: "+".join(self._targets(target)) for target in given["target"].drop_nulls().unique()}
-        given = given.with_columns(pl.col("target").replace(spelt))
+        given = given.with_columns(pl.col("target").replace(self._spellings(given)))
         runs: list[ImportedRun] = []
         of_sources = 0
         for (method, seed, target), own in given.group_by("method", "seed", "target", maintain_order=True):
@@ -126,6 +125,16 @@ class TableImporter:
         if given["target"].has_nulls() and any(run.protocol == HELD_OUT for run in runs):
             logger.info("Where no target is given, each row's domain is taken as the one that was held out.")
         return runs
+
+    def _spellings(self, given: pl.DataFrame) -> dict[str, str]:
+        firsts = given.drop_nulls("target").unique("target", keep="first", maintain_order=True)
+        spelt = {}
+        for target, file, line in firsts.select("target", "file", "line").rows():
+            try:
+                spelt[target] = "+".join(self._targets(target))
+            except DgsplitsError as error:
+                raise DgsplitsError(f"{file}, line {line}: {error}") from error
+        return spelt
 
     def _read(self, path: Path) -> pl.DataFrame:
         loaded = load_table(path, [KEYS, "prediction", "method", "seed"], [*TARGET_COLUMNS, "domain"])
@@ -217,4 +226,5 @@ class TableImporter:
         stray = strays.row(0, named=True)
         return (
             f"Check the target column first: line {stray['line']} gives {stray[key]!r} the target {stray['target']}. "
+            "If that is meant: "
         )

@@ -204,6 +204,7 @@ def test_a_leaderboard_ranks_what_was_imported_into_its_folder(release, saved, o
     ("slip", "partial", "cause"),
     [
         ("toon", False, "line 3 gives .* the target toon"),
+        ("tooon", False, "line 3: Unknown target 'tooon'"),
         (None, False, "blank on line 3"),
         (None, True, "blank on line 3"),
     ],
