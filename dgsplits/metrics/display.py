@@ -53,7 +53,7 @@ def _accuracy_table(result: dict[str, Any]) -> str:
         if f"all_{key}" in source:
             summaries.append([title, *(_summary_cell(result, source, part, key) for part in parts)])
     if commonest := result.get("commonest_classes"):
-        summaries.append(["always the commonest class", *(percent(commonest[part]["accuracy"]) for part in parts)])
+        summaries.append(["the best constant answer", *(percent(commonest[part]["accuracy"]) for part in parts)])
     lines = plain_table(["accuracy % (rows)", *parts], domains + summaries).splitlines()
     # The header's rule is repeated, so that no domain's name can pass for a summary.
     lines.insert(-len(summaries), lines[1])

@@ -211,5 +211,5 @@ def test_each_column_is_shown_beside_its_own_commonest_class(cwdg, printed):
         "1",
         "0" if cwdg else "1",
     ]
-    assert re.search(r"always the commonest class(.*)", format_scores(result))[1].split() == printed
+    assert re.search(r"the best constant answer(.*)", format_scores(result))[1].split() == printed
     assert result["oop_majority_accuracy"] == pytest.approx(1 / 6)  # the released key keeps its meaning
