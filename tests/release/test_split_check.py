@@ -58,7 +58,9 @@ def test_a_leaderboard_warns_of_the_split_that_it_makes(tree, tiny_siglip, tmp_p
     built = dgsplits.build(tree, tmp_path / "built", model=tiny_siglip, embeddings=True)
     said = cli("leaderboard", built, "--method", "erm", "--set", "steps=1", "--out", tmp_path / "board")
     assert (said.out + said.err).count("no better than a constant answer") == 1
-    assert said.out.endswith(f"its runs to {tmp_path / 'board'}.\n")
+    assert f"its runs to {tmp_path / 'board'}.\n" in said.out
+    cli(*shlex.split(said.out.rpartition("dgsplits ")[2]))
+    assert (tmp_path / "board" / "results.parquet").is_file()
 
 
 def test_python_is_warned_and_configs_share_a_caveat(tree, tiny_siglip, tmp_path, caplog):
