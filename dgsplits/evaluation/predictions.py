@@ -14,7 +14,7 @@ from dgsplits.evaluation.class_order import ClassOrder, read_class_order
 from dgsplits.evaluation.paths import resolve_ids
 from dgsplits.evaluation.targets import TARGET_COLUMNS, check_targets, target_column
 from dgsplits.metrics.caveats import Caveat, Kind
-from dgsplits.metrics.join import join_predictions, name_predictions
+from dgsplits.metrics.join import join_predictions, key_column, name_predictions
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.other_rule import table_under
 from dgsplits.release.read import Release
@@ -116,7 +116,7 @@ def _is_official_test(
     """Whether the predictions are for official test rows alone. Any that they lack are counted later."""
     if "source_split" not in table:
         return False
-    key = "id" if "id" in given else "sha256"
+    key = key_column(given)
     official = table.filter(source_split="test")
     predicted = set(given[key].str.to_lowercase() if key == "sha256" else given[key])
     if not predicted <= set(official[key]):

@@ -8,6 +8,7 @@ import polars as pl
 
 from dgsplits._utils.names import match_names, spell
 from dgsplits.errors import DgsplitsError, examples
+from dgsplits.metrics.join import key_column
 from dgsplits.metrics.rows import HELD_OUT
 
 TARGET_COLUMNS = ("target", "test_env", "test_envs", "test_domain", "target_domain")  # the first one present is used
@@ -27,7 +28,7 @@ def check_targets(given: pl.DataFrame, table: pl.DataFrame, protocol: str) -> No
     """Refuse a table that is not one score: it has rows that its model trained on, or would mix unlike models."""
     if "target" not in given or given["target"].is_null().all():
         return
-    key = "id" if "id" in given else "sha256"
+    key = key_column(given)
     targets = _named_targets(set(given["target"].drop_nulls()), table)
     for target, held_out in sorted(targets.items()):
         of_targets = table.filter(pl.col("domain").is_in(held_out))

@@ -16,6 +16,7 @@ from dgsplits.evaluation.predictions import KEYS, join
 from dgsplits.evaluation.targets import TARGET_COLUMNS, read_targets, target_column
 from dgsplits.importing.records import ImportedRun, describe_data
 from dgsplits.metrics.caveats import Caveat, Kind
+from dgsplits.metrics.join import key_column
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.read import Release
 from dgsplits.runs.folder import has_result
@@ -51,7 +52,7 @@ def _has_predictions(path: Path) -> bool:
 
 def _check_one_model(given: pl.DataFrame, table: pl.DataFrame) -> None:
     """Files that share out the domains may be parts of one model's answers, or come from a model each."""
-    key = "id" if "id" in given else "sha256"
+    key = key_column(given)
     files = (
         given.join(table.select(key, "domain"), on=key).group_by("domain").agg(pl.col("file").unique().sort())["file"]
     )
@@ -203,7 +204,7 @@ class TableImporter:
 
     def _without_sources(self, given: pl.DataFrame, targets: list[str]) -> pl.DataFrame:
         """A model's predictions on the domains that it trained on are no part of its score."""
-        key = "id" if "id" in given else "sha256"
+        key = key_column(given)
         table = self.release.table(self.config)
         is_target = pl.col("domain").is_in(targets)
         of_sources = table.filter(~is_target).join(table.filter(is_target), on=key, how="anti")
@@ -214,7 +215,7 @@ class TableImporter:
 
     def _stray_row(self, own: pl.DataFrame, of_seed: pl.DataFrame, targets: list[str]) -> str:
         """A slip in one `target` cell makes that row look missing from its run."""
-        key = "id" if "id" in own else "sha256"
+        key = key_column(own)
         of_targets = self.release.table(self.config).filter(pl.col("domain").is_in(targets))
         strays = (
             of_seed.drop_nulls("target")

@@ -11,6 +11,11 @@ from dgsplits.errors import DgsplitsError, examples
 _HAS_PREDICTION = pl.col("prediction").is_not_null()
 
 
+def key_column(predictions: pl.DataFrame) -> str:
+    """The column by which these predictions join a release's rows."""
+    return "id" if "id" in predictions else "sha256"
+
+
 def name_predictions(
     predictions: pl.Series, classes: Sequence[str], class_order: Sequence[str] | None, are_names: bool = False
 ) -> pl.Series:
@@ -78,7 +83,7 @@ def join_predictions(
     table: pl.DataFrame, predictions: pl.DataFrame, *, cwdg: bool, partial: bool
 ) -> tuple[pl.DataFrame, int]:
     """The rows that have a prediction, and how many rows were due one."""
-    key = "id" if "id" in predictions else "sha256"
+    key = key_column(predictions)
     if key == "sha256":
         predictions = predictions.with_columns(pl.col(key).str.to_lowercase())
     unknown = predictions.join(table, on=key, how="anti")[key].sort()
