@@ -69,7 +69,8 @@ class Tables:
     backbones: list[str] = field(default_factory=list)  # of the runs that dgsplits trained
     steps: dict[str, list[int]] = field(default_factory=dict)  # their lengths by row, the shortest first
     most_targets: int = 1  # the most domains that one run held out, of the runs whose columns are single domains
-    results_by_table: dict[str, list[Result]] = field(default_factory=dict, compare=False, repr=False)
+    # Each result with the tables that it is in, so that one table's notes can be of its own runs.
+    results: list[tuple[Result, set[str]]] = field(default_factory=list, compare=False, repr=False)
 
     @property
     def remarks(self) -> list[str]:
@@ -112,10 +113,7 @@ class Tables:
 
     def _results_behind(self, cells: list[Statistic]) -> list[Result]:
         rows = {(cell.table, cell.method) for cell in cells}
-        behind = (
-            own for name, results in self.results_by_table.items() for own in results if (name, own.method) in rows
-        )
-        return list({id(result): result for result in behind}.values())
+        return [result for result, tables in self.results if any((name, result.method) in rows for name in tables)]
 
     def _caveats_of(self, cells: list[Statistic], results: list[Result]) -> Iterator[Caveat]:
         """Without what concerns only the other tables, and counting only these results."""
@@ -174,8 +172,8 @@ class Tables:
 
     def _json(self) -> str:
         caveats = {"caveats": [caveat.as_dict() for caveat in self.caveats], "remarks": self.remarks}
-        fields = asdict(replace(self, results_by_table={}))
-        del fields["results_by_table"]
+        fields = asdict(replace(self, results=[]))
+        del fields["results"]
         return json.dumps(fields | caveats, indent=2)
 
     def _csv(self) -> str:

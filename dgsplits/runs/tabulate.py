@@ -15,7 +15,7 @@ from dgsplits.metrics.caveats import Caveat, Kind, marks, merged, of_mean
 from dgsplits.metrics.ipoop.counts import METRIC_CHOICES, Score
 from dgsplits.metrics.ipoop.means import Mean, average, mean_of_means
 from dgsplits.runs.grids import MEAN, TITLES, Statistic, WinningDraw, metric_of
-from dgsplits.runs.measurements import Place, measure
+from dgsplits.runs.measurements import Measurement, Place, measure
 from dgsplits.runs.record import Targets
 from dgsplits.runs.results import Result, caveats_of, marked
 from dgsplits.runs.tables import Tables
@@ -56,7 +56,8 @@ def tabulate(
     published = {}
     if paper and metric == "accuracy":
         published = yaml.safe_load(files(__package__).joinpath("paper_figures.yaml").read_text())
-    measured, behind = _collect(results, metric)
+    by_result = [(result, list(measure(result, metric))) for result in results]
+    measured = _collect(by_result)
     caveats = marked(
         _but_for_shown(caveats_of(results, metric, missing), {metric_of(name, metric) for name in measured})
     )
@@ -76,7 +77,7 @@ def tabulate(
         metric,
         _winning_draws(shown),
         merged(caveats),
-        results_by_table=behind,
+        results=[(result, {found.table for found in own}) for result, own in by_result],
         **training_facts(shown),
     )
 
@@ -86,15 +87,11 @@ def _but_for_shown(caveats: Sequence[Caveat], metrics: set[str]) -> list[Caveat]
     return [own for own in caveats if not (own.kind is Kind.OTHER_SELECTION_METRIC and metrics.issuperset(own.names))]
 
 
-def _collect(results: Sequence[Result], metric: str) -> tuple[dict[str, ByRow], dict[str, list[Result]]]:
-    """Each table's scores and results. One with no number, such as OOP for an unscored release, is left out."""
+def _collect(by_result: Sequence[tuple[Result, list[Measurement]]]) -> dict[str, ByRow]:
+    """By table. One that would hold no number, such as OOP for a release without scores, is left out."""
     tables: dict[str, ByRow] = defaultdict(lambda: defaultdict(lambda: defaultdict(_Measured)))
-    behind = defaultdict(list)
     filled = set()
-    for result in results:
-        measurements = list(measure(result, metric))
-        for name in {found.table for found in measurements}:
-            behind[name].append(result)
+    for result, measurements in by_result:
         for found in measurements:
             own = tables[found.table][result.method][result.config]
             if found.place in own.by_seed[result.seed]:
@@ -106,7 +103,7 @@ def _collect(results: Sequence[Result], metric: str) -> tuple[dict[str, ByRow], 
             own.caveats[result.seed, found.place] = [*result.caveats, *(absent if found.absent_classes else [])]
             if found.score.value is not None:
                 filled.add(found.table)
-    return {name: tables[name] for name in filled}, {name: behind[name] for name in filled}
+    return {name: tables[name] for name in filled}
 
 
 class _Table:
