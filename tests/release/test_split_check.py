@@ -58,8 +58,10 @@ def test_a_leaderboard_warns_of_the_split_that_it_makes(tree, tiny_siglip, tmp_p
     built = dgsplits.build(tree, tmp_path / "built", model=tiny_siglip, embeddings=True)
     said = cli("leaderboard", built, "--method", "erm", "--set", "steps=1", "--out", tmp_path / "board")
     assert (said.out + said.err).count("no better than a constant answer") == 1
-    assert f"its runs to {tmp_path / 'board'}.\n" in said.out
-    cli(*shlex.split(said.out.rpartition("dgsplits ")[2]))
+    printed, _, suggested = said.out.rpartition("Next: dgsplits ")
+    assert printed.endswith(f"its runs to {tmp_path / 'board'}.\n")
+    assert suggested.count("\n") == 1
+    cli(*shlex.split(suggested))
     assert (tmp_path / "board" / "results.parquet").is_file()
 
 
