@@ -140,6 +140,24 @@ def test_a_damaged_byte_never_changes_a_number_or_crashes(pack_of, tmp_path):
     assert refused > 10
 
 
+def test_a_footer_at_odds_with_its_columns_is_refused(pack, tmp_path):
+    optional, required = b"\x25\x02\x18\x03run", b"\x25\x00\x18\x03run"  # a column in the footer's Thrift
+    assert pack.read_bytes().count(optional) == 1
+    (tmp_path / "p.parquet").write_bytes(pack.read_bytes().replace(optional, required))
+    with pytest.raises(DgsplitsError, match="damaged"):
+        table(tmp_path / "p.parquet")
+
+
+def test_a_footer_whose_rows_are_in_no_group_is_refused(pack, tmp_path):
+    path = tmp_path / "p.parquet"
+    pq.write_table(pq.read_schema(pack).empty_table(), path)
+    no_rows, one_row = b"\x16\x00\x19\x1c", b"\x16\x02\x19\x1c"  # the file's count, before its one row group
+    assert path.read_bytes().count(no_rows) == 1
+    path.write_bytes(path.read_bytes().replace(no_rows, one_row))
+    with pytest.raises(DgsplitsError, match="damaged"):
+        table(path)
+
+
 @pytest.mark.parametrize("limit", ["MOST_FILE_BYTES", "MOST_UNPACKED_BYTES", "MOST_RUNS", "MOST_PREDICTIONS"])
 def test_a_pack_past_a_limit_is_refused_before_its_rows_are_read(limit, pack, monkeypatch):
     monkeypatch.setattr(file, limit, 11)

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from dgsplits._utils.files import bytes_digest, json_digest
 from dgsplits.errors import DgsplitsError, first_line
 from dgsplits.release.manifest import check_format_version
+from dgsplits.runs.packs.footer import most_values
 
 FORMAT_VERSION = 1
 MOST_FILE_BYTES = 500_000_000
@@ -143,14 +144,15 @@ def _check_header(path: Path, name: str, metadata: pq.FileMetaData) -> None:
     if "format_version" not in schema.names or not metadata.num_rows:
         raise DgsplitsError(f"{name} is not a pack. `dgsplits results pack` writes one from runs.")
     with pq.ParquetFile(path) as file:
-        first = next(file.iter_batches(1, columns=["format_version"]))
+        first = next(file.iter_batches(1, columns=["format_version"]), None)
+    if first is None:
+        raise DgsplitsError(f"{name} is damaged: it declares runs, but holds none. Get it again.")
     check_format_version(first.to_pylist()[0], Path(name), FORMAT_VERSION)
     if odd := [field.name for field in _SCHEMA if not _has_field(schema, field)]:
         raise DgsplitsError(f"{name} is not a whole pack: its column {odd[0]!r} is missing or of another type.")
     check_limit(name, metadata.num_rows, MOST_RUNS, "runs")
+    check_limit(name, most_values(path, metadata), MOST_PREDICTIONS, "predictions")
     groups = [metadata.row_group(place) for place in range(metadata.num_row_groups)]
-    longest = sum(max(group.column(place).num_values for place in range(group.num_columns)) for group in groups)
-    check_limit(name, longest, MOST_PREDICTIONS, "predictions")
     check_limit(name, sum(group.total_byte_size for group in groups), MOST_UNPACKED_BYTES, "bytes when unpacked")
 
 
