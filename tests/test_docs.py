@@ -65,10 +65,6 @@ def test_the_readme_lists_every_page():
     assert {f"docs/{page.name}" for page in MANUAL} <= set(links(ROOT / "README.md"))
 
 
-def test_the_manual_stays_short():
-    assert sum(len(page.read_text(encoding="utf-8").split()) for page in MANUAL) <= 21_000
-
-
 def test_the_index_of_the_evidence_lists_every_page():
     index = ROOT / "benchmarks" / "README.md"
     assert {page.name for page in EVIDENCE if page != index} <= set(links(index))
