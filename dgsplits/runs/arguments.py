@@ -1,0 +1,49 @@
+"""Which arguments of other people's code may be shown. Any text could be a key, a password or a path."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from dgsplits._utils.files import json_digest
+
+# The words in which DomainBed, its forks and most methods spell their choices.
+_WORDS = (
+    "none|true|false|auto|default|all|random|uniform|constant|linear|cosine|step|last|best|first|fast|full|hard|soft",
+    "mean|sum|max|min|median|l|kl|mse|ce|mmd|gaussian|rbf|batch|layer|norm|head|stem|block|train|val|test|fp|bf",
+    "adam|adamw|sgd|rmsprop|relu|gelu|tanh|sigmoid|softmax|ema|lossvalley|iidmax|domain|generalization|adaptation",
+    "resnet|densenet|convnext|regnety|vit|deit|swin|dinov|clip|swag|moco|barlowtwins|augmix|imagenet|mlp|cnn",
+    "tiny|small|base|large|patch|b|s|gf",
+)
+_WORD = rf"(?:{'|'.join(_WORDS)})\d{{0,3}}|\d{{1,3}}(?:gf)?"
+_KNOWN_CHOICE = re.compile(rf"(?:(?:{_WORD})(?:[-_]|$)){{0,6}}", re.IGNORECASE)
+_FRACTION = re.compile(r"\d?\.\d{1,8}|\d(?:\.\d{1,8})?e-\d{1,2}")  # YAML reads 5e-5 as text
+_DIGEST = re.compile(r"digest-[0-9a-f]{8}")
+_NAME = re.compile(r"[\w-]+(?:\.[\w-]+)*")
+
+
+def shareable_arguments(arguments: Mapping[str, Any], choices: Collection[str] = ()) -> dict[str, Any]:
+    """Keep numbers, truth values, well-known words and `choices`, at any depth. Other text becomes a digest.
+
+    Arguments that differed still differ, and a second pass changes nothing.
+    """
+    return {_shareable_name(str(name)): _shareable(value, choices) for name, value in arguments.items()}
+
+
+def _shareable_name(name: str) -> str:
+    return name if _NAME.fullmatch(name) else _digest(name)
+
+
+def _shareable(value: Any, choices: Collection[str]) -> Any:
+    if value is None or isinstance(value, bool | int | float):
+        return value
+    if isinstance(value, Mapping):
+        return shareable_arguments(value, choices)
+    if isinstance(value, list | tuple):
+        return [_shareable(item, choices) for item in value]
+    text = str(value)
+    is_safe = text in choices or any(kind.fullmatch(text) for kind in (_KNOWN_CHOICE, _FRACTION, _DIGEST))
+    return text if is_safe else _digest(text)
+
+
+def _digest(text: str) -> str:
+    return f"digest-{json_digest(text)[:8]}"
