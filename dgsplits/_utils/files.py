@@ -1,5 +1,6 @@
 """Digests, atomic writes, and the cache and scratch folders."""
 
+import glob
 import hashlib
 import json
 import os
@@ -12,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
-from filelock import FileLock, Timeout
 
+from dgsplits._utils.locks import BusyError, file_lock
 from dgsplits.errors import DgsplitsError, first_line
 
 PathLike = str | os.PathLike[str]
@@ -29,6 +30,11 @@ def cache_dir(*parts: str) -> Path:
             f"Cannot create the cache folder {folder} ({error.strerror}). Set DGSPLITS_CACHE to a writable folder."
         ) from error
     return folder
+
+
+def literal_pattern(path: Path) -> str:
+    """For `datasets`, which reads a path as a pattern, and joins a relative one to the unescaped working folder."""
+    return glob.escape(str(path.absolute()))
 
 
 def bytes_digest(data: bytes) -> str:
@@ -93,7 +99,7 @@ def scratch_dir(parent: Path | None = None, prefix: str = "scratch-") -> Iterato
     remove_leftovers(parent, prefix)
     holder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
     try:
-        with FileLock(holder / "lock"):
+        with file_lock(holder / "lock"):
             (holder / "ready").touch()
             (holder / "work").mkdir()
             yield holder / "work"
@@ -105,5 +111,5 @@ def remove_leftovers(parent: Path, prefix: str = "scratch-") -> None:
     """Remove the scratch folders that no living process holds."""
     for leftover in parent.iterdir():
         if leftover.name.startswith(prefix) and os.path.exists(leftover / "ready"):  # false for another user's
-            with suppress(Timeout, OSError), FileLock(leftover / "lock", timeout=0):
+            with suppress(BusyError, OSError), file_lock(leftover / "lock", wait=False):
                 shutil.rmtree(leftover, ignore_errors=True)

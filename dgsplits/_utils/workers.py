@@ -16,7 +16,10 @@ R = TypeVar("R")
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may use: its affinity and its cgroup's CPU quota both limit them."""
+    from joblib import cpu_count  # slow to import
+
+    return cpu_count()
 
 
 def end_with_parent() -> None:

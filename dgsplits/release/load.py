@@ -1,11 +1,10 @@
 """A release as `datasets` objects."""
 
-import glob
 from typing import Any
 
 import datasets
 
-from dgsplits._utils.files import PathLike, json_digest
+from dgsplits._utils.files import PathLike, json_digest, literal_pattern
 from dgsplits.errors import check_choice
 from dgsplits.release.pixels import FilePixels, find_images, storable
 from dgsplits.release.read import ReleaseLike, as_release
@@ -37,7 +36,7 @@ def load(
     pixels = find_images(opened, config, images) if images and not opened.manifest.images else None
 
     def read(names: list[str]) -> datasets.Dataset:
-        dataset = datasets.Dataset.from_parquet([glob.escape(str(path)) for path in opened.local_paths(names)])
+        dataset = datasets.Dataset.from_parquet([literal_pattern(path) for path in opened.local_paths(names)])
         return _with_images(dataset, pixels) if pixels else dataset
 
     if split is None:

@@ -7,9 +7,9 @@ from typing import BinaryIO
 
 import polars as pl
 import pyarrow.parquet as pq
-from filelock import FileLock
 
 from dgsplits._utils.files import file_digest, writing
+from dgsplits._utils.locks import file_lock
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class SealedFile:
         with writing(self.path):
             sealed_at = self._sealed_at()
             if not self._is_whole():
-                with FileLock(self.path.with_suffix(".lock")):
+                with file_lock(self.path.with_suffix(".lock")):
                     if self._sealed_at() in (None, sealed_at):  # otherwise another job has just written it
                         self._write(fill)
             return pl.read_parquet(self._index, glob=False)

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from dgsplits._utils.files import read_json, write_json
+from dgsplits._utils.locks import file_lock
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.manifest import check_format_version
 from dgsplits.runs.folder import RESULT_FILE, SETTINGS_FILE
@@ -26,7 +26,7 @@ class Plan(BaseModel):
 def record_plan(root: Path, sweep_file: str, title: str, runs: list[str]) -> None:
     root.mkdir(parents=True, exist_ok=True)
     path = root / PLAN_FILE
-    with FileLock(root / ".lock"):
+    with file_lock(root / ".lock"):
         earlier = _read_plan(path) if path.is_file() and path.stat().st_size else Plan()
         by_file = earlier.runs_by_file | {sweep_file: runs}
         every_run = dict.fromkeys(run for own in by_file.values() for run in own)

@@ -4,9 +4,8 @@ import os
 import shutil
 from pathlib import Path
 
-from filelock import FileLock
-
 from dgsplits._utils.files import cache_dir, file_digest, json_digest, scratch_dir
+from dgsplits._utils.locks import file_lock
 from dgsplits._utils.workers import progress
 from dgsplits.errors import DgsplitsError, first_line
 from dgsplits.sources.archive import is_archive, unpack
@@ -37,7 +36,7 @@ def download_files(known: KnownDataset, copy: Copy) -> tuple[Path, str]:
     unpacked = home / "unpacked"
     origin = home / "origin.txt"
     mirror = os.environ.get(MIRROR_VARIABLE)
-    with FileLock(home / "lock"):
+    with file_lock(home / "lock"):
         if not unpacked.is_dir():
             for download in copy.files:
                 path = home / download.file

@@ -1,6 +1,5 @@
 """A `datasets` dataset: in memory, on the Hub, or saved to disk."""
 
-import glob
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
@@ -10,6 +9,7 @@ import datasets
 import polars as pl
 import pyarrow as pa
 
+from dgsplits._utils.files import literal_pattern
 from dgsplits._utils.tables import Table
 from dgsplits.errors import DgsplitsError, first_line
 from dgsplits.sources.extra_columns import add_extras, optional_extras, required_extras
@@ -63,7 +63,7 @@ def _open_part(path: Path, scratch: Path) -> datasets.Dataset:
         return datasets.Dataset.load_from_disk(str(path))
     if path.suffix == ".arrow":
         return datasets.Dataset.from_file(str(path))
-    return datasets.Dataset.from_parquet(glob.escape(str(path)), cache_dir=str(scratch))
+    return datasets.Dataset.from_parquet(literal_pattern(path), cache_dir=str(scratch))
 
 
 def _join(listings: list[Listing], splits: list[str | None]) -> Listing:

@@ -32,7 +32,7 @@ def sweep_diverging_at(step, release, folder):
 def test_a_crashed_run_is_taken_over_unless_a_process_holds_it(release, tmp_path):
     (run,) = sweep_diverging_at(0, release, tmp_path).failed
     alone = shutil.copytree(tmp_path / "out" / run, tmp_path / "alone")
-    with locked([tmp_path / "out" / run]), pytest.raises(DgsplitsError, match="Another process is training"):
+    with locked([tmp_path / "out" / run]), pytest.raises(DgsplitsError, match="Another process is working"):
         sweep_diverging_at(-1, release, tmp_path)
     assert sweep_diverging_at(-1, release, tmp_path).finished == [run]
     assert train(release, "mine", alone, target="art", **QUICK)["method"] == "mine"

@@ -12,6 +12,7 @@ from pathlib import Path
 import torch
 
 from dgsplits._utils.cluster import ray_cluster
+from dgsplits._utils.locks import BusyError
 from dgsplits._utils.workers import core_count, end_with_parent
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.resolving import resolve
@@ -19,7 +20,6 @@ from dgsplits.baselines.methods.registry import load_plugins
 from dgsplits.baselines.modeling.assembly import Memo
 from dgsplits.baselines.sweeps.planning import PlannedRun
 from dgsplits.baselines.training.checkpoints import SHARED_CHECKPOINTS
-from dgsplits.baselines.training.claims import BusyError
 from dgsplits.baselines.training.run import train_together
 from dgsplits.errors import DgsplitsError, first_line, reason_of
 from dgsplits.metrics.caveats import Caveat, merged

@@ -6,9 +6,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from dgsplits._utils.files import read_json, write_json
+from dgsplits._utils.locks import file_lock
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.spec import CODE_KEY
 from dgsplits.baselines.training.checkpoints import has_checkpoint
@@ -22,10 +21,6 @@ logger = logging.getLogger(__name__)
 # It stays after the run. Deleting a lock lets two processes in, and fails on Windows while it is held.
 LOCK_FILE = ".lock"
 _BESIDE_IDENTITY = ("format_version", "weights_digest")  # in settings.json
-
-
-class BusyError(DgsplitsError):
-    """Another process is training this run."""
 
 
 class OtherRunError(DgsplitsError):
@@ -116,8 +111,5 @@ def locked(folders: Iterable[Path], wait: bool = False) -> Iterator[None]:
     with ExitStack() as locks:
         for folder in sorted(folders) if processes.rank() == 0 else []:  # in one order, so that waiting cannot jam
             folder.mkdir(parents=True, exist_ok=True)
-            try:
-                locks.enter_context(FileLock(folder / LOCK_FILE, timeout=-1 if wait else 0))
-            except Timeout:
-                raise BusyError(f"Another process is training in {folder}.") from None
+            locks.enter_context(file_lock(folder / LOCK_FILE, wait))
         yield
