@@ -8,7 +8,8 @@ from .building.cwdg import cwdg
 from .building.resplit import resplit
 from .errors import DgsplitsError
 from .evaluation.comparing import compare
-from .evaluation.scoring import evaluate, make_compute_metrics
+from .evaluation.scoring import evaluate
+from .evaluation.trainer import make_compute_metrics
 from .metrics.location import metric_path
 from .metrics.rows import accuracy
 from .release.builtin import release_path, releases

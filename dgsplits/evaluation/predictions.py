@@ -11,6 +11,7 @@ from dgsplits._utils.files import PathLike
 from dgsplits._utils.tables import read_table, require_values
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.class_order import ClassOrder, read_class_order
+from dgsplits.evaluation.columns import Columns
 from dgsplits.evaluation.paths import resolve_ids
 from dgsplits.evaluation.targets import TARGET_COLUMNS, check_targets, target_column
 from dgsplits.metrics.caveats import Caveat, Kind
@@ -41,6 +42,7 @@ def join(
     partial: bool,
     *,
     is_held_out: bool = False,
+    columns: Columns = None,
 ) -> Result:
     """A table's method is named "predictions". Its rows tell its protocol, and `is_held_out` rules out CWDG."""
     if isinstance(predictions, str | OsPathLike) and holds_runs(predictions):
