@@ -23,7 +23,10 @@ class Kind(Enum):
 
     SELECTED_ON_TEST = "SELECTED ON TEST", "SELECTED ON THE TEST DOMAIN: not comparable with selection on source rows."
     TRAINED_ON_TARGET = "oracle", "The oracle trains on the target domain, so it is a ceiling and not a rival."
-    TEST_IMAGES_IN_TRAINING = "ᵈ", "Up to {count} test image(s) of a run are byte-identical to one that it trained on."
+    TEST_IMAGES_IN_TRAINING = (
+        "ᵈ",
+        "Up to {count} test image(s) of a run are byte-identical to one of its training or validation rows.",
+    )
     GROUPS_SHARED = "ᵖ", "Up to {count} test rows of a run share a group with its training or validation rows."
     OTHER_DATA = "ᵒ", "The run was trained on other images or labels than those of this release."
     OFFICIAL_TEST_ROWS_USED = (
