@@ -33,8 +33,8 @@ Thresholds = Annotated[
     typer.Option(
         "--thresholds",
         metavar="T",
-        help="LOW,SPLIT,HIGH (none turns a cut off), quantile, or matched[:SHARE]. Without it, build and resplit use "
-        "the model's preset, and other commands the release's own rule.",
+        help="matched[:SHARE], quantile, preset, or LOW,SPLIT,HIGH (none turns a cut off). Without it, build and "
+        "resplit use matched (but the paper's preset on its benchmark), and other commands the release's own rule.",
     ),
 ]
 Control = Annotated[
