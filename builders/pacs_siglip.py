@@ -23,6 +23,7 @@ def main(arguments: list[str] | None = None) -> None:
             {"pacs": options.pacs},
             options.out,
             model=SIGLIP,
+            thresholds="preset",
             embeddings=True,
             store_images=False,
             version=options.version,

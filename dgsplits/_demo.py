@@ -64,7 +64,7 @@ def demo(out: PathLike = "demo-output", *, model: PathLike = SIGLIP) -> Path:
 def _score_shapes(root: Path, model: PathLike) -> Release:
     can_verify = bool(find_spec("rapidocr"))
     filter = "verified" if can_verify else "score"
-    release = build(root / "shapes", root / "release", model=model, thresholds="matched", filter=filter)
+    release = build(root / "shapes", root / "release", model=model, filter=filter)
     print(f"2. Scored and split them into {release.name}.\n\n{release.summary()}\n")
     for row in release.table().filter(split="dropped").iter_rows(named=True):
         note = " (planted)" if row["id"] in (*WRONG_LABELS, *WRITTEN_LABELS) else ""

@@ -33,7 +33,7 @@ from dgsplits.sources.listing import SourceOptions
 from dgsplits.sources.source import ListedSource, Source, check_sources, list_sources
 from dgsplits.splits.rule import FILTERS
 from dgsplits.splits.scores import class_indices, score_columns
-from dgsplits.splits.thresholds import Thresholds, check_control, choose_rule, parse_thresholds
+from dgsplits.splits.thresholds import Thresholds, check_control, choose_rule, default_thresholds, parse_thresholds
 
 logger = logging.getLogger(__name__)
 
@@ -67,8 +67,8 @@ def build(
         model: An image-text model: `open_clip:ARCH/TAG`, a Hub id or a folder.
         prompt: A template with `{}` for the class name, or several for an ensemble.
         wording: Other words for some classes in the prompt, by class name.
-        thresholds: "LOW,SPLIT,HIGH" or the three numbers, "quantile", or "matched[:SHARE]". By default, the model's
-            preset, or "quantile" if it has none.
+        thresholds: "matched[:SHARE]", "quantile", "preset", or "LOW,SPLIT,HIGH" or the three numbers. By default
+            "matched", except that the paper's checkpoint, prompt and datasets get the paper's thresholds.
         filter: "score" drops rows by the LOW and HIGH cuts; "verified" by evidence of a wrong or written label.
         force: Accept a rule that drops more than half of a dataset.
         store_images: False leaves the pixels out.
@@ -80,7 +80,7 @@ def build(
         precision: "fp32", "bf16", "fp16" (CUDA) or "int8" (CPU).
         compile: Compile the model first, which pays on a large build on a GPU.
         ray: The address of a Ray cluster to encode on.
-        control: With "matched", make OOP as hard as IP for this learner: "edges", or a frozen backbone.
+        control: In a matched split, make OOP as hard as IP for this learner: "edges", or a frozen backbone.
 
     Returns:
         The release.
@@ -139,6 +139,9 @@ def build(
             tables[name] = table
         record_encoding(manifest, embedder, tables, pixels)
         control_name = add_control_margins(manifest, tables, pixels, control_features) if control_features else None
+        if thresholds is None and control is None:
+            known = [dataset.known for dataset in manifest.datasets.values()]
+            thresholds = default_thresholds(scorer.model_dump(), known, prompts)
         rule = choose_rule(
             tables, thresholds, model=scorer.model_dump(), prompts=prompts, filter=filter, control=control_name
         )

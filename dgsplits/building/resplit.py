@@ -17,7 +17,7 @@ from dgsplits.encoders.ocr import require_ocr
 from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.splits.rule import FILTERS, MARGIN, SCORE, Rule
-from dgsplits.splits.thresholds import Matched, Thresholds, check_control, choose_rule, parse_thresholds
+from dgsplits.splits.thresholds import Thresholds, check_control, choose_rule, default_thresholds, split_column
 
 logger = logging.getLogger(__name__)
 SPLIT_COLUMNS = (SCORE, MARGIN, "calibrated_score", "perceptual_similarity", "source_similarity")
@@ -50,7 +50,7 @@ def resplit(
         out: The folder to write. It may be the release's own.
         thresholds: As in `build`. The old rule is not carried over.
         filter: As in `build`. With stored embeddings and no pixels, "verified" drops wrong labels only.
-        by: The column that the SPLIT threshold cuts.
+        by: The column that divides IP from OOP. A matched split takes the margin in place of the score.
         prompt: One or more templates to score the images under. By default, the release's own stay.
         wording: Other words for some classes, added to those that the release has.
         embeddings: True stores the embeddings, and False leaves them out. By default, stored ones stay.
@@ -65,7 +65,7 @@ def resplit(
         The new release.
 
     Example:
-        >>> dgsplits.resplit("pacs-siglip", "releases/pacs-matched", thresholds="matched")
+        >>> dgsplits.resplit("pacs-siglip", "releases/pacs-matched")
     """
     old = as_release(release)
     scorer = old.manifest.model
@@ -73,7 +73,8 @@ def resplit(
         raise DgsplitsError(f"{old.name} has no scores to split by. Make them with `dgsplits build`.")
     check_choice("--filter", filter, FILTERS)
     check_control(thresholds, control, by)
-    lacks_margin = _split_column(old, thresholds, by) == MARGIN and not _has_column(old, MARGIN)
+    check_choice("--by column", by, [name for name in SPLIT_COLUMNS if name == MARGIN or _has_column(old, name)])
+    is_default = thresholds is None
     stores_embeddings = old.has_embeddings if embeddings is None else embeddings
     reads_text = filter == "verified" and _should_read_text(old, images)
     if reads_text:
@@ -81,6 +82,10 @@ def resplit(
     with next_version(old, out, version, images) as revision:
         manifest = revision.manifest
         has_new_texts = set_texts(manifest, prompt, wording or {})
+        if thresholds is None and control is None and by == SCORE:
+            known = [dataset.known for dataset in manifest.datasets.values()]
+            thresholds = default_thresholds(scorer.model_dump(), known, manifest.prompt)
+        lacks_margin = split_column(thresholds, by) == MARGIN and not _has_column(old, MARGIN)
         control_name = None if control is None else stored_control(manifest, control)
         if control is not None and control_name is None:
             features = ControlFeatures(control, scorer)
@@ -110,21 +115,12 @@ def resplit(
             column=by,
             control=control_name,
         )
-        _warn_about_rule(old, rule)
+        _warn_about_rule(old, rule, is_default)
         return revision.write(rule, force=force, store_images=store_images)
 
 
 def _has_column(release: Release, column: str) -> bool:
     return all(column in dataset.columns for dataset in release.manifest.datasets.values())
-
-
-def _split_column(old: Release, thresholds: Thresholds, by: str) -> str:
-    check_choice("--by column", by, [name for name in SPLIT_COLUMNS if name == MARGIN or _has_column(old, name)])
-    if not isinstance(parse_thresholds(thresholds, by), Matched):
-        return by
-    if by not in (SCORE, MARGIN):
-        raise DgsplitsError(f"--thresholds matched always ranks by {MARGIN}, so it cannot go with --by {by}.")
-    return MARGIN
 
 
 def _should_read_text(old: Release, images: PathLike | None) -> bool:
@@ -136,7 +132,7 @@ def _should_read_text(old: Release, images: PathLike | None) -> bool:
     return has_pixels or not works_without_pixels
 
 
-def _warn_about_rule(release: Release, new: Rule) -> None:
+def _warn_about_rule(release: Release, new: Rule, is_default: bool) -> None:
     if new.text_unread:
         logger.warning(
             "%s holds no pixels, so wrong labels are dropped but written labels are not looked for. "
@@ -146,16 +142,18 @@ def _warn_about_rule(release: Release, new: Rule) -> None:
     old = release.manifest.thresholds
     assert old
     # Options that are left out take their defaults, not the old release's values.
-    loses_cuts = old.origin == "given" and new.origin != "given" and old.column == new.column
-    loses_matching = old.is_matched and new.origin in ("preset", "quantile")
+    loses_split = is_default and _split_flags(old) != _split_flags(new)
     loses_filter = old.filter == "verified" and new.filter == "score"
     loses_control = old.control is not None and new.control is None
-    if loses_cuts or loses_matching or loses_filter or loses_control:
-        logger.warning("The old rule is not kept. It was --filter %s %s.", old.filter, _flags(old))
+    if loses_split or loses_filter or loses_control:
+        logger.warning("The old rule is not kept. It was --filter %s %s.", old.filter, _split_flags(old))
 
 
-def _flags(rule: Rule) -> str:
+def _split_flags(rule: Rule) -> str:
+    by = "" if rule.column == (MARGIN if rule.is_matched else SCORE) else f"--by {rule.column} "
     if rule.is_matched:
-        return rule.matched_flags()
+        return by + rule.matched_flags()
+    if rule.origin in ("preset", "quantile"):
+        return f"{by}--thresholds {rule.origin}"
     cuts = ",".join(str(cut).lower() for cut in (rule.low, rule.split, rule.high))
-    return f"--by {rule.column} --thresholds={cuts}"
+    return f"{by}--thresholds={cuts}"

@@ -66,7 +66,7 @@ def build(
 
     \b
     Example:
-      dgsplits build data/mine --out releases/mine --model google/siglip-base-patch16-224 --thresholds matched
+      dgsplits build data/mine --out releases/mine --model google/siglip-base-patch16-224
     """
     reading = shared.source_options(
         rename,
@@ -107,7 +107,7 @@ def resplit(
     out: shared.Out,
     thresholds: shared.Thresholds = None,
     filter: shared.Filter = "score",
-    by: Annotated[str, Option(metavar="COLUMN", help="The column that SPLIT cuts.")] = "alignment_score",
+    by: Annotated[str, Option(metavar="COLUMN", help="The column that divides IP from OOP.")] = "alignment_score",
     prompt: Annotated[
         list[str] | None, Option(metavar="T", help="Score again under this prompt. Repeat for an ensemble.")
     ] = None,
@@ -128,7 +128,7 @@ def resplit(
 
     \b
     Example:
-      dgsplits resplit pacs-siglip --thresholds matched --out releases/pacs-matched
+      dgsplits resplit pacs-siglip --out releases/pacs-matched
     """
     revised = dgsplits.resplit(
         release,

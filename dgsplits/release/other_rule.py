@@ -5,7 +5,7 @@ import polars as pl
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import Release
 from dgsplits.splits.rule import SCORE, Rule
-from dgsplits.splits.thresholds import Thresholds, choose_rule, heavy_drops
+from dgsplits.splits.thresholds import Matched, Thresholds, choose_rule, heavy_drops, parse_thresholds
 
 
 def table_under(release: Release, config: str | None, thresholds: Thresholds) -> pl.DataFrame:
@@ -19,13 +19,14 @@ def rule_under(release: Release, thresholds: Thresholds) -> Rule:
     if model is None or old is None:
         raise DgsplitsError(f"{release.name} has no scores, so --thresholds does not apply.")
     tables = release.dataset_tables()
+    is_same_kind = old.is_matched == isinstance(parse_thresholds(thresholds, old.column), Matched)
     rule = choose_rule(
         tables,
         thresholds,
         model=model.model_dump(),
         prompts=release.manifest.prompt,
         filter=old.filter,
-        column=SCORE if old.is_matched else old.column,
+        column=old.column if is_same_kind else SCORE,
         control=old.control.name if old.control else None,
     )
     if complaint := heavy_drops({name: rule.apply(table) for name, table in tables.items()}, rule, model.name):

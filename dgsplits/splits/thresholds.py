@@ -1,7 +1,7 @@
 """From the value of `--thresholds` to a rule."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -28,13 +28,14 @@ class Preset:
     weights_digest: str | None = None
 
 
+# Sections 4.1 and 4.2 of "Is Large-Scale Pretraining the Secret to Good Domain Generalization?"
+PAPER_PRESET = Preset(
+    (0.15, 0.21, 0.4),
+    fitted_on=("pacs", "vlcs", "office_home", "terra_incognita", "domain_net"),
+    names=("open_clip:ViT-B-16/laion400m_e32", "timm/vit_base_patch16_clip_224.laion400m_e32"),
+)
 PRESETS = (
-    # Sections 4.1 and 4.2 of "Is Large-Scale Pretraining the Secret to Good Domain Generalization?"
-    Preset(
-        (0.15, 0.21, 0.4),
-        fitted_on=("pacs", "vlcs", "office_home", "terra_incognita", "domain_net"),
-        names=("open_clip:ViT-B-16/laion400m_e32", "timm/vit_base_patch16_clip_224.laion400m_e32"),
-    ),
+    PAPER_PRESET,
     # google/siglip-base-patch16-224, in any folder: the quantile rule on all of PACS, to three figures.
     Preset(
         (None, 0.0433, None),
@@ -49,9 +50,9 @@ class Matched:
     share: float
 
 
-def parse_thresholds(thresholds: Thresholds, column: str = SCORE) -> Cuts | Matched | Literal["quantile"] | None:
+def parse_thresholds(thresholds: Thresholds, column: str = SCORE) -> Cuts | Matched | Literal["quantile", "preset"]:
     if thresholds is None:
-        return None
+        return Matched(OOP_SHARE)
     if not isinstance(thresholds, str):
         return _parse_cuts(thresholds, column)
     word, colon, share = thresholds.strip().lower().partition(":")
@@ -59,6 +60,8 @@ def parse_thresholds(thresholds: Thresholds, column: str = SCORE) -> Cuts | Matc
         return Matched(_parse_share(share) if colon else OOP_SHARE)
     if word == "quantile" and not colon:
         return "quantile"
+    if word == "preset" and not colon:
+        return "preset"
     return _parse_cuts(thresholds, column)
 
 
@@ -80,7 +83,7 @@ def _parse_cuts(thresholds: str | Sequence[float | None], column: str) -> Cuts:
         low, split, high = map(_parse_cut, parts)
     except (ValueError, TypeError) as error:
         raise DgsplitsError(
-            f"--thresholds {thresholds} must be 'quantile', 'matched', 'matched:SHARE' or LOW,SPLIT,HIGH, "
+            f"--thresholds {thresholds} must be 'matched', 'matched:SHARE', 'quantile', 'preset' or LOW,SPLIT,HIGH, "
             "as in 0.15,0.21,0.4 or none,0.05,none."
         ) from error
     if not all(-1 <= cut <= 1 for cut in (low, split, high) if cut is not None):
@@ -97,6 +100,31 @@ def _parse_cut(part: object) -> float | None:
     return None if text == "none" else float(text)
 
 
+def default_thresholds(model: Mapping[str, Any], known: Collection[str | None], prompts: Sequence[str]) -> str:
+    """The paper's thresholds only for the paper's benchmark. `known` says which known dataset each source is."""
+    if not (set(known) <= set(PAPER_PRESET.fitted_on) and _is_preset_prompt(prompts)):
+        return "matched"
+    if preset_of(model) is PAPER_PRESET:
+        return "preset"
+    if model.get("is_clip_vit_b16"):
+        logger.warning(
+            "%s gets the matched split, since the paper's checkpoint is known by its name alone. If this ViT-B-16 is a "
+            "copy of it (laion400m_e32), --thresholds 0.15,0.21,0.4 gives the paper's split.",
+            model["name"],
+        )
+    return "matched"
+
+
+def _is_preset_prompt(prompts: Sequence[str]) -> bool:
+    return [prompt.lower() for prompt in prompts] == [PRESET_PROMPT]
+
+
+def split_column(thresholds: Thresholds, column: str) -> str:
+    """A matched rule takes the margin in place of the score."""
+    is_matched = isinstance(parse_thresholds(thresholds, column), Matched)
+    return MARGIN if is_matched and column == SCORE else column
+
+
 def choose_rule(
     tables: Mapping[str, pl.DataFrame],
     thresholds: Thresholds,
@@ -107,15 +135,15 @@ def choose_rule(
     column: str = SCORE,
     control: str | None = None,
 ) -> Rule:
-    """`tables` are all the whole datasets that the rule is for. A matched rule ignores `column`.
+    """`tables` are all the whole datasets that the rule is for.
 
     `control` names the learner whose margins the tables hold, for a matched rule to hold level.
     """
     asked = parse_thresholds(thresholds, column)
-    if asked is None:
-        rule = _default_rule(tables, model, prompts, column)
-    elif isinstance(asked, Matched):
-        rule = _matched_rule(tables, asked.share, control)
+    if isinstance(asked, Matched):
+        rule = _matched_rule(tables, split_column(thresholds, column), asked.share, control)
+    elif asked == "preset":
+        rule = _preset_rule(model, prompts, column)
     elif asked == "quantile":
         rule = _quantile_rule(tables, column)
     else:
@@ -124,37 +152,20 @@ def choose_rule(
     return _with_verified_filter(rule, tables) if filter == "verified" else rule
 
 
-def _default_rule(
-    tables: Mapping[str, pl.DataFrame], model: Mapping[str, Any], prompts: Sequence[str], column: str
-) -> Rule:
+def _preset_rule(model: Mapping[str, Any], prompts: Sequence[str], column: str) -> Rule:
     preset = preset_of(model) if column == SCORE else None
     if preset is None:
-        rule = _quantile_rule(tables, column)
-        _report_fallback(rule, model)
-        return rule
-    if [prompt.lower() for prompt in prompts] != [PRESET_PROMPT]:
+        raise DgsplitsError(
+            f"{model['name']} has no preset thresholds for {column}. Give --thresholds matched, or LOW,SPLIT,HIGH."
+        )
+    if not _is_preset_prompt(prompts):
         logger.warning(
             "The preset thresholds were fixed with the prompt %r, and scores move with the prompt. "
-            "Consider --thresholds quantile or --thresholds matched.",
+            "Consider --thresholds matched.",
             PRESET_PROMPT,
         )
     low, split, high = preset.cuts
     return Rule(low=low, split=split, high=high, origin="preset")
-
-
-def _report_fallback(rule: Rule, model: Mapping[str, Any]) -> None:
-    message = (
-        f"{model['name']} has no preset thresholds for {rule.column}, so --thresholds quantile is used: "
-        f"oop is below {rule.split}."
-    )
-    if rule.column == SCORE and model.get("is_clip_vit_b16"):
-        logger.warning(
-            "%s The paper's preset goes by its checkpoint's name. If this ViT-B-16 is a copy of that checkpoint "
-            "(laion400m_e32), give --thresholds 0.15,0.21,0.4.",
-            message,
-        )
-    else:
-        logger.warning(message)
 
 
 def _quantile_rule(tables: Mapping[str, pl.DataFrame], column: str) -> Rule:
@@ -162,13 +173,13 @@ def _quantile_rule(tables: Mapping[str, pl.DataFrame], column: str) -> Rule:
     return Rule(column=column, split=split, origin="quantile")
 
 
-def _matched_rule(tables: Mapping[str, pl.DataFrame], share: float, control: str | None) -> Rule:
-    if any(MARGIN not in table for table in tables.values()):
+def _matched_rule(tables: Mapping[str, pl.DataFrame], column: str, share: float, control: str | None) -> Rule:
+    if any(column not in table for table in tables.values()):
         raise DgsplitsError(
-            f"--thresholds matched needs the column {MARGIN}, which this older release lacks. Add it with "
+            f"--thresholds matched needs the column {column}, which this older release lacks. Add it with "
             "`dgsplits resplit RELEASE --out DIR --thresholds matched`, which needs the model and the pixels."
         )
-    return Rule(column=MARGIN, share=share, control=Control(name=control) if control else None, origin="matched")
+    return Rule(column=column, share=share, control=Control(name=control) if control else None, origin="matched")
 
 
 def _with_verified_filter(rule: Rule, tables: Mapping[str, pl.DataFrame]) -> Rule:
@@ -199,14 +210,21 @@ def heavy_drops(tables: Mapping[str, pl.DataFrame], rule: Rule, model_name: str)
     for name, table in tables.items():
         dropped = int(table["subset"].is_in(["mislabeled", "ocr"]).sum())
         if 2 * dropped > len(table):
-            scores = table[SCORE].to_numpy()
             return (
                 f"The rule would drop {dropped:,} of the {len(table):,} images of {name}, more than half: "
-                f"{rule.describe([table])}. Under {model_name} its scores run from {scores.min():.3f} to "
-                f"{scores.max():.3f}. Thresholds belong to a backbone. Leave --thresholds out, or use "
-                "--thresholds quantile."
+                f"{rule.describe([table])}. {_advice_on_drops(table, rule, model_name)}"
             )
     return None
+
+
+def _advice_on_drops(table: pl.DataFrame, rule: Rule, model_name: str) -> str:
+    if rule.low is None and rule.high is None:
+        return "No threshold drops them, but the evidence of wrong or written labels does. Check the labels."
+    scores = table[SCORE].to_numpy()
+    return (
+        f"Under {model_name} its scores run from {scores.min():.3f} to {scores.max():.3f}. "
+        "Thresholds belong to a backbone and its data. --thresholds matched drops nothing."
+    )
 
 
 def preset_of(model: Mapping[str, Any]) -> Preset | None:

@@ -110,10 +110,10 @@ def test_sources_resplit_and_the_new_scores(world, release, tmp_path, cli):
     np.testing.assert_allclose(
         table["source_similarity"], np.where(domains[:, None] != domains, queries @ queries.T, -1).max(1), atol=1e-5
     )
-    assert (
-        table.filter(subset="oop")["perceptual_similarity"].max()
-        < table.filter(subset="ip")["perceptual_similarity"].min()
-    )
+    similarity = pl.col("perceptual_similarity")
+    oop, ip = (similarity.filter(pl.col("subset") == part) for part in ("oop", "ip"))
+    cells = table.group_by("domain", "label").agg(count=oop.len(), is_lower=oop.max() <= ip.min())
+    assert cells.select("count", "is_lower").unique().rows() == [(2, True)]
     assert "alignment_and_similarity" in analysis.score_auroc(tmp_path / "b").table["score"]
     assert dgsplits.Release(tmp_path / "b").version == "1.2.0"
 

@@ -72,7 +72,7 @@ def test_underscores_are_spaces(tmp_path, tiny_open_clip):
 @needs_shared
 def test_real_siglip_on_the_pacs_sample(real_siglip, tmp_path, cli):
     sample = SHARED / "data" / "pacs_sample"
-    release = dgsplits.build(sample, tmp_path / "out", model=real_siglip)
+    release = dgsplits.build(sample, tmp_path / "out", model=real_siglip, thresholds="preset")
     both = release.table("pacs").join(pl.read_csv(SHARED / "reference" / "pacs_sample_siglip.csv"), on="id")
     assert len(both) == 336
     for column in ("alignment_score", "calibrated_score"):

@@ -71,7 +71,7 @@ def test_resplit_in_place_needs_no_model_or_source_and_is_never_stale(tmp_path, 
         shutil.copytree(tiny_siglip, tmp_path / "model"),
         tmp_path / "out",
     )
-    dgsplits.build(source, out, model=model)
+    dgsplits.build(source, out, model=model, thresholds="quantile")
     before = datasets.load_dataset(str(out))
     shutil.rmtree(source)
     shutil.rmtree(model)

@@ -56,7 +56,7 @@ def test_stored_margins_need_neither_pixels_nor_the_model(release, tree, tiny_re
 def test_a_control_that_cannot_serve_is_refused(release, tree, tiny_siglip, tmp_path, cli):
     for command in (("resplit", release), ("build", tree, "--model", tiny_siglip)):
         for flags, cause in [
-            (("--control", "edges"), "needs --thresholds matched"),
+            (("--thresholds", "quantile", "--control", "edges"), "needs --thresholds matched"),
             ((*CONTROLLED, "egdes"), "--control edges needs no model"),
             ((*CONTROLLED, tiny_siglip), "its own control"),
         ]:

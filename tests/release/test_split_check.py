@@ -7,12 +7,13 @@ import polars as pl
 import pytest
 
 import dgsplits
-from dgsplits import DgsplitsError
 from dgsplits.release.manifest import ModelInfo
 from dgsplits.release.other_rule import table_under
 from dgsplits.release.split_notes import split_notes
 from dgsplits.release.summary import count_rows
+from dgsplits.splits import thresholds
 from dgsplits.splits.rule import Rule
+from dgsplits.splits.soundness import check_split
 from dgsplits.splits.thresholds import PRESETS
 from tests.support.data import make_tree, put
 
@@ -37,7 +38,8 @@ def test_an_unsound_split_warns_and_its_command_gives_matched_parts(tree, tiny_s
     assert matched.table().filter(subset="oop").group_by("domain", "label").len()["len"].to_list() == [2] * 9
     card = (matched.folder / "README.md").read_text()
     assert "relative" in card and "class distance between IP and OOP is 0.00" in card
-    assert "--thresholds matched:0.15" in cli("resplit", matched, "--out", "other").err
+    assert "old rule" not in cli("resplit", matched, "--out", "other").err
+    assert "--thresholds=none,-1.0,none" in cli("resplit", "my toys", "--out", "other").err
 
 
 def test_a_sound_split_is_its_table_its_rule_and_the_next_command(tmp_path, cli, monkeypatch):
@@ -110,12 +112,37 @@ def test_other_thresholds_on_a_matched_release_cut_the_score_again(release, tmp_
     rule = release.manifest.thresholds
     assert table_under(matched, None, (rule.low, rule.split, rule.high))["subset"].equals(release.table()["subset"])
     assert table_under(release, None, "matched:0.3")["subset"].equals(matched.table()["subset"])
-    with pytest.raises(DgsplitsError, match="cannot go with --by"):
-        dgsplits.resplit(release, tmp_path, thresholds="matched", by="calibrated_score")
+    by_other = dgsplits.resplit(release, tmp_path, by="calibrated_score")
+    assert by_other.manifest.thresholds == Rule(column="calibrated_score", share=0.15, origin="matched")
+    assert table_under(by_other, None, "matched")["subset"].equals(by_other.table()["subset"])
+
+
+def test_by_default_a_constant_answer_gets_no_gap(tree, tiny_siglip, tmp_path):
+    built = dgsplits.build(tree, tmp_path / "built", model=tiny_siglip)
+    for made in (built, dgsplits.resplit("pacs-siglip", tmp_path / "pacs")):
+        assert made.manifest.thresholds == Rule(column="alignment_margin", share=0.15, origin="matched")
+        assert max(map(abs, check_split(made.table()).class_mix.constant_gaps.values())) < 0.01
+
+
+def test_the_preset_gives_the_built_in_split(tmp_path):
+    builtin = dgsplits.Release("pacs-siglip")
+    again = dgsplits.resplit(builtin, tmp_path, thresholds="preset")
+    assert again.manifest.thresholds == builtin.manifest.thresholds
+    assert again.table()["subset"].equals(builtin.table()["subset"])
+
+
+def test_the_papers_checkpoint_keeps_its_thresholds_on_its_datasets(tree, tiny_siglip, tmp_path, monkeypatch):
+    monkeypatch.setattr(thresholds, "preset_of", lambda model: thresholds.PAPER_PRESET)
+    pacs = make_tree(tmp_path / "data", ("photo", "sketch"), ("dog", "horse"))
+    for sources, origin in (({"pacs": pacs}, "preset"), ({"pacs": pacs, "toys": tree}, "matched")):
+        built = dgsplits.build(sources, tmp_path / "built", model=tiny_siglip, force=True)
+        again = dgsplits.resplit(built, tmp_path / "again", force=True)
+        assert built.manifest.thresholds.origin == again.manifest.thresholds.origin == origin
+        assert dgsplits.resplit(built, tmp_path / "again", control="edges").manifest.thresholds.is_matched
 
 
 @pytest.mark.parametrize(("patch_size", "names_the_papers"), [(16, True), (8, False)])
-def test_the_fallback_to_quantile_is_said(tmp_path, cli, patch_size, names_the_papers):
+def test_a_possible_copy_of_the_papers_checkpoint_is_remarked(tmp_path, cli, patch_size, names_the_papers):
     import open_clip
     from safetensors.torch import save_file
 
@@ -123,9 +150,9 @@ def test_the_fallback_to_quantile_is_said(tmp_path, cli, patch_size, names_the_p
     config = {"embed_dim": 8, "vision_cfg": vision, "text_cfg": {"width": 8, "heads": 1, "layers": 1}}
     model = put(tmp_path / "copy" / "open_clip_config.json", json.dumps({"model_cfg": config}).encode()).parent
     save_file(open_clip.CLIP(**config).state_dict(), model / "open_clip_model.safetensors")
-    built = cli("build", make_tree(tmp_path / "data"), "--out", tmp_path / "out", "--model", model)
+    pacs = make_tree(tmp_path / "data", ("photo", "sketch"), ("dog", "horse"))
+    built = cli("build", f"pacs={pacs}", "--out", tmp_path / "out", "--model", model)
     for said in (built.err, cli("resplit", tmp_path / "out", "--out", tmp_path / "next").err):
-        assert "so --thresholds quantile is used" in said
         assert ("--thresholds 0.15,0.21,0.4" in said) == names_the_papers
 
 

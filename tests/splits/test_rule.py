@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from dgsplits import DgsplitsError
 from dgsplits.encoders.load import DEFAULT_MODEL
 from dgsplits.splits.rule import Rule
-from dgsplits.splits.thresholds import balanced_quantile, choose_rule, parse_thresholds
+from dgsplits.splits.thresholds import balanced_quantile, choose_rule, default_thresholds, heavy_drops, parse_thresholds
 
 COSINE = st.floats(-1, 1, width=32)
 
@@ -42,14 +42,34 @@ def test_the_quantile_weighs_datasets_equally():
 
 def test_presets_belong_to_a_backbone_and_a_prompt(caplog):
     tables, paper = {"x": scored([0.1, 0.2])}, {"name": DEFAULT_MODEL, "weights_digest": "0"}
-    assert choose_rule(tables, None, model=paper, prompts=["a photo of a {}"]) == Rule(
+    assert choose_rule(tables, "preset", model=paper, prompts=["a photo of a {}"]) == Rule(
         low=0.15, split=0.21, high=0.4, origin="preset"
     )
     assert not caplog.text
-    choose_rule(tables, None, model=paper, prompts=["a sketch of a {}"])
+    choose_rule(tables, "preset", model=paper, prompts=["a sketch of a {}"])
     assert "prompt" in caplog.text
-    other = choose_rule(tables, None, model=paper | {"name": "other"}, prompts=[])
-    assert (other.origin, other.low, other.high) == ("quantile", None, None)
+    with pytest.raises(DgsplitsError, match="no preset"):
+        choose_rule(tables, "preset", model=paper | {"name": "other"}, prompts=[])
+
+
+@pytest.mark.parametrize(
+    ("model", "known", "prompt", "expected"),
+    [
+        (DEFAULT_MODEL, ["pacs", "domain_net"], "A photo of a {}", "preset"),
+        (DEFAULT_MODEL, ["pacs", None], "a photo of a {}", "matched"),
+        (DEFAULT_MODEL, ["waterbirds"], "a photo of a {}", "matched"),
+        (DEFAULT_MODEL, ["pacs"], "a sketch of a {}", "matched"),
+        ("other", ["pacs"], "a photo of a {}", "matched"),
+    ],
+)
+def test_only_the_papers_benchmark_defaults_to_its_thresholds(model, known, prompt, expected):
+    assert default_thresholds({"name": model, "weights_digest": "0"}, known, [prompt]) == expected
+
+
+def test_the_advice_on_heavy_drops_can_be_followed():
+    table = scored([0.0]).with_columns(subset=pl.lit("mislabeled"))
+    assert "--thresholds matched" in heavy_drops({"x": table}, Rule(low=0.15, origin="preset"), "model")
+    assert "--thresholds" not in heavy_drops({"x": table}, Rule(filter="verified"), "model")
 
 
 def test_verdicts_override_the_filter_but_not_written_labels():
