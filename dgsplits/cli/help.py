@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperGroup
+
+from dgsplits.cli.list_flags import ListFlags
 
 TASKS = ("Get started", "Make a split", "Train and score", "Look closer", "Check and share", "Housekeeping")
 FLAGS_BY_TASK = {
@@ -21,7 +23,7 @@ _TASK_OF_FLAG = {flag: task for task, flags in FLAGS_BY_TASK.items() for flag in
 _LONGEST_PLAIN_LIST = 10
 
 
-class GroupedFlags(TyperCommand):
+class GroupedFlags(ListFlags):
     """A command that sorts a long list of flags by task. Flags with no task come first."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:

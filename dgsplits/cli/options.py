@@ -8,6 +8,7 @@ import typer
 from typer.core import TyperGroup
 
 import dgsplits
+from dgsplits.cli.list_flags import Commands
 from dgsplits.errors import DgsplitsError
 
 ReleaseName = Annotated[
@@ -105,7 +106,7 @@ Seed = Annotated[int, typer.Option("--seed", min=0, help="The random seed.")]
 
 def group(help: str, cls: type[TyperGroup] = TyperGroup) -> typer.Typer:
     # Plain help, because rich takes longer to import than the rest of --help takes to run.
-    return typer.Typer(
+    return Commands(
         cls=cls,
         help=help,
         no_args_is_help=True,

@@ -1,17 +1,20 @@
 """The settings that a user asked for: their keys spelt one way, their names matched, their values checked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from enum import Enum
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
-from pydantic import ValidationError
+from pydantic import JsonValue, ValidationError
 
+from dgsplits._utils.lists import written_list
 from dgsplits._utils.names import match_names, spell
 from dgsplits.baselines.config.settings import Settings, listed
 from dgsplits.baselines.hosting.names import PREFIX, SHARED_KEYS, refuse_featurizer_key, settings_prefix
 from dgsplits.baselines.methods.base import Options, Part
 from dgsplits.baselines.methods.registry import Method
 from dgsplits.errors import DgsplitsError, unknown_choice
+from dgsplits.runs.arguments import shareable_arguments
 
 Kind = TypeVar("Kind", bound=Options)
 EVERY_DOMAIN = "all"
@@ -55,15 +58,40 @@ def _clean_value(key: str, value: Any, method: Method, domains: Sequence[str]) -
     # The user's own names come first: a domain may be called none, or have a comma in its name.
     if key in ("target", "sources") and match_names([value], domains):
         return value if key == "target" else [value]
-    if value.lower() in _UNSET and _may_be_unset(key, method):
-        return None
-    return value
-
-
-def _may_be_unset(key: str, method: Method) -> bool:
-    """Where None is no value of a setting, "none" may be a word that it takes, as in reduction=none."""
     prefix, _, name = key.rpartition(".")
     kind = next((part.options_type for part in method.parts if settings_prefix(part.name) == prefix), Settings)
+    if value.lower() in _UNSET and _may_be_unset(kind, name):
+        return None
+    items = written_list(f"The setting {key}", value) if _takes_list(kind.model_fields[name].annotation) else None
+    return value if items is None else items
+
+
+def _takes_list(annotation: Any) -> bool:
+    kind = get_origin(annotation) or annotation
+    if annotation is Any or annotation is JsonValue:
+        return True
+    if isinstance(kind, type) and issubclass(kind, Collection):
+        return not issubclass(kind, str | Mapping)
+    return any(map(_takes_list, get_args(annotation)))
+
+
+def declared_choices(options: Mapping[str, Options]) -> list[str]:
+    """The words that the parts' own types offer as choices, and that a table would otherwise hide as free text."""
+    fields = [field for own in options.values() for field in type(own).model_fields.values()]
+    words = {word: word for field in fields for word in _choices_of(field.annotation) if isinstance(word, str)}
+    return sorted(set(words) - set(shareable_arguments(words).values()))
+
+
+def _choices_of(annotation: Any) -> list[Any]:
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    if isinstance(annotation, type) and issubclass(annotation, Enum):
+        return [member.value for member in annotation]
+    return [choice for inner in get_args(annotation) for choice in _choices_of(inner)]
+
+
+def _may_be_unset(kind: type[Options], name: str) -> bool:
+    """Where None is no value of a setting, "none" may be a word that it takes, as in reduction=none."""
     try:
         kind.model_validate({name: None})
     except ValidationError as error:
