@@ -57,14 +57,15 @@ def require_token() -> None:
 
 
 @contextmanager
-def xet_reasons(api: HfApi, repository: str) -> Iterator[None]:
+def xet_reasons(api: HfApi, repository: str, create_pr: bool = False) -> Iterator[None]:
     """Xet reports the Hub's refusal of an upload by its status alone, so the Hub is asked again for its reason."""
     try:
         yield
     except (OSError, RuntimeError) as error:
         if _XET_PERMIT in str(error):
             url = f"{api.endpoint}/api/datasets/{repository}/{_XET_PERMIT}/main"
-            hf_raise_for_status(get_session().get(url, headers=build_hf_headers()))
+            query = {"create_pr": 1} if create_pr else None  # without it, only a writer is given a permit
+            hf_raise_for_status(get_session().get(url, params=query, headers=build_hf_headers()))
         raise
 
 

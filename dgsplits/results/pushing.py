@@ -99,7 +99,7 @@ def _send(api: HfApi, repository: str, head: str | None, local: Path, path: str)
         ):
             if request.title == title:
                 return request.url
-    with xet_reasons(api, repository):
+    with xet_reasons(api, repository, create_pr=is_proposal):
         commit = api.create_commit(
             repository,
             [CommitOperationAdd(path, local)],

@@ -51,6 +51,22 @@ def test_a_guest_opens_one_pull_request_which_can_be_checked(hub, pack_of, monke
     assert (check(NAME).scored, check(f"{NAME}@refs/pr/1").scored) == (6, 12)
 
 
+def test_a_guests_failed_upload_is_not_blamed_on_their_token(hub, pack_of, monkeypatch, tmp_path):
+    push(pack_of("ann", "*/*/erm"), NAME, public=True)
+    monkeypatch.setenv("HF_TOKEN", GUEST_TOKEN)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)
+    monkeypatch.setenv("HF_XET_CACHE", str(tmp_path / "xet"))
+
+    def refuse_permits(request, serve):
+        if "xet-write-token" not in request.path:
+            return serve(request)
+        return (400, {"error": "THE REASON"}, {}) if "create_pr" in request.query else (403, {"error": "No"}, {})
+
+    hub.interfere = refuse_permits
+    with pytest.raises(DgsplitsError, match="THE REASON"):
+        push(pack_of("bo", "*/*/coral"), NAME)
+
+
 def test_nothing_is_sent_that_would_harm_a_repository(hub, pack, release, tmp_path, monkeypatch):
     push(pack, NAME)
     dgsplits.push(release, "a-lab/release")
