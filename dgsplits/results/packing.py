@@ -8,9 +8,9 @@ from pathlib import Path
 
 import polars as pl
 
-from dgsplits._utils.files import PathLike, atomic_path
+from dgsplits._utils.files import PathLike, atomic_path, json_digest
 from dgsplits._utils.tables import read_text
-from dgsplits.errors import DgsplitsError
+from dgsplits.errors import DgsplitsError, examples
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.runs.gather import table_runs
 from dgsplits.runs.merging import merged_records
@@ -25,17 +25,17 @@ from dgsplits.runs.packs.file import (
     write_rows,
 )
 from dgsplits.runs.packs.portable import portable_record
-from dgsplits.runs.packs.reading import read_pack
+from dgsplits.runs.packs.reading import Pack, read_pack
 from dgsplits.runs.places import Place, Places, as_list, describe, open_places, require_runs
-from dgsplits.runs.record import RunRecord
+from dgsplits.runs.record import EXECUTION_KEYS, RunRecord
 
 
 def pack(runs: Places, out: PathLike, *, plugins: Places = (), release: ReleaseLike | None = None) -> Path:
-    """Write runs as one Parquet file, with their predictions and records, but no weights and no local path.
+    """Write runs as one Parquet file, with their predictions and records, but no weights, secrets or local paths.
 
     Args:
         runs: Folders of runs, packs, or Hub ids. Every draw of a search goes in, and the names of missing runs.
-        out: The file to write, whose name ends in `.parquet`. Only another pack is ever replaced.
+        out: The file to write, whose name ends in `.parquet`. It replaces a pack only if no run is lost.
         plugins: Files of your own methods, to go in as text. Nothing that reads a pack runs them.
         release: The release of any runs of format 1, which do not store their rows' subsets.
 
@@ -58,7 +58,9 @@ def pack(runs: Places, out: PathLike, *, plugins: Places = (), release: ReleaseL
     opened = None if release is None else as_release(release)
     with atomic_path(path) as partial:
         write_rows(partial, _rows(places, records, names, source, opened))
-        read_pack(partial, f"The pack of {describe(places)}")
+        written = read_pack(partial, f"The pack of {describe(places)}")
+        if path.exists():
+            _refuse_loss(path, written)
     return path
 
 
@@ -77,6 +79,30 @@ def _checked_name(out: PathLike) -> Path:
     if path.exists() and not is_pack(path):
         raise DgsplitsError(f"{out} exists and is not a pack. Choose another name.")
     return path
+
+
+def _refuse_loss(path: Path, new: Pack) -> None:
+    """A pack may be the only copy of its runs."""
+    try:
+        old = read_pack(path)
+    except DgsplitsError as error:
+        raise DgsplitsError(f"Nothing was replaced. Choose another --out, or delete the old one. {error}") from error
+    kept = {_content_digest(new, run) for run in new.records}
+    if lost := [run for run in old.records if _content_digest(old, run) not in kept]:
+        raise DgsplitsError(
+            f"{path} holds {len(lost):,} run(s) that the new pack lacks: {examples(lost, 3)}. To keep them, name "
+            f"{path} among the runs too. Otherwise choose another --out, or delete it first."
+        )
+
+
+def _content_digest(pack: Pack, run: str) -> str:
+    """The same whatever the run's folder is called, and whenever it was packed."""
+    record = pack.records[run]
+    portable = portable_record(record)
+    settings = {key: value for key, value in portable["settings"].items() if key not in EXECUTION_KEYS}
+    predictions = [pack.rows[run].column_digests.get(name) for name in ("id", "prediction")]
+    data = [record.data.config, record.data.rows_digest, record.data.split_digest]
+    return json_digest([record.method, record.code.plugins, settings, data, record.all_accuracy, predictions])
 
 
 def _names(places: Sequence[Place], records: dict[Path, RunRecord]) -> dict[Path, str]:

@@ -12,12 +12,14 @@ _WORDS = (
     "mean|sum|max|min|median|l|kl|mse|ce|mmd|gaussian|rbf|batch|layer|norm|head|stem|block|train|val|test|fp|bf",
     "adam|adamw|sgd|rmsprop|relu|gelu|tanh|sigmoid|softmax|ema|lossvalley|iidmax|domain|generalization|adaptation",
     "resnet|densenet|convnext|regnety|vit|deit|swin|dinov|clip|swag|moco|barlowtwins|augmix|imagenet|mlp|cnn",
-    "tiny|small|base|large|patch|b|s|gf",
+    "tiny|small|base|large|patch|b|s|gf|domains|cells|rows",
 )
 _WORD = rf"(?:{'|'.join(_WORDS)})\d{{0,3}}|\d{{1,3}}(?:gf)?"
 _KNOWN_CHOICE = re.compile(rf"(?:(?:{_WORD})(?:[-_]|$)){{0,6}}", re.IGNORECASE)
 _FRACTION = re.compile(r"\d?\.\d{1,8}|\d(?:\.\d{1,8})?e-\d{1,2}")  # YAML reads 5e-5 as text
+_SEVERAL_NUMBERS = re.compile(r"\d[\d.e-]*(?:/\d[\d.e-]*)+")  # those in which a combination's members differ
 _DIGEST = re.compile(r"digest-[0-9a-f]{8}")
+_SAFE_KINDS = (_KNOWN_CHOICE, _FRACTION, _SEVERAL_NUMBERS, _DIGEST)
 _NAME = re.compile(r"[\w-]+(?:\.[\w-]+)*")
 
 
@@ -41,7 +43,7 @@ def _shareable(value: Any, choices: Collection[str]) -> Any:
     if isinstance(value, list | tuple):
         return [_shareable(item, choices) for item in value]
     text = str(value)
-    is_safe = text in choices or any(kind.fullmatch(text) for kind in (_KNOWN_CHOICE, _FRACTION, _DIGEST))
+    is_safe = text in choices or any(kind.fullmatch(text) for kind in _SAFE_KINDS)
     return text if is_safe else _digest(text)
 
 

@@ -178,6 +178,35 @@ def test_a_path_goes_wherever_it_stands_and_the_datasets_words_stay(text, runs):
     assert (portable["data"]["classes"], portable["data"]["scored_by"]) == (["/m/01g317"], "google/siglip")
 
 
+def test_it_replaces_only_a_pack_whose_runs_it_holds(pack_of, runs):
+    out = pack_of("mine", "*/*/erm")
+    before = out.read_bytes()
+    for patterns in (["*/*/coral"], [RUN]):
+        with pytest.raises(DgsplitsError, match="that the new pack lacks"):
+            pack_of("mine", *patterns)
+    assert out.read_bytes() == before
+    dgsplits.results.pack([out, *runs.glob("*/*/coral")], out)
+    assert dgsplits.results.check(dgsplits.results.pack(runs, out)).scored == 12
+
+
+def test_secrets_in_runs_that_were_imported_earlier_stay_behind(tmp_path):
+    for number in range(2):
+        write_log(tmp_path / "logs" / str(number), lines_of([0], depth=number))
+    dgsplits.baselines.import_runs(tmp_path / "logs", tmp_path / "runs")
+    for path in (tmp_path / "runs").rglob("result.json"):
+        content = json.loads(path.read_text())
+        secrets = {"key": f"hunter{content['settings']['depth']}", "backbone": "hunter", "hparams.w": {"/hunter": 1}}
+        content["settings"] |= secrets
+        content["labels"]["requested"] |= secrets
+        content["labels"]["nominal"] |= secrets
+        path.write_text(json.dumps(content))
+    out = dgsplits.results.pack(tmp_path / "runs", tmp_path / "p.parquet")
+    assert table([tmp_path / "runs", out]).cells == table(out).cells
+    packed = assert_same_tables_once_deleted(tmp_path / "runs", out, {})
+    assert "hunter" not in all_text(out) + json.dumps(packed)
+    assert len({cell.method for cell in table(out, selection="validation").cells}) == 2
+
+
 def test_mistakes_lose_nothing(runs, tmp_path, cli):
     own = tmp_path / "own.parquet"
     pl.DataFrame({"id": ["a"]}).write_parquet(own)

@@ -1,14 +1,14 @@
-"""A run's record as it may leave its maker's machine: with no local path, and no number that a pack does not score."""
+"""A run's record as it may leave its maker's machine: with no secret, no local path and no unscored number."""
 
-import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import PureWindowsPath
 from typing import Any
 
 from dgsplits._utils.files import json_digest
 from dgsplits.release.read import is_hub_id
-from dgsplits.runs.record import ModelRecord, RunRecord
+from dgsplits.runs.arguments import shareable_arguments
+from dgsplits.runs.record import SCALED, ModelRecord, RunRecord
 
 _START = r"(?:(?:~[\w.-]*|\.{1,2}|[A-Za-z]:|file:/)?[/\\])"
 _PATH = re.compile(rf"{_START}.+", re.DOTALL)
@@ -18,6 +18,9 @@ _NOT_PATHS = {
     *("classes", "untrained_classes", "wording", "prompt", "cells"),
     *("domains", "sources", "target", "variant", "caveats"),
 }
+_SET_BY_THE_IMPORTER = ("protocol", "target", "selection")
+_OUR_WORDS = ("unknown", "drawn", SCALED)
+_RELOAD_FAULT = "A pack holds no weights."
 
 
 def portable_record(record: RunRecord) -> dict[str, Any]:
@@ -27,9 +30,38 @@ def portable_record(record: RunRecord) -> dict[str, Any]:
     content["data"]["release"] = _release_name(record.data.release)
     for member in content["combination"]["members"] if record.combination else []:
         member["folder"] = _last_part(member["folder"])
+        member["settings"] = _without_secrets(record, member["settings"])
     if record.imported:
         content["imported"]["source"] = _last_part(record.imported.source)
+    if record.model.reload_fault:  # it may quote a plugin's error
+        content["model"]["reload_fault"] = _RELOAD_FAULT
+    content["settings"] = _without_secrets(record, content["settings"])
+    labels = content["labels"]
+    labels |= {key: _without_secrets(record, labels[key]) for key in ("requested", "nominal") if labels.get(key)}
+    if _is_from_logs(record):
+        labels |= shareable_arguments({"variant": record.labels.variant})
+    if record.code.plugins:
+        content |= shareable_arguments({key: content[key] for key in ("fitted", "averaging") if key in content})
     return _without_paths(content, dict(_local_backbones(record)))
+
+
+def portable_settings(record: RunRecord, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Some of a run's settings as its pack holds them. Tables show and compare these."""
+    return _without_paths(_without_secrets(record, settings), dict(_local_backbones(record)))
+
+
+def _without_secrets(record: RunRecord, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """We know what our own settings mean, but not a part's options or a log's arguments."""
+    choices = [*_OUR_WORDS, *getattr(record.labels, "choices", ())]
+    shared = {}
+    for key, value in settings.items():
+        is_ours = key in _SET_BY_THE_IMPORTER if _is_from_logs(record) else "." not in key
+        shared |= {key: value} if is_ours else shareable_arguments({key: value}, choices)
+    return shared
+
+
+def _is_from_logs(record: RunRecord) -> bool:
+    return record.imported is not None and record.imported.format != "predictions"
 
 
 def portable_backbone(model: ModelRecord) -> str:
@@ -67,8 +99,7 @@ def _text_without_paths(text: str, known: dict[str, str], key: str) -> str:
     for path in sorted(filter(_PATH.fullmatch, known), key=len, reverse=True):
         if key in ("backbone", "name", "reload_fault"):  # an ensemble's joins those of its members
             text = text.replace(path, known[path])
-    is_option = "." in key
-    if _PATH.fullmatch(text) or (is_option and "/" in text and os.path.exists(text)):
+    if _PATH.fullmatch(text):
         return _short_name(text)
     return _PATH_IN_TEXT.sub(lambda found: _short_name(found[0]), text)
 
