@@ -26,6 +26,7 @@ from tests.support.sweeps import QUICK, sweep_file
 
 pytestmark = pytest.mark.xdist_group("one number")
 DOMAINS = {"big": 14, "mid": 8, "tiny": 4}  # so that pooling and a mean over domains differ
+LEAKING = QUICK | {"overlap": "keep"}
 PROTOCOLS = ("leave-one-domain-out", "cwdg", "given")
 
 
@@ -48,7 +49,7 @@ def releases(tiny_siglip, tmp_path_factory):
 @pytest.fixture(scope="module")
 def outcome(releases, tmp_path_factory):
     """What a real training adds to a record."""
-    result = train(releases["cwdg"], "erm", tmp_path_factory.mktemp("trained"), **QUICK)
+    result = train(releases["cwdg"], "erm", tmp_path_factory.mktemp("trained"), **LEAKING)
     return {key: result[key] for key in ("selected_step", "selection_score", "history", "averaging", "model", "code")}
 
 
@@ -59,7 +60,7 @@ def write_random_runs(release, protocol, folder, outcome, generator):
     for method, seeds in predictions.items():
         for seed, tables in enumerate(seeds):
             for place, target in enumerate(targets):
-                spec = resolve(release, None, method, QUICK | target | {"seed": seed})
+                spec = resolve(release, None, method, LEAKING | target | {"seed": seed})
                 guesses = pl.Series(generator.choice(CLASSES, len(spec.rows.test)))
                 is_right = pl.Series(generator.random(len(guesses)) < generator.random())
                 rows = spec.rows.test.with_columns(prediction=spec.rows.test["label"].zip_with(is_right, guesses))
@@ -114,7 +115,7 @@ def test_all_commands_agree(releases, outcome, tmp_path_factory, protocol, seed)
 def test_a_runs_caveats_reach_every_output_once(releases, tmp_path, cli):
     release = releases[PROTOCOLS[0]]
     runs = tmp_path / "runs" / PROTOCOLS[0]
-    file = sweep_file(tmp_path, release, methods=["erm", "swad"], settings=QUICK | {"steps": 6, "eval_every": 1})
+    file = sweep_file(tmp_path, release, methods=["erm", "swad"], settings=LEAKING | {"steps": 6, "eval_every": 1})
     while_sweeping = cli("baselines", "sweep", file, "--out", runs).err
     run = next(runs.glob("*/big/swad/seed-0"))
     stored = {caveat["code"] for caveat in json.loads((run / "result.json").read_text())["caveats"]}
@@ -157,7 +158,7 @@ def test_a_head_fitted_on_official_validation_rows_is_marked(tiny_siglip, tmp_pa
     pl.DataFrame(rows, ["path", "label", "domain", "split"], orient="row").write_csv(tmp_path / "all.csv")
     release = dgsplits.build(tmp_path / "all.csv", tmp_path / "release", model=tiny_siglip, thresholds="matched")
     for method in ("dfr", "erm"):
-        train(release, method, tmp_path / "runs" / method, protocol="given", **QUICK)
+        train(release, method, tmp_path / "runs" / method, protocol="given", **LEAKING)
     marked = {cell.method for cell in table(tmp_path / "runs").cells if Kind.FITTED_ON_VALIDATION.mark in cell.marks}
     assert marked == {"dfr (frozen)"}
 

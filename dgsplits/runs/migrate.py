@@ -2,6 +2,7 @@
 
 Format 1 lacks `files`, `scores_digest`, rows.parquet, the subsets of its predictions and some later settings.
 Format 2 lacks `caveats`, `pooled` and the groups of its predictions.
+Format 3 lacks `overlap`, which was `keep`, and counts no copy of a test image among the validation rows.
 """
 
 from collections.abc import Iterator, Mapping
@@ -14,7 +15,7 @@ from dgsplits.runs.record import EPOCH_STEPS, SCALED, ZERO_SHOT, RunRecord
 # Settings that came later, with the value that they had in effect.
 _OPT_IN_SETTINGS = {"batch_seed": 0, "domains_per_step": None}  # those of them that no default ever changes
 # An identity names these only where they have another value, so that those of earlier runs still hold.
-_IMPLIED_SETTINGS = {"sampling": "domains", "resize_scale": 1.0, "groupdro.over": "domains"}
+_IMPLIED_SETTINGS = {"sampling": "domains", "resize_scale": 1.0, "groupdro.over": "domains", "overlap": "keep"}
 _FORMAT_1_SETTINGS = {"color_jitter": True, "center_crop": False, "selection_metric": "accuracy", **_OPT_IN_SETTINGS}
 # Format 1 does not record which of its values were drawn or derived, so these are its rules.
 _FORMAT_1_SEARCHED = ("lr", "weight_decay", "batch_size", "dropout")
@@ -68,7 +69,8 @@ def is_format_1(record: RunRecord) -> bool:
 def settings_in_effect(record: RunRecord) -> dict[str, Any]:
     owners = {"", *record.method.split("+")}
     implied = {key: value for key, value in _IMPLIED_SETTINGS.items() if key.rpartition(".")[0] in owners}
-    return _FORMAT_1_SETTINGS | implied | record.settings.model_dump()
+    overlap = "drop" if record.data.overlap_rows_dropped else "keep"  # with nothing to drop, they are the same run
+    return _FORMAT_1_SETTINGS | implied | record.settings.model_dump() | {"overlap": overlap}
 
 
 def without_implied(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,9 +1,12 @@
-"""The caveats that a run's record shows by itself, without its rows."""
+"""The caveats of how a run was made: those that its record shows by itself, and those of its rows' roles."""
 
 from collections.abc import Iterable, Iterator
 
+import polars as pl
+
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.runs.record import ZERO_SHOT, RunRecord
+from dgsplits.splits.roles import Partition
 
 
 def recorded_caveats(record: RunRecord) -> Iterator[Caveat]:
@@ -29,6 +32,17 @@ def recorded_caveats(record: RunRecord) -> Iterator[Caveat]:
         yield Caveat(Kind.TEST_IMAGES_IN_TRAINING, count=record.data.test_rows_also_in_training)
     if record.data.untrained_classes:
         yield Caveat(Kind.UNTRAINED_CLASSES, names=tuple(record.data.untrained_classes))
+
+
+def leak_caveats(rows: Partition) -> Iterator[Caveat]:
+    """Validation rows count as training rows do, so these hold however a code base divides the two."""
+    seen = pl.concat([rows.train, rows.validation])
+    if copies := len(rows.test.join(seen, on="sha256", how="semi")):
+        yield Caveat(Kind.TEST_IMAGES_IN_TRAINING, count=copies)
+    if "group" in seen and (shared := len(rows.test.join(seen, on="group", how="semi"))):
+        yield Caveat(Kind.GROUPS_SHARED, count=shared)
+    if "source_split" in seen and (official := len(seen.filter(source_split="test"))):
+        yield Caveat(Kind.OFFICIAL_TEST_ROWS_USED, count=official)
 
 
 def not_held_out(sources: Iterable[str], tested: Iterable[str]) -> Iterator[Caveat]:

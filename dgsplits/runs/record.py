@@ -9,7 +9,7 @@ from dgsplits._utils.files import json_digest
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.metrics.score_caveats import OF_NUMBERS
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 ZERO_SHOT = "zero-shot"
 Targets = tuple[str, ...]  # domains that were held out together, and whose official test rows are pooled
 Selection = Literal["validation", "last", "leave-one-domain-out", "oracle", "test"]
@@ -49,6 +49,7 @@ class RecordedSettings(Section):
     draw: int
     target: str | list[str] | None
     cells: list[str] | None
+    overlap: Literal["drop", "keep"] = "keep"  # as before format 4, and in other code
     backbone: str
     frozen: bool
     prompt: list[str] | None
@@ -88,6 +89,7 @@ class DataRecord(Section):
     validation_rows: int
     test_rows: int
     test_rows_also_in_training: int
+    overlap_rows_dropped: int = 0  # left out of training and validation, for copying a test image or sharing its group
     untrained_classes: list[str] = []  # those of the test rows that no training row has
     wording: dict[str, str] = {}  # of the classes, where the head starts from text
 

@@ -87,6 +87,7 @@ def _show_unasked_differences(groups: list[_Alike]) -> None:
     """These vary with no word from the user, and must show even between methods and between datasets."""
     ours = [group for group in groups if not group.record.imported]
     _show_if_differing([group for group in ours if not group.record.settings.frozen], ["precision"])
+    _show_if_differing([group for group in ours if "overlap" in group.settings], ["overlap"])
     _show_where_set(groups, "held_out")
     _show_where_set([group for group in groups if group.record.method != ZERO_SHOT], "search")
     by_method = defaultdict(list)

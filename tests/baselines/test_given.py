@@ -11,9 +11,8 @@ from sklearn.metrics import f1_score
 import dgsplits
 from dgsplits import DgsplitsError
 from dgsplits.baselines import table, train
-from dgsplits.baselines.config.protocols import partition
+from dgsplits.splits.roles import Design, partition
 from tests.support.sweeps import QUICK
-from tests.support.toy import toy_settings
 
 LEAVE_OUT = "leave-one-domain-out"
 ROWS = st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 12)), min_size=20, max_size=80)
@@ -30,20 +29,17 @@ def grouped(rows):
 @given(ROWS, st.integers(0, 99), st.floats(0.05, 0.6), st.sampled_from(["oracle", "cwdg", "target"]))
 def test_no_random_holdout_splits_a_group(rows, seed, share, kind):
     settings = {
-        "oracle": {"protocol": LEAVE_OUT, "test_fraction": share},
+        "oracle": {"protocol": LEAVE_OUT, "test_fraction": share, "is_oracle": True},
         "cwdg": {"protocol": "cwdg"},
-        "target": {"protocol": LEAVE_OUT, "target": "a"},
+        "target": {"protocol": LEAVE_OUT, "targets": ["a"]},
     }[kind]
     rows = grouped(rows)
     assume(kind != "cwdg" or "test" in rows["split"])
     assume(
         rows.group_by("domain").agg(pl.col("group").n_unique())["group"].min() > 2 and rows["domain"].n_unique() == 3
     )
-    settings = toy_settings(seed=seed, validation_fraction=share, selection="oracle", **settings)
-    try:
-        roles = partition(rows, settings, is_oracle=kind == "oracle").roles().join(rows, on="id")
-    except DgsplitsError:  # too few rows for a test set
-        assume(False)
+    design = Design(seed=seed, validation_fraction=share, selects_on_target=True, **settings)
+    roles = partition(rows, design).roles().join(rows, on="id")
     assert roles["id"].sort().equals(rows["id"])
     # The user's choice of a target is no random split, so a group may lie on both of its sides.
     side = pl.col("domain") == "a" if kind == "target" else pl.col("group").is_null()
@@ -52,7 +48,7 @@ def test_no_random_holdout_splits_a_group(rows, seed, share, kind):
 
 def test_whole_groups_come_near_the_share():
     rows = grouped([(domain, 3 + place // 4) for domain in "abc" for place in range(100)])
-    split = partition(rows, toy_settings(protocol=LEAVE_OUT, target="a"))
+    split = partition(rows, Design(LEAVE_OUT, ["a"], validation_fraction=0.2))
     assert split.validation["domain"].value_counts()["count"].to_list() == [20, 20]
 
 
@@ -103,7 +99,7 @@ def test_several_targets_and_a_class_that_training_lacks(release, tmp_path, cli)
 
 def test_each_domain_gives_a_group_to_validation_even_if_all_are_large():
     rows = grouped([(domain, 3 + place // 10) for domain in "abc" for place in range(20)])
-    split = partition(rows, toy_settings(protocol=LEAVE_OUT, target="a"))
+    split = partition(rows, Design(LEAVE_OUT, ["a"], validation_fraction=0.2))
     assert dict(split.validation["domain"].value_counts().rows()) == {"b": 10, "c": 10}
 
 

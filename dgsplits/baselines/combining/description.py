@@ -19,13 +19,14 @@ def describe_combination(members: Sequence[MemberRun], how: Combining) -> dict[s
     methods = sorted({record.method for record in records})
     variants = {record.labels.variant for record in records}
     selections = {record.selection for record in records}
+    overlap = "keep" if any(record.settings.overlap == "keep" for record in records) else "drop"
     return {
         "method": f"{how} of {len(members)} {'/'.join(methods)}",
         "frozen": any(record.frozen for record in records),
         "selection": first.selection if len(selections) == 1 and how != "greedy-soup" else "validation",
         "selected_before_start": sorted({part for record in records for part in record.selected_before_start}),
         "selected_step": max(record.selected_step for record in records),
-        "settings": first.settings.model_dump() | {"draw": 0, "track_test": False},
+        "settings": first.settings.model_dump() | {"draw": 0, "track_test": False, "overlap": overlap},
         "labels": {
             "variant": first.labels.variant if len(variants) == 1 else None,
             "requested": _merged([record.labels.requested for record in records]),

@@ -5,13 +5,13 @@ from typing import Any
 
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.facts import DatasetFacts
-from dgsplits.baselines.config.protocols import Partition
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.hosting.refusals import hosting_faults
 from dgsplits.baselines.methods.base import Need
 from dgsplits.baselines.methods.registry import Method, Oracle, ZeroShot
 from dgsplits.encoders.prompts import check_prompts
 from dgsplits.errors import DgsplitsError
+from dgsplits.splits.roles import Partition
 
 
 def refuse_impossible(
@@ -25,7 +25,10 @@ def refuse_impossible(
     if method.trains:
         faults += [*_training_faults(method, settings, options), *_selection_faults(settings)]
     if method.trains and rows:
-        faults += _row_faults(method, settings, rows)
+        of_rows = list(_row_faults(method, settings, rows))
+        if of_rows and rows.dropped:
+            of_rows.append(f"{rows.dropped:,} rows that overlap the test rows were left out, which overlap=keep keeps.")
+        faults += of_rows
     if faults:
         raise DgsplitsError(" ".join(faults))
 

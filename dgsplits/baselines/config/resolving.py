@@ -5,7 +5,6 @@ from typing import Any
 
 from dgsplits.baselines.config.defaults import default_values, drawn_values
 from dgsplits.baselines.config.facts import DatasetFacts, facts_of
-from dgsplits.baselines.config.protocols import Partition, partition
 from dgsplits.baselines.config.recipes import recipe_epochs
 from dgsplits.baselines.config.refusals import refuse_impossible
 from dgsplits.baselines.config.request import clean_request, spell_target, validate, validate_options
@@ -16,6 +15,7 @@ from dgsplits.baselines.methods.registry import Method, Oracle, parse_method, ru
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import Release
 from dgsplits.runs.record import EPOCH_STEPS, EXECUTION_KEYS, SCALED
+from dgsplits.splits.roles import Design, Partition, partition
 
 _NEVER_IN_A_ROW_NAME = ("seed", "target", "draw", *EXECUTION_KEYS)
 
@@ -43,7 +43,9 @@ def _resolve(
     undrawn = validate(Settings, defaults | user)
     if undrawn.protocol == "cwdg" and release.kind != "cwdg":
         raise DgsplitsError(f"{release.name} is not a CWDG release. Make one with `dgsplits cwdg`.")
-    rows = partition(release.table(config), undrawn, method.protocol is Oracle)
+    rows = partition(release.table(config), design_of(undrawn, method))
+    if rows.train.is_empty() or rows.test.is_empty():
+        raise DgsplitsError(f"These settings leave {len(rows.train)} rows to train on and {len(rows.test)} to test.")
     settings, options = _settle(facts, method, defaults, user, rows)
 
     resolved = flatten(settings, options)
@@ -53,6 +55,22 @@ def _resolve(
         "nominal": _nominal(facts, method, defaults, user, rows, resolved),
     }
     return RunSpec(release, config, method, settings, options, rows, own_labels | dict(labels or {}))
+
+
+def design_of(settings: Settings, method: Method) -> Design:
+    return Design(
+        protocol=settings.protocol,
+        targets=settings.targets,
+        sources=settings.sources,
+        cells=settings.cells,
+        drops_overlap=settings.overlap == "drop" and method.trains,
+        validation_fraction=settings.validation_fraction,
+        test_fraction=settings.test_fraction,
+        max_train_rows=settings.max_train_rows,
+        seed=settings.seed,
+        is_oracle=method.protocol is Oracle,
+        selects_on_target=settings.selection == "oracle",
+    )
 
 
 def resolve_settings(facts: DatasetFacts, method_name: str, requested: Mapping[str, Any]) -> Settings:

@@ -28,6 +28,7 @@ class Settings(Options, coerce_numbers_to_str=True):
     target: str | list[str] | None = None  # a list only where several domains are held out
     sources: Names | None = None
     cells: Names | None = None  # domain/class, where either may be *
+    overlap: Literal["drop", "keep"] = "drop"  # of the rows that copy a test image or share its group
     test_fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
     max_train_rows: PositiveInt | None = None
     validation_fraction: Share = 0.2

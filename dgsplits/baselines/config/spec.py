@@ -7,7 +7,6 @@ from typing import Any
 import polars as pl
 
 from dgsplits.baselines import processes
-from dgsplits.baselines.config.protocols import Partition
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.hosting.names import file_name, settings_prefix
 from dgsplits.baselines.methods.base import Options
@@ -15,6 +14,7 @@ from dgsplits.baselines.methods.registry import Method
 from dgsplits.release.read import Release
 from dgsplits.runs.migrate import without_implied
 from dgsplits.runs.record import EXECUTION_KEYS
+from dgsplits.splits.roles import Partition
 
 CODE_KEY = "its code"  # no option can have this name, so it can stand beside a part's options
 
@@ -31,6 +31,10 @@ class RunSpec:
 
     def flat_settings(self) -> dict[str, Any]:
         return flatten(self.settings, self.options)
+
+    def settings_in_effect(self) -> dict[str, Any]:
+        """A run that has no overlap to drop is the run that keeps it."""
+        return self.flat_settings() | {"overlap": "drop" if self.rows.dropped else "keep"}
 
     def file_stem(self) -> str:
         """What tells it apart from the runs that share its training."""
@@ -67,10 +71,11 @@ class RunSpec:
 
     def identity(self) -> dict[str, Any]:
         """All that must stay the same for a folder to be resumed or skipped."""
+        settings = without_implied(self.settings_in_effect())
         return {
             "method": self.method.name,
             "processes": processes.world_size(),
-            **{key: value for key, value in without_implied(self.flat_settings()).items() if key not in EXECUTION_KEYS},
+            **{key: value for key, value in settings.items() if key not in EXECUTION_KEYS},
             **{f"{name}.{CODE_KEY}": digest for name, digest in self.method.plugins.items()},
             **{f"data.{key}": value for key, value in self.data().items()},
             "data.roles_digest": self.rows.digest,

@@ -12,7 +12,7 @@ from dgsplits._utils.files import PathLike, json_digest
 from dgsplits._utils.names import slug, spell
 from dgsplits.baselines.config.defaults import search_ranges
 from dgsplits.baselines.config.recipes import default_protocol
-from dgsplits.baselines.config.request import EVERY_DOMAIN, check_values, clean_request, plain_key, setting_keys
+from dgsplits.baselines.config.request import check_values, clean_request, plain_key, setting_keys
 from dgsplits.baselines.config.settings import Settings, listed
 from dgsplits.baselines.hosting.names import file_name, refuse_featurizer_key
 from dgsplits.baselines.methods.registry import Method, Oracle, load_plugins, parse_method
@@ -20,6 +20,7 @@ from dgsplits.baselines.sweeps.sweep_file import SweepFile, read_sweep_file
 from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.release.read import Release
 from dgsplits.sources.known import KnownDataset, known_datasets
+from dgsplits.splits.roles import EVERY_DOMAIN
 
 logger = logging.getLogger(__name__)
 MAX_RUNS = 100_000

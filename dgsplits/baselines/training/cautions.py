@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import polars as pl
-
 from dgsplits.baselines.config.facts import facts_of
 from dgsplits.baselines.config.recipes import FROZEN_LR
 from dgsplits.baselines.config.spec import RunSpec
@@ -12,14 +10,14 @@ from dgsplits.baselines.methods.base import Need
 from dgsplits.baselines.methods.objectives.cad import CondCad
 from dgsplits.baselines.methods.objectives.dfr import Dfr
 from dgsplits.metrics.caveats import Caveat, Kind
-from dgsplits.runs.own_caveats import not_held_out
+from dgsplits.runs.own_caveats import leak_caveats, not_held_out
 
 _LARGE_BATCH = 1024
 _FEW_DOMAINS = 8
 
 
 def cautions(spec: RunSpec) -> Iterator[str]:
-    """These do not bear on the run's number."""
+    """These are no reason to doubt the run's number."""
     if not spec.method.trains:
         return
     settings = spec.settings
@@ -29,6 +27,11 @@ def cautions(spec: RunSpec) -> Iterator[str]:
             f"Each batch holds {domain_count * settings.batch_size:,} images, {settings.batch_size} from each of "
             f"{domain_count:,} domains, which is slow and may not fit in memory. "
             f"To draw a few domains at each step, add --set domains_per_step={_FEW_DOMAINS}."
+        )
+    if spec.rows.dropped:
+        yield (
+            f"Left out {spec.rows.dropped:,} training row(s) that copy a test image or share its group. "
+            "To train on them, add --set overlap=keep."
         )
     if _has_own_validation(spec) and "validation_fraction" in spec.labels["requested"]:
         yield "The dataset has validation rows of its own, so validation_fraction has no effect."
@@ -51,21 +54,12 @@ def _departures(spec: RunSpec) -> Iterator[Caveat]:
 
 
 def _leaks(spec: RunSpec) -> Iterator[Caveat]:
-    rows = spec.rows
+    yield from leak_caveats(spec.rows)
     method = spec.method
-    learns_from_validation = method.objective.retrains(spec.options[method.objective.name]) or method.needs(
-        Need.VALIDATION
-    )
-    learnt = spec.on_all_source_rows(spec.settings.steps).rows if learns_from_validation else rows
-    if learnt.repeated_test_rows:
-        yield Caveat(Kind.TEST_IMAGES_IN_TRAINING, count=learnt.repeated_test_rows)
+    retrains = method.objective.retrains(spec.options[method.objective.name])
+    learns_from_validation = retrains or method.needs(Need.VALIDATION)
     if learns_from_validation and _has_own_validation(spec) and not method.needs(Need.FIXED_HEAD):
         yield Caveat(Kind.FITTED_ON_VALIDATION)
-    seen = pl.concat([rows.train, rows.validation])
-    if "source_split" in seen and (official := len(seen.filter(source_split="test"))):
-        yield Caveat(Kind.OFFICIAL_TEST_ROWS_USED, count=official)
-    if "group" in seen and (shared := len(rows.test.join(seen, on="group", how="semi"))):
-        yield Caveat(Kind.GROUPS_SHARED, count=shared)
 
 
 def _handicaps(spec: RunSpec) -> Iterator[Caveat]:

@@ -138,6 +138,7 @@ def _describe_data(spec: RunSpec) -> dict[str, Any]:
         "validation_rows": len(rows.validation),
         "test_rows": len(rows.test),
         "test_rows_also_in_training": rows.repeated_test_rows,
+        "overlap_rows_dropped": rows.dropped,
         "untrained_classes": rows.untrained_classes,
     }
 
