@@ -8,6 +8,7 @@ import polars as pl
 
 from dgsplits.errors import DgsplitsError, check_choice, examples
 from dgsplits.evaluation.class_order import ClassOrder
+from dgsplits.evaluation.columns import Columns
 from dgsplits.evaluation.predictions import Predictions, released_flags, with_subsets
 from dgsplits.evaluation.sides import Side, read_side
 from dgsplits.metrics.caveats import Caveat, Kind, merged, warn
@@ -30,6 +31,7 @@ def compare(
     method_b: str | None = None,
     config: str | None = None,
     class_order: ClassOrder = None,
+    columns: Columns = None,
     partial: bool = False,
     thresholds: Thresholds = None,
     metric: str = "accuracy",
@@ -47,6 +49,7 @@ def compare(
         method_b: The same for B.
         config: The config, if neither the release nor the runs settle it.
         class_order: For tables whose predictions are indices, as in `evaluate`.
+        columns: For tables whose columns have other names, as in `evaluate`.
         partial: Compare on the rows and targets that both sides have, where they differ.
         thresholds: Split the release again first, as `resplit` would.
         metric: The number to compare, as in `baselines.table`. A gap stands under its own name, and under `all`.
@@ -63,8 +66,8 @@ def compare(
     """
     check_choice("--metric", metric, METRIC_CHOICES)
     opened = as_release(release)
-    a = read_side(opened, predictions_a, method_a, "--method-a", config, class_order, partial)
-    b = read_side(opened, predictions_b, method_b, "--method-b", a.config, class_order, partial)
+    a = read_side(opened, predictions_a, method_a, "--method-a", config, class_order, partial, columns)
+    b = read_side(opened, predictions_b, method_b, "--method-b", a.config, class_order, partial, columns)
     sides = {"a": a, "b": b}
     given = {name: side.rows() for name, side in sides.items()}
     shared = with_subsets(_shared_ids(given["a"], given["b"], partial), opened, a.config, thresholds)

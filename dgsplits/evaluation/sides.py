@@ -10,6 +10,7 @@ import polars as pl
 
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.class_order import ClassOrder
+from dgsplits.evaluation.columns import Columns
 from dgsplits.evaluation.predictions import Predictions, join
 from dgsplits.evaluation.release_runs import runs_on
 from dgsplits.release.read import Release
@@ -54,11 +55,12 @@ def read_side(
     config: str | None,
     class_order: ClassOrder,
     partial: bool,
+    columns: Columns = None,
 ) -> Side:
     if not isinstance(predictions, list | tuple) and not holds_runs(predictions):
         if method is not None:
             raise DgsplitsError(f"{option} chooses among runs, and that side is not a folder or a pack of them.")
-        return Side([join(release, predictions, config, class_order, partial)])
+        return Side([join(release, predictions, config, class_order, partial, columns=columns)])
     if isinstance(predictions, str | PathLike) and has_result(Path(predictions).expanduser()) and method is None:
         return Side([join(release, predictions, config, None, partial)])
     places = open_places(cast(Places, predictions))
