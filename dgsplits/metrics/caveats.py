@@ -65,6 +65,8 @@ class Kind(Enum):
         "that a method is better.",
     )
     FEW_GROUPS = "ᵍ", f"Under {FEW_GROUPS} groups are too few to tell how groups vary, so the interval is only rough."
+    ONE_CLASS = "ᴷ", "A run gives one answer to nearly every test image of a domain: {names}."
+    VALIDATION_COLLAPSED = "ᴱ", "Validation accuracy collapsed after the step that was scored, so training broke down."
     SELECTED_BEFORE_START = "§", "Selection chose a step before the method took full effect: {names}."
     NO_VALLEY = "ʷ", "SWAD found no valley in the validation loss, so it averaged only its last few steps."
     NO_SHARED_CLASS = "ᵉ", "No class has training rows in two domains, so condcad has nothing to match and is just erm."
