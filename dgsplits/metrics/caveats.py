@@ -45,6 +45,11 @@ class Kind(Enum):
         "The methods had unequal random searches, which favours the one with more draws: {names}.",
     )
     PARTIAL = "ᵃ", "Only part of the test rows have a prediction, so the number is of those alone."
+    OTHER_ROWS = (
+        "ᴼ",
+        "The number is on other test rows than the rest of its column, so it is neither ranked nor tested against "
+        "them; `compare --partial` uses the rows that two sets of predictions share.",
+    )
     TOTALS_ONLY = (
         "ˡ",
         "Imported totals are on at most {count}% of the target. They have no predictions, and so no IP or OOP figure.",
