@@ -7,6 +7,7 @@ from typing import Any
 
 from dgsplits.metrics.caveats import Kind
 from dgsplits.runs.migrate import nominal_settings, settings_in_effect
+from dgsplits.runs.packs.portable import portable_settings
 from dgsplits.runs.record import EXECUTION_KEYS, ZERO_SHOT, RunRecord
 
 _OWN_TO_A_RUN = ("seed", "target", "draw", "select_step", "overlap", *EXECUTION_KEYS)
@@ -21,8 +22,9 @@ def comparable_settings(records: Mapping[Path, RunRecord]) -> dict[Path, dict[st
     comparable = {}
     for folder, record in records.items():
         settings = settings_in_effect(record) | nominal_settings(record, undrawn.get(_search_of(record)))
+        settings = portable_settings(record, settings)  # so that a run is like its copy in a pack
         if record.model.weights_digest:  # the same weights in another folder are the same backbone
-            settings["backbone"] = names.setdefault(record.model.weights_digest, record.settings.backbone)
+            settings["backbone"] = names.setdefault(record.model.weights_digest, settings["backbone"])
         if record.method == ZERO_SHOT and not record.imported:
             settings = {key: settings[key] for key in _OF_ZERO_SHOT}
         settings = {key: value for key, value in settings.items() if key not in _OWN_TO_A_RUN}

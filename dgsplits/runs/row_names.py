@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dgsplits.metrics.caveats import Kind
+from dgsplits.runs.packs.portable import portable_settings
 from dgsplits.runs.record import ZERO_SHOT, RunRecord
 
 _SELECTION_NOTES = {
@@ -59,9 +60,10 @@ class _Alike:
 
 def name_rows(records: Mapping[Path, RunRecord], settings: Mapping[Path, dict[str, Any]]) -> dict[Path, RowName]:
     """A name shows what the user asked for differently, and whatever else it takes to tell the runs apart."""
+    requested = {folder: portable_settings(record, record.labels.requested) for folder, record in records.items()}
     requests = defaultdict(list)
-    for record in records.values():
-        requests[_code_base(record)].append(record.labels.requested)
+    for folder, record in records.items():
+        requests[_code_base(record)].append(requested[folder])
     asked_differently = {code_base: _differing(own) for code_base, own in requests.items()}
     if "backbone" not in _differing(list(settings.values())):  # the same weights, asked for by other names
         asked_differently = {code_base: keys - {"backbone"} for code_base, keys in asked_differently.items()}
@@ -72,7 +74,7 @@ def name_rows(records: Mapping[Path, RunRecord], settings: Mapping[Path, dict[st
         group = groups.setdefault(key, _Alike(record, settings[folder]))
         group.folders.append(folder)
         differing = asked_differently[_code_base(record)]
-        group.shown |= dict.fromkeys(key for key in record.labels.requested if key in differing & group.settings.keys())
+        group.shown |= dict.fromkeys(key for key in requested[folder] if key in differing & group.settings.keys())
     _show_unasked_differences(list(groups.values()))
     _tell_namesakes_apart(groups.values())
     return {folder: group.name() for group in groups.values() for folder in group.folders}

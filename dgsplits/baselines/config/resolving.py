@@ -7,7 +7,7 @@ from dgsplits.baselines.config.defaults import default_values, drawn_values
 from dgsplits.baselines.config.facts import DatasetFacts, facts_of
 from dgsplits.baselines.config.recipes import recipe_epochs
 from dgsplits.baselines.config.refusals import refuse_impossible
-from dgsplits.baselines.config.request import clean_request, spell_target, validate, validate_options
+from dgsplits.baselines.config.request import clean_request, declared_choices, spell_target, validate, validate_options
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.config.spec import RunSpec, flatten
 from dgsplits.baselines.methods.base import Options
@@ -49,11 +49,13 @@ def _resolve(
     settings, options = _settle(facts, method, defaults, user, rows)
 
     resolved = flatten(settings, options)
-    own_labels = {
+    own_labels: dict[str, Any] = {
         "variant": None,
         "requested": {key: resolved[key] for key in asked if key not in _NEVER_IN_A_ROW_NAME},
         "nominal": _nominal(facts, method, defaults, user, rows, resolved),
     }
+    if choices := declared_choices(options):
+        own_labels["choices"] = choices
     return RunSpec(release, config, method, settings, options, rows, own_labels | dict(labels or {}))
 
 
