@@ -1,15 +1,18 @@
-"""How WILDS trains each of its datasets. The figures are the defaults of its code, in examples/configs."""
+"""How WILDS trains each of its datasets: the defaults in examples/configs of version 1.2.2, which never augments."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from dgsplits.baselines.methods.objectives.alignment import Coral
+from dgsplits.baselines.methods.objectives.dann import Dann
 from dgsplits.baselines.methods.objectives.groupdro import GroupDro
 from dgsplits.baselines.methods.registry import Method
 from dgsplits.errors import DgsplitsError
 
 Blocks = tuple[int | None, int]  # the domains of a batch, where not all, and the rows from each
 _DOMAINS_NOT_CELLS = "the method compares domains, not cells"
+_NO_RANDAUGMENT = "WILDS 2.0 gives the method RandAugment"
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,14 @@ class Benchmark:
             own["init"] = self.init
         if not settings["frozen"]:
             own |= self.pixels() | {"optimizer": self.optimizer}
+        # DANN came with version 2.0. CORAL is in both, and only an augmented run of it is meant for the later.
+        follows_2_0 = method.objective is Dann or (method.objective is Coral and settings["augment"])
+        lacks_randaugment = follows_2_0 and not settings["frozen"]
+        if lacks_randaugment:
+            del own["augment"]
         differing = [key for key, value in own.items() if settings.get(key, value) != value]
+        if lacks_randaugment:
+            differing.append(_NO_RANDAUGMENT)
         if self.groups == "cells" and own["sampling"] == "domains" and not method.hosted:
             differing.append(_DOMAINS_NOT_CELLS)
         return tuple(differing)
