@@ -1,8 +1,11 @@
-"""Camelyon17, iWildCam and Waterbirds, as WILDS unpacks them: a `metadata.csv` beside the images."""
+"""Camelyon17, iWildCam and Waterbirds, as WILDS unpacks them: a `metadata.csv` beside the images.
+
+Camelyon17 is also read from the columns of its copy on the Hub.
+"""
 
 import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,12 +15,22 @@ from dgsplits._utils.names import name_key
 from dgsplits._utils.tables import MissingColumnsError, Table, load_table, read_table, require_values
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.sources.extra_columns import add_group_and_kept_columns
-from dgsplits.sources.listing import Listing, SourceOptions
+from dgsplits.sources.listing import ROLE_FLAGS, Listing, SourceOptions
 from dgsplits.sources.manifest import image_root
 from dgsplits.sources.official_splits import split_named
 
 logger = logging.getLogger(__name__)
 _CAMELYON_HELD_OUT = {"1": "val", "2": "test"}  # WILDS's loader sets these by hospital, whatever `split` says
+HUB_CAMELYON_COLUMNS = ("patient", "node", "x_coord", "y_coord", "label", "center")
+_HUB_CAMELYON_CENTERS = {
+    "train-center1": "0",
+    "validation-center": "1",
+    "test-center": "2",
+    "train-center2": "3",
+    "train-center3": "4",
+}
+# WILDS's number for each split of that copy, and the hospitals that it may hold. Its validation joins id_val and val.
+_HUB_CAMELYON_SPLITS = {"train": ("0", "034"), "validation": ("1", "0134"), "test": ("2", "2")}
 _IWILDCAM_SPLITS = ("train", "val", "test", "id_val", "id_test")
 _CUB_FOLDER = r"^\d{3}\.[^/]+/"
 
@@ -64,6 +77,32 @@ def read_wilds(name: str, path: Path, options: SourceOptions) -> Listing | None:
         listing.known = known
         return listing
     return None
+
+
+def read_hub_camelyon17(parts: Sequence[tuple[str, Table]], files: pl.Series, options: SourceOptions) -> Listing:
+    """From each part's split and columns, and the files of all their rows. Ids are those of WILDS's own copy."""
+    frames = []
+    for split, table in parts:
+        number, hospitals = _HUB_CAMELYON_SPLITS[split]
+        frame = table.values.with_columns(
+            pl.col("center").replace(_HUB_CAMELYON_CENTERS),
+            pl.col("patient").str.zfill(3),
+            tumor=pl.col("label").replace({"non-tumor": "0", "tumor": "1"}),
+            split=pl.lit(number),
+        )
+        if strays := sorted(set(frame["center"].drop_nulls()) - set(hospitals)):
+            raise DgsplitsError(
+                f"This looks like Camelyon17, but its {split} split has the center {examples(strays)}, unlike WILDS's. "
+                "To read it as a dataset of your own, rename that column and name it with --domain-column."
+            )
+        frames.append(frame)
+    values = pl.concat(frames)
+    table = Table(values, pl.int_range(len(values), eager=True), other_columns=[])
+    listing = _listing(_Metadata(Path("Camelyon17"), table), _LAYOUTS["camelyon17"], options)
+    listing.rows = listing.rows.with_columns(path=files)
+    listing.known = "camelyon17"
+    listing.flags_used |= ROLE_FLAGS
+    return listing
 
 
 def _is_waterbirds(name: str, path: Path, table: Table) -> bool:
