@@ -16,12 +16,13 @@ from dgsplits.errors import examples
 from dgsplits.images import BadImageError, decode, is_deep, load, read_image_file, to_png, to_rgb, upright
 from dgsplits.images.deep_colour import read_deep_colour
 from dgsplits.images.tiff import Samples, read_unusual_tiff
-from dgsplits.sources.white_levels import Levels, measure, warn_about_scale
+from dgsplits.sources.white_levels import DeepImage, Levels, find_white, measure, warn_about_scale
 
 logger = logging.getLogger(__name__)
 _INTEGER_WHITE = "white_of_integer_images"
 _FLOAT_WHITE = "white_of_float_images"
 _COLOUR_WHITE = "white_of_16_bit_colour_images"
+_BLACK = "black_of_deep_images"  # only where the user gave the range
 _FULL_RANGE = 65535
 _TIFF_READER = "reader_of_unusual_tiffs"  # a release without it holds what Pillow made of them
 _THUMBNAILS = "thumbnails_of_tiffs"  # a release without it holds the first page, whatever that is
@@ -37,7 +38,9 @@ class _Measured:
     follows_thumbnail: bool
 
 
-def scale_deep_images(name: str, rows: pl.DataFrame, scratch: Path) -> tuple[pl.DataFrame, dict[str, int | str]]:
+def scale_deep_images(
+    name: str, rows: pl.DataFrame, scratch: Path, pixel_range: tuple[float, float] | None = None
+) -> tuple[pl.DataFrame, dict[str, int | str]]:
     """The rows, and the settings to record.
 
     Where the dataset's scale changes an image's pixels, its row moves to an 8-bit file. The new digest keeps it
@@ -48,13 +51,19 @@ def scale_deep_images(name: str, rows: pl.DataFrame, scratch: Path) -> tuple[pl.
         return rows, {}
     images = list(map_ahead(_measure, deep["path"]))
     settings: dict[str, int | str] = {}
+    domain_sizes = dict(rows["domain"].value_counts().rows())
     for setting in dict.fromkeys(image.setting for image in images):
-        alike = [(image.path, image.levels) for image in images if image.setting == setting]
-        white = max(levels.white for _, levels in alike) if setting else 255
-        if setting:
-            settings[setting] = white
+        alike = [
+            DeepImage(image.path, domain, image.levels)
+            for image, domain in zip(images, deep["domain"], strict=True)
+            if image.setting == setting
+        ]
+        if setting and pixel_range:  # as text, since a setting is never a float
+            settings[_BLACK], settings[setting] = map(str, pixel_range)
+        elif setting:
+            settings[setting] = white = find_white(name, alike, domain_sizes)
             logger.info("%s: the %s is %s.", name, setting.replace("_", " "), f"{white:,}")
-        warn_about_scale(name, alike, white)
+        warn_about_scale(name, alike, *_range_of(settings, setting))
     if _scales_colour(settings) and (coarse := [image.path for image in images if image.is_coarse]):
         logger.warning(
             "%s: only the upper 8 bits of %s image(s) can be read, so they lose shades: %s. Save them as plain RGB.",
@@ -104,7 +113,7 @@ def rescale(data: bytes, settings: Mapping[str, int | str]) -> bytes:
     setting = _setting_of(image)
     if setting is None or setting not in settings:
         return data
-    grey = _to_8_bits(np.asarray(upright(image)), int(settings[setting]))
+    grey = _to_8_bits(np.asarray(upright(image)), *_range_of(settings, setting))
     if grey.tobytes() == decode(data).getchannel(0).tobytes():
         return data
     return _stable_png(grey)
@@ -121,12 +130,20 @@ def _scales_colour(settings: Mapping[str, int | str]) -> bool:
     return settings.get(_COLOUR_WHITE, _FULL_RANGE) != _FULL_RANGE
 
 
+def _range_of(settings: Mapping[str, int | str], setting: str | None) -> tuple[float, float]:
+    """The values of black and white."""
+    if setting is None:
+        return 0, 255
+    return float(settings.get(_BLACK, 0)), float(settings[setting])
+
+
 def _picture_of(samples: Samples, settings: Mapping[str, int | str]) -> Image.Image:
     values, setting = _values_and_setting(samples)
     if setting == _COLOUR_WHITE and not _scales_colour(settings):
         values, setting = values >> 8, None
-    white = int(settings.get(setting) or measure(values).white) if setting else 255
-    picture = _to_8_bits(values, white, samples.is_inverted)
+    if setting and setting not in settings:
+        settings = {setting: measure(values).white}
+    picture = _to_8_bits(values, *_range_of(settings, setting), samples.is_inverted)
     if samples.alpha is not None:
         picture = to_rgb(Image.fromarray(np.dstack([np.asarray(picture), samples.alpha])))
     picture.getexif()[ExifTags.Base.Orientation] = samples.orientation
@@ -143,11 +160,12 @@ def _values_and_setting(samples: Samples) -> tuple[np.ndarray, str | None]:
 
 
 @np.errstate(over="ignore")  # a value that overflows is clipped all the same
-def _to_8_bits(stored: np.ndarray, white: int, is_inverted: bool = False) -> Image.Image:
-    values = np.nan_to_num(stored, posinf=0, neginf=0).astype(np.float32)
+def _to_8_bits(stored: np.ndarray, black: float, white: float, is_inverted: bool = False) -> Image.Image:
+    values = np.where(np.isfinite(stored), stored.astype(np.float32) - black, 0)
+    span = white - black
     if is_inverted:
-        values = white - values
-    return Image.fromarray((values * 255 / white).round().clip(0, 255).astype(np.uint8))
+        values = span - values
+    return Image.fromarray((values * 255 / span).round().clip(0, 255).astype(np.uint8))
 
 
 def _stable_png(image: Image.Image) -> bytes:

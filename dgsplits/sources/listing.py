@@ -1,11 +1,13 @@
 """How sources are to be read, and what each reader hands over: files with a domain and a class, not yet opened."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import polars as pl
 
-from dgsplits.errors import check_choice
+from dgsplits.errors import DgsplitsError, check_choice
 
 ROLES = ("path", "domain", "label")
 ROLE_FLAGS = {f"--{role}-column" for role in ROLES}
@@ -25,6 +27,7 @@ class SourceOptions:
         split_column: The column that says train, validation or test. By default `split`, if there is one.
         group_column: The column whose equal values mark rows that must stay on one side of any random split.
         keep_columns: Other columns to carry into the release, as text.
+        pixel_range: The values that are black and white in images of more than 8 bits, as a pair or "LOW,HIGH".
 
     Returns:
         The `source_options` of `build` and `cwdg`.
@@ -42,12 +45,25 @@ class SourceOptions:
     split_column: str | None = None
     group_column: str | None = None
     keep_columns: Sequence[str] = ()
+    pixel_range: str | Sequence[float] | None = None
 
     def __post_init__(self) -> None:
         for role in self.columns:
             check_choice("key of SourceOptions.columns", role, ROLES)
         names = [self.keep_columns] if isinstance(self.keep_columns, str) else self.keep_columns
         object.__setattr__(self, "keep_columns", tuple(dict.fromkeys(names)))
+        parse_pixel_range(self.pixel_range)
+
+
+def parse_pixel_range(given: str | Sequence[float] | None) -> tuple[float, float] | None:
+    if given is None:
+        return None
+    with suppress(ValueError, TypeError):
+        parts: Sequence[str | float] = given.split(",") if isinstance(given, str) else given
+        black, white = map(float, parts)
+        if -math.inf < black < white < math.inf:
+            return black, white
+    raise DgsplitsError(f"--pixel-range {given} must be two rising numbers, LOW,HIGH, as in 0,4095 or -1,1.")
 
 
 def flags_given(options: SourceOptions) -> set[str]:

@@ -13,7 +13,7 @@ from dgsplits.sources.deep_images import scale_deep_images
 from dgsplits.sources.inspection import assign_ids, inspect_files, report_duplicates
 from dgsplits.sources.known import KnownDataset, known_datasets, recognise
 from dgsplits.sources.labels import check_classes, plan_renames, set_unlabelled_apart, tidy_names, unify_spellings
-from dgsplits.sources.listing import Listing, SourceOptions, flags_given
+from dgsplits.sources.listing import Listing, SourceOptions, flags_given, parse_pixel_range
 from dgsplits.sources.locate import list_source, parse_sources
 from dgsplits.sources.official_splits import warn_about_divided_groups
 
@@ -29,6 +29,7 @@ class ListedSource:
     listing: Listing
     unlabelled: pl.DataFrame
     keep_truncated: bool
+    pixel_range: tuple[float, float] | None
     scratch: Path
 
 
@@ -91,7 +92,10 @@ def _name_source(
         logger.warning("%s: left out the column(s) %s. %s", name, columns, advice)
     if known and known.protocol:
         listing.settings |= known.protocol.model_dump()
-    return ListedSource(name, known, listing, unlabelled, options.keep_truncated or known is not None, scratch)
+    keep_truncated = options.keep_truncated or known is not None
+    return ListedSource(
+        name, known, listing, unlabelled, keep_truncated, parse_pixel_range(options.pixel_range), scratch
+    )
 
 
 def _check_flags(listed: list[ListedSource], options: SourceOptions) -> None:
@@ -149,7 +153,7 @@ def _finish(source: ListedSource, inspected: pl.DataFrame) -> Source:
     rows = inspected.filter(pl.col("problem").is_null())
     if rows["label"].n_unique() < 2:
         raise DgsplitsError(f"{source.name} has usable images of fewer than two classes.")
-    rows, scale = scale_deep_images(source.name, rows, source.scratch)
+    rows, scale = scale_deep_images(source.name, rows, source.scratch, source.pixel_range)
     rows = assign_ids(rows)
     truncated = rows.filter("is_truncated")["id"].to_list()
     if truncated:

@@ -27,12 +27,12 @@ def tiff(values, **options):
     return buffer.getvalue()
 
 
-def read_with(folder, files):
+def read_with(folder, files, **options):
     """The source, and the row of each file."""
     root = make_tree(folder / "data", count=1)
     for number, data in enumerate(files):
         put(root / "art" / "red" / f"deep{number}.tif", data)
-    (source,) = check_sources(list_sources(root, SourceOptions(), folder), skip_bad=False)
+    (source,) = check_sources(list_sources(root, SourceOptions(**options), folder), skip_bad=False)
     return source, [source.rows.filter(id=f"art/red/deep{n}.tif").row(0, named=True) for n in range(len(files))]
 
 
@@ -87,12 +87,72 @@ def test_one_pixel_at_the_top_does_not_darken_the_picture(tmp_path, caplog, dtyp
     assert [warning in message for message in caplog.messages] == [True] if warning else not caplog.text
 
 
+def ramp(low, high, dtype="f4", stray=None, count=1):
+    values = np.linspace(low, high, 256).astype(dtype)
+    if stray is not None:
+        values[:count] = stray
+    return tiff(values.reshape(16, 16))
+
+
+def pixels_of(row):
+    return np.asarray(decode(read_image_file(row["path"])))[..., 0].ravel()
+
+
 def test_a_few_pixels_that_set_the_scale_are_named(tmp_path, caplog):
-    values = np.full((16, 16), 0.8, "f4")
-    values[0, 0] = 2
-    read_with(tmp_path, [flat(0.9, "f4"), tiff(values)])
+    read_with(tmp_path, [ramp(0, 900, "u2"), ramp(0, 900, "u2", stray=4000)])
     (warning,) = caplog.messages
     assert "few bright pixels" in warning and "deep1.tif" in warning and "deep0.tif" not in warning
+
+
+@pytest.mark.parametrize(
+    ("sound", "odd"),
+    [
+        pytest.param(ramp(0, 1), ramp(0, 1, stray=9999), id="one pixel"),
+        pytest.param(ramp(0, 1), ramp(0, 1, stray=2), id="one pixel not far off"),
+        pytest.param(ramp(0, 1), ramp(0, 1, stray=9999, count=100), id="a region without data"),
+        pytest.param(ramp(0, 4000, "u2"), ramp(0, 4000, "u2", stray=65535), id="a hot pixel in 12 bits"),
+        pytest.param(ramp(0, 255), ramp(0, 1), id="two scales"),
+        pytest.param(ramp(0, 1), ramp(-1, 1), id="centred floats"),
+        pytest.param(ramp(0, 3000, "i2"), ramp(-1000, 3000, "i2"), id="Hounsfield units"),
+    ],
+)
+def test_an_ambiguous_range_is_refused_and_the_file_named(tmp_path, sound, odd):
+    with pytest.raises(dgsplits.DgsplitsError, match=r"deep1\.tif.*--pixel-range"):
+        read_with(tmp_path, [sound, odd])
+
+
+def test_a_domain_that_would_be_dark_is_refused(tmp_path):
+    with pytest.raises(dgsplits.DgsplitsError, match="domain 'art'"):
+        read_with(tmp_path, [ramp(0, 65535, "u2"), *(ramp(n, 4095, "u2") for n in range(5))])
+
+
+@pytest.mark.parametrize("stray", [np.nan, np.inf, -np.inf, -9999])
+def test_marks_of_missing_data_that_set_no_scale_come_out_black(tmp_path, caplog, stray):
+    _, (plain, marked) = read_with(tmp_path, [ramp(0, 1), ramp(0, 1, stray=stray, count=100)])
+    assert np.array_equal(pixels_of(marked)[100:], pixels_of(plain)[100:]) and not pixels_of(marked)[:100].any()
+    (warning,) = caplog.messages
+    assert "deep1.tif" in warning
+
+
+def test_blank_images_and_masks_leave_no_doubt(tmp_path):
+    source, _ = read_with(tmp_path, [flat(0, "u2"), ramp(0, 0, "u2", stray=65535)])
+    assert list(source.settings.values()) == [65535]
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "dtype", "stray"), [(0, 1, "f4", 9999), (-1, 1, "f8", np.nan), (-1000, 1550, "i2", 30000)]
+)
+def test_a_given_range_is_followed_and_recorded(tmp_path, low, high, dtype, stray):
+    data = ramp(low, high, dtype, stray)
+    source, (row,) = read_with(tmp_path, [data], pixel_range=f"{low},{high}")
+    assert pixels_of(row).tolist() == [0 if np.isnan(stray) else 255, *range(1, 256)]
+    assert bytes_digest(rescale(data, source.settings)) == row["sha256"]
+
+
+@pytest.mark.parametrize("given", ["1", "1,1", "2,1", "0,inf", "nan,1", "a,b", 255])
+def test_a_range_is_two_rising_numbers(given):
+    with pytest.raises(dgsplits.DgsplitsError, match="--pixel-range"):
+        SourceOptions(pixel_range=given)
 
 
 def test_a_release_without_pixels_scales_the_users_files_as_it_did(tmp_path):

@@ -32,7 +32,7 @@ def embed_folder(root: Path, embedder: "Embedder", out: Path) -> Shards:
         bad = files.filter(pl.col("problem").is_not_null())["name"]
         logger.warning("Left %d unreadable file(s) out of the corpus: %s.", len(bad), examples(bad))
     with scratch_dir() as scratch:
-        good, _ = scale_deep_images("the corpus", good, scratch)
+        good, _ = scale_deep_images("the corpus", good.with_columns(domain=pl.lit(root.name)), scratch)
         batches = embedder.stream(good["sha256"].to_list(), FilePixels.of_source(good), "Encoding the corpus")
         start = 0
         for number, vectors in enumerate(batches):
