@@ -5,7 +5,7 @@ import tempfile
 os.environ |= {"HF_UPDATE_DOWNLOAD_COUNTS": "0", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_XET": "1"}
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 _CACHES = tempfile.TemporaryDirectory(prefix="dgsplits-tests-")
-for _name in ("DGSPLITS_CACHE", "HF_DATASETS_CACHE", "HF_METRICS_CACHE", "HF_MODULES_CACHE"):
+for _name in ("DGSPLITS_CACHE", "HF_DATASETS_CACHE", "HF_METRICS_CACHE", "HF_MODULES_CACHE", "XDG_STATE_HOME"):
     os.environ[_name] = f"{_CACHES.name}/{_name.lower()}"
 
 import shutil  # noqa: E402

@@ -7,6 +7,7 @@ from sklearn.metrics import cohen_kappa_score, confusion_matrix
 
 from dgsplits._utils.figure_style import panels, styled
 from dgsplits._utils.fonts import drawable
+from dgsplits._utils.local_paths import without_path
 from dgsplits.analysis.figures import axis_label, heatmap
 from dgsplits.analysis.finding import Finding
 from dgsplits.errors import DgsplitsError
@@ -107,7 +108,7 @@ def _draw_scores(panel: Any, both: pl.DataFrame, a: Release, b: Release) -> None
         assert rule and release.manifest.model
         if rule.split is not None and rule.column == SCORE:
             draw_line(rule.split, color="C3", linewidth=1)
-        set_label(f"{axis_label(SCORE)} under\n{release.manifest.model.name[-45:]}")
+        set_label(f"{axis_label(SCORE)} under\n{without_path(release.manifest.model.name)[-45:]}")
 
 
 def _draw_subsets(panel: Any, both: pl.DataFrame, a: Release, b: Release) -> None:

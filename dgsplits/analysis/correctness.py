@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from dgsplits._utils.files import PathLike
+from dgsplits._utils.local_paths import without_path
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.class_order import ClassOrder
@@ -130,10 +131,14 @@ def name_files(paths: Sequence[Path], run_names: Collection[str]) -> dict[str, P
     named: dict[str, Path] = {}
     for path in paths:
         taken = {ZERO_SHOT, *run_names, *named}
-        taken |= {name for other in paths if other != path for name in (other.stem, other.name)}
-        names = (path.stem, path.name, str(path))
-        named[next((name for name in names if name not in taken), f"{path} (file)")] = path
+        taken |= {name for other in paths if other != path for name in _names_of(other)}
+        named[next((name for name in _names_of(path) if name not in taken), without_path(str(path.absolute())))] = path
     return named
+
+
+def _names_of(path: Path) -> tuple[str, ...]:
+    """They go into figures and pages, so none holds more than one folder."""
+    return path.stem, path.name, Path(*path.parts[-2:]).as_posix()
 
 
 def _runs_under_given_names(release: Release, places: Mapping[str, list[Place]], configs: list[str]) -> NamedRuns:

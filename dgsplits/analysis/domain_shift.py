@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from dgsplits._utils.figure_style import panels, styled
 from dgsplits._utils.files import PathLike
+from dgsplits._utils.local_paths import without_path
 from dgsplits._utils.names import spell
 from dgsplits._utils.workers import chunks, map_ahead, progress
 from dgsplits.analysis.distances import Gaussian, KernelSample, median_distance
@@ -82,7 +83,7 @@ def compare_groups(features: np.ndarray, sizes: dict[str, int], model: str) -> F
         heatmap(panel, matrix + matrix.T, names, names)
         panel.set_title(axis_label(column))
     notes = [
-        f"Features: {model}. frechet is the paper's square-rooted form, and {squared} its square.",
+        f"Features: {without_path(model)}. frechet is the paper's square-rooted form, and {squared} its square.",
         f"mmd is the unbiased squared MMD, Gaussian kernel, bandwidth {bandwidth:.4g}.",
     ]
     if min(sizes.values()) < features.shape[1]:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from dgsplits._utils.files import PathLike
+from dgsplits._utils.local_paths import without_path
 from dgsplits.building.features import load_embedder
 from dgsplits.encoders import edges
 from dgsplits.errors import DgsplitsError
@@ -66,4 +67,5 @@ def add_control_margins(
 def stored_control(manifest: Manifest, control: PathLike) -> str | None:
     """The recorded name of `control`, if the release holds its margins. The model need not be at hand."""
     stored = manifest.methods.get(CONTROL, {}).get("name")
-    return stored if stored in (fspath(control), str(Path(control).expanduser().resolve())) else None
+    spellings = (fspath(control), str(Path(control).expanduser().resolve()))
+    return stored if stored and without_path(stored) in map(without_path, spellings) else None

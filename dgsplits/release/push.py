@@ -3,15 +3,20 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, RepoFile
 from huggingface_hub.errors import RepositoryNotFoundError
 
+from dgsplits._utils.files import scratch_dir, write_json
+from dgsplits._utils.local_paths import without_path
+from dgsplits._utils.text import markdown_text
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.release.card import UNKNOWN_TERMS
 from dgsplits.release.hub import hub_errors, is_same_file, list_files, require_token, xet_reasons
-from dgsplits.release.manifest import CARD_FILE, MANIFEST_FILE
+from dgsplits.release.local_models import local_paths, without_local_paths
+from dgsplits.release.manifest import CARD_FILE, MANIFEST_FILE, read_manifest
 from dgsplits.release.read import HUB_ID, Release, ReleaseLike
 from dgsplits.release.verify import verify
 from dgsplits.release.versions import parse_version
@@ -72,12 +77,12 @@ def push(
         require_token()
     api = HfApi()
     tag = f"v{local.version}"
-    files = [MANIFEST_FILE, CARD_FILE, *local.manifest.files]
-    with hub_errors(repository):
+    with scratch_dir() as scratch, hub_errors(repository):
+        files = _files_to_share(local, scratch)
         remote = _look(api, repository)
         is_published = tag in remote.versions.values()
         present = list_files(api, repository, tag if is_published else remote.head)
-        uploads = [file for file in files if not is_same_file(local.folder / file, present.get(file))]
+        uploads = {file: path for file, path in files.items() if not is_same_file(path, present.get(file))}
         deletions = sorted(set(present) - set(files) - _HUB_OWN_FILES)
         if is_published and (uploads or deletions):
             raise DgsplitsError(
@@ -96,7 +101,7 @@ def push(
     status = "dry run" if dry_run else "published"
     if is_published:
         status = "already published"
-    return PushResult(repository, tag, status, public or remote.public, uploads, deletions)
+    return PushResult(repository, tag, status, public or remote.public, list(uploads), deletions)
 
 
 def check_repository(repository: str) -> None:
@@ -104,6 +109,22 @@ def check_repository(repository: str) -> None:
         raise DgsplitsError(
             f"{repository!r} is not a repository name. Write it as org/name; the release holds the version."
         )
+
+
+def _files_to_share(local: Release, scratch: Path) -> dict[str, Path]:
+    """Older releases name a local model by its path, so they are sent with copies that do not."""
+    files = {file: local.folder / file for file in (MANIFEST_FILE, CARD_FILE, *local.manifest.files)}
+    stored = read_manifest(files[MANIFEST_FILE])
+    paths = local_paths(stored)
+    if not paths:
+        return files
+    card = files[CARD_FILE].read_bytes()
+    for path in paths:
+        for spelling in (markdown_text(path), path):
+            card = card.replace(spelling.encode(), markdown_text(without_path(path)).encode())
+    (scratch / CARD_FILE).write_bytes(card)
+    write_json(scratch / MANIFEST_FILE, without_local_paths(stored).model_dump(mode="json"))
+    return files | {file: scratch / file for file in (MANIFEST_FILE, CARD_FILE)}
 
 
 def _look(api: HfApi, repository: str) -> _Remote:
@@ -193,11 +214,11 @@ def _prepare_repository(api: HfApi, repository: str, remote: _Remote, public: bo
 
 
 def _commit_and_tag(
-    api: HfApi, repository: str, local: Release, head: str | None, uploads: list[str], deletions: list[str]
+    api: HfApi, repository: str, local: Release, head: str | None, uploads: dict[str, Path], deletions: list[str]
 ) -> None:
     # With nothing to change, an earlier push made its commit and was cut off before the tag.
     if uploads or deletions:
-        operations: list[Any] = [CommitOperationAdd(file, local.folder / file) for file in uploads]
+        operations: list[Any] = [CommitOperationAdd(file, path) for file, path in uploads.items()]
         operations += [CommitOperationDelete(file) for file in deletions]
         # create_commit sends large files ahead of the commit; upload_folder would commit in batches.
         with xet_reasons(api, repository):

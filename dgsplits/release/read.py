@@ -15,6 +15,7 @@ from dgsplits._utils.files import PathLike, file_digest
 from dgsplits.errors import DgsplitsError, first_line, unknown_choice
 from dgsplits.release.builtin import release_path, releases
 from dgsplits.release.embeddings import Embeddings, class_file, embeddings_digest, read_classes, read_images
+from dgsplits.release.local_models import with_local_paths
 from dgsplits.release.manifest import MANIFEST_FILE, DatasetInfo, EmbeddingInfo, config_digest, read_manifest
 from dgsplits.release.schema import CLASS_COLUMNS, LARGE_COLUMNS
 from dgsplits.release.staging import recover
@@ -50,7 +51,7 @@ class Release:
                 f"{self.name} is not a release: {reason}. Give a folder, org/name[@version], "
                 f"or a built-in release: {', '.join(releases())}."
             )
-        self.manifest = read_manifest(self.folder / MANIFEST_FILE)
+        self.manifest = with_local_paths(read_manifest(self.folder / MANIFEST_FILE))
         self._tables: dict[str, pl.DataFrame] = {}
 
     def __repr__(self) -> str:

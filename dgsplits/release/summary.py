@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from dgsplits._utils.local_paths import without_path
 from dgsplits._utils.text import percent, plain_table
 from dgsplits.metrics.caveats import marks, merged
 from dgsplits.metrics.ipoop.answers import Answers
@@ -68,8 +69,8 @@ def rule_limits(rule: Rule) -> list[str]:
     limits = [_MATCHED_IS_RELATIVE] if rule.is_matched else []
     if rule.control:
         limits.append(
-            f"This split controls for {rule.control.name}: OOP rows are chosen to be as hard as IP rows for a linear "
-            "classifier on those features. Difficulty that it cannot see may remain."
+            f"This split controls for {without_path(rule.control.name)}: OOP rows are chosen to be as hard as IP rows "
+            "for a linear classifier on those features. Difficulty that it cannot see may remain."
         )
     return limits
 

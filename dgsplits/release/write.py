@@ -25,6 +25,7 @@ from dgsplits.release.embeddings import (
     to_arrow,
     write_classes,
 )
+from dgsplits.release.local_models import remember_local_paths, without_local_paths
 from dgsplits.release.manifest import (
     CARD_FILE,
     FORMAT_VERSION,
@@ -74,6 +75,8 @@ def write_release(
             read = readers[name] if readers else None
             for path in _write_dataset(folder, manifest, name, table, _LargeColumns(read, vectors)):
                 manifest.files[path] = file_digest(folder / path)
+        remember_local_paths(manifest)
+        manifest = without_local_paths(manifest)
         (folder / CARD_FILE).write_text(render_card(manifest, tables), encoding="utf-8")
         write_json(folder / MANIFEST_FILE, manifest.model_dump(mode="json"))
     return Release(out)

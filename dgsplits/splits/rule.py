@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, Field
 
+from dgsplits._utils.local_paths import without_path
 from dgsplits.splits.strata import controlled_ranks
 
 SUBSETS = ("ip", "oop", "mislabeled", "ocr")
@@ -70,14 +71,14 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
         if self.share is not None:
             peers = "its domain and class"
             if self.control:
-                peers = f"the rows of {peers} that are as hard for the control {self.control.name}"
+                peers = f"the rows of {peers} that are as hard for the control {without_path(self.control.name)}"
             parts.append(f"oop if {self.column} is among the lowest of {peers}, {self._shares(tables)}")
         elif self.split is not None:
             parts.append(f"oop if {self.column} < {self.split}")
         return "; ".join([*parts, "otherwise ip"]) + f" (thresholds: {self.origin})"
 
     def matched_flags(self) -> str:
-        control = f" --control {shlex.quote(self.control.name)}" if self.control else ""
+        control = f" --control {shlex.quote(without_path(self.control.name))}" if self.control else ""
         return f"--thresholds matched:{self.share}{control}"
 
     def _shares(self, tables: Iterable[pl.DataFrame]) -> str:

@@ -1,18 +1,13 @@
 """A run's record as it may leave its maker's machine: with no secret, no local path and no unscored number."""
 
-import re
 from collections.abc import Iterator, Mapping
-from pathlib import PureWindowsPath
 from typing import Any
 
-from dgsplits._utils.files import json_digest
+from dgsplits._utils.local_paths import is_path, last_part, text_without_paths, without_path
 from dgsplits.release.read import is_hub_id
 from dgsplits.runs.arguments import shareable_arguments
 from dgsplits.runs.record import SCALED, ModelRecord, RunRecord
 
-_START = r"(?:(?:~[\w.-]*|\.{1,2}|[A-Za-z]:|file:/)?[/\\])"
-_PATH = re.compile(rf"{_START}.+", re.DOTALL)
-_PATH_IN_TEXT = re.compile(rf"(?<![^\s'\"(=,]){_START}[^\s'\"(),]+")
 # The dataset's own words, which may look like paths: OpenImages has a class /m/01g317.
 _NOT_PATHS = {
     *("classes", "untrained_classes", "wording", "prompt", "cells"),
@@ -29,10 +24,10 @@ def portable_record(record: RunRecord) -> dict[str, Any]:
     content.pop("scores_digest", None)
     content["data"]["release"] = _release_name(record.data.release)
     for member in content["combination"]["members"] if record.combination else []:
-        member["folder"] = _last_part(member["folder"])
+        member["folder"] = last_part(member["folder"])
         member["settings"] = _without_secrets(record, member["settings"])
     if record.imported:
-        content["imported"]["source"] = _last_part(record.imported.source)
+        content["imported"]["source"] = last_part(record.imported.source)
     if record.model.reload_fault:  # it may quote a plugin's error
         content["model"]["reload_fault"] = _RELOAD_FAULT
     content["settings"] = _without_secrets(record, content["settings"])
@@ -65,12 +60,12 @@ def _is_from_logs(record: RunRecord) -> bool:
 
 
 def portable_backbone(model: ModelRecord) -> str:
-    return _short_name(model.name, model.weights_digest) if _PATH.fullmatch(model.name) else model.name
+    return without_path(model.name, model.weights_digest)
 
 
 def _release_name(name: str) -> str:
     """Without a version, org/name cannot be told from a folder. The digests say which release it is."""
-    return name if is_hub_id(name) and "@" in name else _last_part(name)
+    return name if is_hub_id(name) and "@" in name else last_part(name)
 
 
 def _local_backbones(record: RunRecord) -> Iterator[tuple[str, str]]:
@@ -78,7 +73,7 @@ def _local_backbones(record: RunRecord) -> Iterator[tuple[str, str]]:
     members = record.combination.members if record.combination else []
     used: list[tuple[str, ModelRecord]] = [(member.settings.backbone, member.model) for member in members]
     for asked, model in used or [(record.settings.backbone, record.model)]:
-        if _PATH.fullmatch(model.name):
+        if is_path(model.name):
             name = portable_backbone(model)
             yield from ((asked, name), (model.name, name))
 
@@ -90,23 +85,13 @@ def _without_paths(value: Any, known: dict[str, str], key: str = "") -> Any:
         return {own: _without_paths(item, known, own) for own, item in value.items()}
     if isinstance(value, list):
         return [_without_paths(item, known, key) for item in value]
-    return _text_without_paths(value, known, key) if isinstance(value, str) else value
+    return _portable_text(value, known, key) if isinstance(value, str) else value
 
 
-def _text_without_paths(text: str, known: dict[str, str], key: str) -> str:
+def _portable_text(text: str, known: dict[str, str], key: str) -> str:
     if key in ("backbone", "name", "scored_by") and text in known:
         return known[text]
-    for path in sorted(filter(_PATH.fullmatch, known), key=len, reverse=True):
-        if key in ("backbone", "name", "reload_fault"):  # an ensemble's joins those of its members
+    for path in sorted(filter(is_path, known), key=len, reverse=True):
+        if key in ("backbone", "name"):  # an ensemble's joins those of its members
             text = text.replace(path, known[path])
-    if _PATH.fullmatch(text):
-        return _short_name(text)
-    return _PATH_IN_TEXT.sub(lambda found: _short_name(found[0]), text)
-
-
-def _short_name(path: str, digest: str | None = None) -> str:
-    return f"{_last_part(path)}-{(digest or json_digest(path))[:8]}"
-
-
-def _last_part(path: str) -> str:
-    return PureWindowsPath(path).name  # which takes either separator
+    return text_without_paths(text)
