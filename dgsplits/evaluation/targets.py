@@ -29,7 +29,7 @@ def check_targets(given: pl.DataFrame, table: pl.DataFrame, protocol: str) -> No
     if "target" not in given or given["target"].is_null().all():
         return
     key = key_column(given)
-    targets = _named_targets(set(given["target"].drop_nulls()), table)
+    targets = named_targets(given, table)
     for target, held_out in sorted(targets.items()):
         of_targets = table.filter(pl.col("domain").is_in(held_out))
         of_sources = table.join(of_targets, on=key, how="anti").join(given.filter(target=target), on=key, how="semi")
@@ -49,8 +49,9 @@ def check_targets(given: pl.DataFrame, table: pl.DataFrame, protocol: str) -> No
         _refuse_unread_targets(rows, list(targets))
 
 
-def _named_targets(values: set[str], table: pl.DataFrame) -> dict[str, list[str]]:
+def named_targets(given: pl.DataFrame, table: pl.DataFrame) -> dict[str, list[str]]:
     """The values that surely name domains. Many a table's `target` is the true class."""
+    values = set(given["target"].drop_nulls()) if "target" in given else set()
     classes = table["label"].unique()
     if values <= {*classes, *map(str, range(len(classes)))}:
         return {}

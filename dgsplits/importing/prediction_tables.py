@@ -14,17 +14,21 @@ from dgsplits.evaluation.class_order import ClassOrder
 from dgsplits.evaluation.paths import resolve_ids
 from dgsplits.evaluation.predictions import KEYS, join
 from dgsplits.evaluation.targets import TARGET_COLUMNS, read_targets, target_column
+from dgsplits.evaluation.tested_rows import HELD_OUT_ADVICE
 from dgsplits.importing.records import ImportedRun, describe_data
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.metrics.join import key_column
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.read import Release
 from dgsplits.runs.folder import has_result
+from dgsplits.runs.own_caveats import outside_leaks
 from dgsplits.runs.record import Origin
+from dgsplits.splits.roles import Design, has_official_split, partition
 
 logger = logging.getLogger(__name__)
 _SEED = pl.col("seed").str.replace(",0$", "").cast(pl.Float64, strict=False)  # 3 may be written 3.0, 3,0 or 3E+00
 _IS_WHOLE = (_SEED.is_between(0, 2**53 - 1) & (_SEED.floor() == _SEED)).fill_null(False)
+_OF_A_MODEL = ("method", "seed", "target", "protocol")
 _GROUPED_DIGITS = r"^[1-9]\d{0,2}\.000$"
 
 
@@ -108,7 +112,7 @@ class TableImporter:
         given = given.with_columns(pl.col("target").replace(self._spellings(given)))
         runs: list[ImportedRun] = []
         of_sources = 0
-        for (method, seed, target), own in given.group_by("method", "seed", "target", maintain_order=True):
+        for (method, seed, target, _), own in given.group_by(_OF_A_MODEL, maintain_order=True):
             source = ", ".join(own["file"].unique(maintain_order=True))
             own = own.select(column for column in own if not column.is_null().all())
             targets = self._targets(target) if target else []
@@ -138,7 +142,7 @@ class TableImporter:
         return spelt
 
     def _read(self, path: Path) -> pl.DataFrame:
-        loaded = load_table(path, [KEYS, "prediction", "method", "seed"], [*TARGET_COLUMNS, "domain"])
+        loaded = load_table(path, [KEYS, "prediction", "method", "seed"], [*TARGET_COLUMNS, "domain", "protocol"])
         table = loaded.values.with_columns(line=loaded.lines)
         target = target_column(table)
         if target is None and loaded.other_columns:
@@ -161,6 +165,7 @@ class TableImporter:
             "line",
             seed=_SEED.cast(pl.Int64),
             target=pl.col(target) if target else pl.lit(None, pl.String),
+            protocol=pl.col("protocol") if "protocol" in table else pl.lit(None, pl.String),
             file=pl.lit(str(path)),
         )
 
@@ -176,28 +181,45 @@ class TableImporter:
     def _runs_of(
         self, given: pl.DataFrame, method: str, seed: int, targets: list[str], source: str
     ) -> Iterator[ImportedRun]:
-        result = join(self.release, given, self.config, self.class_order, self.partial, is_held_out=bool(targets))
+        result = join(self.release, given, self.config, self.class_order, self.partial, targets=targets)
         rows = result.read_rows()
-        if result.protocol == "cwdg" and len(given) > len(rows):
-            raise DgsplitsError(
-                "The table has more than the test rows of this CWDG release, so its protocol is unclear. For a CWDG "
-                "run keep the test rows alone, and for domains that were held out whole add a target column."
-            )
+        table = self.release.table(self.config)
+        if not targets and "protocol" not in given:
+            self._refuse_unclear_protocol(result.protocol, given, rows)
         if absent := sorted(set(targets) - set(rows["domain"])):
-            raise DgsplitsError(f"No prediction is for a row of the target {examples(absent)}.")
+            what = "an official test row" if result.protocol == "given" else "a row"
+            raise DgsplitsError(f"No prediction is for {what} of the target {examples(absent)}.")
         data = describe_data(self.release, self.config, result.protocol)
         origin = Origin(format="predictions", source=source)
         if result.protocol == "given" and not targets:
-            _check_one_model(given, self.release.table(self.config))
+            _check_one_model(given, table)
             targets = list(result.targets)
         if result.is_pooled or targets:
             yield ImportedRun(method, seed, result.protocol, targets, data, origin, rows, caveats=result.caveats)
             return
         for own in rows.partition_by("domain"):
             domain = own["domain"][0]
-            is_whole = len(own) == len(self.release.table(self.config).filter(domain=domain))
-            caveats = [] if is_whole else [Caveat(Kind.PARTIAL)]
+            caveats = outside_leaks(table, HELD_OUT, [domain], own)
+            if len(own) < len(table.filter(domain=domain)):
+                caveats.append(Caveat(Kind.PARTIAL))
             yield ImportedRun(method, seed, HELD_OUT, [domain], data, origin, own, caveats=caveats)
+
+    def _refuse_unclear_protocol(self, protocol: str, given: pl.DataFrame, rows: pl.DataFrame) -> None:
+        """A table with rows that a split of the release trains on may come from one model, which trained on them."""
+        if protocol == "cwdg" and len(given) > len(rows):
+            raise DgsplitsError(
+                "The table has more than the test rows of this CWDG release, so its protocol is unclear. For a CWDG "
+                "run keep the test rows alone, and for domains that were held out whole add a target column."
+            )
+        table = self.release.table(self.config)
+        if protocol != HELD_OUT or not has_official_split(table):
+            return
+        trainable = table.filter(source_split="train")
+        if set(trainable.join(rows, on="id", how="semi")["domain"]) == set(trainable["domain"]):
+            raise DgsplitsError(
+                "The table has the dataset's official training rows, so its protocol is unclear. If the model trained "
+                f"on those, keep the official test rows alone. {HELD_OUT_ADVICE}"
+            )
 
     def _targets(self, target: str) -> list[str]:
         return read_targets(target, self.release.dataset(self.config).domains)
@@ -206,8 +228,8 @@ class TableImporter:
         """A model's predictions on the domains that it trained on are no part of its score."""
         key = key_column(given)
         table = self.release.table(self.config)
-        is_target = pl.col("domain").is_in(targets)
-        of_sources = table.filter(~is_target).join(table.filter(is_target), on=key, how="anti")
+        roles = partition(table, Design(HELD_OUT, targets))
+        of_sources = roles.train.join(roles.test, on=key, how="anti")
         kept = given.join(of_sources, on=key, how="anti")
         if kept.is_empty():
             raise DgsplitsError(f"No prediction is for a row of the target {examples(targets)}.")

@@ -1,12 +1,13 @@
 """The caveats of how a run was made: those that its record shows by itself, and those of its rows' roles."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import polars as pl
 
 from dgsplits.metrics.caveats import Caveat, Kind
-from dgsplits.runs.record import ZERO_SHOT, RunRecord
-from dgsplits.splits.roles import Partition
+from dgsplits.runs.record import ZERO_SHOT, Protocol, RunRecord
+from dgsplits.splits.roles import Design, Partition, partition
 
 
 def recorded_caveats(record: RunRecord) -> Iterator[Caveat]:
@@ -43,6 +44,16 @@ def leak_caveats(rows: Partition) -> Iterator[Caveat]:
         yield Caveat(Kind.GROUPS_SHARED, count=shared)
     if "source_split" in seen and (official := len(seen.filter(source_split="test"))):
         yield Caveat(Kind.OFFICIAL_TEST_ROWS_USED, count=official)
+
+
+def outside_leaks(
+    table: pl.DataFrame, protocol: Protocol, targets: Sequence[str], scored: pl.DataFrame | None = None
+) -> list[Caveat]:
+    """Those of other code, which is taken to have kept the overlap. `scored` is for part of the test rows."""
+    rows = partition(table.select("^(id|sha256|domain|group|split|source_split)$"), Design(protocol, targets))
+    if scored is not None:
+        rows = replace(rows, test=rows.test.join(scored, on="id", how="semi"))
+    return list(leak_caveats(rows))
 
 
 def not_held_out(sources: Iterable[str], tested: Iterable[str]) -> Iterator[Caveat]:

@@ -50,6 +50,7 @@ class KnownDataset(BaseModel, frozen=True):
     citation: str
     copies: list[Copy]
     protocol: Protocol | None = None
+    target_sets: list[list[str]] = []  # the domains that its protocol holds out together, if it holds any out
     known_by_layout: bool = False  # its names are ours, or too common to tell it by
     domain_aliases: dict[str, str] = {}
     class_aliases: dict[str, str] = {}

@@ -212,6 +212,7 @@ nico_plus_plus:
       Hold out a pair of domains: autumn and rock, dim and grass, or outdoor and water. Train and validate on the
       other domains' train and val lists, and test on the pair's test lists.
     headline_metric: accuracy
+  target_sets: [[autumn, rock], [dim, grass], [outdoor, water]]
   terms: Free for non-commercial research, as its authors state.
   citation: 'Zhang et al., "NICO++: Towards Better Benchmarking for Domain Generalization", CVPR 2023.'
   copies: []

@@ -190,8 +190,8 @@ def _check_given(table: pl.DataFrame, design: Design) -> None:
         raise DgsplitsError(
             "protocol=given tests on the dataset's own test rows, so test_fraction and the oracle method do not apply."
         )
-    if not has_official_split(table):
-        present = sorted(table["source_split"].drop_nulls().unique())
+    present = sorted(table["source_split"].drop_nulls().unique())
+    if "test" not in present:
         raise DgsplitsError(f"protocol=given needs train and test rows, and source_split has {examples(present)}.")
     tested = sorted(table.filter(source_split="test")["domain"].unique())
     if untested := [target for target in design.targets if target not in tested]:

@@ -11,7 +11,6 @@ from dgsplits.baselines.config.facts import DatasetFacts
 from dgsplits.baselines.config.recipes import (
     FROZEN_LR,
     RECIPES,
-    default_protocol,
     default_rate,
     recipe_backbone,
     recipe_defaults,
@@ -21,9 +20,10 @@ from dgsplits.baselines.config.request import validate
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.config.wilds import benchmark_of
 from dgsplits.baselines.methods.base import Need, Space, like_network_rate
-from dgsplits.baselines.methods.registry import Method
+from dgsplits.baselines.methods.registry import Method, Oracle
 from dgsplits.encoders.prompts import DEFAULT_PROMPT
 from dgsplits.errors import check_choice
+from dgsplits.release.benchmark import default_protocol
 
 _PIXEL_KEYS = ("color_jitter", "center_crop")
 
@@ -33,7 +33,7 @@ def default_values(facts: DatasetFacts, method: Method, user: Mapping[str, Any])
     dataset = facts.known
     recipe = user.get("recipe", facts.kind)
     check_choice("--recipe", recipe, RECIPES)
-    base = {"recipe": recipe, "protocol": default_protocol(recipe, facts.kind), "backbone": ""}
+    base = {"recipe": recipe, "protocol": unasked_protocol(facts, method, user), "backbone": ""}
     of_method = _method_defaults(method, dataset, recipe)
     asked = validate(Settings, base | of_method | dict(user))
     if asked.frozen:
@@ -71,6 +71,13 @@ def default_values(facts: DatasetFacts, method: Method, user: Mapping[str, Any])
     if method.hosted:  # no recipe's optimizer reaches it
         values |= {"optimizer": "adam", "weight_decay": 0.0} | method.hosted.hparams.settings(facts)
     return values
+
+
+def unasked_protocol(facts: DatasetFacts, method: Method, user: Mapping[str, Any]) -> str:
+    if user.get("recipe") == "wilds":
+        return "given"
+    draws_test_rows = method.protocol is Oracle or user.get("test_fraction")  # which no official split allows
+    return default_protocol(facts.kind == "cwdg", None if draws_test_rows else facts.benchmark)
 
 
 def drawn_values(facts: DatasetFacts, method: Method, settings: Settings) -> dict[str, Any]:

@@ -13,12 +13,6 @@ FROZEN_LR = 1e-3
 _BACKBONES = {"ipoop": DEFAULT_MODEL, "cwdg": "timm/inception_resnet_v2.tf_in1k", "domainbed": "torchvision:resnet50"}
 
 
-def default_protocol(recipe: str | None, release_kind: str) -> str:
-    if recipe == "wilds":
-        return "given"
-    return "cwdg" if release_kind == "cwdg" else "leave-one-domain-out"
-
-
 def recipe_epochs(recipe: str, dataset: str | None) -> int | None:
     """None where the length is a number of steps."""
     if recipe == "wilds":

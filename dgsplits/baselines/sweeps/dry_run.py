@@ -2,14 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from os import fspath
 from pathlib import Path
 from typing import Any
 
 from dgsplits._utils.files import PathLike
-from dgsplits.baselines.config.facts import DatasetFacts
 from dgsplits.baselines.config.resolving import resolve, resolve_settings
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.config.spec import RunSpec
@@ -17,7 +16,7 @@ from dgsplits.baselines.methods.registry import running_own_code
 from dgsplits.baselines.modeling.assembly import assemble_blank
 from dgsplits.baselines.sweeps.disk import DiskEstimate
 from dgsplits.baselines.sweeps.folders import SweepFolder
-from dgsplits.baselines.sweeps.planning import PlannedRun, known_dataset_of, plan_with_release
+from dgsplits.baselines.sweeps.planning import PlannedRun, known_dataset_of, plan_with_release, unbuilt_facts
 from dgsplits.baselines.training.fitting import make_step_rules
 from dgsplits.baselines.training.run import check_loggers
 from dgsplits.encoders.load import load_model
@@ -79,7 +78,7 @@ def _judge(run: PlannedRun, release: Release, folder: SweepFolder, rehearsal: "_
 def _judge_unbuilt(run: PlannedRun, rehearsal: "_Rehearsal", disk: DiskEstimate) -> None:
     known = known_dataset_of(run.config)
     kind = "cwdg" if run.settings["protocol"] == "cwdg" else "ipoop"
-    facts = DatasetFacts(known.name, known.name, list(known.domains), kind)
+    facts = replace(unbuilt_facts(run.config), kind=kind)
     settings = resolve_settings(facts, run.method, run.before_selection())
     row_count = sum(filter(None, known.domains.values()))
     disk.add(settings, rehearsal.architecture(settings), max(2, len(known.classes)), row_count)

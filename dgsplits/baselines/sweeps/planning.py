@@ -10,8 +10,8 @@ from typing import Any
 
 from dgsplits._utils.files import PathLike, json_digest
 from dgsplits._utils.names import slug, spell
-from dgsplits.baselines.config.defaults import search_ranges
-from dgsplits.baselines.config.recipes import default_protocol
+from dgsplits.baselines.config.defaults import search_ranges, unasked_protocol
+from dgsplits.baselines.config.facts import DatasetFacts, facts_of
 from dgsplits.baselines.config.request import check_values, clean_request, plain_key, setting_keys
 from dgsplits.baselines.config.settings import Settings, listed
 from dgsplits.baselines.hosting.names import file_name, refuse_featurizer_key
@@ -117,7 +117,8 @@ def _every_run(sweep: SweepFile, release: Release | None) -> Iterator[PlannedRun
     if sweep.draws > 1:
         _warn_of_fixed_options(sweep, methods)
     for config in sweep.configs or (release.configs if release else []):
-        domains = release.dataset(config).domains if release else list(known_dataset_of(config).domains)
+        facts = facts_of(release, release.config_name(config)) if release else unbuilt_facts(config)
+        domains = facts.domains
         for variant, own in (sweep.variants or {"": {}}).items():
             for method in _variant_methods(own, methods):
                 settings = _settings_for(method, sweep.settings | own, domains)
@@ -125,10 +126,18 @@ def _every_run(sweep: SweepFile, release: Release | None) -> Iterator[PlannedRun
                 shared = _settings_for(method, sweep.settings, domains)
                 requested = {key: value for key, value in shared.items() if key not in ("target", "protocol")}
                 labels = {"variant": variant or None, "requested": requested, "experiment": sweep.experiment}
-                protocol = default_protocol(settings.get("recipe"), release.kind if release else "ipoop")
+                protocol = unasked_protocol(facts, method, settings)
                 base = PlannedRun("", config, method.name, {"protocol": protocol} | settings, labels)
+                targeted = sweep
+                if protocol == "given" and "protocol" not in settings and not sweep.targets:
+                    targeted = sweep.model_copy(update={"targets": facts.benchmark_targets})
                 for rule in sweep.rules:
-                    yield from _runs_of(sweep, base.with_settings(selection=rule), method, domains)
+                    yield from _runs_of(targeted, base.with_settings(selection=rule), method, domains)
+
+
+def unbuilt_facts(config: str) -> DatasetFacts:
+    known = known_dataset_of(config)
+    return DatasetFacts(known.name, known.name, list(known.domains))
 
 
 def known_dataset_of(config: str) -> KnownDataset:
