@@ -1,6 +1,6 @@
 """Read predictions from a table or a run, and join them to a release's rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from os import PathLike as OsPathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -13,16 +13,16 @@ from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.class_order import ClassOrder, read_class_order
 from dgsplits.evaluation.columns import Columns
 from dgsplits.evaluation.paths import resolve_ids
-from dgsplits.evaluation.targets import TARGET_COLUMNS, check_targets, target_column
+from dgsplits.evaluation.targets import TARGET_COLUMNS, target_column
+from dgsplits.evaluation.tested_rows import rows_of_run, rows_of_table
 from dgsplits.metrics.caveats import Caveat, Kind
-from dgsplits.metrics.join import join_predictions, key_column, name_predictions
+from dgsplits.metrics.join import name_predictions
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.other_rule import table_under
 from dgsplits.release.read import Release
 from dgsplits.release.schema import COLUMNS
 from dgsplits.runs.gather import Run
 from dgsplits.runs.places import holds_runs
-from dgsplits.runs.record import Protocol, RunRecord, Targets
 from dgsplits.runs.results import ROW_COLUMNS, Result
 from dgsplits.splits.thresholds import Thresholds
 
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 Predictions: TypeAlias = "PathLike | pl.DataFrame | pandas.DataFrame"
 KEYS = ("id", "sha256", "path")  # the first that a table has is used
-_COLUMNS = (*KEYS, "prediction", "domain", *TARGET_COLUMNS)
+_COLUMNS = (*KEYS, "prediction", "domain", "protocol", *TARGET_COLUMNS)
 
 
 def join(
@@ -41,10 +41,11 @@ def join(
     class_order: ClassOrder,
     partial: bool,
     *,
+    targets: Sequence[str] = (),
     is_held_out: bool = False,
     columns: Columns = None,
 ) -> Result:
-    """A table's method is named "predictions". Its rows tell its protocol, and `is_held_out` rules out CWDG."""
+    """A table's method is named "predictions". `targets` and `is_held_out` say what it may not say itself."""
     if isinstance(predictions, str | OsPathLike) and holds_runs(predictions):
         predictions = Run.alone(predictions)
     run = predictions if isinstance(predictions, Run) else None
@@ -57,7 +58,6 @@ def join(
     table = own_columns(release.table(config))
     given = _read(predictions, table)
     caveats = record.own_caveats() if record else []
-    is_cwdg = release.kind == "cwdg" and (record.is_cwdg if record else not is_held_out)
     if record and record.data.rows_digest != release.dataset(config).rows_digest:
         caveats.append(Caveat(Kind.OTHER_DATA))
     elif record and not record.is_cwdg and len(given) == record.all_rows:
@@ -66,35 +66,23 @@ def join(
     order = read_class_order(class_order, classes)
     are_names = order is None and class_order is not None
     given = given.with_columns(prediction=name_predictions(given["prediction"], classes, order, are_names))
-    protocol: Protocol = "cwdg" if is_cwdg else HELD_OUT
-    is_official = _is_official_test(table, given, record, is_cwdg, is_held_out)
-    check_targets(given, table, "given" if is_official else protocol)
-    given = given.drop("target", strict=False)
-    if is_official:
-        table = table.filter(source_split="test")
-        protocol = "given"
-    elif run and run.record.settings.protocol == "given":
-        raise DgsplitsError(f"{run.folder} was tested on other rows than the official test rows of {release.name}.")
-    elif record and record.is_cwdg and not is_cwdg:
-        table = table.join(given, on="id", how="semi")  # this release has no cells of its own to hold out
-        protocol = "cwdg"
-    rows, due = join_predictions(table, given, cwdg=is_cwdg and protocol == "cwdg", partial=partial)
-    if len(rows) < due:
+    if run:
+        tested = rows_of_run(release, table, given, run, partial)
+    else:
+        tested = rows_of_table(release, config, table, given, partial, targets, HELD_OUT if is_held_out else None)
+    if len(tested.rows) < tested.due:
         caveats.append(Caveat(Kind.PARTIAL))
-    targets: Targets = record.pooled_targets if record else ()
-    if protocol == "given" and not record and rows["domain"].n_unique() < table["domain"].n_unique():
-        targets = tuple(sorted(rows["domain"].unique()))
     return Result(
         method=run.row if run else "predictions",
         config=config,
-        protocol=protocol,
+        protocol=tested.protocol,
         domains=release.dataset(config).domains,
-        read_rows=lambda: rows.select(ROW_COLUMNS),
+        read_rows=lambda: tested.rows.select(ROW_COLUMNS),
         seed=run.seed if run else 0,
         run=run,
-        coverage=len(rows) / due,
-        caveats=caveats,
-        targets=targets,
+        coverage=len(tested.rows) / tested.due,
+        caveats=[*tested.leaks, *caveats],
+        targets=tested.targets,
         known=release.dataset(config).known,
     )
 
@@ -110,28 +98,6 @@ def _read(predictions: "Predictions | Run", table: pl.DataFrame) -> pl.DataFrame
     else:
         given = _from_frame(predictions if isinstance(predictions, pl.DataFrame) else _from_pandas(predictions))
     return given.with_columns(id=resolve_ids(table, given, folders)) if "id" in given else given
-
-
-def _is_official_test(
-    table: pl.DataFrame, given: pl.DataFrame, run: RunRecord | None, is_cwdg: bool, is_held_out: bool
-) -> bool:
-    """Whether the predictions are for official test rows alone. Any that they lack are counted later."""
-    if "source_split" not in table:
-        return False
-    key = key_column(given)
-    official = table.filter(source_split="test")
-    predicted = set(given[key].str.to_lowercase() if key == "sha256" else given[key])
-    if not predicted <= set(official[key]):
-        return False
-    if run:
-        return run.settings.protocol == "given"
-    if is_cwdg and predicted <= (of_cwdg := set(table.filter(split="test")[key])):
-        return predicted == set(official[key]) != of_cwdg
-    domains = set(official.filter(pl.col(key).is_in(list(predicted)))["domain"])
-    if not is_held_out and domains == set(official["domain"]):
-        return True
-    # A domain that has only test rows, such as a camera of iWildCam, may as well have been held out whole.
-    return bool(domains & set(table.filter(pl.col("source_split").ne_missing("test"))["domain"]))
 
 
 def own_columns(table: pl.DataFrame) -> pl.DataFrame:
@@ -154,7 +120,7 @@ def released_flags(caveats: Iterable[Caveat]) -> dict[str, bool]:
 
 def _from_file(path: Path) -> pl.DataFrame:
     try:
-        table = read_table(path, [KEYS, "prediction"], ["domain", *TARGET_COLUMNS])
+        table = read_table(path, [KEYS, "prediction"], ["domain", "protocol", *TARGET_COLUMNS])
     except DgsplitsError:  # `target` may be a one-hot list, which names no domain
         table = read_table(path, [KEYS, "prediction"], ["domain"])
     key = next(name for name in KEYS if name in table)
@@ -185,5 +151,5 @@ def _keyed_by(table: pl.DataFrame, key: str) -> pl.DataFrame:
         table = table.with_columns(target=target)
     else:
         table = table.drop("target", strict=False)
-    columns = [name for name in (key, "prediction", "domain", "target") if name in table]
+    columns = [name for name in (key, "prediction", "domain", "protocol", "target") if name in table]
     return table.select(pl.col(columns).cast(pl.String)).rename({"path": "id"}, strict=False)
