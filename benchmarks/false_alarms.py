@@ -56,13 +56,13 @@ def alarm_rate(study: Study, trials: int, lead: float = 0.0, seed: int = 0) -> f
     alarms = 0
     for _ in range(trials):
         ease = generator.standard_normal((study.targets, 1, study.images), np.float32)
-        a = _run_method(study, ease, study.accuracy, study.seed_noise, generator)
-        b = _run_method(study, ease, study.accuracy - lead, study.seed_noise * study.b_noise_factor, generator)
+        a = run_method(study, ease, study.accuracy, study.seed_noise, generator)
+        b = run_method(study, ease, study.accuracy - lead, study.seed_noise * study.b_noise_factor, generator)
         alarms += difference(*(estimate(answers_from(images, own)) for own in (a, b))).p_value < 0.05
     return alarms / trials
 
 
-def _run_method(
+def run_method(
     study: Study, ease: np.ndarray, accuracy: float, seed_noise: float, generator: np.random.Generator
 ) -> np.ndarray:
     """Whether each seed got each image right."""

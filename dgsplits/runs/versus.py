@@ -10,7 +10,7 @@ import polars as pl
 from dgsplits.metrics.caveats import Caveat, Kind, of_estimate
 from dgsplits.metrics.ipoop.answers import Answers
 from dgsplits.metrics.ipoop.estimates import Difference, difference, estimate
-from dgsplits.metrics.ipoop.spread import Spread, total
+from dgsplits.metrics.ipoop.spread import Spread, Uncertainty, total
 from dgsplits.metrics.over_datasets import estimate_over
 from dgsplits.metrics.rows import paired_answers
 
@@ -48,11 +48,12 @@ def difference_over_configs(pairs: Sequence[Pair], metric: str, part: str, are_a
         return None
     found = difference(a, b)
     # A few seeds' luck can cancel between configs by chance, which would close the interval.
-    if_independent = total([Spread(own.spread.variance / len(each) ** 2, own.spread.freedom) for own in each])
-    spread = found.spread
+    overall = [own.spread.overall for own in each]
+    if_independent = total([Spread(own.variance / len(each) ** 2, own.freedom) for own in overall])
+    sources = found.spread.sources
     if are_assignments and len(each) > 1:
-        spread = total([spread, Spread(variance(own.value for own in each) / len(each), len(each) - 1)])
-    return replace(found, spread=max(spread, if_independent, key=lambda own: own.margin))
+        sources += (Spread(variance(own.value for own in each) / len(each), len(each) - 1),)
+    return replace(found, spread=Uncertainty(sources, (*found.spread.floors, if_independent)))
 
 
 def lone_seeds(found: Difference, are_trained: Sequence[bool]) -> list[bool]:

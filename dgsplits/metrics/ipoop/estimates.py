@@ -10,7 +10,7 @@ from .answers import Answers
 from .counts import GAPS
 from .influence import Influence, Term, influence_on
 from .means import Mean
-from .spread import Sampling, Spread, by_group, effective_count, over_seeds
+from .spread import Sampling, Spread, Uncertainty, by_group, effective_count, over_seeds
 
 FEW_GROUPS = 20
 _NORMAL = Spread(1, np.inf)
@@ -54,14 +54,15 @@ class Estimate:
         spread = over_seeds(Spread(sampling.variance, freedom), _between_seeds([self]), _luck([self]), imagined)
         rows = effective_count(self.weight)
         one_answer = self.value * (1 - self.value) * rows / max(rows - 1, 1)
-        return wilson(self.value, (one_answer + sampling.unit_weight) / spread.variance, spread.quantile)
+        variance = spread.overall.variance
+        return wilson(self.value, (one_answer + sampling.unit_weight) / variance, spread.margin() / variance**0.5)
 
 
 @dataclass(frozen=True)
 class Difference:
     a: Estimate
     b: Estimate
-    spread: Spread
+    spread: Uncertainty
 
     @property
     def value(self) -> float:
@@ -124,7 +125,7 @@ def _sampling(sides: Sequence[Estimate]) -> Sampling:
     return Sampling.of(shifts[0] - sum(shifts[1:]), weight, leverage, sides[0].group)
 
 
-def _spread(sides: Sequence[Estimate], sampling: Sampling) -> Spread:
+def _spread(sides: Sequence[Estimate], sampling: Sampling) -> Uncertainty:
     # Two imagined images that lie a whole 1 from the mean keep the interval open where nearly all answers are alike.
     imagined = 2 * sampling.unit_weight**2
     return over_seeds(Spread(sampling.variance, sampling.freedom), _between_seeds(sides), _luck(sides), imagined)
@@ -132,7 +133,13 @@ def _spread(sides: Sequence[Estimate], sampling: Sampling) -> Spread:
 
 def _between_seeds(sides: Sequence[Estimate]) -> list[Spread]:
     """A seed's runs on different targets may share their luck, so together they count as one repeat."""
-    return [Spread(error**2, len(side.influences) - 1) for side in sides if (error := side.mean.standard_error)]
+    return [Spread((side.mean.standard_error or 0) ** 2, len(side.influences) - 1) for side in sides if _varies(side)]
+
+
+def _varies(side: Estimate) -> bool:
+    """Whether its seeds answer differently, even if their scores tie."""
+    first, *others = side.influences
+    return bool(side.mean.standard_error) or any((other.shift != first.shift).any() for other in others)
 
 
 def _luck(sides: Sequence[Estimate]) -> float:
@@ -143,5 +150,6 @@ def _luck(sides: Sequence[Estimate]) -> float:
     return luck
 
 
-def _around(value: float, spread: Spread, limit: float) -> list[float]:
-    return [float(max(value - spread.margin, -limit)), float(min(value + spread.margin, limit))]
+def _around(value: float, spread: Uncertainty, limit: float) -> list[float]:
+    margin = spread.margin()
+    return [float(max(value - margin, -limit)), float(min(value + margin, limit))]

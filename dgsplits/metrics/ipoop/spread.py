@@ -7,10 +7,15 @@ groups, such as a patient's, the groups are what is independent.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import hypot
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import stdtr, stdtrit
+
+LEVEL = 0.05
+_LEAST_CHANCE = 1e-30
 
 
 class Spread(NamedTuple):
@@ -20,11 +25,13 @@ class Spread(NamedTuple):
     @property
     def quantile(self) -> float:
         """How many standard errors a 95% interval reaches."""
-        return float(stdtrit(self.freedom, 0.975)) if self.freedom else np.inf
+        return self._quantile_at(LEVEL)
 
-    @property
-    def margin(self) -> float:
-        return self.quantile * self.variance**0.5 if self.variance else 0.0
+    def margin(self, level: float = LEVEL) -> float:
+        return self._quantile_at(level) * self.variance**0.5 if self.variance else 0.0
+
+    def _quantile_at(self, level: float) -> float:
+        return -float(stdtrit(self.freedom, level / 2)) if self.freedom else np.inf
 
     def chance_of(self, value: float) -> float:
         """Of a value at least this far from 0, if 0 were the truth."""
@@ -39,6 +46,39 @@ def total(parts: Sequence[Spread]) -> Spread:
         return Spread(variance, 0)
     inverse = sum((part.variance / variance) ** 2 / part.freedom for part in parts)
     return Spread(variance, 1 / inverse if inverse else np.inf)
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """All that moves a number. Each source keeps its own degrees of freedom, and their margins add as squares.
+
+    Satterthwaite's rule would weigh the sources by their observed variances. Seeds that agree by chance would then
+    both shrink the variance and pass for well measured, which ruins the far tail that Holm's correction relies on.
+    """
+
+    sources: tuple[Spread, ...]
+    floors: tuple[Spread, ...]  # the margin is never under that of any of these, at any level
+
+    @property
+    def overall(self) -> Spread:
+        """As one variance, for weighing it among others."""
+        return max(total(self.sources), *self.floors, key=Spread.margin)
+
+    def margin(self, level: float = LEVEL) -> float:
+        return max(self._joint_margin(level), *(floor.margin(level) for floor in self.floors))
+
+    def chance_of(self, value: float) -> float:
+        """The level at which the interval just reaches 0."""
+        of_floors = [floor.chance_of(value) for floor in self.floors]
+        least = max(_LEAST_CHANCE, *of_floors)
+        if np.isclose(least, 1) or self._joint_margin(least) <= abs(value):
+            return least
+        if np.isinf(self._joint_margin(LEVEL)):
+            return 1.0
+        return float(np.exp(brentq(lambda log: self._joint_margin(np.exp(log)) - abs(value), np.log(least), 0)))
+
+    def _joint_margin(self, level: float) -> float:
+        return hypot(*(source.margin(level) for source in self.sources))
 
 
 @dataclass(frozen=True)
@@ -79,15 +119,23 @@ def _freedom(weight: np.ndarray, leverage: np.ndarray, group: np.ndarray | None)
     return max(1.0, float(squares.sum() ** 2 / corrected.sum()))
 
 
-def over_seeds(sampling: Spread, between_seeds: Sequence[Spread], luck: float, imagined: float) -> Spread:
+def over_seeds(sampling: Spread, between_seeds: Sequence[Spread], luck: float, imagined: float) -> Uncertainty:
     """`imagined` is the variance of answers that could have gone otherwise, where the sample shows few or none."""
     if not sampling.freedom:
-        return Spread(sampling.variance + imagined, 0)
+        unknown = Spread(sampling.variance + imagined, 0)
+        return Uncertainty((unknown,), (unknown,))
     unseen = Spread(imagined, np.inf)
     shared_by_seeds = Spread(max(0.0, sampling.variance - luck), sampling.freedom)
     # A few seeds can tie by chance, which would close the interval. A higher floor makes it needlessly wide.
     floor = total([Spread(sampling.variance / 2, sampling.freedom), unseen])
-    return max(total([*between_seeds, shared_by_seeds, unseen]), floor, key=lambda spread: spread.margin)
+    return Uncertainty((_of_seeds(between_seeds), total([shared_by_seeds, unseen])), (floor,))
+
+
+def _of_seeds(sides: Sequence[Spread]) -> Spread:
+    """Welch's, but one method's many seeds cannot vouch for the other's few, which may agree by chance."""
+    welch = total(sides)
+    fewest = min((side.freedom for side in sides), default=np.inf)
+    return Spread(welch.variance, min(welch.freedom, 2 * fewest))
 
 
 def by_group(values: np.ndarray, group: np.ndarray | None) -> np.ndarray:
