@@ -63,7 +63,7 @@ def table(
         _refuse_other_assignments(results)
     display_names = {} if names is None else read_names(names)
     results = rename_rows(results, display_names) if display_names else results
-    tables = tabulate(results, missing_names(places), by, paper, metric)
+    tables = tabulate(results, missing_names(places), by, paper, metric, checks_split=True)
     if not tables.cells:
         raise DgsplitsError(f"No run has a {metric}, which needs {what_it_needs(metric)}.")
     if other_split:

@@ -41,6 +41,9 @@ def present(
         notes.append(
             f"These lack a seed with a run on every domain, and are not ranked: {examples(standings.unranked)}."
         )
+    if standings.other_data:
+        names = examples(standings.other_data)
+        notes.append(f"Runs on other data or another CWDG assignment are left out: {names}.")
     notes += [caveat.line for caveat in standings.caveats]
     figure = draw(table, standings.caveats, standings.reference)
     lines = list(verdicts(standings, named))

@@ -7,7 +7,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from dgsplits._utils.text import markdown_table, percent, percent_span
-from dgsplits.metrics.caveats import Caveat
+from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.ranking.standings import REFERENCE, SEEDS, Standings, as_statistic
 from dgsplits.runs.difference_figure import draw_differences
 from dgsplits.runs.grids import as_text
@@ -25,11 +25,14 @@ _DRAWN_SPLITS = ("all", "oop", "matched_oop", "cwdg")
 
 
 def ranked_methods(table: pl.DataFrame, split: str = "all") -> list[str]:
-    """The best on `split` first. Last come those that lack a seed, perhaps their worst, or that saw the target."""
+    """The best on `split` first. Last come those that lack a seed, are on other rows, or saw the target."""
     accuracy = pl.col("accuracy").filter(split=split).first()
     lacks_seeds = (pl.col("seeds").filter(split=split) < len(SEEDS)).any()
-    methods = table.group_by("method").agg(pl.col("saw_target").any(), accuracy, lacks_seeds=lacks_seeds)
-    ranked = methods.sort("saw_target", "lacks_seeds", -pl.col("accuracy"), "method", nulls_last=True)
+    other_rows = pl.col("caveats").cast(str).filter(split=split).str.contains(Kind.OTHER_ROWS.code).any()
+    methods = table.group_by("method").agg(
+        pl.col("saw_target").any(), accuracy, other_rows=other_rows, lacks_seeds=lacks_seeds
+    )
+    ranked = methods.sort("saw_target", "other_rows", "lacks_seeds", -pl.col("accuracy"), "method", nulls_last=True)
     return ranked["method"].to_list()
 
 
@@ -82,10 +85,11 @@ def verdicts(standings: Standings, methods: Sequence[str]) -> Iterator[str]:
     table = standings.table
     on_all = {row["method"]: row for row in table.filter(split="all").iter_rows(named=True)}
     ranked = [name for name in ranked_methods(table) if name in on_all]
-    rivals = [name for name in ranked if not on_all[name]["saw_target"]]
+    rivals = [name for name in ranked if as_statistic(on_all[name]).is_rival]
     for name in (name for name in ranked if standings.methods.get(name) in methods):
         if name not in rivals:
-            yield f"{name} saw the target, so it has no place among the rivals."
+            reason = "saw the target" if on_all[name]["saw_target"] else "is tested on other rows"
+            yield f"{name} {reason}, so it has no place among the rivals."
             continue
         place = f"{name} ranks {rivals.index(name) + 1} of {len(rivals)} on All."
         if name == standings.reference:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
@@ -15,10 +15,14 @@ from dgsplits.baselines.sweeps.folders import SweepFolder
 from dgsplits.baselines.sweeps.planning import plan_runs
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
 from dgsplits.errors import DgsplitsError
+from dgsplits.metrics.caveats import Kind
 from dgsplits.metrics.rows import HELD_OUT
-from dgsplits.release.manifest import MANIFEST_FILE, read_manifest
+from dgsplits.release.manifest import MANIFEST_FILE, DatasetInfo, read_manifest
 from dgsplits.release.read import Release
 from dgsplits.runs.folder import read_records
+from dgsplits.runs.gather import Gathered, Run, table_runs
+from dgsplits.runs.places import open_places
+from dgsplits.runs.record import ZERO_SHOT, RunRecord
 
 _DATA_KEYS = ("config", "rows_digest", "split_digest")
 
@@ -27,10 +31,48 @@ def runs_folder(root: Path, protocol: str) -> Path:
     return root / "runs" / protocol
 
 
-def ranked_folders(root: Path) -> list[Path]:
-    """Ours, and that which `baselines import --out` makes."""
+@dataclass(frozen=True)
+class RankedRuns(Gathered):
+    other_data: list[str]  # the configs of the runs that are left out
+
+
+def ranked_runs(root: Path, release: Release) -> RankedRuns:
+    """Ours, and those that `baselines import --out` put there, as far as they are on the same data.
+
+    Each folder's runs are named among themselves, since the protocols differ in settings that no one chose.
+    """
     folders = (runs_folder(root, HELD_OUT), runs_folder(root, "cwdg"), root / "imported")
-    return [folder for folder in folders if folder.is_dir()]
+    places = [place for folder in folders if folder.is_dir() for place in open_places(folder)]
+    records = {run: record for place in places for run, record in place.records.items()}
+    ours = (record.data.dataset for record in records.values() if not record.imported)
+    config = next(ours, None) or release.config_name(None)
+    of_dataset = {run: record for run, record in records.items() if _is_on(record, release.dataset(config), config)}
+    class_wise = next((record.data for record in of_dataset.values() if record.is_cwdg), None)
+    configs = {run: config for run, record in of_dataset.items() if not record.is_cwdg}
+    for run, record in of_dataset.items():
+        if class_wise and record.is_cwdg and record.data.split_digest == class_wise.split_digest:
+            configs[run] = class_wise.config
+    runs = [run for place in places for run in table_runs([place.only(configs)], any_split=True)]
+    runs = [_under_name(configs[run.folder], run) for run in runs]
+    if all(run.record.frozen or run.record.method == ZERO_SHOT for run in runs):
+        runs = [replace(run, name=run.name.without(Kind.FROZEN.mark)) for run in runs]
+    other_data = sorted({record.data.config for run, record in records.items() if run not in configs})
+    return RankedRuns(runs, [run for place in places for run in place.missing], other_data)
+
+
+def _is_on(record: RunRecord, dataset: DatasetInfo, name: str) -> bool:
+    """Of totals that were imported without a release, only the names of the dataset and its domains are known."""
+    data = record.data
+    if data.rows_digest:
+        return data.rows_digest == dataset.rows_digest
+    is_namesake = data.known == dataset.known if data.known and dataset.known else data.dataset == name
+    return is_namesake and sorted(data.domains) == sorted(dataset.domains)
+
+
+def _under_name(config: str, run: Run) -> Run:
+    """The same data may have been imported under another name, which would give it columns of its own."""
+    data = run.record.data.model_copy(update={"config": config})
+    return replace(run, record=run.record.model_copy(update={"data": data}))
 
 
 def refuse_other_contents(root: Path, specs: Mapping[str, RunSpec]) -> None:

@@ -10,13 +10,12 @@ from typing import Any
 import polars as pl
 
 from dgsplits.errors import DgsplitsError
-from dgsplits.metrics.caveats import Caveat, Kind, merged
-from dgsplits.ranking.folder import ranked_folders
+from dgsplits.metrics.caveats import Caveat, merged
+from dgsplits.ranking.folder import ranked_runs
 from dgsplits.release.read import Release
 from dgsplits.runs.baseline import against_baseline
-from dgsplits.runs.gather import Gathered, Run, gather_runs
+from dgsplits.runs.gather import Run
 from dgsplits.runs.grids import Statistic
-from dgsplits.runs.record import ZERO_SHOT
 from dgsplits.runs.results import Result, result_of
 from dgsplits.runs.tabulate import tabulate
 
@@ -34,11 +33,12 @@ class Standings:
     unranked: Sequence[str] = ()  # methods that have runs, but no number
     reference: str = REFERENCE  # the name of its row
     methods: Mapping[str, str] = field(default_factory=dict)  # of each row that was not imported, by its name
+    other_data: Sequence[str] = ()  # the configs of the runs that were left out
 
 
 def standings(root: Path, release: Release, matched: Release | None) -> Standings:
     """The runs that leave one domain out are scored on their own split and on `matched`."""
-    gathered = _gathered(root)
+    gathered = ranked_runs(root, release)
     missing = [path.relative_to(root).as_posix() for path in gathered.missing]
     reference = _reference(gathered.runs)
     on_release = [(run, _result(run, release)) for run in gathered.runs]
@@ -58,16 +58,7 @@ def standings(root: Path, release: Release, matched: Release | None) -> Standing
     table = pl.DataFrame(rows, schema_overrides=dict.fromkeys(_FLOATS, pl.Float64))
     unranked = sorted({run.row for run in gathered.runs} - set(table["method"]))
     methods = {run.row: run.record.method for run in gathered.runs if not run.record.imported}
-    return Standings(table, merged(caveats), unranked, reference, methods)
-
-
-def _gathered(root: Path) -> Gathered:
-    """Each folder's runs are named among themselves, since the protocols differ in settings that no one chose."""
-    found = [gather_runs(folder) for folder in ranked_folders(root)]
-    runs = [run for own in found for run in own.runs]
-    if all(run.record.frozen or run.record.method == ZERO_SHOT for run in runs):
-        runs = [replace(run, name=run.name.without(Kind.FROZEN.mark)) for run in runs]
-    return Gathered(runs, [path for own in found for path in own.missing])
+    return Standings(table, merged(caveats), unranked, reference, methods, gathered.other_data)
 
 
 def _result(run: Run, split: Release) -> Result:

@@ -10,19 +10,18 @@ import polars as pl
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Caveat, Kind, marks, merged
 from dgsplits.metrics.ipoop.estimates import Difference
+from dgsplits.metrics.ipoop.spread import LEVEL
 from dgsplits.runs.folder import NO_PREDICTIONS
-from dgsplits.runs.grids import BENCHMARK_TABLES, Statistic, metric_of
+from dgsplits.runs.grids import BENCHMARK_TABLES, MATCHED_TABLES, Statistic, metric_of
 from dgsplits.runs.measurements import parts_of, table_name
 from dgsplits.runs.record import Targets
 from dgsplits.runs.results import Result, rows_by_seed, totals_left_out
 from dgsplits.runs.tables import Tables
 from dgsplits.runs.versus import Pair, difference_caveats, difference_over_configs, lone_seeds
 
-_LEVEL = 0.05
-
 
 def against_baseline(tables: Tables, results: Sequence[Result], baseline: str) -> Tables:
-    """Each number gets its difference from the baseline's. Within a column, Holm's rule says which of them differ."""
+    """Each number on the baseline's rows gets its difference from it. Holm's rule says which of a column differ."""
     differences = {}
     caveats = list(tables.caveats)
     if any(result.method == baseline and not result.has_predictions for result in results):
@@ -67,11 +66,12 @@ def _differences(
         table_name(own.protocol, part): (own.protocol, part) for own in results for part in parts_of(tables.metric)
     }
     tables_of |= dict.fromkeys(BENCHMARK_TABLES, ("given", "all"))
+    tables_of |= {name: (protocol, "gap") for name, protocol in MATCHED_TABLES.items()}
     is_trained = {result.method: result.is_trained for result in results}
     rows = cache(lambda config, protocol, targets: _rows_with_groups(grouped[baseline, config, protocol, targets]))
     by_method = defaultdict(list)
-    for statistic in tables.cells:
-        if statistic.mean is not None and statistic.table in tables_of and not statistic.saw_target:
+    for statistic in _on_rows_of(baseline, tables.cells):
+        if statistic.table in tables_of and not statistic.saw_target:
             by_method[statistic.method].append(statistic)
     for method in (method for method in by_method if method != baseline):
         pairs: dict[tuple[str, str, Targets], Pair] = {}
@@ -87,6 +87,12 @@ def _differences(
             own = [pairs[test] for test in tests]
             if found := _difference(statistic, own, metric_of(statistic.table, tables.metric), part):
                 yield statistic, found, [is_trained[method], is_trained[baseline]]
+
+
+def _on_rows_of(baseline: str, cells: Sequence[Statistic]) -> list[Statistic]:
+    cells = [cell for cell in cells if cell.mean is not None]
+    rows = {(cell.table, cell.column): cell.test_rows for cell in cells if cell.method == baseline}
+    return [cell for cell in cells if cell.test_rows == rows.get((cell.table, cell.column))]
 
 
 def _difference(statistic: Statistic, pairs: Sequence[Pair], metric: str, part: str) -> Difference | None:
@@ -110,7 +116,7 @@ def _with_difference(statistic: Statistic, found: Difference, caveats: list[Cave
         low=low,
         high=high,
         p_value=p_value,
-        differs=p_value < _LEVEL,
+        differs=p_value < LEVEL,
         caveats=(*statistic.caveats, *dict.fromkeys(caveat.code for caveat in caveats)),
         marks=statistic.marks + marks(caveat.kind for caveat in caveats),
     )

@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dgsplits._utils.text import percent
+from dgsplits.metrics.caveats import Kind
 from dgsplits.metrics.ipoop.counts import GAPS, REWEIGHTED
+from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.runs.record import Targets
+from dgsplits.runs.same_rows import WHOLE
 
 MEAN = "mean"
 ABOVE = "▲"
@@ -17,20 +20,25 @@ BENCHMARK_TABLES = {
     "given_reweighted": (REWEIGHTED, "Reweighted"),
     "given_macro_f1": ("macro_f1", "Macro-F1"),
 }
+# The tables that stand beside IP and OOP where those hold different classes, with their protocols.
+MATCHED_TABLES = {"matched_gap": HELD_OUT, "cwdg_matched_gap": "cwdg", "given_matched_gap": "given"}
 BENCHMARK_HEADINGS = {name: heading for name, (_, heading) in BENCHMARK_TABLES.items()}
 TITLES = {
     "ip": "IP",
     "oop": "OOP",
     "all": "All",
     "gap": "{Gap}",
+    "matched_gap": "Matched gap",
     "cwdg_ip": "CWDG, IP rows",
     "cwdg_oop": "CWDG, OOP rows",
     "cwdg": "CWDG",
     "cwdg_gap": "CWDG, {gap}",
+    "cwdg_matched_gap": "CWDG, matched gap",
     "given_ip": "Official test rows, IP",
     "given_oop": "Official test rows, OOP",
     "given": "Official test rows",
     "given_gap": "Official test rows, {gap}",
+    "given_matched_gap": "Official test rows, matched gap",
     "given_worst_group": "Official test rows, worst-group accuracy",
     "given_reweighted": "Official test rows, accuracy reweighted to the training cells",
     "given_macro_f1": "Official test rows, macro-F1",
@@ -39,10 +47,15 @@ TITLES = {
 }
 GAP_TITLES = {"gap": "Gap", "matched_gap": "Matched gap"}
 _SIDE_BY_SIDE = {
-    ("summary", "IP, OOP and all rows"): {"ip": "IP", "oop": "OOP", "all": "All"},
-    ("cwdg_summary", "CWDG"): {"cwdg_ip": "IP", "cwdg_oop": "OOP", "cwdg": "All"},
+    ("summary", "IP, OOP and all rows"): {"ip": "IP", "oop": "OOP", "all": "All", "matched_gap": "Matched gap"},
+    ("cwdg_summary", "CWDG"): {"cwdg_ip": "IP", "cwdg_oop": "OOP", "cwdg": "All", "cwdg_matched_gap": "Matched gap"},
     ("benchmark", "Official test rows, as the benchmark reports them"): BENCHMARK_HEADINGS,
-    ("given_summary", "Official test rows"): {"given_ip": "IP", "given_oop": "OOP", "given": "All"},
+    ("given_summary", "Official test rows"): {
+        "given_ip": "IP",
+        "given_oop": "OOP",
+        "given": "All",
+        "given_matched_gap": "Matched gap",
+    },
 }
 
 
@@ -65,6 +78,7 @@ class Statistic:
     domain: str | None = None  # None for a mean over domains, and for a pooled number
     targets: tuple[Targets, ...] = ()  # of a number on the official test rows of targets; several for their mean
     domains_left_out: int = 0  # of a mean, since they have no such rows
+    test_rows: str = WHOLE  # numbers on like rows have the same name here
     caveats: tuple[str, ...] = ()  # their codes
     marks: str = ""  # of those caveats that the whole table does not share
     difference: float | None = None  # from the baseline, with its 95% interval
@@ -72,6 +86,11 @@ class Statistic:
     high: float | None = None
     p_value: float | None = None  # corrected for the comparisons of its column
     differs: bool = False
+
+    @property
+    def is_rival(self) -> bool:
+        """Whether it is ranked among the others of its column."""
+        return self.mean is not None and not self.saw_target and Kind.OTHER_ROWS.code not in self.caveats
 
 
 @dataclass(frozen=True)
@@ -124,6 +143,8 @@ def lay_out(cells: list[Statistic], metric: str = "accuracy") -> Iterator[Grid]:
 
 
 def metric_of(table: str, asked: str) -> str:
+    if table in MATCHED_TABLES:
+        return "matched_gap"
     return BENCHMARK_TABLES[table][0] if table in BENCHMARK_TABLES else asked
 
 
@@ -183,9 +204,8 @@ def _rows(cells: list[Statistic], places: list[tuple[str, str]], marks_best: boo
 
 def _best(column: list[Statistic]) -> set[str]:
     """Methods that tie as printed are all the best. With one rival or none, there is no contest."""
-    printed = {
-        cell.method: float(percent(cell.mean)) for cell in column if cell.mean is not None and not cell.saw_target
-    }
+    rivals = (cell for cell in column if cell.is_rival and cell.table not in MATCHED_TABLES)
+    printed = {cell.method: float(percent(cell.mean)) for cell in rivals}
     if len(printed) < 2:
         return set()
     top = max(printed.values())

@@ -1,7 +1,7 @@
 """The scores that one result gives a table."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,7 @@ class Measurement:
     place: Place
     score: Score
     absent_classes: tuple[str, ...] = ()  # of the test rows, which a metric over classes had to leave out
+    part: str = "all"
 
 
 def table_name(protocol: str, part: str) -> str:
@@ -51,10 +52,16 @@ def measure(result: Result, metric: str) -> Iterator[Measurement]:
         for number, score in scores(counts, metric, part, result.is_pooled).items():
             place = result.targets if result.is_pooled else domains[number]
             absent = tuple(classes[index] for index in np.flatnonzero(is_absent[number]))
-            yield Measurement(table_name(result.protocol, part), place, score, absent)
+            yield Measurement(table_name(result.protocol, part), place, score, absent, part)
     if metric == "accuracy":
         yield from _of_benchmark(result)
         yield from _extremes(result.run.record) if result.run else ()
+
+
+def matched_gaps(result: Result) -> Iterator[Measurement]:
+    """For a table of another metric."""
+    name = table_name(result.protocol, "matched_gap")
+    return (replace(found, table=name) for found in measure(result, "matched_gap"))
 
 
 def _of_benchmark(result: Result) -> Iterator[Measurement]:

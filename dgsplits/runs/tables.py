@@ -16,6 +16,7 @@ from dgsplits.runs.grids import (
     ABOVE,
     BELOW,
     BENCHMARK_TABLES,
+    MATCHED_TABLES,
     Entry,
     Grid,
     Statistic,
@@ -32,6 +33,10 @@ from dgsplits.runs.training_facts import training_facts
 
 FORMATS = ("markdown", "latex", "csv", "json")
 POOLED_NOTE = "An accuracy on CWDG's or a dataset's own test rows is pooled over them, not a mean over domains."
+_UNEVEN_NOTE = (
+    "IP and OOP hold different classes here, which alone can make or hide a gap. The matched gap is IP minus OOP "
+    "accuracy within each domain and class, in points."
+)
 _SELECTIONS = {
     "validation": "validation on source rows",
     "last": "taking the last step",
@@ -137,10 +142,13 @@ class Tables:
         shown = [entry.statistic for entry in entries]
         seeds = most_seeds(self.cells)
         unit = "points" if self.metric in GAPS else "percent"
-        metrics = {metric_of(cell.table, self.metric) for cell in shown if cell} or {self.metric}
+        asked = [cell for cell in shown if cell and cell.table not in MATCHED_TABLES]
+        metrics = {metric_of(cell.table, self.metric) for cell in asked or shown if cell} or {self.metric}
         first, *others = (name for metric, name in METRIC_NAMES.items() if metric in metrics)
         names = ", ".join([first, *(name[0].lower() + name[1:] for name in others)])
         notes = [f"{names} in {unit}{_basis(seeds)}."]
+        if any(cell and cell.table in MATCHED_TABLES for cell in shown):
+            notes.append(_UNEVEN_NOTE)
         if self.steps:
             notes.append(_training_note(self.backbones, self.steps))
         if self.most_targets > 1:

@@ -1,7 +1,7 @@
 """From results to the numbers of a table: means over seeds, with their standard error and their caveats."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
@@ -15,11 +15,13 @@ from dgsplits.metrics.caveats import Caveat, Kind, marks, merged, of_mean
 from dgsplits.metrics.ipoop.counts import METRIC_CHOICES, Score
 from dgsplits.metrics.ipoop.means import Mean, average, mean_of_means
 from dgsplits.runs.grids import MEAN, TITLES, Statistic, WinningDraw, metric_of
-from dgsplits.runs.measurements import Measurement, Place, measure
+from dgsplits.runs.measurements import Measurement, Place, matched_gaps, measure
 from dgsplits.runs.record import Targets
 from dgsplits.runs.results import Result, caveats_of, marked
+from dgsplits.runs.same_rows import TOTALS, WHOLE, RowSets, name_of_mean, refuse_unlike_seeds
 from dgsplits.runs.tables import Tables
 from dgsplits.runs.training_facts import training_facts
+from dgsplits.runs.uneven_split import on_uneven_splits
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +32,7 @@ class _Measured:
 
     by_seed: dict[int | None, dict[Place, Score]] = field(default_factory=lambda: defaultdict(dict))
     caveats: dict[tuple[int | None, Place], list[Caveat]] = field(default_factory=dict)
+    test_rows: dict[tuple[int | None, Place], str] = field(default_factory=dict)
 
     def mean(self, places: Sequence[Place]) -> tuple[Mean, list[Caveat]]:
         mean = average(self.by_seed, places)
@@ -47,8 +50,12 @@ def tabulate(
     by: str | None = None,
     paper: bool = False,
     metric: str = "accuracy",
+    checks_split: bool = False,
 ) -> Tables:
-    """It has no numbers if no result has the metric, as when a gap is asked of rows that are all IP."""
+    """It has no numbers if no result has the metric, as when a gap is asked of rows that are all IP.
+
+    `checks_split` adds the matched gap where IP and OOP hold different classes.
+    """
     check_choice("--metric", metric, METRIC_CHOICES)
     if by is None:
         by = "dataset" if len({result.config for result in results if not result.is_pooled}) > 1 else "domain"
@@ -56,7 +63,12 @@ def tabulate(
     published = {}
     if paper and metric == "accuracy":
         published = yaml.safe_load(files(__package__).joinpath("paper_figures.yaml").read_text())
+    refuse_unlike_seeds(results)
     by_result = [(result, list(measure(result, metric))) for result in results]
+    if checks_split and metric in ("accuracy", "gap"):
+        uneven = set(map(id, on_uneven_splits(results)))
+        for result, own in by_result:
+            own += matched_gaps(result) if id(result) in uneven else ()
     measured = _collect(by_result)
     caveats = marked(
         _but_for_shown(caveats_of(results, metric, missing), {metric_of(name, metric) for name in measured})
@@ -67,6 +79,9 @@ def tabulate(
         table = _Table(name, measured[name], results, published.get(name, {}), unmarked)
         statistics += table.statistics(by)
         caveats += table.caveats
+    statistics = _marking_other_rows(statistics)
+    if any(Kind.OTHER_ROWS.code in statistic.caveats for statistic in statistics):
+        caveats.append(Caveat(Kind.OTHER_ROWS, is_marked=True))
     if paper and not any(statistic.paper for statistic in statistics):
         logger.warning("No paper's figure applies: they are accuracies, and means over all domains of a known dataset.")
     methods = {statistic.method for statistic in statistics}
@@ -82,6 +97,28 @@ def tabulate(
     )
 
 
+def _marking_other_rows(statistics: Sequence[Statistic]) -> list[Statistic]:
+    columns = defaultdict(list)
+    for statistic in (own for own in statistics if own.is_rival):
+        columns[statistic.table, statistic.column].append(statistic)
+    usual = {place: _usual_rows(column) for place, column in columns.items()}
+    kind = Kind.OTHER_ROWS
+    return [
+        replace(own, caveats=(*own.caveats, kind.code), marks=own.marks + kind.mark)
+        if own.is_rival and own.test_rows != usual[own.table, own.column]
+        else own
+        for own in statistics
+    ]
+
+
+def _usual_rows(column: Sequence[Statistic]) -> str:
+    """All the test rows if a run has them, or else those of the most methods, where known rows come first."""
+    if any(own.test_rows == WHOLE and own.seeds for own in column):
+        return WHOLE
+    counts = Counter(own.test_rows for own in column)
+    return max(counts, key=lambda name: (name != TOTALS, counts[name]))
+
+
 def _but_for_shown(caveats: Sequence[Caveat], metrics: set[str]) -> list[Caveat]:
     """Selecting by a benchmark's own metric needs no remark where a table shows that metric too."""
     return [own for own in caveats if not (own.kind is Kind.OTHER_SELECTION_METRIC and metrics.issuperset(own.names))]
@@ -91,6 +128,7 @@ def _collect(by_result: Sequence[tuple[Result, list[Measurement]]]) -> dict[str,
     """By table. One that would hold no number, such as OOP for a release without scores, is left out."""
     tables: dict[str, ByRow] = defaultdict(lambda: defaultdict(lambda: defaultdict(_Measured)))
     filled = set()
+    row_sets = RowSets([result for result, _ in by_result])
     for result, measurements in by_result:
         for found in measurements:
             own = tables[found.table][result.method][result.config]
@@ -99,6 +137,8 @@ def _collect(by_result: Sequence[tuple[Result, list[Measurement]]]) -> dict[str,
                 tested = _name_of(found.place) or f"the test rows of {result.config}"
                 raise DgsplitsError(f"{whose} tests {tested}, as another run of {result.method} with that seed does.")
             own.by_seed[result.seed][found.place] = found.score
+            domain = found.place if isinstance(found.place, str) else None
+            own.test_rows[result.seed, found.place] = row_sets.name(result, domain, found.part)
             absent = [Caveat(Kind.CLASSES_LEFT_OUT, names=found.absent_classes, is_marked=True)]
             own.caveats[result.seed, found.place] = [*result.caveats, *(absent if found.absent_classes else [])]
             if found.score.value is not None:
@@ -194,6 +234,16 @@ class _Table:
         figure = self.published.get(result.run.record.method, {}).get(data.known or "")
         return None if figure is None or is_other_assignment else figure / 100
 
+    def _test_rows(self, row: str, configs: tuple[str, ...], mean: Mean) -> str:
+        """A mean over several configs rests on all their places."""
+        places = {*mean.places, *mean.empty_places}
+        return name_of_mean(
+            name
+            for config in configs
+            for (seed, place), name in self.rows[row].get(config, _Measured()).test_rows.items()
+            if seed in mean.by_seed and (len(configs) > 1 or place in places)
+        )
+
     def _statistic(
         self,
         row: str,
@@ -222,6 +272,7 @@ class _Table:
             configs=configs,
             domain=domain,
             domains_left_out=len(mean.empty_places) if scope == "dataset" else 0,
+            test_rows=self._test_rows(row, configs, mean),
             caveats=tuple(caveat.code for caveat in caveats),
             marks=marks(caveat.kind for caveat in caveats if caveat.kind not in self.unmarked),
         )
