@@ -191,8 +191,9 @@ def test_a_table_is_ready_for_a_paper(runs):
     lines = {line.split(" & ")[0]: line for line in first.splitlines()}
     assert lines["method"] == r"method & IP & OOP & All & Matched gap \\"
     assert r"\caption{IP, OOP and all rows" in first
-    assert lines["erm (frozen)"].endswith(rf"\textbf{{{100 * means['erm (frozen)']:.1f}}} \\")
-    assert lines["erm (frozen)"].count(r"$^\dagger$") == 2  # a domain's 30 rows are enough, and its parts are not
+    _, *accuracies, _ = lines["erm (frozen)"].split(" & ")
+    assert accuracies[-1] == rf"\textbf{{{100 * means['erm (frozen)']:.1f}}}"
+    assert "".join(accuracies).count(r"$^\dagger$") == 2  # a domain's 30 rows are enough, and its parts are not
     assert "textbf" not in lines["oracle (frozen)"] and "textbf" not in table(runs, metric="gap").render("latex")
 
 
