@@ -1,6 +1,7 @@
 """The one exception that marks a user's mistake, and helpers that word it."""
 
 import difflib
+import errno
 import importlib
 from collections.abc import Iterable
 from types import ModuleType
@@ -16,6 +17,11 @@ class Blame(str):
 
 def reason_of(error: Exception) -> str | None:
     """What to tell the user in place of a traceback. None if neither they nor their code caused the error."""
+    if isinstance(error, OSError) and error.errno == errno.ENOLCK:  # our own locks do without
+        return (
+            "A library cannot lock its cache, since that file system has no locks. "
+            "Set HF_HOME and DGSPLITS_CACHE to folders on a local disk."
+        )
     blames = (note for note in getattr(error, "__notes__", ()) if isinstance(note, Blame))
     return next(blames, str(error) if isinstance(error, DgsplitsError) else None)
 

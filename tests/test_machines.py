@@ -66,9 +66,11 @@ def test_weights_and_caches_follow_the_umask(tmp_path, empty_cache):
 
 def test_a_worker_ends_when_its_parent_is_killed():
     script = """
-import concurrent.futures, multiprocessing, os, sys
+import multiprocessing, os, sys
+from joblib.externals.loky import ProcessPoolExecutor
 from dgsplits._utils.workers import end_with_parent
-pool = concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), end_with_parent)
+lifeline, own_end = multiprocessing.Pipe(duplex=False)
+pool = ProcessPoolExecutor(1, initializer=end_with_parent, initargs=(lifeline,))
 print(pool.submit(os.getpid).result(), flush=True)
 sys.stdin.read()
 """

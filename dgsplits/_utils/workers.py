@@ -1,11 +1,11 @@
 """Work in threads and processes, and the progress bar that shows it."""
 
-import multiprocessing
 import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing.connection import Connection, wait
 from threading import Thread
 from typing import Any, TypeVar
 
@@ -22,13 +22,14 @@ def core_count() -> int:
     return cpu_count()
 
 
-def end_with_parent() -> None:
-    """For a worker process, which would otherwise wait for work for ever once its parent is killed."""
-    parent = multiprocessing.parent_process()
-    assert parent
+def end_with_parent(lifeline: Connection) -> None:
+    """For a worker process, which would otherwise wait for work for ever once its parent is killed.
+
+    `lifeline` is the reading end of a pipe whose other end only the parent holds, and never writes to.
+    """
 
     def watch() -> None:
-        parent.join()
+        wait([lifeline])
         os._exit(1)
 
     Thread(target=watch, daemon=True).start()

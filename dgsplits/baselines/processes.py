@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, distributed
 
 from dgsplits._utils.workers import core_count
+from dgsplits.encoders.cpu import keep_threads_to_quota
 
 T = TypeVar("T")
 _granted_cores: int | None = None
@@ -36,6 +37,7 @@ def join() -> torch.device:
     """Enter the process group, if any, and return this process's device."""
     from accelerate import PartialState
 
+    keep_threads_to_quota()
     if world_size() > 1:
         return PartialState(cpu=not torch.cuda.is_available()).device
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import torch
 
+from dgsplits._utils.workers import core_count
+
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 
@@ -17,6 +19,12 @@ def mkl_is_slow() -> bool:
 
 def _description() -> str:
     return Path("/proc/cpuinfo").read_text() if platform.system() == "Linux" else platform.processor()
+
+
+def keep_threads_to_quota() -> None:
+    """torch starts a thread for each of the machine's cores, even in a container that may use only a few."""
+    if torch.get_num_threads() > core_count():
+        torch.set_num_threads(core_count())
 
 
 def keep_freed_memory() -> None:

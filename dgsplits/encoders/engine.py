@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from dgsplits._utils.workers import core_count, map_ahead
-from dgsplits.encoders.cpu import keep_freed_memory, mkl_is_slow
+from dgsplits.encoders.cpu import keep_freed_memory, keep_threads_to_quota, mkl_is_slow
 from dgsplits.encoders.cpu_linear import INT8_VERSION, Bf16Weights, Int8Linear, OneDnnLinear
 from dgsplits.encoders.model import Model, default_device
 from dgsplits.encoders.pixel_feed import ByteFeed, CheckpointFeed, Reader
@@ -54,6 +54,7 @@ class Engine:
     def __init__(
         self, model: Model, precision: str = "fp32", compile: bool = False, processes: int | None = None
     ) -> None:
+        keep_threads_to_quota()
         self.model = model
         self.precision = precision
         self.compiled = compile

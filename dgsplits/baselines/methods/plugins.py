@@ -15,6 +15,7 @@ from dgsplits._utils.files import bytes_digest, json_digest
 from dgsplits.baselines.blame import blaming
 from dgsplits.errors import DgsplitsError
 
+_PLUGIN_PREFIX = "dgsplits_plugin_"
 _LIBRARY_PACKAGES = {"dgsplits", "torch", "transformers", "pydantic", *sys.stdlib_module_names}
 
 
@@ -22,7 +23,7 @@ def run_plugin(path: Path) -> None:
     if not (path.is_file() and path.suffix == ".py"):
         raise DgsplitsError(f"--plugin {path} does not exist, or is not a .py file.")
     source = path.read_bytes()
-    module = ModuleType(f"dgsplits_plugin_{bytes_digest(source)[:12]}")
+    module = ModuleType(f"{_PLUGIN_PREFIX}{bytes_digest(source)[:12]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     if str(path.parent) not in sys.path:  # as for a script, the files beside it can be imported
@@ -30,6 +31,21 @@ def run_plugin(path: Path) -> None:
     # Not through importlib, whose bytecode cache misses an edit of the same size within one second.
     with blaming("The plugin", lambda file: file == path, even_without_place=True):
         exec(compile(source, path, "exec"), vars(module))
+
+
+def is_from_plugin(part: type) -> bool:
+    return part.__module__.startswith(_PLUGIN_PREFIX)
+
+
+def is_patched(part: type) -> bool:
+    """Whether code from elsewhere has been put in place of a function of a built-in class."""
+    members = (member for kind in part.__mro__ if _is_ours(kind) for member in vars(kind).values())
+    functions = filter(inspect.isfunction, (getattr(member, "__func__", member) for member in members))
+    return not all(map(_is_ours, functions))
+
+
+def _is_ours(definition: Any) -> bool:
+    return str(definition.__module__).startswith("dgsplits.")
 
 
 @dataclass(frozen=True)

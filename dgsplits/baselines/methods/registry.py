@@ -173,10 +173,13 @@ class Method:
         return next((part.name for part in self.parts if need in part.needs), None)
 
 
+def own_parts(methods: Iterable[Method]) -> dict[type[Part], OwnCode]:
+    return {part: _OWN_CODE[part] for method in methods for part in method.parts if part in _OWN_CODE}
+
+
 def running_own_code(methods: Iterable[Method]) -> AbstractContextManager[None]:
     """Around whatever calls their parts: an error in the user's files names its line."""
-    parts = {part: _OWN_CODE[part] for method in methods for part in method.parts if part in _OWN_CODE}
-    files = {file for code in parts.values() for file in code.files}
+    files = {file for code in own_parts(methods).values() for file in code.files}
     return blaming("Your code", lambda file: file.resolve() in files)
 
 
@@ -210,9 +213,13 @@ def register(part: P) -> P:
         raise DgsplitsError(f"`search` or `scaled` of {options.__name__} names {examples(strays)}, which is no option.")
     if unknown := [need for need in part.needs if need not in list(Need)]:
         logger.warning("%s needs %s, which means nothing. Choose from: %s.", name, examples(unknown), ", ".join(Need))
-    _PARTS[part.name.lower()] = part
-    _OWN_CODE[part] = own_code(part)
+    adopt(part, own_code(part))
     return part
+
+
+def adopt(part: type[Part], code: OwnCode) -> None:
+    _PARTS[part.name.lower()] = part
+    _OWN_CODE[part] = code
 
 
 def registered_part(name: str) -> type[Part] | None:

@@ -3,13 +3,15 @@
 import logging
 import multiprocessing
 import os
+import re
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 import torch
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from dgsplits._utils.cluster import ray_cluster
 from dgsplits._utils.locks import BusyError
@@ -18,6 +20,7 @@ from dgsplits.baselines import processes
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.methods.registry import load_plugins
 from dgsplits.baselines.modeling.assembly import Memo
+from dgsplits.baselines.sweeps.parcels import pack_methods, unpack_methods
 from dgsplits.baselines.sweeps.planning import PlannedRun
 from dgsplits.baselines.training.checkpoints import SHARED_CHECKPOINTS
 from dgsplits.baselines.training.run import train_together
@@ -41,6 +44,7 @@ class Job:
     domainbed: str | None = None
     key: str = ""
     runs: tuple[PlannedRun, ...] = ()
+    parcel: bytes = b""  # the user's own methods, for a worker
     waits: bool = False  # for another process that is training these runs
 
 
@@ -55,11 +59,16 @@ class Outcome:
 def run_jobs(jobs: Sequence[Job], count: int | None, ray: str | None) -> Iterator[tuple[Job, Outcome]]:
     count = min(count or torch.cuda.device_count(), len(jobs))
     if ray and jobs:
-        return _on_ray(jobs, ray)
+        return _on_ray(_with_parcels(jobs), ray)
     if count > 1:
-        return _in_processes(jobs, count)
+        return _in_processes(_with_parcels(jobs), count)
     memo = Memo()
     return ((job, _attempt(job, memo)) for job in jobs)
+
+
+def _with_parcels(jobs: Sequence[Job]) -> list[Job]:
+    parcel = pack_methods({run.method for job in jobs for run in job.runs})
+    return [replace(job, parcel=parcel) for job in jobs]
 
 
 def _attempt(job: Job, memo: Memo) -> Outcome:
@@ -85,6 +94,7 @@ def _attempt_in_worker(job: Job, sweep_id: str = "") -> Outcome:
         _worker_memos.clear()
         try:
             load_plugins(job.plugins, job.domainbed, warns=False)  # the sweep's own process has
+            unpack_methods(job.parcel)
         except DgsplitsError as error:
             return Outcome(str(error))
         _worker_memos[sweep_id] = Memo()
@@ -95,8 +105,8 @@ def _attempt_in_worker(job: Job, sweep_id: str = "") -> Outcome:
     return replace(outcome, caveats=caveats)
 
 
-def _start_worker(gpu: str | None, threads: int) -> None:
-    end_with_parent()
+def _start_worker(gpu: str | None, threads: int, lifeline: Connection) -> None:
+    end_with_parent(lifeline)
     if gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     torch.set_num_threads(threads)
@@ -112,12 +122,16 @@ def worker_gpus(count: int, gpu_count: int) -> list[str | None]:
 
 
 def _in_processes(jobs: Sequence[Job], count: int) -> Iterator[tuple[Job, Outcome]]:
-    """A pool of one for each slot, so that a worker which dies takes only its own job with it."""
+    """A pool of one for each slot, so that a worker which dies takes only its own job with it.
+
+    Unlike the standard pool, loky's does not run the user's script again, and so needs no main guard.
+    """
     gpus = worker_gpus(count, torch.cuda.device_count())
     threads = max(1, core_count() // count)
+    lifeline, own_end = multiprocessing.Pipe(duplex=False)
 
     def start(slot: int) -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker, (gpus[slot], threads))
+        return ProcessPoolExecutor(1, initializer=_start_worker, initargs=(gpus[slot], threads, lifeline))
 
     pools = [start(slot) for slot in range(count)]
     waiting = list(reversed(jobs))
@@ -132,12 +146,22 @@ def _in_processes(jobs: Sequence[Job], count: int) -> Iterator[tuple[Job, Outcom
                 slot, job = running.pop(future)
                 try:
                     yield job, future.result()
-                except BrokenProcessPool:
+                except BrokenProcessPool as error:
                     pools[slot] = start(slot)
-                    yield job, Outcome("its process died, perhaps for lack of memory")
+                    yield job, Outcome(_cause_of_death(error))
     finally:
         for pool in pools:
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(kill_workers=bool(running))
+        own_end.close()
+
+
+def _cause_of_death(error: Exception) -> str:
+    """loky gives the exit code only in its message."""
+    ending = re.search(r"exit codes of the workers are \{(.+?)\}", str(error))
+    if not ending:
+        return f"its process died: {first_line(error.__cause__ or error)}"
+    hint = ", perhaps for lack of memory" if "SIGKILL" in ending[1] else ""
+    return f"its process died with {ending[1]}{hint}"
 
 
 def _attempt_on_ray(job: Job, sweep_id: str) -> Outcome:
