@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 
 from dgsplits.errors import DgsplitsError
+from dgsplits.metrics.caveats import merged
+from dgsplits.metrics.collapse import one_class_caveats
 from dgsplits.metrics.ipoop import scoring
 from dgsplits.metrics.ipoop.answers import UNTESTED, Answers, Images
 from dgsplits.metrics.ipoop.columns import InputError
@@ -70,6 +72,8 @@ def score_rows(rows: pl.DataFrame, protocol: str = HELD_OUT) -> dict[str, Any]:
     if protocol == "given":
         pooled = result["pooled"]
         result["given"] = {metric: pooled[f"all_{metric}"] for metric in _GIVEN_METRICS if f"all_{metric}" in pooled}
+    if caveats := merged(one_class_caveats(rows, protocol != HELD_OUT)):
+        result["caveats"] = [caveat.as_dict() for caveat in caveats]
     return result
 
 
