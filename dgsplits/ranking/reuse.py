@@ -1,24 +1,29 @@
 """Take from the built-in results the runs that a leaderboard would only train again."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dgsplits._utils.files import atomic_path
+from dgsplits._utils.files import atomic_path, file_digest
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.config.spec import RunSpec
+from dgsplits.baselines.methods.plugins import is_patched
+from dgsplits.baselines.methods.registry import parse_method
 from dgsplits.baselines.sweeps.planning import PlannedRun, plan_runs
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
 from dgsplits.errors import DgsplitsError
+from dgsplits.ranking.first_steps import try_other_libraries
 from dgsplits.release.read import Release
 from dgsplits.runs.migrate import settings_in_effect
 from dgsplits.runs.packs.builtin import results_of
 from dgsplits.runs.packs.file import PackRow, in_ring, read_rows, write_rows
 from dgsplits.runs.packs.reading import record_of
+from dgsplits.runs.packs.receipts import read_receipt
 from dgsplits.runs.places import REUSED_FILE
 from dgsplits.runs.plans import expected_runs
 from dgsplits.runs.record import EXECUTION_KEYS, RunRecord
+from dgsplits.runs.versions import is_of_this_code
 
 _QUICK_COMPRESSION = 3
 
@@ -30,12 +35,16 @@ class Reuse:
     folder: Path
     rows: dict[str, list[PackRow]]  # by method
     unlike: list[str]  # the stored methods whose runs have other settings
+    outdated: list[str]  # those that this code, or its libraries, may not give
+    copied: dict[str, list[PackRow]]  # what the folder took before
 
     def save(self) -> None:
-        """The folder gets its own copy, so that it stays whole when a later dgsplits has other results."""
+        """The folder gets its own copy, which its tables read. One that is outdated is set aside."""
         path = self.folder / REUSED_FILE
-        if self.rows and not path.exists():
-            self.folder.mkdir(parents=True, exist_ok=True)
+        lost = [method for method, rows in self.copied.items() if self.rows.get(method) is not rows]
+        if lost:
+            path.replace(path.with_name(f"outdated-{file_digest(path)[:8]}.parquet"))
+        if self.rows and (lost or self.rows.keys() != self.copied.keys()):
             with atomic_path(path) as partial:
                 write_rows(partial, in_ring([row for own in self.rows.values() for row in own]), _QUICK_COMPRESSION)
 
@@ -51,29 +60,40 @@ def builtin_rows(release: Release) -> dict[str, list[PackRow]]:
 
 
 def find_reuse(folder: Path, builtin: list[PackRow], sweep: SweepFile, release: Release) -> Reuse:
-    """What `folder` has taken before, or else whatever of `builtin` the settings of `sweep` leave as it is."""
+    """Of what `folder` has taken before, and then of `builtin`, the methods whose runs `sweep` would only repeat."""
     earlier = folder / REUSED_FILE
-    if not earlier.exists():
-        stored = _by_method(builtin)
-        begun = {run.relative_to(folder).as_posix() for run in expected_runs(folder)}
-        stored = {method: rows for method, rows in stored.items() if begun.isdisjoint(row.run for row in rows)}
-        unlike = dict(_unlike_methods(stored, sweep, release))
-        return Reuse(folder, {method: rows for method, rows in stored.items() if method not in unlike}, list(unlike))
-    stored = _by_method(read_rows(earlier, str(earlier)))
-    asked = {method: rows for method, rows in stored.items() if method in sweep.methods}
-    for method, changes in _unlike_methods(asked, sweep, release):
+    copied = by_method(read_rows(earlier, str(earlier)) if earlier.exists() else [])
+    begun = {run.relative_to(folder).as_posix() for run in expected_runs(folder)}
+    offered = {method: rows for method, rows in by_method(builtin).items() if begun.isdisjoint(row.run for row in rows)}
+    if pack := results_of(release):
+        try_other_libraries(release, read_receipt(pack))
+    kept = _of_this_code(copied)
+    asked = {method: rows for method, rows in kept.items() if method in sweep.methods}
+    for method, changes in unlike_methods(asked, sweep, release):
         raise DgsplitsError(f"{folder} holds runs of {method} with other settings: {changes}. Choose another --out.")
-    return Reuse(folder, stored, [])
+    fresh = _of_this_code({method: rows for method, rows in offered.items() if method not in kept})
+    unlike = dict(unlike_methods(fresh, sweep, release))
+    taken = kept | {method: rows for method, rows in fresh.items() if method not in unlike}
+    outdated = [method for method in copied | offered if method not in kept | fresh]
+    return Reuse(folder, taken, list(unlike), outdated, copied)
 
 
-def _by_method(rows: list[PackRow]) -> dict[str, list[PackRow]]:
-    by_method = defaultdict(list)
+def _of_this_code(stored: dict[str, list[PackRow]]) -> dict[str, list[PackRow]]:
+    return {
+        method: rows
+        for method, rows in stored.items()
+        if is_of_this_code(record_of(rows[0])) and not any(map(is_patched, parse_method(method).parts))
+    }
+
+
+def by_method(rows: Iterable[PackRow]) -> dict[str, list[PackRow]]:
+    grouped = defaultdict(list)
     for row in rows:
-        by_method[str(row.method)].append(row)
-    return by_method
+        grouped[str(row.method)].append(row)
+    return dict(grouped)
 
 
-def _unlike_methods(stored: dict[str, list[PackRow]], sweep: SweepFile, release: Release) -> Iterator[tuple[str, str]]:
+def unlike_methods(stored: dict[str, list[PackRow]], sweep: SweepFile, release: Release) -> Iterator[tuple[str, str]]:
     """Each with what differs. A method's runs differ only in their seed and target, so its first stands for all."""
     planned = _planned_runs(stored, sweep, release)
     for method, rows in stored.items():
@@ -104,6 +124,6 @@ def _planned_runs(methods: Collection[str], sweep: SweepFile, release: Release) 
 def differences(record: RunRecord, spec: RunSpec) -> list[str]:
     """How the run that `spec` describes would differ from a recorded one."""
     stored = record.data.model_dump() | settings_in_effect(record) | {"code": record.code.plugins}
-    wanted = spec.data() | spec.flat_settings() | {"code": spec.method.plugins}
+    wanted = spec.data() | spec.settings_in_effect() | {"code": spec.method.plugins}
     keys = [key for key in wanted if key not in EXECUTION_KEYS]
     return [f"{key} was {stored.get(key)}, is now {wanted[key]}" for key in keys if stored.get(key) != wanted[key]]

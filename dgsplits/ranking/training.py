@@ -39,7 +39,7 @@ def leaderboard(
 
     The splits are the release's own, the matched one, and CWDG. The same call resumes, and ranks every run in `out`.
     A folder that holds another dataset, split or settings is refused. On a built-in release, every method whose
-    settings are those of the built-in results is ranked from these, with no training.
+    code and settings are those of the built-in results is ranked from these, with no training.
 
     Args:
         release: An IP/OOP release that stores its embeddings.
@@ -68,16 +68,14 @@ def leaderboard(
     reuse = find_reuse(runs_folder(root, HELD_OUT), builtin[HELD_OUT], held_out, opened)
 
     matched = _matched_split(opened, config, root / "releases" / "matched")
-    class_wise = _class_wise_split(opened, root / "releases" / "cwdg")
-    sweeps = {HELD_OUT: (held_out, reuse)}
-    if class_wise:
-        names = [name for name in held_out.methods if parse_method(name).protocol is not Oracle]
-        on_cells = held_out.model_copy(update={"release": class_wise.name, "methods": names})
-        sweeps["cwdg"] = (on_cells, find_reuse(runs_folder(root, "cwdg"), builtin["cwdg"], on_cells, class_wise))
-    releases = {HELD_OUT: opened, "cwdg": class_wise or opened}
-    refuse_other_runs(root, [(protocol, asked, releases[protocol]) for protocol, (asked, _) in sweeps.items()])
+    sweeps = protocol_sweeps(held_out, opened, root)
+    reuses = {HELD_OUT: reuse}
+    if "cwdg" in sweeps:
+        reuses["cwdg"] = find_reuse(runs_folder(root, "cwdg"), builtin["cwdg"], *sweeps["cwdg"])
+    refuse_other_runs(root, [(protocol, *planned) for protocol, planned in sweeps.items()])
     failed: dict[str, str] = {}
-    for protocol, (description, reused) in sweeps.items():
+    for protocol, (description, _) in sweeps.items():
+        reused = reuses[protocol]
         reused.save()
         untrained = [name for name in description.methods if name not in reused.rows]
         if not untrained:
@@ -96,7 +94,7 @@ def leaderboard(
     remarks = [*entry_remarks(opened, config, held_out), *_reuse_remarks(reuse, held_out)]
     if matched is None:
         remarks.append("The release's own split is the matched one.")
-    if class_wise is None:
+    if "cwdg" not in sweeps:
         remarks.append("There is no CWDG column, since `dgsplits cwdg` finds no split of this dataset.")
     try:
         ranked = standings(root, opened, matched)
@@ -107,11 +105,25 @@ def leaderboard(
     return board
 
 
+def protocol_sweeps(held_out: SweepFile, release: Release, root: Path) -> dict[str, tuple[SweepFile, Release]]:
+    """By protocol, each with its release. That of CWDG is made under `root`."""
+    sweeps = {HELD_OUT: (held_out, release)}
+    if class_wise := _class_wise_split(release, root / "releases" / "cwdg"):
+        names = [name for name in held_out.methods if parse_method(name).protocol is not Oracle]
+        sweeps["cwdg"] = (held_out.model_copy(update={"release": class_wise.name, "methods": names}), class_wise)
+    return sweeps
+
+
 def _reuse_remarks(reuse: Reuse, asked: SweepFile) -> Iterator[str]:
     if reuse.rows:
         yield f"The runs of {len(reuse.rows)} method(s) are taken from the built-in results."
     if left_out := [name for name in reuse.unlike if name not in asked.methods]:
         yield f"The built-in runs of {examples(left_out)} have other settings. Leave out --method to train them too."
+    if reuse.outdated:
+        yield (
+            f"The built-in runs of {examples(reuse.outdated)} are not used, since the code, the release or a library "
+            "that they rest on has changed. Leave out --method to train them all."
+        )
 
 
 def _matched_split(release: Release, config: str, out: Path) -> Release | None:

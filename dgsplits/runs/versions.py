@@ -1,31 +1,42 @@
 """Which code of dgsplits a run stands for."""
 
-import json
 from collections.abc import Iterable
 from functools import cache
-from pathlib import Path
-
-import pyarrow.parquet as pq
 
 from dgsplits._utils.files import file_digest, json_digest
 from dgsplits.runs.packs.builtin import builtin_results
+from dgsplits.runs.packs.receipts import PACKAGE, Receipt, read_receipt
 from dgsplits.runs.record import RunRecord
 
 
 @cache
 def source_digest() -> str:
-    package = Path(__file__).parents[1]
-    return json_digest([file_digest(path) for path in sorted(package.rglob("*.py"))])
+    return json_digest([file_digest(path) for path in sorted(PACKAGE.rglob("*.py"))])
 
 
 def are_of_one_version(records: Iterable[RunRecord]) -> bool:
-    """The built-in results count as this code's own, since a test holds that it still gives them."""
-    digests = {record.code.source_digest for record in records}
-    return len(digests) < 2 or digests <= {source_digest(), *map(_maker_of, builtin_results().values())}
+    """Built-in results that were remade at different times are, since one code was shown to give them all."""
+    makers = {(record.code.source_digest, record.method, record.settings.frozen): record for record in records}
+    if len({digest for digest, _, _ in makers}) < 2:
+        return True
+    return all(map(_receipt_for, makers.values())) or all(map(is_of_this_code, makers.values()))
+
+
+def is_of_this_code(record: RunRecord) -> bool:
+    """Whether a run here, with the same settings, is known to give the same result."""
+    if receipt := _receipt_for(record):
+        return record.method in (receipt.confirmed_methods() or ())
+    return record.code.source_digest == source_digest()
+
+
+def _receipt_for(record: RunRecord) -> Receipt | None:
+    for receipt in _receipts():
+        own = receipt.methods.get(record.method)
+        if own and own.made_by == record.code.source_digest and record.settings.frozen:
+            return receipt
+    return None
 
 
 @cache
-def _maker_of(pack: Path) -> str:
-    with pq.ParquetFile(pack) as file:
-        first = next(file.iter_batches(1, columns=["record"]))
-    return json.loads(first["record"][0].as_py())["code"]["source_digest"]
+def _receipts() -> list[Receipt]:
+    return [read_receipt(pack) for pack in builtin_results().values()]

@@ -1,19 +1,18 @@
-"""The built-in results are what this code gives. If not, remake them with `python -m benchmarks.builtin_results`."""
+"""The built-in results are what this code gives. `python -m benchmarks.builtin_results` records that."""
 
-import json
-
-import polars as pl
 import pytest
 
 import dgsplits
-from benchmarks.builtin_results import FIRST_STEPS, PACK, RELEASE, first_steps
-from dgsplits._utils.files import file_digest
+from benchmarks.builtin_results import COMMAND, PACK, RELEASE, files_behind, whole_run_fault
+from dgsplits.baselines.sweeps.planning import plan_runs
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.ranking.entries import describe_sweep
+from dgsplits.ranking.first_steps import agreeing_methods, first_steps
 from dgsplits.ranking.reuse import builtin_rows, find_reuse
 from dgsplits.runs.folder import read_record
 from dgsplits.runs.packs.builtin import describe_builtin_results
 from dgsplits.runs.packs.reading import record_of
+from dgsplits.runs.packs.receipts import changed_files, read_receipt
 from dgsplits.runs.versions import are_of_one_version
 
 pytestmark = pytest.mark.xdist_group("builtin results")
@@ -35,21 +34,32 @@ def test_they_hold_every_frozen_method_at_its_present_defaults(pacs, tmp_path):
     assert set(find_reuse(tmp_path, rows, sweep, release).rows) == set(sweep.methods)
 
 
-def test_each_method_still_takes_the_same_first_steps(tmp_path):
-    stored = json.loads(FIRST_STEPS.read_text())
-    assert stored["pack"] == file_digest(PACK)
-    found = first_steps(tmp_path)
-    assert found.keys() == stored["traces"].keys()
-    assert [name for name, trace in found.items() if trace != pytest.approx(stored["traces"][name], rel=1e-4)] == []
+def test_their_receipt_is_for_this_code():
+    receipt = read_receipt(PACK)
+    shared, own = files_behind(receipt.methods)
+    changed = changed_files(receipt.files) + [file for m in receipt.methods.values() for file in changed_files(m.files)]
+    assert not changed, f"Run `{COMMAND}` and commit the receipt, since these changed: {sorted(set(changed))}"
+    assert (shared, own) == (receipt.files, {name: m.files for name, m in receipt.methods.items()}), f"Run `{COMMAND}`."
+
+
+def test_they_rest_on_the_trainer_and_each_on_its_own_method_but_not_on_what_shows_them():
+    shared, own = files_behind(["sd", "coral"])
+    names = {file.rpartition("/")[2] for file in shared}
+    assert {"trainer.py", "defaults.py", "release.json", "ip-00000.parquet"} <= names
+    assert not {"sd.py", "alignment.py", "tabulate.py"} & names
+    assert not {"cli", "pages", "tables", "analysis"} & {file.partition("/")[0] for file in shared}
+    assert [name for name, files in own.items() if any(file.endswith("/sd.py") for file in files)] == ["sd"]
+
+
+def test_each_method_still_takes_the_same_first_steps(pacs):
+    release, sweep, _ = pacs
+    assert set(agreeing_methods(read_receipt(PACK), first_steps(release, sweep.methods))) == set(sweep.methods)
 
 
 def test_a_whole_run_gives_the_stored_predictions_and_joins_them_unremarked(pacs, tmp_path):
     release, sweep, rows = pacs
-    run = "pacs/sketch/erm/seed-0"
-    dgsplits.baselines.train(release, "erm", tmp_path, target="sketch", settings=sweep.settings)
-    packed = pl.scan_parquet(PACK).filter(run=f"{HELD_OUT}/{run}").select("predictions").collect()
-    stored = packed.item().struct.unnest()
-    both = pl.read_parquet(tmp_path / "predictions.parquet").join(stored, on="id")
-    assert len(both) == 3929
-    assert (both["prediction"] != both["prediction_right"]).sum() <= 2  # another CPU rounds otherwise
-    assert are_of_one_version([read_record(tmp_path), *(record_of(row) for row in rows if row.run == run)])
+    stored = {row.run: row for row in rows}
+    run = next(run for run in plan_runs(sweep, release) if run.folder == "pacs/sketch/erm/seed-0")
+    assert whole_run_fault(release, run, stored[run.folder], tmp_path) is None
+    assert whole_run_fault(release, run, stored["pacs/sketch/erm/seed-1"], tmp_path)
+    assert are_of_one_version([read_record(tmp_path), record_of(stored[run.folder])]), f"Run `{COMMAND}`."
