@@ -1,6 +1,8 @@
 """A sweep's list of the runs that its folder should hold, by which a table names those that are missing."""
 
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -31,6 +33,16 @@ def record_plan(root: Path, sweep_file: str, title: str, runs: list[str]) -> Non
         by_file = earlier.runs_by_file | {sweep_file: runs}
         every_run = dict.fromkeys(run for own in by_file.values() for run in own)
         write_json(path, Plan(title=title, runs=list(every_run), runs_by_file=by_file).model_dump())
+
+
+@contextmanager
+def pending_runs(root: Path, name: str, folders: Sequence[Path]) -> Iterator[None]:
+    """Plan the runs for the length of the block, and for good if it is cut short. The caller holds a lock."""
+    record_plan(root, name, "", [folder.relative_to(root).as_posix() for folder in folders])
+    yield
+    record_plan(root, name, "", [])
+    if all((root / run / RESULT_FILE).is_file() for run in _read_plan(root / PLAN_FILE).runs):
+        (root / PLAN_FILE).unlink()
 
 
 def expected_runs(root: Path) -> list[Path]:
