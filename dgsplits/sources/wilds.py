@@ -79,12 +79,12 @@ def read_wilds(name: str, path: Path, options: SourceOptions) -> Listing | None:
     return None
 
 
-def read_hub_camelyon17(parts: Sequence[tuple[str, Table]], files: pl.Series, options: SourceOptions) -> Listing:
+def read_hub_camelyon17(parts: Sequence[tuple[str, pl.DataFrame]], files: pl.Series, options: SourceOptions) -> Listing:
     """From each part's split and columns, and the files of all their rows. Ids are those of WILDS's own copy."""
     frames = []
-    for split, table in parts:
+    for split, columns in parts:
         number, hospitals = _HUB_CAMELYON_SPLITS[split]
-        frame = table.values.with_columns(
+        frame = columns.with_columns(
             pl.col("center").replace(_HUB_CAMELYON_CENTERS),
             pl.col("patient").str.zfill(3),
             tumor=pl.col("label").replace({"non-tumor": "0", "tumor": "1"}),
