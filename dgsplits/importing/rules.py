@@ -29,6 +29,11 @@ class Choice:
         return self.log.held_out[0]
 
     @property
+    def validation(self) -> dict[int, float]:
+        """The accuracy on the sources at each step of the chosen run."""
+        return _on_validation(self.log, {})
+
+    @property
     def accuracy(self) -> float:
         """On the target's "in" split."""
         averaged = self.log.averaged_accuracy

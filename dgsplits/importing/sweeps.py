@@ -14,6 +14,7 @@ from dgsplits.importing.records import ImportedRun
 from dgsplits.importing.rules import LAST, ORACLE, VALIDATION, Choice, choices_by_rule
 from dgsplits.importing.searches import Search, asked_of, hparams_of, sort_into_searches
 from dgsplits.metrics.caveats import Caveat, Kind
+from dgsplits.metrics.collapse import collapse_caveats
 from dgsplits.metrics.ipoop.means import SMALL_CELL
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.read import Release
@@ -81,7 +82,10 @@ def _selected(search: Search, dataset: SweptDataset, rule: str, choice: Choice) 
         },
         likeness=search.likeness,
         logged_as=(slug(log.arguments.dataset), f"env{choice.target}"),
-        caveats=[Caveat(Kind.INCOMPLETE_SEARCH, choice.draws_lacking)] if choice.draws_lacking else [],
+        caveats=[
+            *([Caveat(Kind.INCOMPLETE_SEARCH, choice.draws_lacking)] if choice.draws_lacking else []),
+            *collapse_caveats(choice.validation, choice.step, len(dataset.data["classes"])),
+        ],
     )
 
 
