@@ -132,7 +132,8 @@ def name_files(paths: Sequence[Path], run_names: Collection[str]) -> dict[str, P
     for path in paths:
         taken = {ZERO_SHOT, *run_names, *named}
         taken |= {name for other in paths if other != path for name in _names_of(other)}
-        named[next((name for name in _names_of(path) if name not in taken), without_path(str(path.absolute())))] = path
+        last_resort = f"{without_path(str(path))} (file)"
+        named[next((name for name in _names_of(path) if name not in taken), last_resort)] = path
     return named
 
 

@@ -185,6 +185,4 @@ def test_an_ensemble_of_two_backbones_is_no_repeat_of_one_of_the_first(swept, re
     assert model["weights_digest"] is None and str(tiny_resnet) in model["name"]
     reloaded(tmp_path / "out" / "mixed", tree)
     combine([second, third], "ensemble", tmp_path / "out" / "plain")
-    assert [str(tiny_resnet) in name for name in {cell.method for cell in table(tmp_path / "out").cells}].count(
-        True
-    ) == 1
+    assert ["resnet-" in name for name in {cell.method for cell in table(tmp_path / "out").cells}].count(True) == 1

@@ -15,9 +15,9 @@ from dgsplits.baselines.methods.base import Options, Part
 from dgsplits.baselines.methods.registry import Method
 from dgsplits.errors import DgsplitsError, unknown_choice
 from dgsplits.runs.arguments import shareable_arguments
+from dgsplits.splits.roles import EVERY_DOMAIN
 
 Kind = TypeVar("Kind", bound=Options)
-EVERY_DOMAIN = "all"
 _UNSET = ("none", "null")
 
 
