@@ -16,6 +16,7 @@ from dgsplits.evaluation.paths import resolve_ids
 from dgsplits.evaluation.targets import TARGET_COLUMNS, target_column
 from dgsplits.evaluation.tested_rows import rows_of_run, rows_of_table
 from dgsplits.metrics.caveats import Caveat, Kind
+from dgsplits.metrics.collapse import one_class_caveats
 from dgsplits.metrics.join import name_predictions
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.other_rule import table_under
@@ -72,6 +73,7 @@ def join(
         tested = rows_of_table(release, config, table, given, partial, targets, HELD_OUT if is_held_out else None)
     if len(tested.rows) < tested.due:
         caveats.append(Caveat(Kind.PARTIAL))
+    caveats += one_class_caveats(tested.rows, tested.protocol != HELD_OUT)
     return Result(
         method=run.row if run else "predictions",
         config=config,
