@@ -10,7 +10,7 @@ TASKS = ("Get started", "Make a split", "Train and score", "Look closer", "Check
 FLAGS_BY_TASK = {
     "Scoring the images": "--model --prompt --wording",
     "Choosing the split": "--thresholds --filter --by --force",
-    "Reading the images": "--images --skip-bad --keep-truncated --rename --mnist-seed",
+    "Reading the images": "--images --skip-bad --keep-truncated --pixel-range --rename --mnist-seed",
     "Columns of a manifest or dataset": (
         "--path-column --label-column --domain-column --split-column --group-column --keep-column"
     ),

@@ -86,6 +86,10 @@ KeepColumn = Annotated[
 KeepTruncated = Annotated[
     bool, typer.Option("--keep-truncated", help="Keep truncated JPEGs as DomainBed does, and list them.")
 ]
+PixelRange = Annotated[
+    str | None,
+    typer.Option("--pixel-range", metavar="LOW,HIGH", help="Black and white in images of more than 8 bits."),
+]
 MnistSeed = Annotated[int, typer.Option("--mnist-seed", help="The seed that generates the MNIST datasets.")]
 MovedModel = Annotated[
     str | None, typer.Option("--model", metavar="M", help="Where the release's model is now, if it has moved.")
@@ -133,6 +137,7 @@ def source_options(
     mnist_seed: int,
     *,
     keep_truncated: bool = False,
+    pixel_range: str | None = None,
     split_column: str | None = None,
     group_column: str | None = None,
     keep_column: list[str] | None = None,
@@ -144,6 +149,7 @@ def source_options(
         image_root=images,
         mnist_seed=mnist_seed,
         keep_truncated=keep_truncated,
+        pixel_range=pixel_range,
         split_column=split_column,
         group_column=group_column,
         keep_columns=tuple(keep_column or ()),
