@@ -10,7 +10,7 @@ from dgsplits.runs.migrate import nominal_settings, settings_in_effect
 from dgsplits.runs.packs.portable import portable_settings
 from dgsplits.runs.record import EXECUTION_KEYS, ZERO_SHOT, RunRecord
 
-_OWN_TO_A_RUN = ("seed", "target", "draw", "select_step", "overlap", *EXECUTION_KEYS)
+_OWN_TO_A_RUN = ("seed", "target", "draw", "select_step", "overlap", "outer_target", *EXECUTION_KEYS)
 _OVERLAP_CAVEATS = {Kind.TEST_IMAGES_IN_TRAINING.code, Kind.GROUPS_SHARED.code}
 _OF_ZERO_SHOT = ("backbone", "prompt", "protocol", "test_fraction", "selection")
 

@@ -25,6 +25,7 @@ class Design:
     sources: Sequence[str] | None = None
     cells: Sequence[str] | None = None
     drops_overlap: bool = False
+    outer_targets: Sequence[str] = ()  # of the run that this one selects for, which no row here may overlap either
     validation_fraction: float = 0
     test_fraction: float | None = None
     max_train_rows: int | None = None
@@ -90,12 +91,16 @@ def partition(table: pl.DataFrame, design: Design) -> Partition:
 
     test = table.filter(in_test)
     open_rows = table.filter(may_train if chosen is None else may_train & chosen)
-    drops_overlap = design.drops_overlap and design.protocol != "given"  # an official split is followed as it is
-    pool = _without_overlap(open_rows, test) if drops_overlap else open_rows
+    pool, clean_test = open_rows, test
+    if design.drops_overlap and design.protocol != "given":  # an official split is followed as it is
+        outer = table.filter(pl.col("domain").is_in(design.outer_targets))
+        pool = _without_overlap(open_rows, pl.concat([test, outer]))
+        clean_test = _without_overlap(test, outer)
+    dropped = len(open_rows) - len(pool) + len(test) - len(clean_test)
     train, validation = _train_and_validation(table, pool, design)
     selection_share = _ORACLE_SELECTION_SHARE if design.selects_on_target else 0
-    selects = holdout(test, selection_share, "selection", design.seed)
-    return Partition(train, validation, test.filter(~selects), test.filter(selects), len(open_rows) - len(pool))
+    selects = holdout(clean_test, selection_share, "selection", design.seed)
+    return Partition(train, validation, clean_test.filter(~selects), clean_test.filter(selects), dropped)
 
 
 def has_official_split(table: pl.DataFrame) -> bool:

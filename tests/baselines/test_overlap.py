@@ -8,12 +8,12 @@ import pytest
 
 import dgsplits
 from dgsplits import DgsplitsError
-from dgsplits.baselines import table, train
+from dgsplits.baselines import plan, table, train
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.runs.folder import read_record
 from dgsplits.runs.record import digest_of_scores
 from tests.support.data import make_tree
-from tests.support.sweeps import BRIEF
+from tests.support.sweeps import BRIEF, sweep_file
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +48,13 @@ def test_copies_are_left_out_and_counted(leaky, tmp_path):
     used = set(pl.read_parquet(tmp_path / "rows.parquet")["id"])
     assert set(leaky.table()["id"]) - used == {"photo/red/0.png", "photo/blue/0.png"}
     assert resolve(leaky, None, "zero-shot", {"target": "art"}).rows.dropped == 0
+
+
+def test_no_copy_of_the_target_helps_to_select_by_inner_runs(leaky, tmp_path):
+    *inner_runs, _ = plan(sweep_file(tmp_path, leaky, targets=["art"], selection="leave-one-domain-out"))
+    used = [set(resolve(leaky, None, "erm", run.settings).rows.roles()["id"]) for run in inner_runs]
+    sources = set(leaky.table().filter(pl.col("domain") != "art")["id"])
+    assert used == [sources - {"photo/red/0.png", "photo/blue/0.png"}] * 2
 
 
 def test_an_old_run_without_overlap_is_the_same_run(leaky, tmp_path):

@@ -8,7 +8,7 @@ from dgsplits.baselines.config.facts import DatasetFacts, facts_of
 from dgsplits.baselines.config.recipes import recipe_epochs
 from dgsplits.baselines.config.refusals import refuse_impossible
 from dgsplits.baselines.config.request import clean_request, declared_choices, spell_target, validate, validate_options
-from dgsplits.baselines.config.settings import Settings
+from dgsplits.baselines.config.settings import Settings, target_list
 from dgsplits.baselines.config.spec import RunSpec, flatten
 from dgsplits.baselines.methods.base import Options
 from dgsplits.baselines.methods.registry import Method, Oracle, parse_method, running_own_code
@@ -69,6 +69,7 @@ def design_of(settings: Settings, method: Method) -> Design:
         sources=settings.sources,
         cells=settings.cells,
         drops_overlap=settings.overlap == "drop" and method.trains,
+        outer_targets=target_list(settings.outer_target),
         validation_fraction=settings.validation_fraction,
         test_fraction=settings.test_fraction,
         max_train_rows=settings.max_train_rows,
@@ -94,7 +95,9 @@ def _defaults_and_user(
         user |= {"steps": 1, "eval_every": 1}
     defaults = default_values(facts, method, user)
     user["backbone"] = defaults["backbone"]  # the user's own, if any, as an absolute path
-    user["target"] = spell_target(validate(Settings, defaults | user).target, facts.domains)
+    unspelt = validate(Settings, defaults | user)
+    user["target"] = spell_target(unspelt.target, facts.domains)
+    user["outer_target"] = spell_target(unspelt.outer_target, facts.domains)
     return defaults, user
 
 

@@ -13,6 +13,10 @@ def listed(value: Any) -> Any:
     return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
 
 
+def target_list(target: str | list[str] | None) -> list[str]:
+    return [target] if isinstance(target, str) else target or []
+
+
 Names = Annotated[list[str], BeforeValidator(listed)]
 Prompts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -66,6 +70,7 @@ class Settings(Options, coerce_numbers_to_str=True):
     selection: Selection = "validation"
     selection_metric: Literal["accuracy", "macro_f1", "worst_group_accuracy"] = "accuracy"
     select_step: PositiveInt | None = None
+    outer_target: str | list[str] | None = None  # of a sweep's inner run: the target of the run that it selects for
     track_test: bool = False
 
     workers: NonNegativeInt | None = None
@@ -83,9 +88,7 @@ class Settings(Options, coerce_numbers_to_str=True):
 
     @property
     def targets(self) -> list[str]:
-        if isinstance(self.target, str):
-            return [self.target]
-        return self.target or []
+        return target_list(self.target)
 
     @property
     def freezes_batch_norm(self) -> bool:

@@ -34,7 +34,9 @@ class RunSpec:
 
     def settings_in_effect(self) -> dict[str, Any]:
         """A run that has no overlap to drop is the run that keeps it."""
-        return self.flat_settings() | {"overlap": "drop" if self.rows.dropped else "keep"}
+        settings = self.flat_settings()
+        del settings["outer_target"]  # it acts only through the rows that are dropped
+        return settings | {"overlap": "drop" if self.rows.dropped else "keep"}
 
     def file_stem(self) -> str:
         """What tells it apart from the runs that share its training."""

@@ -13,7 +13,7 @@ from dgsplits._utils.names import slug, spell
 from dgsplits.baselines.config.defaults import search_ranges, unasked_protocol
 from dgsplits.baselines.config.facts import DatasetFacts, facts_of
 from dgsplits.baselines.config.request import check_values, clean_request, plain_key, setting_keys
-from dgsplits.baselines.config.settings import Settings, listed
+from dgsplits.baselines.config.settings import Settings, listed, target_list
 from dgsplits.baselines.hosting.names import file_name, refuse_featurizer_key
 from dgsplits.baselines.methods.registry import Method, Oracle, load_plugins, parse_method
 from dgsplits.baselines.sweeps.sweep_file import SweepFile, read_sweep_file
@@ -230,20 +230,16 @@ def _runs_of(sweep: SweepFile, base: PlannedRun, method: Method, domains: list[s
         elif not method.trains:
             yield run
         else:
-            held_out = _as_list(target)
+            held_out = target_list(target)
             sources = listed(run.settings.get("sources")) or [domain for domain in domains if domain not in held_out]
             inner_runs = [_inner_run(drawn, source, sources) for drawn in draws for source in sources]
             yield replace(run, inner_runs=tuple(inner_runs))
 
 
-def _as_list(target: Target) -> list[str]:
-    return [target] if isinstance(target, str) else target or []
-
-
 def _folder(run: PlannedRun) -> str:
     protocol = run.settings["protocol"]
     untargeted = EVERY_DOMAIN if protocol == "leave-one-domain-out" else protocol
-    names = ["+".join(_as_list(run.settings["target"])) or untargeted]
+    names = ["+".join(target_list(run.settings["target"])) or untargeted]
     if protocol == "given" and run.settings["target"]:  # a variant may hold the same domains out whole
         names.insert(0, protocol)
     if run.labels["variant"]:
@@ -258,8 +254,9 @@ def _drawn(run: PlannedRun, draw: int, count: int) -> PlannedRun:
 
 def _inner_run(run: PlannedRun, left_out: str, sources: list[str]) -> PlannedRun:
     others = [source for source in sources if source != left_out]
+    outer = run.settings["target"]
     return replace(
-        run.with_settings(target=left_out, sources=others, selection="last", track_test=True),
+        run.with_settings(target=left_out, outer_target=outer, sources=others, selection="last", track_test=True),
         folder=f"{_INNER_FOLDER}/{run.folder}/without-{_folder_name(left_out)}",
         labels=run.labels | {"inner_run": True},
     )
