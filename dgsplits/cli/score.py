@@ -7,9 +7,25 @@ from typer import Argument, Option
 import dgsplits
 from dgsplits.cli import options as shared
 from dgsplits.cli.table import Metric
+from dgsplits.errors import DgsplitsError
 
-_HELP = "A run's folder, a pack of one run, or a table with id (or path, or sha256) and prediction."
+_HELP = "A run's folder, a pack of one run, or a table with each image's id or path, and its prediction or scores."
+Column = Annotated[
+    list[str] | None,
+    Option("--column", metavar="ROLE=NAME", help="A table's own name for a column, as in prediction=y_pred."),
+]
 _Seed = Annotated[int, Option("--seed", help="It has no effect, since the intervals draw nothing at random.")]
+
+
+def column_names(flags: list[str] | None) -> dict[str, list[str]]:
+    """A role may come again, for tables that name it differently, or with no name, if no column has it."""
+    names: dict[str, list[str]] = {}
+    for flag in flags or []:
+        role, equals, name = flag.partition("=")
+        if not equals:
+            raise DgsplitsError(f"--column {flag!r} must have the form ROLE=NAME, as in prediction=y_pred.")
+        names.setdefault(role, []).append(name)
+    return names
 
 
 def evaluate(
@@ -17,6 +33,7 @@ def evaluate(
     predictions: Annotated[str, Argument(metavar="PREDICTIONS", help=_HELP)],
     config: shared.Config = None,
     class_order: shared.ClassOrder = None,
+    column: Column = None,
     partial: shared.Partial = False,
     thresholds: shared.Thresholds = None,
     seed: _Seed = 0,
@@ -31,7 +48,14 @@ def evaluate(
     from dgsplits.metrics.display import format_scores
 
     result = dgsplits.evaluate(
-        release, predictions, config=config, class_order=class_order, partial=partial, thresholds=thresholds, seed=seed
+        release,
+        predictions,
+        config=config,
+        class_order=class_order,
+        columns=column_names(column),
+        partial=partial,
+        thresholds=thresholds,
+        seed=seed,
     )
     if json:
         shared.print_json(result)
@@ -47,6 +71,7 @@ def compare(
     method_b: Annotated[str | None, Option(metavar="ROW", help="Which method, if B holds several.")] = None,
     config: shared.Config = None,
     class_order: shared.ClassOrder = None,
+    column: Column = None,
     partial: shared.Partial = False,
     thresholds: shared.Thresholds = None,
     metric: Metric = "accuracy",
@@ -69,6 +94,7 @@ def compare(
         method_b=method_b,
         config=config,
         class_order=class_order,
+        columns=column_names(column),
         partial=partial,
         thresholds=thresholds,
         metric=metric,

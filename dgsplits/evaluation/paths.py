@@ -27,17 +27,20 @@ class _Row(NamedTuple):
     sha256: str
 
 
-def resolve_ids(table: pl.DataFrame, predictions: pl.DataFrame, folders: Sequence[Path]) -> pl.Series:
+def resolve_ids(
+    table: pl.DataFrame, predictions: pl.DataFrame, folders: Sequence[Path], kept: str | None = None
+) -> pl.Series:
     """The predictions' `id` column, with each path that fits one row replaced by that row's id.
 
     Where a path fits several rows, the predictions' `domain` column chooses, or else the content of the file, which
-    is looked for in `folders`. A path that fits none is left as it is.
+    is looked for in `folders`. A path that fits none is left as it is. With `kept`, the values are not paths but
+    those of that column of the release.
     """
     keys = predictions["id"]
-    is_path = ~keys.is_in(table["id"].implode())
+    is_path = ~keys.is_in([] if kept else table["id"].implode())
     if not is_path.any():
         return keys
-    index = _RowIndex(table)
+    index = _KeptIndex(table, kept) if kept else RowIndex(table)
     paths = keys.filter(is_path).to_list()
     domains = predictions["domain"].filter(is_path) if "domain" in predictions else [None] * len(paths)
     ids = []
@@ -52,12 +55,28 @@ def resolve_ids(table: pl.DataFrame, predictions: pl.DataFrame, folders: Sequenc
         ids.append(rows[0].id if rows else path)
     _refuse_unclear(unclear)
     if ids[0] != paths[0]:
-        logger.info("Matched predictions to rows by their paths, as %r to %r.", paths[0], ids[0])
+        logger.info("Matched predictions to rows by their %s, as %r to %r.", kept or "paths", paths[0], ids[0])
     return keys.clone().scatter(is_path.arg_true(), ids)
 
 
-class _RowIndex:
-    """Rows by file name, with or without their domain and class."""
+class _KeptIndex:
+    """Rows by a column of their source, which may repeat its values in another domain."""
+
+    def __init__(self, table: pl.DataFrame, column: str) -> None:
+        self.key = cache(name_key)
+        self.rows: dict[tuple[str, str | None], list[_Row]] = defaultdict(list)
+        self.domains = {self.key(name) for name in table["domain"].unique()}
+        for row_id, digest, domain, value in table.select("id", "sha256", "domain", column).iter_rows():
+            for own_domain in (self.key(domain), None):
+                self.rows[value, own_domain].append(_Row(row_id, digest))
+
+    def fitting(self, value: str, stated_domain: str | None) -> list[_Row]:
+        domain = self.key(stated_domain or "")
+        return self.rows.get((value, domain if domain in self.domains else None), [])
+
+
+class RowIndex:
+    """Rows by file name, with or without its extension, their domain and their class."""
 
     def __init__(self, table: pl.DataFrame) -> None:
         self.key = cache(name_key)
@@ -65,14 +84,17 @@ class _RowIndex:
         self.classes = {self.key(name) for name in table["label"].unique()}
         self.by_id: dict[str, _Row] = {}
         self.rows: dict[tuple[str, str | None, str | None], list[_Row]] = defaultdict(list)
+        self.by_stem: dict[tuple[str, str | None, str | None], list[_Row]] = defaultdict(list)
         exported = exported_ids(table, table["label"].unique()).alias("exported")
         columns = table.select("id", "sha256", "domain", "label", exported)
         for row_id, digest, domain, label, place in columns.iter_rows():
             row = self.by_id[row_id] = self.by_id[place] = _Row(row_id, digest)
             name = _NAMESAKE_SUFFIX.sub("", row_id.rpartition("/")[2], count=1)
+            stem = os.path.splitext(name)[0]
             for own_domain in (self.key(domain), None):
                 for own_label in (self.key(label), None):
                     self.rows[name, own_domain, own_label].append(row)
+                    self.by_stem[stem, own_domain, own_label].append(row)
 
     def fitting(self, path: str, stated_domain: str | None) -> list[_Row]:
         """The rows of that file name, in the domain and class that the path's folders name, if they name any."""
@@ -87,7 +109,7 @@ class _RowIndex:
             domains = [(place, folder) for place, folder in enumerate(nearest_first) if folder in self.domains]
         classes = [(place, folder) for place, folder in enumerate(nearest_first) if folder in self.classes]
         for domain, label in _readings(domains, classes):
-            if rows := self.rows.get((name, domain, label)):
+            if rows := self.rows.get((name, domain, label)) or self.by_stem.get((name, domain, label)):
                 return rows
         return []
 
@@ -121,7 +143,7 @@ def _refuse_unclear(unclear: dict[str, list[str]]) -> None:
         return
     path, ids = next(iter(unclear.items()))
     raise DgsplitsError(
-        f"{len(unclear):,} predictions have a path that fits several rows: {path!r} could be {examples(ids, 3)}. "
+        f"{len(unclear):,} predictions have a name that fits several rows: {path!r} could be {examples(ids, 3)}. "
         "Give paths that lead to the files from here or from the predictions' folder, so that their content can "
         "decide. Or add a domain column, or give the release's id or the sha256 in place of the path."
     )

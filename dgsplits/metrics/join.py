@@ -33,9 +33,30 @@ def name_predictions(
     return named
 
 
+def check_labels(labels: pl.Series, truth: pl.Series, classes: Sequence[str], class_order: Sequence[str]) -> None:
+    """Refuse an order under which a table's own true indices mean other classes. A few corrected labels may differ."""
+    order = _spell_order(class_order, classes)
+    rows = pl.DataFrame({"given": labels, "index": _as_indices(labels), "truth": truth}).drop_nulls()
+    if rows.is_empty() or (rows["given"] == rows["truth"]).sum() > 0.9 * len(rows):  # names, though numerals
+        return
+    for index, commonest in rows.group_by("index").agg(pl.col("truth").mode().sort()).sort("index").rows():
+        meant = order[index] if index < len(order) else None
+        if meant not in commonest:
+            raise DgsplitsError(
+                f"The column {labels.name!r} contradicts --class-order: the images that it labels {index} are of the "
+                f"class {commonest[0]!r}, but in that order {index} is {repr(meant) if meant else 'no class'}. Give "
+                "your code's own order as --class-order FILE or, if no column holds the true class, add --column label="
+            )
+
+
+def as_numbers(values: pl.Series) -> pl.Series:
+    """Null where a value is none. Spreadsheets, pandas and NumPy write 3 as 3,0 or 3.0 or 3.000e+00."""
+    return (values.str.replace(",", ".") if values.dtype == pl.String else values).cast(pl.Float64, strict=False)
+
+
 def _as_indices(predictions: pl.Series) -> pl.Series:
-    """Null where a prediction is no whole number. Spreadsheets, pandas and NumPy write 3 as 3,0 or 3.0 or 3.000e+00."""
-    numbers = predictions.str.replace(",", ".").cast(pl.Float64, strict=False)
+    """Null where a prediction is no whole number."""
+    numbers = as_numbers(predictions)
     is_index = (numbers.is_between(0, 1e9) & (numbers == numbers.floor())).fill_null(False)
     return numbers.set(~is_index, None).cast(pl.Int64)
 

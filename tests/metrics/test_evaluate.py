@@ -42,7 +42,7 @@ def test_any_order_either_key_and_some_domains(release, guesses, tmp_path, cli):
         (lambda rows: rows.with_columns(pl.col("id").str.replace("toon/red/3", "x")), "unknown id: 'x.png'"),
         (lambda rows: rows.with_columns(pl.col("prediction").replace("green", "teal")), "Unknown class 'teal'"),
         (lambda rows: rows.with_columns(prediction=0), "--class-order"),
-        (lambda rows: rows.with_columns(prediction=[0.1, 0.9]), "not a list of scores"),
+        (lambda rows: rows.with_columns(prediction=[0.1, 0.9]), "a score for each of the 3 classes"),
     ],
 )
 def test_the_denominator_never_shrinks_quietly(release, guesses, change, cause):

@@ -19,16 +19,21 @@ class Table:
     lines: pl.Series  # each row's place in the file
     other_columns: list[str]
 
+    def filter(self, is_kept: pl.Series) -> "Table":
+        return Table(self.values.filter(is_kept), self.lines.filter(is_kept), self.other_columns)
+
 
 class WantedColumns:
+    takes_lists = False
+
     def __init__(self, required: Sequence[str | tuple[str, ...]], optional: Sequence[str]) -> None:
         self.choices = [(names,) if isinstance(names, str) else names for names in required]
         required_names = [name for names in self.choices for name in names]
         self.names = list(dict.fromkeys([*required_names, *optional]))
 
     def are_in(self, header: Sequence[str]) -> bool:
-        keys = {_key(name) for name in header}
-        return all(any(_key(name) in keys for name in names) for names in self.choices)
+        keys = {column_key(name) for name in header}
+        return all(any(column_key(name) in keys for name in names) for names in self.choices)
 
     def locate(self, where: object, header: Sequence[str]) -> dict[str, int]:
         """The place of each wanted column that the header has."""
@@ -38,7 +43,7 @@ class WantedColumns:
             raise MissingColumnsError(f"{where} needs a header with the columns {needed}. Found: {found}.")
         places = {}
         for name in self.names:
-            matches = [place for place, column in enumerate(header) if _key(column) == _key(name)]
+            matches = [place for place, column in enumerate(header) if column_key(column) == column_key(name)]
             if len(matches) > 1:
                 raise DgsplitsError(f"{where} has {len(matches)} columns named {name!r}. Keep one.")
             if matches:
@@ -46,9 +51,27 @@ class WantedColumns:
         return places
 
     def others_in(self, header: Sequence[str]) -> list[str]:
-        wanted = {_key(name) for name in self.names}
-        return [name.strip() for name in dict.fromkeys(header) if _key(name) and _key(name) not in wanted]
+        wanted = {column_key(name) for name in self.names}
+        return [name.strip() for name in dict.fromkeys(header) if column_key(name) and column_key(name) not in wanted]
 
 
-def _key(name: str) -> str:
+class EveryColumn(WantedColumns):
+    """Each column under its own name. Where a format has types, lists and floats keep theirs."""
+
+    takes_lists = True
+
+    def __init__(self) -> None:
+        super().__init__((), ())
+
+    def locate(self, where: object, header: Sequence[str]) -> dict[str, int]:
+        places: dict[str, int] = {}
+        for place, name in enumerate(header):
+            places.setdefault(name.strip() or f"column {place + 1}", place)
+        return places
+
+    def others_in(self, header: Sequence[str]) -> list[str]:
+        return []
+
+
+def column_key(name: str) -> str:
     return re.sub(r"[\s_\-\ufeff\u200b]+", "", name.strip().lstrip("#").casefold())

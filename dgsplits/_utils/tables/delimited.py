@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from dgsplits.errors import DgsplitsError, examples
 _DELIMITERS = ",\t;|"
 _HEADER_WITHIN_ROWS = 30
 _HEADER_WITHIN_CHARACTERS = 100_000
+_WRAPPED_LIST = re.compile(r"(array|tensor)\(\[[^/]*\)$")
 
 
 class _Header(NamedTuple):
@@ -60,7 +62,7 @@ def parse_delimited(path: Path, text: str, wanted: WantedColumns) -> Table:
     rows = rows.filter(~is_header, ~is_comment)
     values = rows.select(cell(place).alias(name) for name, place in places.items())
     broken = rows["line"].filter(values.select(pl.any_horizontal(pl.all().str.contains("\n"))).to_series())
-    if len(broken):
+    if len(broken) and not wanted.takes_lists:  # NumPy wraps a long list
         raise DgsplitsError(f"{path}, line {broken[0]}: a value runs over several lines. Check the quotes.")
     return Table(values, rows["line"], wanted.others_in(header.names))
 
@@ -93,7 +95,9 @@ def _split_quoted(path: Path, text: str, header: _Header, width: int) -> pl.Data
         for row in reader:
             if start > header.line:
                 spanning = [cell for cell in row if "\n" in cell] if reader.line_num > start else []
-                if any(cell.count(header.delimiter) >= width - 1 for cell in spanning):
+                if any(
+                    cell.count(header.delimiter) >= width - 1 and not _WRAPPED_LIST.match(cell) for cell in spanning
+                ):
                     raise DgsplitsError(
                         f"{path}, line {start}: a quote opens a value that swallows the rows up to line "
                         f"{reader.line_num}. Check the quotes; if it is one value, remove its line breaks."

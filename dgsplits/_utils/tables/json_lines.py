@@ -20,8 +20,8 @@ def is_json(text: str) -> bool:
 
 
 def parse_json(path: Path, text: str, wanted: WantedColumns) -> Table:
-    columns: dict[str, list[str | None]] = {name: [] for name in wanted.names}
-    lines = []
+    columns: dict[str, list[str | None]] = {}
+    lines: list[int] = []
     places_by_header: dict[tuple[str, ...], dict[str, int]] = {}
     for line, record in _records(path, _COMMENT_OR_FENCE.sub("", text), wanted):
         if not isinstance(record, dict):
@@ -29,15 +29,15 @@ def parse_json(path: Path, text: str, wanted: WantedColumns) -> Table:
         header = tuple(record)
         if header not in places_by_header:
             places_by_header[header] = wanted.locate(f"{path}, line {line}", header)
+            columns |= {name: [None] * len(lines) for name in places_by_header[header] if name not in columns}
         places = places_by_header[header]
         for name, values in columns.items():
             value = record[header[places[name]]] if name in places else None
-            if isinstance(value, list | dict):
+            if isinstance(value, list | dict) and not wanted.takes_lists:
                 raise DgsplitsError(f"{path}, line {line}: {name!r} must be one value, not a list or an object.")
             values.append(None if value is None else str(value))
         lines.append(line)
-    present = [name for name in columns if any(name in places for places in places_by_header.values())]
-    frame = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String)).select(present)
+    frame = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
     fields = [name for header in places_by_header for name in header]
     return Table(frame, pl.Series("line", lines, pl.Int64), wanted.others_in(fields))
 

@@ -29,17 +29,29 @@ def read_table(path: Path, required: Sequence[str | tuple[str, ...]], optional: 
 
 def load_table(path: Path, required: Sequence[str | tuple[str, ...]], optional: Sequence[str] = ()) -> Table:
     """As `read_table`, for columns whose names the user chooses, and with the names of the columns not read."""
-    table = _parse(path, WantedColumns(required, optional))
+    return load_columns(path, WantedColumns(required, optional))
+
+
+def load_columns(path: Path, wanted: WantedColumns) -> Table:
+    return _tidied(path, _parse(path, wanted))
+
+
+def table_of_frame(where: object, frame: pl.DataFrame, wanted: WantedColumns) -> Table:
+    """A table in memory, as if it had been saved and read."""
+    return _tidied(where, _typed(where, frame.lazy(), wanted))
+
+
+def _tidied(where: object, table: Table) -> Table:
     if not table.values.is_empty():
-        trimmed = pl.all().str.strip_chars().str.strip_chars("\u200b\ufeff").str.normalize("NFC")
-        values = table.values.select(trimmed.replace("", None))
+        trimmed = pl.col(pl.String).str.strip_chars().str.strip_chars("\u200b\ufeff").str.normalize("NFC")
+        values = table.values.with_columns(trimmed.replace("", None))
         is_filled = values.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
         if is_filled.any():
-            return Table(values.filter(is_filled), table.lines.filter(is_filled), table.other_columns)
-    raise DgsplitsError(f"{path} has no rows.")
+            return Table(values, table.lines, table.other_columns).filter(is_filled)
+    raise DgsplitsError(f"{where} has no rows.")
 
 
-def require_values(table: pl.DataFrame | Table, path: Path, columns: Iterable[str]) -> None:
+def require_values(table: pl.DataFrame | Table, path: object, columns: Iterable[str]) -> None:
     if isinstance(table, pl.DataFrame):
         table = Table(table, table["line"], [])
     for column in columns:
@@ -63,12 +75,28 @@ def _parse_columnar(path: Path, data: bytes, wanted: WantedColumns) -> Table:
     is_parquet = data.startswith(_PARQUET)
     scan = pl.scan_parquet if is_parquet else pl.scan_ipc
     try:
-        stored = scan(io.BytesIO(data))
-        header = stored.collect_schema().names()
-        places = wanted.locate(path, header)
-        chosen = stored.select(pl.nth(place).alias(name) for name, place in places.items())
-        values = chosen.fill_nan(None).cast(pl.String).collect()
+        return _typed(path, scan(io.BytesIO(data)), wanted)
     except (pl.exceptions.PolarsError, OSError) as error:
         kind = "Parquet" if is_parquet else "Feather"
         raise DgsplitsError(f"Cannot read {path} as {kind} with one value per cell: {first_line(error)}") from error
+
+
+def _typed(where: object, stored: pl.LazyFrame, wanted: WantedColumns) -> Table:
+    schema = stored.collect_schema()
+    header, types = schema.names(), schema.dtypes()
+    places = wanted.locate(where, header)
+    chosen = stored.select(_cells(pl.nth(place), types[place], wanted).alias(name) for name, place in places.items())
+    values = chosen.collect()
     return Table(values, pl.int_range(1, len(values) + 1, eager=True), wanted.others_in(header))
+
+
+def _cells(column: pl.Expr, kind: pl.DataType, wanted: WantedColumns) -> pl.Expr:
+    if kind.is_float():
+        column = column.fill_nan(None)
+    if not wanted.takes_lists:
+        return column.cast(pl.String)
+    if kind.is_float() or (isinstance(kind, pl.List | pl.Array) and kind.inner.is_numeric()):
+        return column
+    if kind.is_nested() or kind in (pl.Binary, pl.Object, pl.Duration):  # such as an image
+        return pl.repeat(f"<{kind.base_type()}>", pl.len())
+    return column.cast(pl.String)

@@ -1,0 +1,147 @@
+"""The one reader of tables of predictions, for `evaluate`, `compare` and `baselines import`."""
+
+import logging
+import re
+from collections.abc import Sequence
+from os import PathLike as OsPathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+import polars as pl
+
+from dgsplits._utils.files import PathLike
+from dgsplits._utils.tables import MissingColumnsError, Table, load_columns, require_values, table_of_frame
+from dgsplits.errors import DgsplitsError
+from dgsplits.evaluation.answers import AnswerReader
+from dgsplits.evaluation.class_order import ClassOrder
+from dgsplits.evaluation.columns import KEYS, Columns, Layout, PredictionColumns
+from dgsplits.evaluation.keys import KeyFinder, NoKeyError
+from dgsplits.evaluation.targets import read_targets
+from dgsplits.metrics.join import check_labels
+from dgsplits.release.read import Release
+from dgsplits.release.schema import COLUMNS
+
+if TYPE_CHECKING:
+    import pandas
+
+logger = logging.getLogger(__name__)
+Predictions: TypeAlias = "PathLike | pl.DataFrame | pandas.DataFrame"
+_PASSED_ON = ("target", "method", "seed", "protocol")
+_MAY_NUMBER_TARGETS = re.compile("fold|env|held|holdout|dom", re.IGNORECASE)
+_MOST_TARGETS = 200
+
+
+def read_predictions(
+    source: Predictions,
+    release: Release,
+    config: str,
+    class_order: ClassOrder,
+    columns: Columns = None,
+    needed: Sequence[str] = (),
+) -> pl.DataFrame:
+    """`id` or `sha256`, `prediction` as a class's name, `line`, and as text any target, method, seed and protocol.
+
+    A value that identifies no row is left for the join to refuse. The `needed` roles may not be blank.
+    """
+    rows = release.table(config)
+    wanted = _wanted(release, config, columns, needed)
+    where, folders, table = _load(source, wanted)
+    layout = wanted.layout(where, table.values.columns)
+    key_column, keys = KeyFinder(rows, table.values, layout, folders).find(list(wanted.chosen))
+    filled = [key_column, *layout.answer_columns, *(layout.roles[role] for role in needed)]
+    is_row = pl.DataFrame({name: table.values[name].is_not_null() for name in filled}).max_horizontal()
+    table, keys = table.filter(is_row), keys.filter(is_row)
+    require_values(table, where, filled)
+    answers = AnswerReader(table, wanted.classes, class_order)
+    try:
+        predictions = answers.read(layout, is_chosen="prediction" in wanted.chosen)
+    except DgsplitsError as error:
+        raise DgsplitsError(f"{where}: {error}") from error
+    text = {column.name: column.cast(pl.String) for column in table.values if not column.dtype.is_nested()}
+    roles = {role: text[name] for role, name in layout.roles.items() if name in text}
+    own_rows = rows.select("id", "sha256", "domain", "label").filter(pl.col(keys.name).is_unique())
+    truth = keys.to_frame().join(own_rows, on=keys.name, how="left", maintain_order="left")
+    if "target" in roles and "target" not in wanted.chosen and _is_true_class(roles["target"], truth):
+        roles.setdefault("label", roles.pop("target"))
+    if "label" in roles and answers.order is not None:
+        check_labels(roles["label"], truth["label"], wanted.classes, answers.order)
+    if "target" not in roles and "target" not in wanted.chosen:
+        _check_unread_targets(where, _unread(layout, text), truth["domain"], release.dataset(config).domains)
+    passed_on = {role: roles[role] for role in _PASSED_ON if role in roles}
+    return pl.DataFrame({keys.name: keys, "prediction": predictions, "line": table.lines, **passed_on})
+
+
+def has_predictions(path: Path, release: Release, config: str | None, columns: Columns) -> bool:
+    """False for notes and settings, and for a table of each class's accuracy."""
+    config = release.config_name(config)
+    wanted = _wanted(release, config, {role: name for role, name in (columns or {}).items() if role == "prediction"})
+    try:
+        values = load_columns(path, wanted).values
+        layout = wanted.layout(path, values.columns)
+        if "prediction" not in layout.roles and not set(KEYS) & set(columns or ()):
+            KeyFinder(release.table(config), values, layout, [Path(), path.parent]).find([])
+    except (MissingColumnsError, NoKeyError):
+        return False
+    return True
+
+
+def _wanted(release: Release, config: str, columns: Columns, needed: Sequence[str] = ()) -> PredictionColumns:
+    return PredictionColumns(columns, release.classes(config), release.dataset(config).kept_columns, needed)
+
+
+def _load(source: Predictions, wanted: PredictionColumns) -> tuple[object, list[Path], Table]:
+    """What to call the source, where its relative paths may start, and its columns."""
+    if isinstance(source, str | OsPathLike):
+        path = Path(source).expanduser()
+        return path, [Path(), path.parent], load_columns(path, wanted)
+    frame = source if isinstance(source, pl.DataFrame) else _from_pandas(source)
+    return "The table", [Path()], table_of_frame("The table", frame, wanted)
+
+
+def _from_pandas(frame: "pandas.DataFrame") -> pl.DataFrame:
+    """The key may be its index. A column of mixed or unknown objects becomes their text."""
+    if not hasattr(frame, "reset_index") or frame.ndim != 2:
+        raise DgsplitsError(f"Predictions are a file, a run or a table, not a {type(frame).__name__}.")
+    import pandas
+
+    converted = {}
+    for name, column in frame.reset_index(drop=frame.index.name in frame or "index" in frame).items():
+        if pandas.api.types.is_float_dtype(column):
+            converted[str(name)] = pl.from_pandas(column)
+        elif len(column) and all(getattr(cell, "ndim", 0) == 1 or isinstance(cell, list) for cell in column):
+            lists = column.map(lambda cell: cell.tolist() if hasattr(cell, "tolist") else cell)
+            converted[str(name)] = pl.from_pandas(lists.astype("string"))
+        else:
+            converted[str(name)] = pl.from_pandas(column.astype("string"))
+    return pl.DataFrame(converted)
+
+
+def _is_true_class(target: pl.Series, truth: pl.DataFrame) -> bool:
+    """Much code calls the true class `target`. It then pairs off with the classes, and varies within a domain."""
+    rows = truth.with_columns(target=target).drop_nulls("label")
+    pairs_off = rows.n_unique(["target", "label"]) == rows["target"].n_unique() == rows["label"].n_unique()
+    return pairs_off and rows.n_unique(["target", "domain"]) > rows["domain"].n_unique()
+
+
+def _unread(layout: Layout, text: dict[str, pl.Series]) -> list[pl.Series]:
+    names = [name for name in layout.others if name not in COLUMNS and name != "split"]
+    if "domain" in layout.roles:
+        names.append(layout.roles["domain"])
+    return [text[name] for name in names if name in text and 0 < text[name].drop_nulls().n_unique() <= _MOST_TARGETS]
+
+
+def _check_unread_targets(where: object, columns: list[pl.Series], own: pl.Series, domains: Sequence[str]) -> None:
+    """Refuse a column that, if it named the held-out domains, would show some of the rows to be training rows."""
+    for column in columns:
+        pairs = pl.DataFrame({"value": column, "domain": own}).drop_nulls().unique()
+        advice = f"If it does, add --column target={column.name}, and if no column does, --column target="
+        try:
+            is_held_out = {domain in read_targets(value, domains) for value, domain in pairs.rows()}
+        except DgsplitsError:
+            is_numbered = pairs["value"].is_in([str(index) for index in range(len(domains))]).all()
+            if is_numbered and _MAY_NUMBER_TARGETS.search(column.name) and len(pairs) > pairs["value"].n_unique():
+                message = "%s: if %r numbers the held-out domain, give that domain's name in a target column."
+                logger.warning(message, where, column.name)
+            continue
+        if is_held_out == {True, False}:
+            raise DgsplitsError(f"{where}: {column.name!r} names domains, and may say which was held out. {advice}")
