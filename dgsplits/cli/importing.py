@@ -23,6 +23,9 @@ def import_runs(
         str | None, Option(metavar="CHECKOUT", help="Predict from a sweep's saved weights, through this checkout.")
     ] = None,
     images: Annotated[str | None, Option(metavar="FOLDER", help="The dataset's folder, as DomainBed read it.")] = None,
+    domains: Annotated[
+        str | None, Option(metavar="A,B,C", help="A sweep's domains, in the order that its code numbered them.")
+    ] = None,
 ) -> None:
     """Make runs of your predictions, or of a DomainBed sweep.
 
@@ -39,5 +42,6 @@ def import_runs(
         partial=partial,
         domainbed=domainbed,
         images=images,
+        domains=domains,
     )
     shared.print_next("baselines", "table", out)
