@@ -6,6 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from dgsplits.metrics.caveats import Caveat, Kind
+from dgsplits.metrics.collapse import collapse_caveats
 from dgsplits.runs.record import ZERO_SHOT, Protocol, RunRecord
 from dgsplits.splits.roles import Design, Partition, partition
 
@@ -25,6 +26,8 @@ def recorded_caveats(record: RunRecord) -> Iterator[Caveat]:
         yield Caveat(Kind.SELECTED_BEFORE_START, names=tuple(record.selected_before_start))
     if "swad" in record.method.split("+") and record.averaging and record.averaging.get("start") is None:
         yield Caveat(Kind.NO_VALLEY)
+    validation = {evaluation.step: evaluation.validation_accuracy for evaluation in record.history}
+    yield from collapse_caveats(validation, record.selected_step, len(record.data.classes))
     if record.method == ZERO_SHOT:
         return
     if record.settings.protocol == "given" and (getattr(record.settings, "sources", None) or record.settings.cells):
