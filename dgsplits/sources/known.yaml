@@ -172,6 +172,7 @@ camelyon17:
   copies:
     - files:
         - {file: camelyon17.tar.gz, url: "https://worksheets.codalab.org/rest/bundles/0xe45e15f39fb54e9d9e919556af67aabe/contents/blob/"}
+    - hub_dataset: wltjr1007/Camelyon17-WILDS
 
 iwildcam:
   title: iWildCam (WILDS)
@@ -200,6 +201,8 @@ waterbirds:
     Sagawa et al., "Distributionally Robust Neural Networks for Group Shifts: On the Importance of Regularization
     for Worst-Case Generalization", ICLR.
   copies:
+    - files:
+        - {file: waterbirds.tar.gz, url: "https://nlp.stanford.edu/data/dro/waterbird_complete95_forest2water2.tar.gz"}
     - files:
         - {file: waterbirds.tar.gz, url: "https://worksheets.codalab.org/rest/bundles/0x505056d5cdea4e4eaa0e242cbfe2daa4/contents/blob/"}
 
