@@ -11,6 +11,7 @@ from dgsplits.release.read import Release
 from dgsplits.runs.folder import NO_PREDICTIONS, find_runs, read_record
 from dgsplits.runs.gather import Run, runs_of
 from dgsplits.runs.migrate import is_format_1
+from dgsplits.runs.packs.portable import portable_backbone
 from dgsplits.runs.places import Place, describe
 from dgsplits.runs.record import ZERO_SHOT, RunRecord
 from dgsplits.runs.row_names import RowName
@@ -65,7 +66,7 @@ def _named_apart(release: Release, run: Run) -> Run:
     record = run.record
     differences = []
     if record.model.weights_digest != model.weights_digest:
-        differences.append(f"backbone={record.settings.backbone}")
+        differences.append(f"backbone={portable_backbone(record.model)}")
     if record.settings.prompt != release.manifest.prompt:
         differences.append(f"prompt={record.settings.prompt}")
     if not is_format_1(record) and record.data.wording != release.dataset(run.config).wording:
