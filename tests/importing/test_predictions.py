@@ -68,7 +68,9 @@ def test_imported_runs_and_totals_stand_beside_ours(release, own_runs, saved, ou
     alone = cells(table(out))
     import_runs(saved(predicted(release.table(), ("erm",))), out, release=release)
     sweep = write_log(tmp_path / "sweep", lines_of([1], flat(0.25)))
-    import_runs(sweep, out, release=release if names_release else None)
+    import_runs(
+        sweep, out, release=release if names_release else None, domains="art,photo,toon" if names_release else None
+    )
     tables = table(out, by="domain", baseline="erm (frozen)")
     assert "totals_left_out" in codes(tables)
     assert not {"mixed_versions", "unequal_search"} & codes(tables)
@@ -93,7 +95,9 @@ def test_importing_again_changes_nothing_and_replaces_nothing(release, saved, ou
     # Another wrong answer, which leaves every accuracy as it was.
     changed = given.with_columns(given["prediction"].clone().scatter(0, "red"))
     with pytest.raises(DgsplitsError, match="Mine with seed 0 on art, with other predictions"):
-        import_runs(saved(pl.concat([predicted(release.table(), seeds=[5]), changed])), out, release=release)
+        import_runs(
+            saved(pl.concat([predicted(release.table(), seeds=[5]), changed]), "theirs.csv"), out, release=release
+        )
     assert sorted(out.rglob("*")) == before
     (first / "predictions.parquet").write_bytes(b"")
     import_runs(saved(given), out, release=release)
