@@ -7,7 +7,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-_WITH_COMMAS = ("--thresholds", "--edges")
+_WITH_COMMAS = ("--thresholds", "--edges", "--pixel-range")
 
 
 class ListFlags(TyperCommand):
