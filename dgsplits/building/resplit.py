@@ -86,6 +86,13 @@ def resplit(
             known = [dataset.known for dataset in manifest.datasets.values()]
             thresholds = default_thresholds(scorer.model_dump(), known, manifest.prompt)
         lacks_margin = split_column(thresholds, by) == MARGIN and not _has_column(old, MARGIN)
+        if lacks_margin and is_default:
+            logger.warning(
+                "%s lacks the %s that the matched split ranks by, so the model and the pixels are needed once. "
+                "--thresholds quantile, preset or LOW,SPLIT,HIGH need neither.",
+                old.name,
+                MARGIN,
+            )
         control_name = None if control is None else stored_control(manifest, control)
         if control is not None and control_name is None:
             features = ControlFeatures(control, scorer)
