@@ -51,6 +51,7 @@ def build(
     group_column: shared.GroupColumn = None,
     keep_column: shared.KeepColumn = None,
     keep_truncated: shared.KeepTruncated = False,
+    pixel_range: shared.PixelRange = None,
     images: shared.ImageRoot = None,
     mnist_seed: shared.MnistSeed = 0,
     precision: Annotated[str, Option(metavar="P", help="fp32, bf16, fp16 (CUDA) or int8 (CPU).")] = "fp32",
@@ -79,6 +80,7 @@ def build(
         group_column=group_column,
         keep_column=keep_column,
         keep_truncated=keep_truncated,
+        pixel_range=pixel_range,
     )
     release = dgsplits.build(
         sources,
@@ -170,6 +172,7 @@ def cwdg(
     group_column: shared.GroupColumn = None,
     keep_column: shared.KeepColumn = None,
     keep_truncated: shared.KeepTruncated = False,
+    pixel_range: shared.PixelRange = None,
     images: shared.ImageRoot = None,
     mnist_seed: shared.MnistSeed = 0,
 ) -> None:
@@ -191,6 +194,7 @@ def cwdg(
         group_column=group_column,
         keep_column=keep_column,
         keep_truncated=keep_truncated,
+        pixel_range=pixel_range,
     )
     release = dgsplits.cwdg(
         sources,
@@ -222,6 +226,7 @@ def adopt(
     group_column: shared.GroupColumn = None,
     keep_column: shared.KeepColumn = None,
     keep_truncated: shared.KeepTruncated = False,
+    pixel_range: shared.PixelRange = None,
     images: shared.ImageRoot = None,
 ) -> None:
     """Write a release from someone else's IP and OOP images.
@@ -241,6 +246,7 @@ def adopt(
         group_column=group_column,
         keep_column=keep_column,
         keep_truncated=keep_truncated,
+        pixel_range=pixel_range,
     )
     release = dgsplits.adopt(
         ip,

@@ -149,6 +149,16 @@ def test_a_given_range_is_followed_and_recorded(tmp_path, low, high, dtype, stra
     assert bytes_digest(rescale(data, source.settings)) == row["sha256"]
 
 
+def test_a_release_without_pixels_follows_the_range_of_its_command(tmp_path, cli):
+    root = make_tree(tmp_path / "data", count=1)
+    put(root / "art" / "red" / "deep.tif", ramp(-1, 1))
+    command = ("cwdg", root, "--out", tmp_path / "bare", "--no-images")
+    assert "deep.tif" in cli(*command, fails=True).err
+    cli(*command, "--pixel-range=-1,1")
+    images = {row["id"]: row["image"] for row in dgsplits.load(tmp_path / "bare", split="all", images=root)}
+    assert np.asarray(images["art/red/deep.tif"])[..., 0].ravel().tolist() == list(range(256))
+
+
 @pytest.mark.parametrize("given", ["1", "1,1", "2,1", "0,inf", "nan,1", "a,b", 255])
 def test_a_range_is_two_rising_numbers(given):
     with pytest.raises(dgsplits.DgsplitsError, match="--pixel-range"):
