@@ -1,10 +1,9 @@
 """Read DomainBed's results.jsonl, and that of its SWAD and MIRO forks."""
 
-import json
 import logging
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -17,12 +16,16 @@ from dgsplits._utils.files import json_digest
 from dgsplits._utils.tables import read_text
 from dgsplits._utils.walking import find_files
 from dgsplits.errors import DgsplitsError
-from dgsplits.runs.folder import DOMAINBED_LOG
+from dgsplits.importing.attempts import Attempt, Line, read_attempts, unreadable
+from dgsplits.runs.folder import DOMAINBED_LOG, has_result
 
 logger = logging.getLogger(__name__)
 Accuracies = dict[tuple[int, str], float]  # by environment, and by "in" or "out"
 _ACCURACY = re.compile(r"env(\d+)_(in|out)(?:_acc)?")
 _PRINTED_ARGUMENT = re.compile(r"^\t(algorithm|dataset): (\S+)", re.MULTILINE)
+_USUAL_STEPS = 5001  # of every dataset in DomainBed
+_RESULT_NAME = re.compile(r".*\.jsonl|.*(result|prediction).*\.(json|csv|tsv|parquet|xlsx|txt)", re.IGNORECASE)
+_FORK_DOMAIN = re.compile(r"^\tenv(\d+): (.+) \(#\d+\)", re.MULTILINE)
 _FORK_TARGET = re.compile(r"\| Test envs = \[(\d+)\]")
 _FORK_SCORE = re.compile(r"\| (SWAD|iid|training-domain validation) = ([\d.]+)%")
 
@@ -40,12 +43,6 @@ class Arguments(BaseModel, extra="allow", frozen=True):
     hparams: Json[dict[str, Any]] | Literal[""] | None = None
 
 
-class _Line(BaseModel, extra="allow"):
-    step: int
-    args: dict[str, Any]
-    hparams: dict[str, Any]
-
-
 @dataclass(frozen=True)
 class Log:
     """One training, from its first step to its last."""
@@ -57,7 +54,11 @@ class Log:
     held_out: tuple[int, ...]
     by_step: dict[int, Accuracies]
     is_finished: bool = False
+    may_be_cut: bool = False  # only a `done` says that it finished, and that may be an earlier run's
+    is_replaced: bool = False  # by another attempt with its arguments in its folder
     holds_weights: bool = False  # whether it was the last to finish in its folder
+    overwritten_steps: frozenset[int] = frozenset()  # whose checkpoints a later attempt saved over
+    printed_domains: tuple[str, ...] = ()
     averaged_accuracy: float | None = None  # of SWAD's final model, on the target
 
     @property
@@ -67,6 +68,12 @@ class Log:
     @property
     def environments(self) -> int:
         return 1 + max(environment for environment, _ in self.by_step[self.last_step])
+
+    def split_sizes(self, environment: int, size: int) -> dict[str, int]:
+        """Of the parts that DomainBed scores, in a domain of that size."""
+        out = int(size * self.arguments.holdout_fraction)
+        unlabelled = int((size - out) * self.arguments.uda_holdout_fraction) if environment in self.held_out else 0
+        return {"in": size - out - unlabelled, "out": out}
 
     @cached_property
     def digest(self) -> str:
@@ -80,6 +87,21 @@ def find_logs(source: Path) -> list[Path]:
     return [path for path in paths if not (text := read_text(path).strip()) or '"args"' in text]
 
 
+def report_other_results(source: Path, read: Sequence[Path]) -> None:
+    """Forks write further results beside the log, as T3A does those of its adapted model."""
+    paths = set(find_files(source, "*")) - set(read)
+    others = sorted(
+        path
+        for path in paths
+        if _RESULT_NAME.fullmatch(path.name) and not has_result(path.parent)
+        if not any(part.startswith(".") for part in path.relative_to(source).parts)
+    )
+    if others:
+        counts = Counter(path.name for path in others)
+        names = ", ".join(f"{name} ({count})" for name, count in counts.items())
+        logger.warning("Passed over these files in %s, which are not DomainBed's own logs: %s.", source, names)
+
+
 def find_dead_jobs(source: Path) -> dict[Path, dict[str, str]]:
     """The folders of jobs that ended before their first evaluation, with what they printed of their arguments."""
     jobs = {}
@@ -91,77 +113,84 @@ def find_dead_jobs(source: Path) -> dict[Path, dict[str, str]]:
 
 
 def read_logs(path: Path) -> list[Log]:
-    """A file is only ever appended to, so it may hold several trainings, and several attempts at each."""
-    attempts: dict[str, list[list[_Line]]] = defaultdict(list)
-    in_order = []
-    for line in _lines(path):
-        own = attempts[json_digest([line.args, line.hparams])]
-        if not own or line.step <= own[-1][-1].step:
-            own.append([])
-            in_order.append(own[-1])
-        own[-1].append(line)
-    if not in_order:
+    """Every attempt in the file. Of those with the same arguments, the last that finished replaces the others."""
+    logs = [_as_log(path, attempt) for attempt in read_attempts(path)]
+    if not logs:
         logger.warning("Left out %s, which has no evaluation.", path.parent)
         return []
-    steps = [line.step for attempt in in_order for line in attempt]
-    logs = {id(attempt): _as_log(path, attempt, min(steps), max(steps)) for attempt in in_order}
-    saved_last = next((log for log in reversed(logs.values()) if log.is_finished), None)
-    kept = []
-    for own in attempts.values():
-        tried = [logs[id(attempt)] for attempt in own]
-        last = next((log for log in reversed(tried) if log.is_finished), tried[-1])
-        if len(tried) > 1 and last.is_finished:
-            logger.warning("%s repeats its steps, so only the last of its attempts that finished counts.", path)
-        kept.append(replace(last, holds_weights=last is saved_last))
-    return kept
+    logs = [_finished_by_text(log) if log.format == "swad" else _finished_by_steps(log, logs) for log in logs]
+    counting = {_training(log): log for log in sorted(logs, key=lambda log: log.is_finished)}
+    if any(log is not counting[_training(log)] and counting[_training(log)].is_finished for log in logs):
+        logger.warning("%s repeats its steps, so only the last of its attempts that finished counts.", path)
+    saved_last = next((log for log in reversed(logs) if log.is_finished), None)
+    return [
+        replace(
+            log,
+            is_replaced=log is not counting[_training(log)],
+            holds_weights=log is saved_last,
+            overwritten_steps=frozenset(step for later in logs[place + 1 :] for step in _saved_steps(later)),
+        )
+        for place, log in enumerate(logs)
+    ]
 
 
-def _lines(path: Path) -> Iterator[_Line]:
-    texts = read_text(path).split("\n")
-    steps: list[int] = []
-    for number, text in enumerate(texts, 1):
-        try:
-            if text.strip():
-                line = _Line.model_validate(json.loads(text))
-                steps.append(line.step)
-                yield line
-        except ValidationError as error:
-            raise _unreadable(f"Line {number} of {path}", error) from error
-        except ValueError as error:
-            if number < len(texts):  # an unfinished last line is that of a run that was cut off
-                raise DgsplitsError(f"Line {number} of {path} is not valid JSON. Mend or remove that line.") from error
-            was_restarted = len(set(steps)) < len(steps)
-            if not was_restarted and (path.parent / "done").exists():
-                raise DgsplitsError(
-                    f"{path} ends in the middle of a line, although its run is done. Copy it again, or delete the "
-                    "file `done` beside it to leave the run out."
-                ) from error
+def _training(log: Log) -> str:
+    """A job that is started again may find its folders elsewhere."""
+    arguments = log.arguments.model_dump(exclude={"data_dir", "output_dir"})
+    return json_digest([arguments, log.hparams if log.format == "swad" else None])
 
 
-def _unreadable(what: str, error: ValidationError) -> DgsplitsError:
-    fault = error.errors()[0]
-    return DgsplitsError(
-        f"{what} is not as DomainBed writes it, at {'.'.join(map(str, fault['loc']))}: {fault['msg']}."
+def _saved_steps(log: Log) -> list[int]:
+    return list(log.by_step) if getattr(log.arguments, "save_model_every_checkpoint", False) else []
+
+
+def _as_log(path: Path, attempt: Attempt) -> Log:
+    number, first = next(iter(attempt.items()))
+    try:
+        arguments = Arguments.model_validate(first.args)
+    except ValidationError as error:
+        raise unreadable(path, number, error) from error
+    is_fork = "real_test_envs" in first.args
+    held_out = first.args.get("real_test_envs" if is_fork else "test_envs")
+    if not (isinstance(held_out, list) and held_out and all(isinstance(place, int) for place in held_out)):
+        raise DgsplitsError(f"Line {number} of {path} does not list the test environments by number.")
+    if "auto_lr" in first.args:
+        raise DgsplitsError(f"{path} is from train_autolr, whose two stages are not read. Leave its folder out.")
+    by_step = _accuracies(path, attempt, held_out)
+    return Log(
+        path.parent, "swad" if is_fork else "domainbed", arguments, first.hparams, tuple(sorted(held_out)), by_step
     )
 
 
-def _as_log(path: Path, lines: list[_Line], first_step: int, last_step: int) -> Log:
-    """The two steps are the lowest and the highest of the whole file."""
-    args = lines[0].args
-    try:
-        arguments = Arguments.model_validate(args)
-    except ValidationError as error:
-        raise _unreadable(f"The args of {path}", error) from error
-    is_fork = "real_test_envs" in args
-    held_out = args.get("real_test_envs" if is_fork else "test_envs")
-    if not (isinstance(held_out, list) and held_out and all(isinstance(place, int) for place in held_out)):
-        raise DgsplitsError(f"The args of {path} do not list the test environments by number.")
-    by_step = {line.step: _accuracies(path, line, held_out) for line in lines}
-    log = Log(path.parent, "domainbed", arguments, lines[0].hparams, tuple(sorted(held_out)), by_step)
-    if is_fork:
-        return _finished_by_text(replace(log, format="swad"))
-    is_done = (path.parent / "done").exists() and log.last_step == last_step and not _stops_short(log)
-    return replace(log, is_finished=first_step in by_step and (is_done or log.last_step + 1 == arguments.steps))
+def _finished_by_steps(log: Log, in_file: Sequence[Log]) -> Log:
+    """Nothing removes a `done`, so it tells only that one of the folder's attempts finished."""
+    if min(log.by_step) > min(min(other.by_step) for other in in_file):
+        return log
+    if log.last_step + 1 == log.arguments.steps:
+        return replace(log, is_finished=True)
+    if not (log.folder / "done").exists() or _stops_short(log):
+        return log
+    rivals = [other for other in in_file if not _stops_short(other)]
+    if _reaches_its_end(log):
+        rivals = [other for other in rivals if other.arguments.dataset == log.arguments.dataset]
+        rivals = [other for other in rivals if other.arguments.steps == log.arguments.steps]
+    elif any(map(_reaches_its_end, in_file)):
+        return log
+    is_longest = log.last_step == max(other.last_step for other in rivals)
+    return replace(log, is_finished=is_longest, may_be_cut=not _was_started_once(log.folder))
+
+
+def _reaches_its_end(log: Log) -> bool:
+    """The trainer evaluates out of turn only at its last step."""
+    intervals = [later - earlier for earlier, later in pairwise(log.by_step)]
+    is_out_of_turn = len(intervals) > 1 and intervals[-1] < min(intervals[:-1])
+    return is_out_of_turn or log.last_step + 1 == (log.arguments.steps or _USUAL_STEPS)
+
+
+def _was_started_once(folder: Path) -> bool:
+    """The trainer appends its arguments to out.txt at every start."""
+    path = folder / "out.txt"
+    return path.is_file() and read_text(path).splitlines().count("Args:") == 1
 
 
 def _stops_short(log: Log) -> bool:
@@ -170,19 +199,24 @@ def _stops_short(log: Log) -> bool:
     return log.arguments.steps is not None and log.last_step + interval < log.arguments.steps
 
 
-def _accuracies(path: Path, line: _Line, held_out: list[int]) -> Accuracies:
-    if "auto_lr" in line.args:
-        raise DgsplitsError(f"{path} is from train_autolr, whose two stages are not read. Leave its folder out.")
+def _accuracies(path: Path, attempt: Attempt, held_out: list[int]) -> dict[int, Accuracies]:
+    found = {number: _logged_accuracies(line) for number, line in attempt.items()}
+    count = 1 + max([1, *held_out, *(environment for own in found.values() for environment, _ in own)])
+    needed = [*((place, "in") for place in held_out), *((place, "out") for place in range(count))]
+    for number, own in found.items():
+        for environment, part in [*needed, *own]:
+            value = own.get((environment, part))
+            if not (isinstance(value, int | float) and 0 <= value <= 1):
+                raise DgsplitsError(
+                    f"Line {number} of {path} has no fraction for the accuracy of env{environment}_{part} at step "
+                    f"{attempt[number].step}."
+                )
+    return {attempt[number].step: own for number, own in found.items()}
+
+
+def _logged_accuracies(line: Line) -> Accuracies:
     keys = ((_ACCURACY.fullmatch(key), value) for key, value in (line.model_extra or {}).items())
-    found = {(int(key[1]), key[2]): value for key, value in keys if key}
-    count = 1 + max([1, *held_out, *(environment for environment, _ in found)])
-    for environment, part in [*((place, "in") for place in held_out), *((place, "out") for place in range(count))]:
-        value = found.get((environment, part))
-        if not (isinstance(value, int | float) and 0 <= value <= 1):
-            raise DgsplitsError(
-                f"{path} has no fraction for the accuracy of env{environment}_{part} at step {line.step}."
-            )
-    return found
+    return {(int(key[1]), key[2]): value for key, value in keys if key}
 
 
 def _finished_by_text(log: Log) -> Log:
@@ -190,8 +224,9 @@ def _finished_by_text(log: Log) -> Log:
     path = log.folder / "log.txt"
     if not path.is_file():
         raise DgsplitsError(f"{path} is missing, and only it tells whether a run of SWAD or MIRO finished.")
-    _, *sections = _FORK_TARGET.split(read_text(path))
+    start, *sections = _FORK_TARGET.split(read_text(path))
     text = dict(zip(sections[::2], sections[1::2], strict=True)).get(str(log.held_out[0]), "")
     scores = {name: float(value) / 100 for name, value in _FORK_SCORE.findall(text)}
     is_finished = "SWAD" in scores if log.hparams.get("swad") else bool(scores)
-    return replace(log, is_finished=is_finished, averaged_accuracy=scores.get("SWAD"))
+    domains = tuple(dict(_FORK_DOMAIN.findall(start)).values())
+    return replace(log, is_finished=is_finished, averaged_accuracy=scores.get("SWAD"), printed_domains=domains)

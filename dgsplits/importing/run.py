@@ -8,7 +8,9 @@ from pathlib import Path
 from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.evaluation.class_order import ClassOrder
-from dgsplits.importing.logs import find_dead_jobs, find_logs
+from dgsplits.importing.datasets import DatasetNamer
+from dgsplits.importing.ledger import Reading
+from dgsplits.importing.logs import find_dead_jobs, find_logs, read_logs, report_other_results
 from dgsplits.importing.prediction_tables import TableImporter, find_tables
 from dgsplits.importing.records import ImportedRun
 from dgsplits.importing.saving import save_runs
@@ -28,8 +30,9 @@ def import_runs(
     partial: bool = False,
     domainbed: PathLike | None = None,
     images: PathLike | None = None,
+    domains: str | Sequence[str] | None = None,
 ) -> list[Path]:
-    """Make runs of tables of predictions, and of DomainBed's sweeps. The same call again changes nothing.
+    """Make runs of tables of predictions, and of DomainBed's sweeps. Importing again gives what a fresh import does.
 
     Args:
         sources: Tables with `id` (or `path`, or `sha256`), `prediction`, `method`, `seed` and perhaps `target`;
@@ -41,6 +44,7 @@ def import_runs(
         partial: Allow rows without a prediction.
         domainbed: The checkout that ran a sweep. With it, the release and the images, its weights give predictions.
         images: The dataset's folder, as DomainBed read it.
+        domains: A sweep's domains in the order that its code numbered them, where its logs do not tell.
 
     Returns:
         The folder of each run.
@@ -68,16 +72,21 @@ def import_runs(
         from dgsplits.importing.saved_weights import SavedWeights
 
         weights = SavedWeights(domainbed, images, opened)
+    if domains and not logs:
+        raise DgsplitsError("--domains names the numbered domains of a sweep, and no source is a sweep.")
+    attempts = [log for path in logs for log in read_logs(path)]
     if logs:
         dead = {
             job: printed for source in sources for job, printed in find_dead_jobs(Path(source).expanduser()).items()
         }
         if dead:
             logger.warning("%d job(s) ended before their first evaluation: %s.", len(dead), examples(map(str, dead), 3))
-        selected = sweep_runs(logs, list(dead.values()), opened, config, weights)
+        order = [name.strip() for name in domains.split(",")] if isinstance(domains, str) else domains
+        namer = DatasetNamer(opened, config, order, weights.images if weights else None)
+        selected = sweep_runs(attempts, list(dead.values()), namer, weights)
         logger.info("%s", _what_jobs_give(len(logs), selected))
         runs += selected
-    return save_runs(runs, root)
+    return save_runs(runs, root, Reading([Path(source).expanduser() for source in sources], [*logs, *tables], attempts))
 
 
 def _what_jobs_give(jobs: int, runs: Sequence[ImportedRun]) -> str:
@@ -98,6 +107,8 @@ def _logs_and_tables(sources: Sequence[PathLike]) -> tuple[list[Path], list[Path
             raise DgsplitsError(f"There is no file or folder {source}.")
         if found := find_logs(source):
             logs |= {path.resolve(): path for path in found}
+            if source.is_dir():
+                report_other_results(source, [*found, *(Path(given).expanduser() for given in sources)])
         elif found := find_tables(source) if source.is_dir() else [source]:
             tables |= {path.resolve(): path for path in found}
         else:

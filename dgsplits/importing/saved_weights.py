@@ -15,11 +15,10 @@ import torchvision
 from PIL import ImageFile
 
 from dgsplits._utils.files import PathLike, file_digest
-from dgsplits._utils.names import name_key
 from dgsplits.baselines.hosting.checkout import open_checkout, replaced
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.evaluation.predictions import join
-from dgsplits.importing.datasets import SweptDataset
+from dgsplits.importing.datasets import SweptDataset, domain_folders
 from dgsplits.importing.logs import Log
 from dgsplits.release.read import Release
 
@@ -66,13 +65,11 @@ class SavedWeights:
 
     def _target_images(self, log: Log, dataset: SweptDataset) -> Any:
         """In the order, and with the class numbers and the preprocessing, that its trainer had."""
-        named = (folder for folder in self.images.iterdir() if name_key(folder.name) == name_key(log.arguments.dataset))
-        root = next(named, self.images)  # --images may be DomainBed's data_dir
-        folders = sorted(folder.name for folder in root.iterdir() if folder.is_dir())
+        root, folders = domain_folders(self.images, log)
         if len(folders) != len(dataset.environments):
             raise DgsplitsError(
                 f"--images must hold a folder for each of the {len(dataset.environments)} domains, as DomainBed reads "
-                f"it, and {root} holds {examples(folders) or 'none'}."
+                f"it, and {root} holds {examples(folder.name for folder in folders) or 'none'}."
             )
         reader = self.checkout.module("datasets").MultipleEnvironmentImageFolder
         return reader(str(root), list(log.held_out), False, log.hparams)[log.held_out[0]]

@@ -1,27 +1,34 @@
 """Write imported runs, over nothing that would be lost."""
 
 import logging
+import tempfile
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-from filelock import FileLock
 
 from dgsplits._utils.files import atomic_path, file_digest, write_json, writing
-from dgsplits.errors import DgsplitsError
+from dgsplits._utils.locks import file_lock
+from dgsplits.errors import DgsplitsError, examples
+from dgsplits.importing.ledger import IMPORTED, Ledger, Reading, search_of
 from dgsplits.importing.records import ImportedRun
 from dgsplits.runs.folder import PREDICTIONS_FILE, RESULT_FILE, DamagedRunError, has_result, is_finished, read_record
+from dgsplits.runs.plans import pending_runs
 from dgsplits.runs.record import RunRecord, digest_of_scores
 
 logger = logging.getLogger(__name__)
 _NEW = "new"
 _SAME = "already there"
-_RENEWED = "written again, for a sweep that has grown, another release, or a damaged run"
+_RENEWED = "written again, for another release, another version or a damaged run"
+_REPLACED = "written again, from sources that have changed"
+_ASIDE = ".replaced"
+_ASIDE_RESULT = "result.replaced.json"  # under this name, no table counts it
 
 
-def save_runs(runs: Sequence[ImportedRun], root: Path) -> list[Path]:
+def save_runs(runs: Sequence[ImportedRun], root: Path, reading: Reading) -> list[Path]:
     """Nothing is written unless every run can be."""
     by_folder: dict[Path, ImportedRun] = {}
     for run in runs:
@@ -30,10 +37,26 @@ def save_runs(runs: Sequence[ImportedRun], root: Path) -> list[Path]:
             raise DgsplitsError(f"{other.origin.source} and {run.origin.source} both give {_name(run)}. Keep one.")
     results = {folder: run.result() for folder, run in by_folder.items()}
     root.mkdir(parents=True, exist_ok=True)
-    with FileLock(root / ".lock"):
-        states = {folder: _state(folder, run, results[folder]) for folder, run in by_folder.items()}
-        for folder in (folder for folder, state in states.items() if state != _SAME):
-            _write(folder, by_folder[folder].rows, results[folder])
+    with file_lock(root / ".lock"):
+        ledger = Ledger(root, reading, by_folder)
+        states = {folder: _state(folder, run, results[folder], ledger) for folder, run in by_folder.items()}
+        to_write = [folder for folder, state in states.items() if state != _SAME]
+        stale = ledger.stale_runs()
+        outgoing = [*stale, *(folder for folder in to_write if states[folder] == _REPLACED)]
+        irreplaceable = [folder for folder in outgoing if not ledger.follows_from_logs(folder)]
+        ledger.begin()
+        # Every old result goes before a new one comes, so that a table never shows a mixture as whole.
+        with pending_runs(root / IMPORTED, reading.name, [*stale, *to_write]):
+            _set_aside(irreplaceable, root)
+            for folder in [*stale, *to_write]:
+                (folder / RESULT_FILE).unlink(missing_ok=True)
+            for folder in to_write:
+                _write(folder, by_folder[folder].rows, results[folder])
+        ledger.end()
+        for folder in stale:
+            _remove_empty_folders(folder, root)
+    if stale:
+        logger.info("Took out %s run(s) that these sources no longer give.", f"{len(stale):,}")
     counts = "; ".join(f"{count:,} {state}" for state, count in Counter(states.values()).items())
     logger.info("Imported %s run(s) into %s: %s.", f"{len(runs):,}", root, counts)
     return list(by_folder)
@@ -43,7 +66,7 @@ def _name(run: ImportedRun) -> str:
     return f"{run.method} with seed {run.seed} on {'+'.join(run.targets) or run.data['config']}"
 
 
-def _state(folder: Path, run: ImportedRun, result: dict[str, Any]) -> str:
+def _state(folder: Path, run: ImportedRun, result: dict[str, Any], ledger: Ledger) -> str:
     if not has_result(folder):
         return _NEW
     try:
@@ -52,26 +75,47 @@ def _state(folder: Path, run: ImportedRun, result: dict[str, Any]) -> str:
         return _RENEWED
     new = RunRecord.model_validate(result)
     has_same_split = old.data.split_digest == new.data.split_digest
-    has_same_search = _search_of(old) == _search_of(new)
-    if has_same_split and has_same_search and old.scores_digest == digest_of_scores(result):
-        if not is_finished(folder):
-            return _RENEWED
-        if _has_same_predictions(folder, run):
-            return _SAME
-    earlier_logs, _ = _search_of(old)
-    if old.has_predictions and has_same_search:
-        fault = "with other predictions" if has_same_split else "on another release or split"
-    elif not set(earlier_logs) <= set(run.origin.logs):
-        fault = "from other logs. To search among the runs of two sweeps, import them together"
+    has_same_search = search_of(old) == search_of(new)
+    if old.has_predictions and has_same_search and not has_same_split:
+        fault = "on another release or split"
+    elif has_same_search and not is_finished(folder):
+        return _RENEWED
+    elif has_same_search and _has_same_predictions(folder, run):
+        is_same = old.scores_digest == digest_of_scores(result)
+        is_same &= (old.settings, old.labels, old.data) == (new.settings, new.labels, new.data)
+        return _SAME if is_same else _RENEWED
+    elif ledger.is_ours(folder):
+        return _REPLACED
+    elif has_same_search:
+        fault = "with other predictions"
     else:
-        return _RENEWED  # by a search that holds every run of the earlier one
+        fault = "from other logs. To search among the runs of two sweeps, import them together"
     raise DgsplitsError(
         f"{folder} already holds {_name(run)}, {fault}. Nothing was written. Choose another --out, or delete that run."
     )
 
 
-def _search_of(record: RunRecord) -> tuple[list[str], list[int]]:
-    return (record.imported.logs, record.imported.draws) if record.imported else ([], [])
+def _set_aside(folders: Sequence[Path], root: Path) -> None:
+    """Their sources have changed, so they may be the only copy."""
+    if not folders:
+        return
+    shelf = root / IMPORTED / _ASIDE
+    shelf.mkdir(exist_ok=True)
+    aside = Path(tempfile.mkdtemp(prefix="", dir=shelf))
+    aside.chmod(shelf.stat().st_mode)
+    for folder in folders:
+        place = aside / folder.relative_to(root / IMPORTED)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        (folder / RESULT_FILE).rename(folder / _ASIDE_RESULT)
+        folder.rename(place)
+    names = examples((folder.relative_to(root).as_posix() for folder in folders), 3)
+    logger.warning("Moved %d run(s) of an earlier import of these sources to %s: %s.", len(folders), aside, names)
+
+
+def _remove_empty_folders(folder: Path, root: Path) -> None:
+    for own in (own for own in (folder, *folder.parents) if root in own.parents):
+        with suppress(OSError):
+            own.rmdir()
 
 
 def _has_same_predictions(folder: Path, run: ImportedRun) -> bool:
@@ -84,7 +128,6 @@ def _has_same_predictions(folder: Path, run: ImportedRun) -> bool:
 def _write(folder: Path, rows: pl.DataFrame | None, result: dict[str, Any]) -> None:
     files = {}
     if rows is not None:
-        (folder / RESULT_FILE).unlink(missing_ok=True)
         path = folder / PREDICTIONS_FILE
         with atomic_path(path) as partial, writing(path, pl.exceptions.PolarsError):
             rows.write_parquet(partial)

@@ -4,12 +4,13 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from dgsplits._utils.files import json_digest
 from dgsplits.errors import DgsplitsError, examples
+from dgsplits.importing.attempts import differing_keys
 from dgsplits.importing.logs import Log
 
 logger = logging.getLogger(__name__)
@@ -19,11 +20,12 @@ _OF_ONE_RUN = re.compile(
     r"algorithm|dataset|hparams|(trial_|hparams_)?seed|(real_)?test_envs|(unique_)?name|configs|.*_(dir|root)"
     r"|skip_model_save|save_model_every_checkpoint|model_save|tb_freq|show|evalmode|prebuild_loader|device|gpu"
 )
+_TARGET = re.compile(r"(real_)?(test|target)_(env|domain)s?(_(id|idx|name)s?)?")
 
 
 @dataclass(frozen=True)
 class Search:
-    logs: list[Log]  # the unfinished ones too
+    logs: list[Log]  # the unfinished ones too, after the others
 
     @property
     def first(self) -> Log:
@@ -56,9 +58,10 @@ class Search:
     @cached_property
     def nominal(self) -> dict[str, Any]:
         """For each hyperparameter that the draws vary, its default."""
-        every = [hparams_of(log) for log in self.logs]
-        defaults = next((hparams_of(log) for log in self.logs if log.arguments.hparams_seed == 0), {})
-        return {key: defaults.get(key, "drawn") for key in _differing(every)}
+        finished = {log.arguments.hparams_seed for log in self.logs if log.is_finished}
+        logs = [log for log in self.logs if log.is_finished or log.arguments.hparams_seed not in finished]
+        defaults = next((hparams_of(log) for log in logs if log.arguments.hparams_seed == 0), {})
+        return {key: defaults.get(key, "drawn") for key in differing_keys([hparams_of(log) for log in logs])}
 
     @property
     def likeness(self) -> list[Any]:
@@ -67,34 +70,49 @@ class Search:
 
 def asked_of(log: Log) -> dict[str, Any]:
     arguments = {key: value for key, value in log.arguments.model_dump().items() if not _OF_ONE_RUN.fullmatch(key)}
-    arguments = {key: value for key, value in arguments.items() if value is not None}
-    return arguments | {f"hparams.{key}": value for key, value in (log.arguments.hparams or {}).items()}
+    arguments = {key: value for key, value in arguments.items() if value is not None and not _TARGET.fullmatch(key)}
+    return arguments | _of_the_method(log.arguments.hparams or {}, log)
 
 
 def hparams_of(log: Log) -> dict[str, Any]:
-    return {f"hparams.{key}": value for key, value in log.hparams.items()}
+    return _of_the_method(log.hparams, log)
+
+
+def _of_the_method(hparams: dict[str, Any], log: Log) -> dict[str, Any]:
+    """Forks copy a run's target, seed or folder among the hyperparameters, where their algorithm can read it."""
+    copies = {key for key, value in log.arguments if _OF_ONE_RUN.fullmatch(key) and hparams.get(key) == value}
+    return {f"hparams.{key}": value for key, value in hparams.items() if not (key in copies or _TARGET.fullmatch(key))}
 
 
 def sort_into_searches(logs: Iterable[Log]) -> list[Search]:
+    """Those in which a run finished."""
     groups = defaultdict(list)
     left_out = defaultdict(list)
-    for log in logs:
+    for log in (log for log in logs if not log.is_replaced):
         if len(log.held_out) > 2:
             left_out["that hold out more than two domains, which no rule of DomainBed reads"].append(log)
         elif getattr(log.arguments, "debug", False) and log.format == "swad":
             left_out["in debug mode, which scores one batch"].append(log)
         else:
-            undrawn = log.hparams if log.format == "swad" else None  # the forks have no search
+            undrawn = hparams_of(log) if log.format == "swad" else None  # the forks have no search
             names = [log.arguments.dataset, log.arguments.algorithm, log.format]
             groups[json_digest([names, asked_of(log), undrawn])].append(log)
-            if not log.is_finished:
-                left_out["that are unfinished"].append(log)
+    searches = [Search(_finished_first(own)) for own in groups.values()]
+    for search in searches:
+        _refuse_other_hparams([log for log in search.logs if log.is_finished])
+        for log in (log for log in search.logs if not log.is_finished):
+            left_out["that are unfinished"].append(log)
     for reason, own in left_out.items():
         logger.warning("Left out %d run(s) %s: %s.", len(own), reason, examples((str(log.folder) for log in own), 3))
-    searches = [Search(own) for own in groups.values()]
-    for search in searches:
-        _refuse_other_hparams(search.logs)
+    searches = [search for search in searches if search.first.is_finished]
     return sorted(searches, key=lambda search: (search.first.arguments.dataset, search.method))
+
+
+def _finished_first(logs: Sequence[Log]) -> list[Log]:
+    """The runs of a search have one length, so a shorter one was cut off, whatever `done` lies beside it."""
+    length = max((log.last_step for log in logs if log.is_finished), default=0)
+    logs = [replace(log, is_finished=False) if log.may_be_cut and log.last_step < length else log for log in logs]
+    return sorted(logs, key=lambda log: not log.is_finished)
 
 
 def _repeats_by_seed(logs: Sequence[Log]) -> bool:
@@ -113,13 +131,8 @@ def _refuse_other_hparams(logs: Sequence[Log]) -> None:
     for log in logs:
         draw = log.arguments.hparams_seed
         other = first.setdefault((draw, log.arguments.trial_seed if draw else 0), log)
-        if keys := _differing([other.hparams, log.hparams]):
+        if keys := [key.removeprefix("hparams.") for key in differing_keys([hparams_of(other), hparams_of(log)])]:
             raise DgsplitsError(
                 f"{other.folder} and {log.folder} have the same arguments, but differ in the hyperparameter "
                 f"{examples(keys)}, so they are no repeats of one method. Import each sweep by itself."
             )
-
-
-def _differing(mappings: Sequence[dict[str, Any]]) -> list[str]:
-    keys = dict.fromkeys(key for mapping in mappings for key in mapping)
-    return [key for key in keys if len({json_digest(mapping.get(key)) for mapping in mappings}) > 1]

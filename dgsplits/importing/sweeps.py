@@ -4,12 +4,12 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dgsplits._utils.names import slug
 from dgsplits.errors import DgsplitsError
-from dgsplits.importing.datasets import SweptDataset, dataset_of
-from dgsplits.importing.logs import Arguments, read_logs
+from dgsplits.importing.datasets import DatasetNamer, SweptDataset
+from dgsplits.importing.logs import Arguments, Log
 from dgsplits.importing.records import ImportedRun
 from dgsplits.importing.rules import LAST, ORACLE, VALIDATION, Choice, choices_by_rule
 from dgsplits.importing.searches import Search, asked_of, hparams_of, sort_into_searches
@@ -17,7 +17,7 @@ from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.metrics.collapse import collapse_caveats
 from dgsplits.metrics.ipoop.means import SMALL_CELL
 from dgsplits.metrics.rows import HELD_OUT
-from dgsplits.release.read import Release
+from dgsplits.runs.arguments import shareable_arguments
 from dgsplits.runs.record import Origin
 
 if TYPE_CHECKING:
@@ -25,28 +25,31 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 _LOG_TOLERANCE = 0.005  # another device, or another precision, flips a few close calls
+# Papers set the interval by dataset, so it names a row only where two rows of one dataset differ in it.
+_NOT_IN_NAMES = ("task", "checkpoint_freq")
 
 
 def sweep_runs(
-    paths: Sequence[Path],
+    logs: Sequence[Log],
     dead_jobs: Sequence[Mapping[str, str]],
-    release: Release | None,
-    config: str | None,
+    namer: DatasetNamer,
     weights: "SavedWeights | None",
 ) -> list[ImportedRun]:
-    searches = sort_into_searches(log for path in paths for log in read_logs(path))
-    if config and len({search.first.arguments.dataset for search in searches}) > 1:
-        raise DgsplitsError("--config names one dataset, and the sweep has several.")
+    searches = sort_into_searches(logs)
+    if (namer.config or namer.domains) and len({search.first.arguments.dataset for search in searches}) > 1:
+        raise DgsplitsError(
+            f"--{'config' if namer.config else 'domains'} is for one dataset, and the sweep has several."
+        )
     runs: list[ImportedRun] = []
     for search in searches:
-        dataset = dataset_of(search.first, release, config)
+        dataset = namer.dataset_of(list(search.finished.values()))
         by_rule = choices_by_rule(search)
         own = [_totals(search, dataset, rule, choice) for rule in by_rule if rule != LAST for choice in by_rule[rule]]
         if weights:
             own += _predicted(search, dataset, by_rule, weights)
         runs += (replace(run, caveats=[*run.caveats, *_lost_jobs(search, dead_jobs)]) for run in own)
     if not runs:
-        raise DgsplitsError(f"None of the {len(paths):,} log(s) is of a finished run that holds out one domain.")
+        raise DgsplitsError("No log is of a finished run that holds out one domain.")
     if weights and all(run.rows is None for run in runs):
         raise DgsplitsError("No run has weights to predict from. Leave out --domainbed and --images to import totals.")
     return runs
@@ -58,11 +61,19 @@ def _lost_jobs(search: Search, dead_jobs: Sequence[Mapping[str, str]]) -> list[C
     return [Caveat(Kind.LOST_JOBS, count)] if count else []
 
 
+def requested_of(log: Log) -> dict[str, Any]:
+    return {key: value for key, value in shareable_arguments(_unusual(log)).items() if key not in _NOT_IN_NAMES}
+
+
+def _unusual(log: Log) -> dict[str, Any]:
+    usual = {name: field.default for name, field in Arguments.model_fields.items()}
+    return {key: value for key, value in asked_of(log).items() if value != usual.get(key)}
+
+
 def _selected(search: Search, dataset: SweptDataset, rule: str, choice: Choice) -> ImportedRun:
     """Without its scores."""
     log = choice.log
-    asked = asked_of(log)
-    usual = {name: field.default for name, field in Arguments.model_fields.items()}
+    asked = shareable_arguments(asked_of(log))
     logs = sorted(rival.digest for rival in choice.rivals)
     return ImportedRun(
         method=search.method,
@@ -70,15 +81,15 @@ def _selected(search: Search, dataset: SweptDataset, rule: str, choice: Choice) 
         protocol=HELD_OUT,
         targets=[dataset.environments[choice.target]],
         data=dataset.data,
-        origin=Origin(format=log.format, source=str(log.folder), draws=search.draws, logs=logs),
+        origin=Origin(format=log.format, source=log.folder.resolve().name, draws=search.draws, logs=logs),
         selection=rule,
         step=choice.step,
         selection_score=choice.score,
-        settings=asked | hparams_of(log) | {"draw": log.arguments.hparams_seed},
+        settings=asked | shareable_arguments(hparams_of(log)) | {"draw": log.arguments.hparams_seed},
         labels={
-            "variant": None if log.arguments.task == usual["task"] else log.arguments.task,
-            "requested": {key: value for key, value in asked.items() if value != usual.get(key) and key != "task"},
-            "nominal": search.nominal,
+            "variant": asked["task"] if "task" in _unusual(log) else None,
+            "requested": requested_of(log),
+            "nominal": shareable_arguments(search.nominal),
         },
         likeness=search.likeness,
         logged_as=(slug(log.arguments.dataset), f"env{choice.target}"),
@@ -93,11 +104,8 @@ def _totals(search: Search, dataset: SweptDataset, rule: str, choice: Choice) ->
     run = _selected(search, dataset, rule, choice)
     (target,) = run.targets
     arguments = choice.log.arguments
-    rows = dataset.sizes.get(target, 0)
-    share = 1.0
-    for fraction in (arguments.holdout_fraction, arguments.uda_holdout_fraction):
-        rows -= int(rows * fraction)
-        share *= 1 - fraction
+    rows = choice.log.split_sizes(choice.target, dataset.sizes.get(target, 0))["in"]
+    share = (1 - arguments.holdout_fraction) * (1 - arguments.uda_holdout_fraction)
     score = {"accuracy": choice.accuracy, "rows": rows, "small": 0 < rows < SMALL_CELL}
     return replace(
         run,
@@ -109,7 +117,8 @@ def _totals(search: Search, dataset: SweptDataset, rule: str, choice: Choice) ->
 
 def _weights_file(choice: Choice) -> Path | None:
     log = choice.log
-    names = [f"model_step{choice.step}.pkl", *(["model.pkl"] if choice.step == log.last_step else [])]
+    names = [] if choice.step in log.overwritten_steps else [f"model_step{choice.step}.pkl"]
+    names += ["model.pkl"] if choice.step == log.last_step else []
     return next((log.folder / name for name in names if log.holds_weights and (log.folder / name).is_file()), None)
 
 

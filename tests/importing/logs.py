@@ -5,13 +5,25 @@ import json
 STEPS = (0, 10, 20)
 
 
-def lines_of(held_out, accuracy=lambda step, environment, part: 0.5, steps=STEPS, resolved=None, suffix="_acc", **args):
+def lines_of(
+    held_out,
+    accuracy=lambda step, environment, part: 0.5,
+    steps=STEPS,
+    resolved=None,
+    suffix="_acc",
+    environments=3,
+    **args,
+):
     args = {"algorithm": "ERM", "dataset": "Toys", "test_envs": held_out, "trial_seed": 0, "hparams_seed": 0} | args
     args.setdefault("seed", hash((*held_out, args["trial_seed"], args["hparams_seed"])) % 1000)
     hparams = {"lr": 0.1 / (1 + args["hparams_seed"]), "batch_size": 4} | json.loads(args.get("hparams") or "{}")
     return [
         {"step": step, "args": args, "hparams": hparams | (resolved or {})}
-        | {f"env{place}_{part}{suffix}": accuracy(step, place, part) for place in range(3) for part in ("in", "out")}
+        | {
+            f"env{place}_{part}{suffix}": accuracy(step, place, part)
+            for place in range(environments)
+            for part in ("in", "out")
+        }
         for step in steps
     ]
 

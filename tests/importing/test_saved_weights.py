@@ -10,7 +10,7 @@ import torch
 from dgsplits import DgsplitsError
 from dgsplits.baselines import import_runs, table
 from dgsplits.baselines.hosting.checkout import close_checkout, open_checkout
-from dgsplits.runs.folder import read_record
+from dgsplits.runs.folder import read_record, read_records
 from tests.importing.logs import cells, codes, lines_of, write_log
 from tests.support.data import put
 from tests.support.domainbed import CHECKOUT
@@ -84,6 +84,23 @@ def test_a_saved_checkpoint_gives_the_selected_step(trained, sweep, imported):
     assert set(records) == {"validation", "oracle"}
     assert (records["validation"].selected_step, records["validation"].imported.weights) == (10, "model_step10.pkl")
     assert "unlike_log" in {caveat.code for caveat in records["validation"].caveats}
+
+
+def test_a_checkpoint_that_a_later_attempt_saved_over_is_not_used(trained, sweep, imported):
+    torch.save(trained[0], sweep / "model_step10.pkl")
+    write_log(sweep, lines_of([1], steps=(0, 10), seed=-1, save_model_every_checkpoint=True))
+    assert set(imported()) == {"last", "oracle"}
+
+
+def test_importing_totals_alone_keeps_predictions_until_their_search_changes(sweep, imported, release, tmp_path):
+    def predicted_rules():
+        import_runs(sweep, tmp_path / "runs", release=release, domains="art,photo,toon")
+        return {record.selection for record in read_records(tmp_path / "runs").values() if record.has_predictions}
+
+    imported()
+    assert predicted_rules() == {"last", "oracle"}
+    write_log(sweep / "more", lines_of([1], holdout_fraction=0.25, hparams_seed=1))
+    assert predicted_rules() == set()
 
 
 def test_a_pickles_code_is_never_run(trained, sweep, imported, tmp_path):

@@ -1,6 +1,5 @@
 """DomainBed's logs become totals, selected as it selects them, and never merged in silence."""
 
-import shutil
 import subprocess
 import sys
 from itertools import combinations
@@ -77,9 +76,6 @@ def test_an_unfinished_run_has_no_say_until_it_finishes(sweep, out, caplog):
     import_runs(sweep, out)
     assert cells(table(out, selection="validation"))[TOTALS, "env0"] == pytest.approx(0.11)
     assert "incomplete_search" not in codes(table(out))
-    shutil.rmtree(sweep / "0-1")
-    with pytest.raises(DgsplitsError, match="from other logs"):
-        import_runs(sweep, out)
 
 
 def test_a_log_that_was_cut_never_passes_for_whole(tmp_path, out, caplog):
@@ -173,14 +169,14 @@ def test_known_datasets_name_their_domains_in_domainbeds_order(tmp_path, out):
 def test_totals_may_be_imported_again_with_a_release(tmp_path, out, release):
     sweep = write_log(tmp_path / "sweep", lines_of([0], dataset="toys"))
     import_runs(sweep, out)
-    import_runs(sweep, out, release=release)
+    import_runs(sweep, out, release=release, domains="art,photo,toon")
     assert cells(table(out, selection="validation")) == {(TOTALS, "art"): 0.5}
 
 
 def test_totals_are_refused_by_what_needs_predictions(sweep, out, release):
     with pytest.raises(DgsplitsError, match="baselines import"):
         dgsplits.compare(release, sweep, sweep)
-    run = import_runs(sweep, out, release=release)[0]
+    run = import_runs(sweep, out, release=release, domains="art,photo,toon")[0]
     assert read_record(run).all_rows == 24
     for needs_predictions in (
         lambda: dgsplits.evaluate(release, run),
@@ -196,13 +192,16 @@ def test_totals_are_refused_by_what_needs_predictions(sweep, out, release):
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
-        (lines_of([0], flat(57.0)), "no fraction for the accuracy of env0_in at step 0"),
+        (lines_of([0], flat(57.0)), "Line 1 .* no fraction for the accuracy of env0_in at step 0"),
         (lines_of([0], flat(float("nan"))), "no fraction"),
         (lines_of([3]), "env3_in"),
         (lines_of([0], auto_lr=True), "train_autolr"),
         (lines_of([0, 1]), "holds out one domain"),
         ([{"args": {}, "step": 0}], "Line 1 .* at hparams"),
-        (lines_of([0], algorithm=None), "at algorithm"),
+        (lines_of([0], algorithm=None), "Line 1 .* at algorithm"),
+        (lines_of([0], lambda step, *_: 57 if step else 0.5), r"Line 2 of .*results\.jsonl has no fraction"),
+        ([*lines_of([0], steps=[0, 10]), *lines_of([0], steps=[20], seed=-1)], "Line 3 of .* line 2.* 'seed'"),
+        ([*lines_of([0], steps=[0], resolved={"lr": 1}), *lines_of([0], steps=[10])], "Line 2 of .* line 1.* 'lr'"),
     ],
 )
 def test_a_bad_log_is_named(tmp_path, out, lines, message):

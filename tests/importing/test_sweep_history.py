@@ -1,0 +1,95 @@
+"""A sweep's folder holds whatever ever ran in it, and whatever a fork chose to write."""
+
+import json
+
+import pytest
+
+from dgsplits.baselines import import_runs, table
+from dgsplits.runs.folder import read_record
+from tests.importing.logs import cells, flat, lines_of, write_log
+
+WHOLE = (0, 2400, 4800, 5000)
+
+
+def imported(tmp_path):
+    records = map(read_record, import_runs(tmp_path / "sweep", tmp_path / "runs"))
+    return sorted(record.all_accuracy for record in records if record.selection == "validation")
+
+
+def attempt(accuracy, steps, length=None, target=0, **args):
+    lines = lines_of([target], flat(accuracy), steps, **args)
+    return [line | {"args": line["args"] | {"steps": length}} for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("attempts", "expected"),
+    [
+        ([attempt(0.2, [0, 9], 10), attempt(0.6, [0, 300, 600])], [0.2]),
+        ([attempt(0.2, [0, 9], 10), attempt(0.6, [0, 2400, 4800], 5001)], [0.2]),
+        ([attempt(0.2, [0, 9], 10), attempt(0.6, WHOLE)], [0.2, 0.6]),
+        ([attempt(0.6, [0, 300, 600]), attempt(0.2, [0, 9], 10)], [0.2]),
+        ([attempt(0.2, [0, 5000, 9999], 10_000), attempt(0.6, WHOLE)], [0.2, 0.6]),
+        ([attempt(0.2, [0, 300], resolved={"lr": 1}), attempt(0.6, WHOLE)], [0.6]),
+        ([attempt(0.2, WHOLE, resolved={"lr": 1}), attempt(0.6, WHOLE)], [0.6]),
+        ([attempt(0.2, WHOLE, data_dir="/a"), attempt(0.6, WHOLE, data_dir="/b")], [0.6]),
+    ],
+)
+def test_a_done_vouches_only_for_the_attempts_that_ended(tmp_path, attempts, expected):
+    write_log(tmp_path / "sweep", [line for own in attempts for line in own])
+    assert imported(tmp_path) == expected
+
+
+@pytest.mark.parametrize(("starts", "expected"), [(2, [0.6]), (1, [0.2, 0.6])])
+def test_a_short_run_was_cut_off_unless_the_done_must_be_its_own(tmp_path, starts, expected):
+    write_log(tmp_path / "sweep" / "whole", attempt(0.6, WHOLE))
+    short = write_log(tmp_path / "sweep" / "short", attempt(0.2, [0, 2400], target=1))
+    (short / "out.txt").write_text("Args:\n" * starts)
+    assert imported(tmp_path) == expected
+
+
+def test_an_abandoned_folder_does_not_block_the_run_that_followed(tmp_path):
+    write_log(tmp_path / "sweep" / "a", attempt(0.2, [0, 300], resolved={"lr": 1}), done=False)
+    write_log(tmp_path / "sweep" / "b", attempt(0.6, WHOLE))
+    assert imported(tmp_path) == [0.6]
+
+
+def test_copies_of_a_runs_own_arguments_make_no_rows(tmp_path):
+    for target in range(3):
+        own = {"test_envs": [target], "output_dir": f"out/{target}", "target_domain": "abc"[target]}
+        write_log(tmp_path / "sweep" / str(target), lines_of([target], resolved=own, output_dir=f"out/{target}"))
+    imported(tmp_path)
+    shown = cells(table(tmp_path / "runs", selection="validation"))
+    assert shown == {("ERM (imported totals)", column): 0.5 for column in ("env0", "env1", "env2", "mean")}
+
+
+def test_an_interval_parts_rows_only_within_a_dataset(tmp_path):
+    def rows(**intervals):
+        for dataset, interval in intervals.items():
+            lines = lines_of([0], dataset=dataset, checkpoint_freq=interval)
+            write_log(tmp_path / "sweep" / f"{dataset}{interval}", lines)
+        imported(tmp_path)
+        return {cell.method for cell in table(tmp_path / "runs", selection="validation").cells}
+
+    assert rows(Toys=100, Games=50) == {"ERM (imported totals)"}
+    assert rows(Toys=200) >= {f"ERM (checkpoint_freq={interval}, imported totals)" for interval in (100, 200)}
+
+
+def test_other_result_files_are_named(tmp_path, caplog):
+    (write_log(tmp_path / "sweep", lines_of([0])) / "results_T3A.jsonl").write_text("{}\n")
+    imported(tmp_path)
+    assert "results_T3A.jsonl" in caplog.text
+
+
+def test_private_text_enters_no_record_and_still_parts_rows(tmp_path):
+    for secret in ("hunter2a", "hunter2b"):
+        hparams = json.dumps({"store": {"url": f"https://me:{secret}@example.org"}, "optimizer": "adam"})
+        for draw in range(2):
+            drawn = {"weights": f"/home/{secret}/{draw}.pt"}
+            lines = lines_of([0], resolved=drawn, hparams=hparams, api_key=secret, task=secret, hparams_seed=draw)
+            write_log(tmp_path / secret / str(draw), lines)
+        runs = import_runs(tmp_path / secret, tmp_path / "runs")
+    written = "".join(path.read_text() for path in (tmp_path / "runs").rglob("*.json"))
+    assert "hunter2" not in written
+    assert str(tmp_path) not in written
+    assert read_record(runs[0]).labels.requested["hparams.optimizer"] == "adam"
+    assert len(cells(table(tmp_path / "runs", selection="validation"))) == 2
