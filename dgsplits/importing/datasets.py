@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,10 @@ from dgsplits._utils.names import match_names, name_key, slug
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.importing.logs import Log
 from dgsplits.importing.records import describe_data, describe_unseen_data
+from dgsplits.metrics.caveats import Caveat
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.read import Release
+from dgsplits.runs.own_caveats import outside_leaks
 from dgsplits.sources.known import KnownDataset, known_by_name
 
 logger = logging.getLogger(__name__)
@@ -43,6 +45,7 @@ class SweptDataset:
     environments: list[str]  # the domains, in the order of the logs
     data: dict[str, Any]  # as a run's record describes it
     sizes: dict[str, int]  # of the domains, where a release tells them
+    leaks: dict[str, list[Caveat]] = field(default_factory=dict)  # with each domain held out, likewise
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class DatasetNamer:
     config: str | None
     domains: Sequence[str] | None  # in the order that the user states
     images: Path | None
+    _leaks: dict[str, dict[str, list[Caveat]]] = field(default_factory=dict, init=False)  # by config
 
     def dataset_of(self, logs: Sequence[Log]) -> SweptDataset:
         log = logs[0]
@@ -59,7 +63,8 @@ class DatasetNamer:
         if self.release is None:
             return self._unseen(logs, known)
         config = self.release.config_name(self.config) if self.config else _config_named(self.release, name)
-        sizes = dict(self.release.table(config)["domain"].value_counts().rows())
+        table = self.release.table(config)
+        sizes = dict(table["domain"].value_counts().rows())
         if len(sizes) != log.environments:
             raise DgsplitsError(
                 f"{log.folder} has {log.environments} domains, and {self.release.name} has {len(sizes)}."
@@ -67,7 +72,9 @@ class DatasetNamer:
         order = self._order(logs, sizes, known_by_name(self.release.dataset(config).known or "") or known)
         if order is None:
             raise DgsplitsError(f"Nothing in {log.folder} tells which domain of {name} is which. {_HOW_TO_NAME}")
-        return SweptDataset(order, describe_data(self.release, config, HELD_OUT), sizes)
+        if config not in self._leaks:
+            self._leaks[config] = {domain: outside_leaks(table, HELD_OUT, [domain]) for domain in order}
+        return SweptDataset(order, describe_data(self.release, config, HELD_OUT), sizes, self._leaks[config])
 
     def _unseen(self, logs: Sequence[Log], known: KnownDataset | None) -> SweptDataset:
         log = logs[0]

@@ -18,6 +18,7 @@ from dgsplits.metrics.collapse import collapse_caveats
 from dgsplits.metrics.ipoop.means import SMALL_CELL
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.runs.arguments import shareable_arguments
+from dgsplits.runs.own_caveats import outside_leaks
 from dgsplits.runs.record import Origin
 
 if TYPE_CHECKING:
@@ -111,7 +112,7 @@ def _totals(search: Search, dataset: SweptDataset, rule: str, choice: Choice) ->
         run,
         origin=run.origin.model_copy(update={"has_predictions": False}),
         totals={"all_accuracy": choice.accuracy, "all_rows": rows, "domains": {target: {"all": score}}},
-        caveats=[*run.caveats, Caveat(Kind.TOTALS_ONLY, round(100 * share))],
+        caveats=[*run.caveats, *dataset.leaks.get(target, []), Caveat(Kind.TOTALS_ONLY, round(100 * share))],
     )
 
 
@@ -146,9 +147,10 @@ def _predicted(
                 Kind.PARTIAL: len(rows.filter(part="uda")) > 0,
             }
             tested = logged_rows if rule == ORACLE else rows.filter(rows["part"] != "uda")
+            leaks = outside_leaks(weights.release.table(dataset.data["config"]), HELD_OUT, run.targets, tested)
             yield replace(
                 run,
                 origin=run.origin.model_copy(update={"weights": path.name}),
                 rows=tested.drop("part"),
-                caveats=[*run.caveats, *(Caveat(kind) for kind, is_so in holds.items() if is_so)],
+                caveats=[*run.caveats, *leaks, *(Caveat(kind) for kind, is_so in holds.items() if is_so)],
             )

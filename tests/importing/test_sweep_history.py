@@ -1,9 +1,11 @@
 """A sweep's folder holds whatever ever ran in it, and whatever a fork chose to write."""
 
 import json
+import shutil
 
 import pytest
 
+import dgsplits
 from dgsplits.baselines import import_runs, table
 from dgsplits.runs.folder import read_record
 from tests.importing.logs import cells, flat, lines_of, write_log
@@ -72,6 +74,18 @@ def test_an_interval_parts_rows_only_within_a_dataset(tmp_path):
 
     assert rows(Toys=100, Games=50) == {"ERM (imported totals)"}
     assert rows(Toys=200) >= {f"ERM (checkpoint_freq={interval}, imported totals)" for interval in (100, 200)}
+
+
+def test_totals_get_the_leak_caveats_of_their_release(tmp_path, tree):
+    copy = shutil.copytree(tree, tmp_path / "toys")
+    shutil.copy(copy / "photo" / "red" / "0.png", copy / "art" / "red" / "copy.png")
+    release = dgsplits.cwdg({"toys": copy}, tmp_path / "release")
+    for target in range(3):
+        write_log(tmp_path / "sweep" / str(target), lines_of([target], flat(0.123)))
+    config = next(iter(release.configs))
+    runs = import_runs(tmp_path / "sweep", tmp_path / "runs", release=release, config=config, domains="art,photo,toon")
+    found = {run.settings.target: {caveat.code for caveat in run.caveats} for run in map(read_record, runs)}
+    assert found["art"] == found["photo"] > found["toon"]
 
 
 def test_other_result_files_are_named(tmp_path, caplog):
