@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import polars as pl
 
@@ -32,9 +32,9 @@ def resolve_ids(
 ) -> pl.Series:
     """The predictions' `id` column, with each path that fits one row replaced by that row's id.
 
-    Where a path fits several rows, the predictions' `domain` column chooses, or else the content of the file, which
-    is looked for in `folders`. A path that fits none is left as it is. With `kept`, the values are not paths but
-    those of that column of the release.
+    Where a path fits several rows, the predictions' `domain` column chooses, or the content of the file, which is
+    looked for in `folders`, or else the domains that the table covers in full. A path that fits none is left as it
+    is. With `kept`, the values are not paths but those of that column of the release.
     """
     keys = predictions["id"]
     is_path = ~keys.is_in([] if kept else table["id"].implode())
@@ -43,17 +43,16 @@ def resolve_ids(
     index = _KeptIndex(table, kept) if kept else RowIndex(table)
     paths = keys.filter(is_path).to_list()
     domains = predictions["domain"].filter(is_path) if "domain" in predictions else [None] * len(paths)
-    ids = []
-    unclear = {}
+    fits = []
     for path, domain in zip(paths, domains, strict=True):
         rows = index.fitting(path, domain)
         if len(rows) > 1:
             digest = _digest_on_disk(path, folders)
             rows = [row for row in rows if row.sha256 == digest] or rows
-        if len(rows) > 1:
-            unclear[path] = [row.id for row in rows]
-        ids.append(rows[0].id if rows else path)
-    _refuse_unclear(unclear)
+        fits.append([row.id for row in rows])
+    if unclear := {path: own for path, own in zip(paths, fits, strict=True) if len(own) > 1}:
+        fits = _within_whole_domains(fits, set(keys.filter(~is_path)), table) or _refuse_unclear(unclear)
+    ids = [own[0] if own else path for path, own in zip(paths, fits, strict=True)]
     if ids[0] != paths[0]:
         logger.info("Matched predictions to rows by their %s, as %r to %r.", kept or "paths", paths[0], ids[0])
     return keys.clone().scatter(is_path.arg_true(), ids)
@@ -114,6 +113,15 @@ class RowIndex:
         return []
 
 
+def _within_whole_domains(fits: list[list[str]], exact: set[str], table: pl.DataFrame) -> list[list[str]] | None:
+    """The one row of each name, if the names are just those of the domains that the unshared names are in."""
+    sure = exact | {own[0] for own in fits if len(own) == 1}
+    due = set(table.filter(pl.col("id").is_in(list(sure)).any().over("domain"))["id"])
+    narrowed = [[row for row in own if row in due] for own in fits]
+    is_whole = all(len(own) == 1 for own in narrowed) and exact | {own[0] for own in narrowed} == due
+    return narrowed if is_whole else None
+
+
 def _readings(domains: list[tuple[int, str]], classes: list[tuple[int, str]]) -> list[tuple[str | None, str | None]]:
     """The domain and class that a path may stand for, likeliest first. One folder cannot name both."""
     nearest_domain = domains[0][1] if domains else None
@@ -138,9 +146,7 @@ def _digest_on_disk(path: str, folders: Sequence[Path]) -> str | None:
     return None
 
 
-def _refuse_unclear(unclear: dict[str, list[str]]) -> None:
-    if not unclear:
-        return
+def _refuse_unclear(unclear: dict[str, list[str]]) -> NoReturn:
     path, ids = next(iter(unclear.items()))
     raise DgsplitsError(
         f"{len(unclear):,} predictions have a name that fits several rows: {path!r} could be {examples(ids, 3)}. "

@@ -45,6 +45,15 @@ def test_an_exported_file_may_have_gained_a_suffix():
         resolve(ids, ["a/train/x/1.jpg"])
 
 
+def test_a_shared_name_is_settled_only_by_a_whole_domain():
+    ids = ["a/x/1.jpg", "a/x/2.jpg", "a/y/3.png", "b/x/1.jpg", "b/x/4.jpg"]
+    assert resolve(ids, ["1", "2", "3"]) == ids[:3]
+    assert resolve(ids, ["1.jpg", "4.jpg"]) == ids[3:]
+    for names in (["1"], ["1", "2"], ["1", "2", "3", "4"]):
+        with pytest.raises(DgsplitsError, match="fits several rows"):
+            resolve(ids, names)
+
+
 def test_numerals_may_name_both_domains_and_classes():
     ids = ["0/0/a.png", "15/0/a.png", "0/1/a.png"]
     assert resolve(ids, ["15/test/0/a.png", "0/test/0/a.png"]) == ["15/0/a.png", "0/0/a.png"]
