@@ -11,12 +11,7 @@ from dgsplits.errors import DgsplitsError, examples
 from dgsplits.metrics.join import key_column
 from dgsplits.metrics.rows import HELD_OUT
 
-TARGET_COLUMNS = ("target", "test_env", "test_envs", "test_domain", "target_domain")  # the first one present is used
 _ADVICE = "`dgsplits baselines import` makes a run for each target, which every command then takes."
-
-
-def target_column(table: pl.DataFrame) -> str | None:
-    return next((name for name in TARGET_COLUMNS if name in table), None)
 
 
 def read_targets(target: str, domains: Sequence[str]) -> list[str]:

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import polars as pl
 
-from dgsplits._utils.tables import TABLE_SUFFIXES, MissingColumnsError, load_table, read_table, require_values
+from dgsplits._utils.tables import TABLE_SUFFIXES
 from dgsplits._utils.walking import find_files
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.evaluation.class_order import ClassOrder
-from dgsplits.evaluation.paths import resolve_ids
-from dgsplits.evaluation.predictions import KEYS, join
-from dgsplits.evaluation.targets import TARGET_COLUMNS, read_targets, target_column
+from dgsplits.evaluation.columns import Columns
+from dgsplits.evaluation.predictions import join
+from dgsplits.evaluation.reading import has_predictions, read_predictions
+from dgsplits.evaluation.targets import read_targets
 from dgsplits.evaluation.tested_rows import HELD_OUT_ADVICE
 from dgsplits.importing.records import ImportedRun, describe_data
 from dgsplits.metrics.caveats import Caveat, Kind
@@ -32,26 +33,18 @@ _OF_A_MODEL = ("method", "seed", "target", "protocol")
 _GROUPED_DIGITS = r"^[1-9]\d{0,2}\.000$"
 
 
-def find_tables(folder: Path) -> list[Path]:
-    """Files with no `prediction` column, such as notes and settings, are passed over."""
+def find_tables(folder: Path, release: Release | None, config: str | None, columns: Columns) -> list[Path]:
+    """Files with no predictions, such as notes and settings, are passed over. It takes a release to tell."""
     paths = [
         path
         for path in find_files(folder, "*")
         if path.suffix.lower() in TABLE_SUFFIXES and path.is_file() and not has_result(path.parent)
         if not any(part.startswith(".") for part in path.relative_to(folder).parts)
     ]
-    tables = [path for path in paths if _has_predictions(path)]
+    tables = [path for path in paths if release is None or has_predictions(path, release, config, columns)]
     if tables and (others := [path.name for path in paths if path not in tables]):
         logger.warning("Passed over the files that have no prediction column: %s.", examples(others))
     return tables
-
-
-def _has_predictions(path: Path) -> bool:
-    try:
-        read_table(path, ["prediction"])
-    except MissingColumnsError:
-        return False
-    return True
 
 
 def _check_one_model(given: pl.DataFrame, table: pl.DataFrame) -> None:
@@ -105,6 +98,7 @@ class TableImporter:
     config: str
     class_order: ClassOrder
     partial: bool
+    columns: Columns = None
 
     def runs(self, paths: Sequence[Path]) -> list[ImportedRun]:
         given = pl.concat((self._read(path) for path in paths), how="diagonal")
@@ -142,46 +136,22 @@ class TableImporter:
         return spelt
 
     def _read(self, path: Path) -> pl.DataFrame:
-        loaded = load_table(path, [KEYS, "prediction", "method", "seed"], [*TARGET_COLUMNS, "domain", "protocol"])
-        table = loaded.values.with_columns(line=loaded.lines)
-        target = target_column(table)
-        if target is None and loaded.other_columns:
-            message = "%s has no target column. If %s says which domain was held out, name it target."
-            logger.warning(message, path, examples(loaded.other_columns))
-        key = next(name for name in KEYS if name in table)
-        require_values(table, path, [key, "prediction", "method", "seed"])
+        table = read_predictions(path, self.release, self.config, self.class_order, self.columns, ["method", "seed"])
         if len(odd := table.filter(~_IS_WHOLE)):
             raise DgsplitsError(f"{path}: the seed {odd['seed'][0]!r} on line {odd['line'][0]} is no whole number.")
         if len(odd := table.filter(pl.col("seed").str.contains(_GROUPED_DIGITS))):
             raise DgsplitsError(
                 f"{path}: the seed {odd['seed'][0]!r} on line {odd['line'][0]} is ambiguous. Write it without a point."
             )
-        if target:
-            _refuse_blank_targets(table, target, path)
-        return table.select(
-            table[key].str.to_lowercase() if key == "sha256" else self._ids(table.with_columns(id=key), path),
-            "prediction",
-            "method",
-            "line",
-            seed=_SEED.cast(pl.Int64),
-            target=pl.col(target) if target else pl.lit(None, pl.String),
-            protocol=pl.col("protocol") if "protocol" in table else pl.lit(None, pl.String),
-            file=pl.lit(str(path)),
-        )
-
-    def _ids(self, table: pl.DataFrame, path: Path) -> pl.Series:
-        """Each path is looked up once, however many methods and seeds repeat it."""
-        given = table.select("^(id|domain)$")
-        distinct = given.unique(maintain_order=True)
-        found = distinct.with_columns(
-            found=resolve_ids(self.release.table(self.config), distinct, [Path(), path.parent])
-        )
-        return given.join(found, on=given.columns, nulls_equal=True, maintain_order="left")["found"].alias("id")
+        if "target" in table:
+            _refuse_blank_targets(table, "target", path)
+        absent = {name: pl.lit(None, pl.String) for name in _OF_A_MODEL if name not in table}
+        return table.with_columns(**absent, seed=_SEED.cast(pl.Int64), file=pl.lit(str(path)))
 
     def _runs_of(
         self, given: pl.DataFrame, method: str, seed: int, targets: list[str], source: str
     ) -> Iterator[ImportedRun]:
-        result = join(self.release, given, self.config, self.class_order, self.partial, targets=targets)
+        result = join(self.release, given, self.config, "names", self.partial, targets=targets)
         rows = result.read_rows()
         table = self.release.table(self.config)
         if not targets and "protocol" not in given:

@@ -128,8 +128,10 @@ def test_a_column_that_may_name_the_target_is_never_passed_over(release, saved, 
     rows = predicted(release.table())
     import_runs(saved(rows.with_columns(test_env=pl.lit("art"))), out, release=release)
     assert {column for _, column in cells(table(out))} == {"art"}
-    import_runs(saved(rows.with_columns(fold=pl.lit("art"))), tmp_path / "other", release=release)
-    assert "If 'fold' says which domain was held out" in caplog.text
+    with pytest.raises(DgsplitsError, match="--column target=fold"):
+        import_runs(saved(rows.with_columns(fold=pl.lit("art"))), tmp_path / "other", release=release)
+    import_runs(saved(rows.with_columns(fold=1, confidence=0.5)), tmp_path / "other", release=release)
+    assert "'fold'" in caplog.text and "confidence" not in caplog.text
 
 
 def test_cwdg_rows_are_pooled_and_a_target_means_held_out(cwdg_release, saved, out):
