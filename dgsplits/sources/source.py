@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from os.path import abspath, commonpath, relpath
 from pathlib import Path
 from typing import Any
 
@@ -177,7 +178,11 @@ def _finish(source: ListedSource, inspected: pl.DataFrame) -> Source:
 
 def _skipped(source: ListedSource, inspected: pl.DataFrame) -> list[dict[str, str]]:
     """A release may be published, so it names files without the builder's folders."""
-    skipped = [{"file": "/".join(path.split("/")[-3:]), "reason": why} for path, why in source.listing.problems]
+    skipped = []
+    if problems := source.listing.problems:
+        paths = [*dict(problems), *inspected["path"].drop_nulls()]
+        root = commonpath([abspath(min(paths)), abspath(max(paths))])
+        skipped = [{"file": "/".join(Path(relpath(path, root)).parts[-3:]), "reason": why} for path, why in problems]
     for rows in (_bad_rows(inspected), source.unlabelled.with_columns(problem=pl.lit("unlabelled"))):
         for row in rows.iter_rows(named=True):
             file_name = row["file_name"] or Path(row["path"]).name
