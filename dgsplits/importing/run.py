@@ -1,13 +1,14 @@
 """Import the results of other code bases as runs."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike as OsPathLike
 from pathlib import Path
 
 from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.evaluation.class_order import ClassOrder
+from dgsplits.evaluation.columns import Columns
 from dgsplits.importing.datasets import DatasetNamer
 from dgsplits.importing.ledger import Reading
 from dgsplits.importing.logs import find_dead_jobs, find_logs, read_logs, report_other_results
@@ -27,6 +28,7 @@ def import_runs(
     release: ReleaseLike | None = None,
     config: str | None = None,
     class_order: ClassOrder = None,
+    columns: Columns = None,
     partial: bool = False,
     domainbed: PathLike | None = None,
     images: PathLike | None = None,
@@ -41,6 +43,7 @@ def import_runs(
         release: The release whose rows were predicted. A sweep's totals do not need one.
         config: The config, if the release has several.
         class_order: For tables whose predictions are indices, as in `evaluate`.
+        columns: For tables whose columns have other names, as in `{"method": "algorithm"}`.
         partial: Allow rows without a prediction.
         domainbed: The checkout that ran a sweep. With it, the release and the images, its weights give predictions.
         images: The dataset's folder, as DomainBed read it.
@@ -53,18 +56,18 @@ def import_runs(
         >>> dgsplits.baselines.import_runs("predictions.csv", "runs", release="pacs-siglip")
     """
     sources = [sources] if isinstance(sources, str | OsPathLike) else sources
-    logs, tables = _logs_and_tables(sources)
+    opened = None if release is None else as_release(release)
+    logs, tables = _logs_and_tables(sources, lambda folder: find_tables(folder, opened, config, columns))
     root = Path(out).expanduser()
     if root.is_file():
         raise DgsplitsError(f"--out {out} is a file. Choose a folder.")
-    opened = None if release is None else as_release(release)
     if opened and root.resolve().is_relative_to(opened.folder):
         raise DgsplitsError(f"--out {out} would write into the release {opened.name}. Choose a folder outside it.")
     runs = []
     if tables:
         if opened is None:
-            raise DgsplitsError(f"{tables[0]} is a table of predictions. Name the release of its rows with --release.")
-        runs += TableImporter(opened, opened.config_name(config), class_order, partial).runs(tables)
+            raise DgsplitsError(f"{tables[0]} is no sweep. For predictions, name their release with --release.")
+        runs += TableImporter(opened, opened.config_name(config), class_order, partial, columns).runs(tables)
     weights = None
     if domainbed or images:
         if not (domainbed and images and opened and logs):
@@ -98,7 +101,9 @@ def _what_jobs_give(jobs: int, runs: Sequence[ImportedRun]) -> str:
     )
 
 
-def _logs_and_tables(sources: Sequence[PathLike]) -> tuple[list[Path], list[Path]]:
+def _logs_and_tables(
+    sources: Sequence[PathLike], tables_in: Callable[[Path], list[Path]]
+) -> tuple[list[Path], list[Path]]:
     """A file that two sources lead to is read once."""
     logs: dict[Path, Path] = {}
     tables: dict[Path, Path] = {}
@@ -109,7 +114,7 @@ def _logs_and_tables(sources: Sequence[PathLike]) -> tuple[list[Path], list[Path
             logs |= {path.resolve(): path for path in found}
             if source.is_dir():
                 report_other_results(source, [*found, *(Path(given).expanduser() for given in sources)])
-        elif found := find_tables(source) if source.is_dir() else [source]:
+        elif found := tables_in(source) if source.is_dir() else [source]:
             tables |= {path.resolve(): path for path in found}
         else:
             raise DgsplitsError(f"{source} holds neither a results.jsonl of DomainBed nor a table of predictions.")

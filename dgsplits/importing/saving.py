@@ -83,6 +83,7 @@ def _state(folder: Path, run: ImportedRun, result: dict[str, Any], ledger: Ledge
     elif has_same_search and _has_same_predictions(folder, run):
         is_same = old.scores_digest == digest_of_scores(result)
         is_same &= (old.settings, old.labels, old.data) == (new.settings, new.labels, new.data)
+        is_same &= not run.origin.logs or old.imported == new.imported  # a table may move and stay the same
         return _SAME if is_same else _RENEWED
     elif ledger.is_ours(folder):
         return _REPLACED
