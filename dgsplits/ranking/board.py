@@ -1,10 +1,11 @@
 """A leaderboard as its user gets it: the table, its notes and its figure."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dgsplits._utils.files import PathLike
+from dgsplits._utils.local_paths import text_without_paths
 from dgsplits.analysis.finding import Finding
 from dgsplits.baselines.sweeps.execute import failure_lines
 from dgsplits.errors import examples
@@ -28,7 +29,8 @@ class Leaderboard(Finding):
         return "\n".join(failure_lines(self.failed))
 
     def save(self, folder: PathLike) -> list[Path]:
-        return [*super().save(folder), self._printed_file(folder)]
+        failed = {run: text_without_paths(reason) for run, reason in self.failed.items()}
+        return [*Finding.save(replace(self, failed=failed), folder), self._printed_file(folder)]
 
 
 def present(
