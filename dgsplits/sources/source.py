@@ -180,8 +180,7 @@ def _skipped(source: ListedSource, inspected: pl.DataFrame) -> list[dict[str, st
     """A release may be published, so it names files without the builder's folders."""
     skipped = []
     if problems := source.listing.problems:
-        paths = [*dict(problems), *inspected["path"].drop_nulls()]
-        root = commonpath([abspath(min(paths)), abspath(max(paths))])
+        root = commonpath([abspath(path) for path in (*dict(problems), *inspected["path"].drop_nulls())])
         skipped = [{"file": "/".join(Path(relpath(path, root)).parts[-3:]), "reason": why} for path, why in problems]
     for rows in (_bad_rows(inspected), source.unlabelled.with_columns(problem=pl.lit("unlabelled"))):
         for row in rows.iter_rows(named=True):
