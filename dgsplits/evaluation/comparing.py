@@ -18,6 +18,7 @@ from dgsplits.metrics.rows import HELD_OUT, what_it_needs
 from dgsplits.release.read import ReleaseLike, as_release
 from dgsplits.runs.record import Targets
 from dgsplits.runs.results import caveats_of
+from dgsplits.runs.same_rows import rows_to_compare
 from dgsplits.runs.versus import Pair, as_entry, difference_caveats, difference_over_configs
 from dgsplits.splits.thresholds import Thresholds
 
@@ -70,7 +71,7 @@ def compare(
     b = read_side(opened, predictions_b, method_b, "--method-b", a.config, class_order, partial, columns)
     sides = {"a": a, "b": b}
     given = {name: side.rows() for name, side in sides.items()}
-    shared = with_subsets(_shared_ids(given["a"], given["b"], partial), opened, a.config, thresholds)
+    shared = with_subsets(rows_to_compare(a.results, b.results, partial), opened, a.config, thresholds)
     rows = {name: own.drop("subset", strict=False).join(shared, on="id") for name, own in given.items()}
     protocol = next((result.protocol for result in (*a.results, *b.results) if result.is_pooled), HELD_OUT)
     whole = [_with_a_whole_seed(own) for own in rows.values()]
@@ -169,17 +170,3 @@ def _with_a_whole_seed(rows: pl.DataFrame) -> pl.DataFrame:
     if rows.group_by("seed").agg(pl.col("domain").n_unique())["domain"].max() == rows["domain"].n_unique():
         return rows
     return rows.with_columns(pl.col("seed").rank("dense").over("domain"))
-
-
-def _shared_ids(a: pl.DataFrame, b: pl.DataFrame, partial: bool) -> pl.DataFrame:
-    """The `id`, and any `subset`, of the images that both sides predicted."""
-    images_a = a.unique("id", maintain_order=True)
-    images_b = b.unique("id")
-    shared = images_a.join(images_b, on="id", how="semi", maintain_order="left")
-    if len(shared) and (partial or len(shared) == len(images_a) == len(images_b)):
-        return shared.select("^(id|subset)$")
-    targets_a, targets_b = (examples(side["domain"].unique().sort()) for side in (images_a, images_b))
-    raise DgsplitsError(
-        f"A covers {len(images_a):,} rows of {targets_a} and B {len(images_b):,} of {targets_b}, of which they share "
-        f"{len(shared):,}. A paired comparison needs the same rows; --partial compares those shared."
-    )
