@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -17,8 +18,18 @@ from dgsplits.sources.image_paths import locate_files
 from dgsplits.sources.listing import ROLE_FLAGS, Listing, SourceOptions
 from dgsplits.sources.manifest import COLUMN_HINT, image_root
 from dgsplits.sources.official_splits import add_splits_from_names, divide_file_name, split_named
+from dgsplits.sources.wilds import HUB_CAMELYON_COLUMNS, read_hub_camelyon17
 
 _FILES_PER_FOLDER = 10_000
+_CAMELYON_ROLES = {"path": "image", "domain": "center", "label": "label"}
+
+
+@dataclass(frozen=True)
+class _Part:
+    dataset: datasets.Dataset
+    where: str
+    root: str
+    split: str | None
 
 
 def load_hub_dataset(where: str) -> Any:
@@ -39,23 +50,26 @@ def read_dataset(dataset: Any, options: SourceOptions, scratch: Path) -> Listing
     if not parts or not all(isinstance(part, datasets.Dataset) for part in parts.values()):
         raise DgsplitsError(f"A source is a path, a name or a datasets.Dataset, not {type(dataset).__name__}.")
     root = str(Path(options.image_root or "").expanduser())
-    listings = [_read_part(part, f"The dataset {name}".strip(), root, options, scratch) for name, part in parts.items()]
     # The splits of a release are dgsplits's own, not official ones.
     is_release = all({"id", "sha256"} <= set(part.column_names) for part in parts.values())
-    return _join(listings, [None if is_release else split_named(str(name)) for name in parts])
+    named = [
+        _Part(part, f"The dataset {name}".strip(), root, None if is_release else split_named(str(name)))
+        for name, part in parts.items()
+    ]
+    return _read_parts(named, options, scratch)
 
 
 def read_saved_parts(paths: Sequence[Path], options: SourceOptions, scratch: Path) -> Listing:
     """Each is a Parquet file, an Arrow file, or a folder that `save_to_disk` wrote."""
-    listings = []
+    parts = []
     for path in paths:
         try:
             part = _open_part(path, scratch)
         except Exception as error:  # datasets wraps pyarrow's errors in its own
             kind = "Parquet" if path.suffix == ".parquet" else "a saved dataset"
             raise DgsplitsError(f"Cannot read {path} as {kind}: {first_line(error.__cause__ or error)}") from error
-        listings.append(_read_part(part, str(path), image_root(path, options), options, scratch))
-    return _join(listings, [divide_file_name(path)[1] for path in paths])
+        parts.append(_Part(part, str(path), image_root(path, options), divide_file_name(path)[1]))
+    return _read_parts(parts, options, scratch)
 
 
 def _open_part(path: Path, scratch: Path) -> datasets.Dataset:
@@ -66,11 +80,33 @@ def _open_part(path: Path, scratch: Path) -> datasets.Dataset:
     return datasets.Dataset.from_parquet(literal_pattern(path), cache_dir=str(scratch))
 
 
-def _join(listings: list[Listing], splits: list[str | None]) -> Listing:
+def _read_parts(parts: Sequence[_Part], options: SourceOptions, scratch: Path) -> Listing:
+    if all(_is_camelyon17(part, options) for part in parts):
+        return _read_camelyon17(parts, options, scratch)
+    listings = [_read_part(part.dataset, part.where, part.root, options, scratch) for part in parts]
     listing = Listing.of_parts(listings)
-    split_of_rows = [split for part, split in zip(listings, splits, strict=True) for _ in range(len(part.rows))]
-    add_splits_from_names(listing, split_of_rows)
+    splits = [part.split for part, own in zip(parts, listings, strict=True) for _ in range(len(own.rows))]
+    add_splits_from_names(listing, splits)
     return listing
+
+
+def _is_camelyon17(part: _Part, options: SourceOptions) -> bool:
+    """Not if the user's flags make another dataset of it."""
+    has_columns = {*HUB_CAMELYON_COLUMNS, *required_extras(options)} <= set(part.dataset.column_names)
+    has_own_roles = options.split_column or not options.columns.items() <= _CAMELYON_ROLES.items()
+    return has_columns and part.split is not None and not has_own_roles
+
+
+def _read_camelyon17(parts: Sequence[_Part], options: SourceOptions, scratch: Path) -> Listing:
+    columns = (*HUB_CAMELYON_COLUMNS, *required_extras(options))
+    plain = SourceOptions(columns=_CAMELYON_ROLES, image_root=options.image_root)
+    tables = []
+    files = []
+    for part in parts:
+        values = pl.DataFrame({name: _as_text(part.dataset, name, is_label=False) for name in columns})
+        tables.append((str(part.split), values))
+        files.append(_read_part(part.dataset, part.where, part.root, plain, scratch).rows["path"])
+    return read_hub_camelyon17(tables, pl.concat(files), options)
 
 
 def _read_part(dataset: datasets.Dataset, where: str, root: str, options: SourceOptions, scratch: Path) -> Listing:
