@@ -2,12 +2,13 @@
 
 python -m benchmarks.builtin_results [--remake METHOD...|all] [--jobs N]
 
-It takes the first steps of every method, and trains a few whole runs, with one of each method whose own files have
-changed. The methods after --remake get new results instead, in a folder under build/ that resumes.
+It takes the first steps of every method, and trains one of its stored runs whole. The methods after --remake get new
+results instead, in a folder under build/ that resumes.
 """
 
 import argparse
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import grimp
@@ -32,7 +33,6 @@ from dgsplits.runs.packs.receipts import (
     PACKAGE,
     MethodReceipt,
     Receipt,
-    changed_files,
     content_digest,
     library_versions,
     read_receipt,
@@ -43,19 +43,6 @@ from dgsplits.runs.versions import source_digest
 COMMAND = "python -m benchmarks.builtin_results"
 RELEASE = "pacs-siglip"
 PACK = RESULTS_FOLDER / f"{RELEASE}-results.parquet"
-# Between them they have every target and seed, each average, a second optimizer, a late switch and a refit.
-WHOLE_RUNS = (
-    "art_painting/erm/seed-1",
-    "cartoon/swad/seed-2",
-    "photo/erm++/seed-0",
-    "sketch/dann/seed-0",
-    "art_painting/irm/seed-2",
-    "cartoon/clipood/seed-0",
-    "photo/oracle/seed-1",
-    "sketch/dfr/seed-1",
-    "cwdg/erm/seed-0",
-    "cwdg/miro+mpa/seed-1",
-)
 MOST_FLIPS = 2  # of a run's predictions, since another CPU rounds otherwise
 
 
@@ -108,17 +95,20 @@ def find_faults(sweeps, receipt, traces, methods, scratch):
     """By method, why its stored runs are not those that this code gives."""
     agreeing = agreeing_methods(receipt, traces)
     faults = {name: "its first steps differ, or are not recorded" for name in methods if name not in agreeing}
-    edited = [name for name, own in receipt.methods.items() if changed_files(own.files)]
-    chosen = {*WHOLE_RUNS, *(f"photo/{name}/seed-0" for name in edited)}
     builtin = builtin_rows(sweeps[HELD_OUT][1])
+    stored_runs = defaultdict(list)
     for protocol, (asked, release) in sweeps.items():
         rows = {row.run: row for row in builtin[protocol] if row.method in methods}
         faults |= dict(unlike_methods(by_method(rows.values()), asked, release))
         for run in plan_runs(asked, release):
-            if run.folder in rows and run.folder.partition("/")[2] in chosen and run.method not in faults:
-                fault = whole_run_fault(release, run, rows[run.folder], scratch / run.folder)
-                print(fault or f"{run.folder} is as stored", flush=True)
-                faults |= {run.method: fault} if fault else {}
+            if run.folder in rows:
+                stored_runs[run.method].append((release, run, rows[run.folder]))
+    for place, (name, runs) in enumerate(stored_runs.items()):
+        if name not in faults:
+            release, run, row = runs[place % len(runs)]  # so that every target, seed and protocol has its turn
+            fault = whole_run_fault(release, run, row, scratch / run.folder)
+            print(fault or f"{run.folder} is as stored", flush=True)
+            faults |= {name: fault} if fault else {}
     return faults
 
 
