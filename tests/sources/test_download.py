@@ -2,16 +2,21 @@
 
 import hashlib
 import shutil
+from itertools import product
 from pathlib import Path
 
 import datasets
 import huggingface_hub.constants
+import polars as pl
 import pytest
 
+import dgsplits
 from dgsplits import DgsplitsError
+from dgsplits.baselines.config.resolving import resolve
 from dgsplits.sources.known import Copy, Download, known_datasets
 from tests.support.data import encoded, make_tree, picture, put, read_source
 from tests.support.hub import Hub, Repository
+from tests.support.miniatures import make_waterbirds
 from tests.support.server import ranged, serve
 
 PACS = known_datasets()["pacs"]
@@ -169,3 +174,58 @@ def test_mnist_on_the_hub_numbers_train_before_test(tmp_path, hub, served_at):
     served_at("hf:lab/gone/x.zip", Copy(hub_dataset="lab/mnist"), name="rotated_mnist")
     ids = read_source("rotated_mnist").rows["id"]
     assert sorted(name.split("/", 1)[1] for name in ids) == [f"{3 if n < 30 else 8}/{n:05d}.png" for n in range(60)]
+
+
+def test_waterbirds_comes_first_from_its_authors(tmp_path, monkeypatch):
+    assert "nlp.stanford.edu" in known_datasets()["waterbirds"].copies[0].address
+    root = make_waterbirds(tmp_path / "waterbird_complete95_forest2water2")
+    archive = Path(shutil.make_archive(root, "gztar", tmp_path, root.name)).read_bytes()
+    with serve(lambda request: (200, archive, {})) as url:
+        monkeypatch.setenv("DGSPLITS_MIRROR", url)
+        source = read_source("waterbirds")
+    assert source.known.name == "waterbirds"
+    assert source.rows.drop("path").equals(read_source(root).rows.drop("path"))
+
+
+@pytest.fixture
+def camelyon(tmp_path):
+    """The same patches as WILDS unpacks them, and as the splits of the copy on the Hub."""
+    root = tmp_path / "camelyon17_v1.0"
+    metadata, splits = [], {"train": [], "validation": [], "test": []}
+    for center, tumor, is_id_val in product(range(5), range(2), range(2)):
+        slide = f"patient_{20 * center:03d}_node_4"
+        file = put(root / f"patches/{slide}/patch_{slide}_x_{tumor}_y_{is_id_val}.png")
+        row = {"patient": 20 * center, "node": 4, "x_coord": tumor, "y_coord": is_id_val, "center": center}
+        metadata.append(row | {"patient": f"{20 * center:03d}", "tumor": tumor, "split": is_id_val})
+        split = "test" if center == 2 else "validation" if center == 1 or is_id_val else "train"
+        splits[split].append(row | {"label": tumor, "image": {"bytes": file.read_bytes(), "path": None}})
+    pl.DataFrame(metadata).write_csv(root / "metadata.csv")
+    plain = datasets.DatasetDict({split: datasets.Dataset.from_list(rows) for split, rows in splits.items()})
+    return root, plain.cast_column("image", datasets.Image())
+
+
+def test_camelyon17_from_the_hub_is_the_dataset_of_wilds(tmp_path, camelyon, hub, served_at):
+    root, plain = camelyon
+    centers = ["train-center1", "validation-center", "test-center", "train-center2", "train-center3"]
+    named = plain.cast_column("center", datasets.ClassLabel(names=centers))
+    named = named.cast_column("label", datasets.ClassLabel(names=["non-tumor", "tumor"]))
+    shards = {split: f"data/{split}-00000-of-00001.parquet" for split in named}
+    for split, shard in shards.items():
+        named[split].to_parquet(tmp_path / "copy" / shard)
+    on_hub = known_datasets()["camelyon17"].copies[-1]
+    hub(on_hub.hub_dataset, {shard: (tmp_path / "copy" / shard).read_bytes() for shard in shards.values()})
+    served_at("hf:lab/gone/x.zip", on_hub, name="camelyon17")
+    expected = read_source(root).rows.drop("path")
+    for where in ("camelyon17", on_hub.address, tmp_path / "copy", plain):
+        source = read_source(where)
+        assert source.name == "camelyon17" and source.rows.drop("path").equals(expected)
+    assert read_source(plain, columns={"domain": "center"}).rows.drop("path").equals(expected)
+    rows = resolve(dgsplits.cwdg(plain, tmp_path / "release"), None, "erm", {"recipe": "wilds"}).rows
+    assert (set(rows.validation["domain"]), set(rows.test["domain"])) == ({"hospital_1"}, {"hospital_2"})
+    assert len(rows.train) == 6
+
+
+def test_a_camelyon17_with_other_splits_does_not_pass_for_it(camelyon):
+    _, plain = camelyon
+    with pytest.raises(DgsplitsError, match="unlike WILDS's"):
+        read_source(datasets.DatasetDict(train=plain["validation"], test=plain["test"]))
