@@ -28,7 +28,8 @@ class Commands(typer.Typer):
     """Its commands are `ListFlags`."""
 
     def command(self, *args: Any, **options: Any) -> Callable[[Any], Any]:
-        return super().command(*args, **{"cls": ListFlags} | options)
+        options.setdefault("cls", ListFlags)
+        return super().command(*args, **options)
 
 
 def _values(flag: str, given: str) -> list[str]:

@@ -8,12 +8,13 @@ from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
 
 from dgsplits._utils.files import PathLike, file_digest
 from dgsplits._utils.names import slug
-from dgsplits.errors import DgsplitsError
+from dgsplits.errors import DgsplitsError, examples
 from dgsplits.release.hub import hub_errors, is_same_file, list_files, require_token, xet_reasons
 from dgsplits.release.manifest import MANIFEST_FILE
 from dgsplits.release.push import check_repository
 from dgsplits.results.true_rows import compare_with_releases
 from dgsplits.runs.gather import table_runs
+from dgsplits.runs.packs.portable import portable_settings
 from dgsplits.runs.packs.remote import FOLDER, packs_among
 from dgsplits.runs.places import Place, open_pack, open_places
 
@@ -50,6 +51,7 @@ def push(file: PathLike, repository: str, *, public: bool = False) -> PushedPack
     if not local.is_file():
         raise DgsplitsError(f"{file} is not a pack. `dgsplits results pack` writes one from runs.")
     place = open_pack(local, str(local))
+    _refuse_private_settings(place, local)
     compare_with_releases([place], None)
     _refuse_misfit([place], repository)
     require_token()
@@ -69,6 +71,18 @@ def push(file: PathLike, repository: str, *, public: bool = False) -> PushedPack
             _refuse_misfit([*open_places(f"{repository}@{head}"), place], repository)
         pull_request = _send(api, repository, head, local, path)
     return PushedPack(repository, path, "proposed" if pull_request else "added", is_public, pull_request)
+
+
+def _refuse_private_settings(place: Place, file: Path) -> None:
+    """Older packs hold every argument of their runs."""
+    for record in place.records.values():
+        settings = record.settings.model_dump()
+        shared = portable_settings(record, settings)
+        if private := [key for key in settings if shared.get(key) != settings[key]]:
+            raise DgsplitsError(
+                f"Nothing was sent, since {file} holds text that may be private, in {examples(private, 3)}. "
+                f"Clean it with `dgsplits results pack {file} --out {file}`."
+            )
 
 
 def _refuse_misfit(places: list[Place], repository: str) -> None:

@@ -25,7 +25,8 @@ def test_two_packs_of_one_name_both_stay_and_give_one_table(hub, pack_of, runs, 
     assert "(private): results/mine-" in cli("results", "push", pack_of("mine", "*/*/erm"), NAME).out
     first = repository(hub).head
     earlier = dict(repository(hub).files)
-    second = pack_of("mine", "*/*/coral")
+    second = pack_of("other", "*/*/coral")
+    second = second.replace(second.with_stem("mine"))
     assert push(second, NAME).status == "added"
     assert earlier.items() < repository(hub).files.items()
     head = repository(hub).head
@@ -86,6 +87,14 @@ def test_nothing_is_sent_that_would_harm_a_repository(hub, pack, release, tmp_pa
     monkeypatch.setenv("HF_TOKEN", READ_TOKEN)
     with pytest.raises(DgsplitsError, match="No permission"):
         push(forged(pack, tmp_path / "other.parquet", record=lambda r: r.update(selected_step=0)), NAME)
+
+
+def test_an_older_pack_with_a_secret_is_sent_only_once_it_is_cleaned(hub, pack, tmp_path):
+    older = forged(pack, tmp_path / "older.parquet", record=lambda r: r["settings"].update({"erm.key": "hunter2"}))
+    with pytest.raises(DgsplitsError, match=r"erm\.key"):
+        push(older, NAME)
+    assert not hub.repositories
+    assert push(dgsplits.results.pack(older, older), NAME).status == "added"
 
 
 def test_a_push_never_replaces_a_file(hub, pack, pack_of):

@@ -53,7 +53,7 @@ def test_packs_that_differ_on_a_method_each_keep_a_whole_row(change, pack, pack_
 def test_one_name_with_other_code_is_two_methods(pack_of, tmp_path):
     packs = []
     for seed, code in enumerate(("a" * 64, "b" * 64)):
-        own = pack_of("own", f"*/*/erm/seed-{seed}")
+        own = pack_of(f"own-{seed}", f"*/*/erm/seed-{seed}")
         mine = lambda record, code=code: record["code"].update(plugins={"erm": code})  # noqa: E731
         packs.append(forged(own, tmp_path / f"{seed}.parquet", record=mine))
     assert seeds_by_row(*packs) == {"erm (code=aaaaaaaa, frozen)": 1, "erm (code=bbbbbbbb, frozen)": 1}

@@ -48,7 +48,7 @@ def portable_settings(record: RunRecord, settings: Mapping[str, Any]) -> dict[st
 def _without_secrets(record: RunRecord, settings: Mapping[str, Any]) -> dict[str, Any]:
     """We know what our own settings mean, but not a part's options or a log's arguments."""
     choices = [*_OUR_WORDS, *getattr(record.labels, "choices", ())]
-    shared = {}
+    shared: dict[str, Any] = {}
     for key, value in settings.items():
         is_ours = key in _SET_BY_THE_IMPORTER if _is_from_logs(record) else "." not in key
         shared |= {key: value} if is_ours else shareable_arguments({key: value}, choices)
