@@ -114,9 +114,11 @@ def test_trained_imported_and_evaluated_agree(
     assert bool(leaks(trained)) == (name in ("leaky", "cells") or protocol == HELD_OUT)
 
 
-def test_without_a_target_each_domain_has_its_own_leaks(releases, tmp_path):
+def test_without_a_target_each_domain_has_its_own_leaks(releases, tmp_path, caplog):
     rows = releases["leaky"].table().select("id", prediction="label", method=pl.lit("theirs"), seed=0)
     rows.write_csv(tmp_path / "all.csv")
+    dgsplits.evaluate(releases["leaky"], rows)
+    assert "protocol is unclear" in caplog.text
     with pytest.raises(DgsplitsError, match="protocol is unclear"):
         import_runs(tmp_path / "all.csv", tmp_path / "runs", release=releases["leaky"])
     rows.with_columns(protocol=pl.lit(HELD_OUT)).write_csv(tmp_path / "all.csv")

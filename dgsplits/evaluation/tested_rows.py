@@ -1,5 +1,6 @@
 """Which of some predictions count: their protocol, its test rows, and what leaks into those."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
@@ -16,9 +17,14 @@ from dgsplits.release.read import Release
 from dgsplits.runs.gather import Run
 from dgsplits.runs.own_caveats import outside_leaks
 from dgsplits.runs.record import Protocol, Targets
-from dgsplits.splits.roles import Design, partition
+from dgsplits.splits.roles import Design, has_official_split, partition
 
-HELD_OUT_ADVICE = f"If whole domains were held out, add a protocol column that says {HELD_OUT}."
+logger = logging.getLogger(__name__)
+_HELD_OUT_ADVICE = f"If whole domains were held out, add a protocol column that says {HELD_OUT}."
+UNCLEAR_PROTOCOL = (
+    "The table has the dataset's official training rows, so its protocol is unclear. If the model trained on those, "
+    f"keep the official test rows alone. {_HELD_OUT_ADVICE}"
+)
 
 
 @dataclass(frozen=True)
@@ -57,7 +63,8 @@ def rows_of_table(
         given = given.with_columns(pl.col("sha256").str.to_lowercase())
     target_sets: list[Sequence[str]] = [targets] if targets else list(named_targets(given, table).values())
     default = default_protocol(release.kind == "cwdg" and not target_sets, release_benchmark(release, config))
-    protocol = protocol or _stated_protocol(given) or _likely_protocol(table, given, default, bool(target_sets))
+    stated = protocol or _stated_protocol(given)
+    protocol = stated or _likely_protocol(table, given, default, bool(target_sets))
     if not targets:
         check_targets(given, table, protocol)
     if protocol == "cwdg" and (release.kind != "cwdg" or target_sets):
@@ -67,9 +74,19 @@ def rows_of_table(
     rows, due = join_predictions(table, given, cwdg=protocol == "cwdg", partial=partial)
     if protocol == "cwdg":
         return TestedRows(protocol, rows, due, leaks=outside_leaks(table, protocol, (), rows))
+    if not (stated or target_sets) and covers_official_training(table, rows):
+        logger.warning("%s", UNCLEAR_PROTOCOL)
     named = {domain for own in target_sets for domain in own}
     target_sets += [[domain] for domain in sorted(set(rows["domain"].unique()) - named)]
     return TestedRows(protocol, rows, due, leaks=_leaks(table, protocol, target_sets, rows))
+
+
+def covers_official_training(table: pl.DataFrame, rows: pl.DataFrame) -> bool:
+    """Whether `rows` have official training rows of every domain, as one model's answers on all splits would."""
+    if not has_official_split(table):
+        return False
+    trainable = table.filter(source_split="train")
+    return set(trainable.join(rows, on="id", how="semi")["domain"]) == set(trainable["domain"])
 
 
 def _official_rows(
@@ -81,7 +98,7 @@ def _official_rows(
         given = given.join(table.join(test, on=key, how="anti"), on=key, how="anti")
         given = given.unique([key, "prediction"]) if key == "sha256" else given  # a training row may be a copy
     if given.is_empty():
-        raise DgsplitsError(f"No prediction is for one of the dataset's official test rows. {HELD_OUT_ADVICE}")
+        raise DgsplitsError(f"No prediction is for one of the dataset's official test rows. {_HELD_OUT_ADVICE}")
     rows, due = join_predictions(test, given, cwdg=False, partial=partial)
     domains = tuple(sorted(rows["domain"].unique()))
     targets = domains if len(domains) < test["domain"].n_unique() else ()

@@ -15,7 +15,7 @@ from dgsplits.evaluation.columns import Columns
 from dgsplits.evaluation.predictions import join
 from dgsplits.evaluation.reading import has_predictions, read_predictions
 from dgsplits.evaluation.targets import read_targets
-from dgsplits.evaluation.tested_rows import HELD_OUT_ADVICE
+from dgsplits.evaluation.tested_rows import UNCLEAR_PROTOCOL, covers_official_training
 from dgsplits.importing.records import ImportedRun, describe_data
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.metrics.join import key_column
@@ -24,7 +24,7 @@ from dgsplits.release.read import Release
 from dgsplits.runs.folder import has_result
 from dgsplits.runs.own_caveats import outside_leaks
 from dgsplits.runs.record import Origin
-from dgsplits.splits.roles import Design, has_official_split, partition
+from dgsplits.splits.roles import Design, partition
 
 logger = logging.getLogger(__name__)
 _SEED = pl.col("seed").str.replace(",0$", "").cast(pl.Float64, strict=False)  # 3 may be written 3.0, 3,0 or 3E+00
@@ -181,15 +181,8 @@ class TableImporter:
                 "The table has more than the test rows of this CWDG release, so its protocol is unclear. For a CWDG "
                 "run keep the test rows alone, and for domains that were held out whole add a target column."
             )
-        table = self.release.table(self.config)
-        if protocol != HELD_OUT or not has_official_split(table):
-            return
-        trainable = table.filter(source_split="train")
-        if set(trainable.join(rows, on="id", how="semi")["domain"]) == set(trainable["domain"]):
-            raise DgsplitsError(
-                "The table has the dataset's official training rows, so its protocol is unclear. If the model trained "
-                f"on those, keep the official test rows alone. {HELD_OUT_ADVICE}"
-            )
+        if protocol == HELD_OUT and covers_official_training(self.release.table(self.config), rows):
+            raise DgsplitsError(UNCLEAR_PROTOCOL)
 
     def _targets(self, target: str) -> list[str]:
         return read_targets(target, self.release.dataset(self.config).domains)

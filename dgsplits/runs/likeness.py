@@ -46,7 +46,7 @@ def _overlap_settings(records: Mapping[Path, RunRecord]) -> dict[Path, str]:
     in_effect = defaultdict(set)
     for record in (record for own in by_rows.values() if _have_overlap(own) for record in own):
         in_effect[_family_of(record)].add(record.settings.overlap)
-    settings = {}
+    settings: dict[Path, str] = {}
     for folder, record in trained.items():
         if values := in_effect[_family_of(record)]:
             settings[folder] = record.settings.overlap if record.settings.overlap in values else min(values)

@@ -44,8 +44,8 @@ def _resolve(
     if undrawn.protocol == "cwdg" and release.kind != "cwdg":
         raise DgsplitsError(f"{release.name} is not a CWDG release. Make one with `dgsplits cwdg`.")
     if undrawn.protocol == "given" and "protocol" not in asked and not undrawn.targets and facts.benchmark_targets:
-        choices = ", ".join("+".join(targets) for targets in facts.benchmark_targets)
-        raise DgsplitsError(f"Choose the domains to hold out with --target. The benchmark's are {choices}.")
+        listed = ", ".join("+".join(targets) for targets in facts.benchmark_targets)
+        raise DgsplitsError(f"Choose the domains to hold out with --target. The benchmark's are {listed}.")
     rows = partition(release.table(config), design_of(undrawn, method))
     if rows.train.is_empty() or rows.test.is_empty():
         raise DgsplitsError(f"These settings leave {len(rows.train)} rows to train on and {len(rows.test)} to test.")
