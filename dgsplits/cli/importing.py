@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 import dgsplits
 from dgsplits.cli import options as shared
+from dgsplits.cli.score import Column, column_names
 
 _SOURCES = "A table with id (or path), prediction, method and seed; a folder of those; or a DomainBed sweep."
 
@@ -18,6 +19,7 @@ def import_runs(
     ] = None,
     config: shared.Config = None,
     class_order: shared.ClassOrder = None,
+    column: Column = None,
     partial: shared.Partial = False,
     domainbed: Annotated[
         str | None, Option(metavar="CHECKOUT", help="Predict from a sweep's saved weights, through this checkout.")
@@ -39,6 +41,7 @@ def import_runs(
         release=release,
         config=config,
         class_order=class_order,
+        columns=column_names(column),
         partial=partial,
         domainbed=domainbed,
         images=images,

@@ -14,7 +14,7 @@ from dgsplits.metrics.join import as_numbers, name_predictions
 
 logger = logging.getLogger(__name__)
 _LIST = r"^[\w.]*[\[(]"  # as JSON, Python, NumPy, torch and R print one
-_AROUND_NUMBERS = r"\b(dtype|device|grad_fn|requires_grad)=[^,)]*|[\w.]*\(|[\[\]),;]"
+_AROUND_NUMBERS = r"\b(dtype|device|grad_fn|requires_grad)=[^,)]*|[\w.]*\(|[\[\]),;'\"]"
 
 
 class AnswerReader:
@@ -83,7 +83,7 @@ class AnswerReader:
         return answers if scores.are_names else self._named(answers)
 
     def _largest(self, scores: np.ndarray, name: str) -> np.ndarray:
-        if (is_odd := np.isnan(scores).any(1)).any():
+        if (is_odd := (np.isnan(scores) | np.isposinf(scores)).any(1)).any():
             raise DgsplitsError(f"A score in {name!r} is missing, or no number, on line {self._lines(is_odd)}.")
         ties = (scores == scores.max(1, keepdims=True)).sum(1)
         if (ties > 1).all():

@@ -6,7 +6,7 @@ from os import PathLike as OsPathLike
 import polars as pl
 
 from dgsplits.evaluation.class_order import ClassOrder
-from dgsplits.evaluation.columns import KEYS, Columns  # noqa: F401
+from dgsplits.evaluation.columns import Columns
 from dgsplits.evaluation.reading import Predictions, read_predictions
 from dgsplits.evaluation.tested_rows import rows_of_run, rows_of_table
 from dgsplits.metrics.caveats import Caveat, Kind

@@ -17,7 +17,7 @@ from dgsplits.evaluation.class_order import ClassOrder
 from dgsplits.evaluation.columns import KEYS, Columns, Layout, PredictionColumns
 from dgsplits.evaluation.keys import KeyFinder, NoKeyError
 from dgsplits.evaluation.targets import read_targets
-from dgsplits.metrics.join import check_labels
+from dgsplits.metrics.join import as_numbers, check_labels
 from dgsplits.release.read import Release
 from dgsplits.release.schema import COLUMNS
 
@@ -57,8 +57,8 @@ def read_predictions(
         predictions = answers.read(layout, is_chosen="prediction" in wanted.chosen)
     except DgsplitsError as error:
         raise DgsplitsError(f"{where}: {error}") from error
-    text = {column.name: column.cast(pl.String) for column in table.values if not column.dtype.is_nested()}
-    roles = {role: text[name] for role, name in layout.roles.items() if name in text}
+    cells = {column.name: column for column in table.values if not column.dtype.is_nested()}
+    roles = {role: cells[name].cast(pl.String) for role, name in layout.roles.items() if name in cells}
     own_rows = rows.select("id", "sha256", "domain", "label").filter(pl.col(keys.name).is_unique())
     truth = keys.to_frame().join(own_rows, on=keys.name, how="left", maintain_order="left")
     if "target" in roles and "target" not in wanted.chosen and _is_true_class(roles["target"], truth):
@@ -66,7 +66,7 @@ def read_predictions(
     if "label" in roles and answers.order is not None:
         check_labels(roles["label"], truth["label"], wanted.classes, answers.order)
     if "target" not in roles and "target" not in wanted.chosen:
-        _check_unread_targets(where, _unread(layout, text), truth["domain"], release.dataset(config).domains)
+        _check_unread_targets(where, _unread(layout, table.values), truth["domain"], release.dataset(config).domains)
     passed_on = {role: roles[role] for role in _PASSED_ON if role in roles}
     return pl.DataFrame({keys.name: keys, "prediction": predictions, "line": table.lines, **passed_on})
 
@@ -102,6 +102,8 @@ def _from_pandas(frame: "pandas.DataFrame") -> pl.DataFrame:
     """The key may be its index. A column of mixed or unknown objects becomes their text."""
     if not hasattr(frame, "reset_index") or frame.ndim != 2:
         raise DgsplitsError(f"Predictions are a file, a run or a table, not a {type(frame).__name__}.")
+    if not frame.columns.is_unique:
+        raise DgsplitsError(f"The table has several columns named {frame.columns[frame.columns.duplicated()][0]!r}.")
     import pandas
 
     converted = {}
@@ -123,11 +125,15 @@ def _is_true_class(target: pl.Series, truth: pl.DataFrame) -> bool:
     return pairs_off and rows.n_unique(["target", "domain"]) > rows["domain"].n_unique()
 
 
-def _unread(layout: Layout, text: dict[str, pl.Series]) -> list[pl.Series]:
+def _unread(layout: Layout, values: pl.DataFrame) -> list[pl.Series]:
+    """The columns that could be a target column under another name."""
     names = [name for name in layout.others if name not in COLUMNS and name != "split"]
     if "domain" in layout.roles:
         names.append(layout.roles["domain"])
-    return [text[name] for name in names if name in text and 0 < text[name].drop_nulls().n_unique() <= _MOST_TARGETS]
+    texts = [values[name] for name in names if values[name].dtype == pl.String]
+    few = [column for column in texts if 0 < column.drop_nulls().n_unique() <= _MOST_TARGETS]
+    # Domains may be named by numerals, and so may epochs and classes.
+    return [own for own in few if _MAY_NUMBER_TARGETS.search(own.name) or as_numbers(own.drop_nulls()).has_nulls()]
 
 
 def _check_unread_targets(where: object, columns: list[pl.Series], own: pl.Series, domains: Sequence[str]) -> None:
@@ -139,7 +145,7 @@ def _check_unread_targets(where: object, columns: list[pl.Series], own: pl.Serie
             is_held_out = {domain in read_targets(value, domains) for value, domain in pairs.rows()}
         except DgsplitsError:
             is_numbered = pairs["value"].is_in([str(index) for index in range(len(domains))]).all()
-            if is_numbered and _MAY_NUMBER_TARGETS.search(column.name) and len(pairs) > pairs["value"].n_unique():
+            if is_numbered and len(pairs) > pairs["value"].n_unique():
                 message = "%s: if %r numbers the held-out domain, give that domain's name in a target column."
                 logger.warning(message, where, column.name)
             continue
