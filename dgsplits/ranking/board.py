@@ -38,14 +38,14 @@ def present(
 ) -> Leaderboard:
     """`failed` gives the reason for each run that failed just now."""
     table = standings.table
-    notes = [*table_notes(table), *remarks]
+    notes = [*table_notes(table, standings.protocol), *remarks]
     if standings.unranked:
         notes.append(
             f"These lack a seed with a run on every domain, and are not ranked: {examples(standings.unranked)}."
         )
     if standings.other_data:
         names = examples(standings.other_data)
-        notes.append(f"Runs on other data or another CWDG assignment are left out: {names}.")
+        notes.append(f"Runs on other data, under another protocol or on another CWDG assignment are left out: {names}.")
     notes += [caveat.line for caveat in standings.caveats]
     figure = draw(table, standings.caveats, standings.reference)
     lines = list(verdicts(standings, named))

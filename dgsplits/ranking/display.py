@@ -61,13 +61,14 @@ def splits_of(table: pl.DataFrame, wanted: Sequence[str]) -> list[str]:
     return [split for split in wanted if split in present_splits]
 
 
-def table_notes(table: pl.DataFrame) -> Iterator[str]:
+def table_notes(table: pl.DataFrame, protocol: str) -> Iterator[str]:
     """How to read the table."""
     splits = splits_of(table, list(TITLES))
     seeds = _most_seeds(table)
     fewer = " An entry with fewer seeds gives their number as n." if (table["seeds"] < seeds).any() else ""
+    over = "the dataset's official test rows" if protocol == "given" else "the held-out domains"
     yield (
-        f"Each entry is an accuracy in percent: the mean over the held-out domains and {seeds} seeds, with its "
+        f"Each entry is an accuracy in percent: the mean over {over} and {seeds} seeds, with its "
         f"standard error. The rows are in the order of All.{fewer}"
     )
     if "matched_oop" in splits:

@@ -7,11 +7,12 @@ from dgsplits.baselines.config.request import check_values, plain_key
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.methods.base import Need
-from dgsplits.baselines.methods.registry import Method, list_methods, parse_method
+from dgsplits.baselines.methods.registry import Method, Oracle, list_methods, parse_method
 from dgsplits.baselines.sweeps.planning import plan_runs
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
 from dgsplits.errors import DgsplitsError
 from dgsplits.ranking.standings import REFERENCE, SEEDS
+from dgsplits.release.benchmark import release_benchmark
 from dgsplits.release.read import Release
 
 _STEPS = 300
@@ -26,16 +27,22 @@ _FIXED_SETTINGS = (
 
 
 def describe_sweep(release: Release, config: str, methods: Sequence[str], settings: Mapping[str, Any]) -> SweepFile:
-    """The sweep that holds out each domain in turn."""
+    """The sweep that holds out each domain in turn, or follows a benchmark's official split."""
     _refuse_unsuited(release, config)
     source_count = len(release.dataset(config).domains) - 1
-    return SweepFile(
+    sweep = SweepFile(
         release=release.name,
         configs=[config],
         methods=_chosen_methods(methods) or frozen_methods(source_count),
         seeds=list(SEEDS),
         settings=_all_settings(settings),
     )
+    if not release_benchmark(release, config):
+        return sweep
+    official = sweep.model_copy(update={"methods": [name for name in sweep.methods if _suits_official_split(name)]})
+    if methods and (unsuited := [name for name in sweep.methods if name not in official.methods]):
+        raise DgsplitsError(f"{unsuited[0]} cannot take part: it trains on more than the official training rows.")
+    return official
 
 
 def first_runs(sweep: SweepFile, release: Release) -> dict[str, RunSpec]:
@@ -55,9 +62,17 @@ def entry_remarks(release: Release, config: str, sweep: SweepFile) -> Iterator[s
     shared = {key: value for key, value in sweep.settings.items() if "." not in key and key not in _UNREMARKED}
     listed = ", ".join(f"{key}={value}" for key, value in shared.items())
     yield f"The settings are {listed}, and otherwise the defaults."
+    if release_benchmark(release, config):
+        left = ", ".join(method.name for method in _all_frozen() if not _suits_official_split(method.name))
+        yield f"The runs follow the official split, so CWDG and these methods, which need other rows, are out: {left}."
     if left_out := _lacking_domains(len(release.dataset(config).domains) - 1):
         names = ", ".join(left_out)
         yield f"These need more source domains than remain once one is held out, and are left out: {names}."
+
+
+def _suits_official_split(name: str) -> bool:
+    method = parse_method(name)
+    return method.protocol is not Oracle and not method.objective.retrains(method.objective.options_type())
 
 
 def frozen_methods(source_count: int) -> list[str]:

@@ -17,6 +17,7 @@ from dgsplits.baselines.sweeps.sweep_file import SweepFile
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Kind
 from dgsplits.metrics.rows import HELD_OUT
+from dgsplits.release.benchmark import dataset_protocol, release_benchmark
 from dgsplits.release.manifest import MANIFEST_FILE, DatasetInfo, read_manifest
 from dgsplits.release.read import Release
 from dgsplits.runs.folder import read_records
@@ -34,6 +35,7 @@ def runs_folder(root: Path, protocol: str) -> Path:
 @dataclass(frozen=True)
 class RankedRuns(Gathered):
     other_data: list[str]  # the configs of the runs that are left out
+    protocol: str  # of all but the CWDG runs
 
 
 def ranked_runs(root: Path, release: Release) -> RankedRuns:
@@ -41,14 +43,17 @@ def ranked_runs(root: Path, release: Release) -> RankedRuns:
 
     Each folder's runs are named among themselves, since the protocols differ in settings that no one chose.
     """
-    folders = (runs_folder(root, HELD_OUT), runs_folder(root, "cwdg"), root / "imported")
+    folders = [*(runs_folder(root, protocol) for protocol in (HELD_OUT, "given", "cwdg")), root / "imported"]
     places = [place for folder in folders if folder.is_dir() for place in open_places(folder)]
     records = {run: record for place in places for run, record in place.records.items()}
     ours = (record.data.dataset for record in records.values() if not record.imported)
     config = next(ours, None) or release.config_name(None)
     of_dataset = {run: record for run, record in records.items() if _is_on(record, release.dataset(config), config)}
-    class_wise = next((record.data for record in of_dataset.values() if record.is_cwdg), None)
-    configs = {run: config for run, record in of_dataset.items() if not record.is_cwdg}
+    protocol = dataset_protocol(release, config)
+    benchmark = release_benchmark(release, config)
+    target_sets = benchmark.target_sets if benchmark else []
+    class_wise = next((record.data for record in of_dataset.values() if record.is_cwdg and protocol == HELD_OUT), None)
+    configs = {run: config for run, record in of_dataset.items() if _follows(record, protocol, target_sets)}
     for run, record in of_dataset.items():
         if class_wise and record.is_cwdg and record.data.split_digest == class_wise.split_digest:
             configs[run] = class_wise.config
@@ -57,7 +62,7 @@ def ranked_runs(root: Path, release: Release) -> RankedRuns:
     if all(run.record.frozen or run.record.method == ZERO_SHOT for run in runs):
         runs = [replace(run, name=run.name.without(Kind.FROZEN.mark)) for run in runs]
     other_data = sorted({record.data.config for run, record in records.items() if run not in configs})
-    return RankedRuns(runs, [run for place in places for run in place.missing], other_data)
+    return RankedRuns(runs, [run for place in places for run in place.missing], other_data, protocol)
 
 
 def _is_on(record: RunRecord, dataset: DatasetInfo, name: str) -> bool:
@@ -67,6 +72,10 @@ def _is_on(record: RunRecord, dataset: DatasetInfo, name: str) -> bool:
         return data.rows_digest == dataset.rows_digest
     is_namesake = data.known == dataset.known if data.known and dataset.known else data.dataset == name
     return is_namesake and sorted(data.domains) == sorted(dataset.domains)
+
+
+def _follows(record: RunRecord, protocol: str, target_sets: list[list[str]]) -> bool:
+    return record.settings.protocol == protocol and list(record.pooled_targets) in (target_sets or [[]])
 
 
 def _under_name(config: str, run: Run) -> Run:
@@ -80,10 +89,9 @@ def refuse_other_contents(root: Path, specs: Mapping[str, RunSpec]) -> None:
     for folder in (root.resolve(), *root.resolve().parents):
         if _is_release(folder):
             raise DgsplitsError(f"--out {root} would write into the release {folder}. Choose a folder outside it.")
-    runs = runs_folder(root, HELD_OUT)
     data = next(iter(specs.values())).data()
-    earlier = read_records(runs) if runs.is_dir() else {}
-    for record in earlier.values():
+    folders = [runs_folder(root, protocol) for protocol in (HELD_OUT, "given")]
+    for record in (record for runs in folders if runs.is_dir() for record in read_records(runs).values()):
         if any(getattr(record.data, key) != data[key] for key in _DATA_KEYS):
             raise DgsplitsError(
                 f"--out {root} holds the leaderboard of another dataset or split: {record.data.config}, from "

@@ -11,18 +11,19 @@ import polars as pl
 
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Caveat, merged
+from dgsplits.metrics.ipoop.counts import PARTS
+from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.ranking.folder import ranked_runs
 from dgsplits.release.read import Release
 from dgsplits.runs.baseline import against_baseline
 from dgsplits.runs.gather import Run
 from dgsplits.runs.grids import Statistic
+from dgsplits.runs.measurements import table_name
 from dgsplits.runs.results import Result, result_of
 from dgsplits.runs.tabulate import tabulate
 
 REFERENCE = "erm"
 SEEDS = (0, 1, 2)
-_OWN_SPLITS = {"ip": "ip", "oop": "oop", "all": "all", "cwdg": "cwdg"}
-_MATCHED_SPLITS = {"ip": "matched_ip", "oop": "matched_oop"}
 _FLOATS = ("accuracy", "standard_error", "difference", "low", "high", "p_value")
 
 
@@ -34,21 +35,25 @@ class Standings:
     reference: str = REFERENCE  # the name of its row
     methods: Mapping[str, str] = field(default_factory=dict)  # of each row that was not imported, by its name
     other_data: Sequence[str] = ()  # the configs of the runs that were left out
+    protocol: str = HELD_OUT  # of every column but CWDG
 
 
 def standings(root: Path, release: Release, matched: Release | None) -> Standings:
-    """The runs that leave one domain out are scored on their own split and on `matched`."""
+    """The runs of the dataset's own protocol are scored on their own split and on `matched`."""
     gathered = ranked_runs(root, release)
     missing = [path.relative_to(root).as_posix() for path in gathered.missing]
     reference = _reference(gathered.runs)
     on_release = [(run, _result(run, release)) for run in gathered.runs]
     rows = []
     caveats = []
-    for split, names in [(release, _OWN_SPLITS), *([(matched, _MATCHED_SPLITS)] if matched else [])]:
+    own_splits = {table_name(gathered.protocol, part): part for part in PARTS} | {"cwdg": "cwdg"}
+    matched_splits = {table_name(gathered.protocol, part): f"matched_{part}" for part in ("ip", "oop")}
+    for split, names in [(release, own_splits), *([(matched, matched_splits)] if matched else [])]:
         # The CWDG runs join both times, so that a caveat marks the same runs in every column.
-        results = [own if own.is_pooled or split is release else _result(run, split) for run, own in on_release]
+        results = [own if run.record.is_cwdg or split is release else _result(run, split) for run, own in on_release]
         tables = tabulate(results, missing, by="dataset")
         cells = [cell for cell in tables.cells if cell.table in names and cell.mean is not None]
+        cells = [cell for cell in cells if len(cell.targets) != 1]  # of NICO++'s pairs, only their mean is ranked
         tables = against_baseline(replace(tables, cells=cells), results, reference)
         rows += _rows(tables.cells, results, names)
         shown = {code for cell in tables.cells for code in cell.caveats}
@@ -58,7 +63,7 @@ def standings(root: Path, release: Release, matched: Release | None) -> Standing
     table = pl.DataFrame(rows, schema_overrides=dict.fromkeys(_FLOATS, pl.Float64))
     unranked = sorted({run.row for run in gathered.runs} - set(table["method"]))
     methods = {run.row: run.record.method for run in gathered.runs if not run.record.imported}
-    return Standings(table, merged(caveats), unranked, reference, methods, gathered.other_data)
+    return Standings(table, merged(caveats), unranked, reference, methods, gathered.other_data, gathered.protocol)
 
 
 def _result(run: Run, split: Release) -> Result:
@@ -74,7 +79,7 @@ def _reference(runs: Sequence[Run]) -> str:
 
 def _rows(cells: Sequence[Statistic], results: Sequence[Result], names: Mapping[str, str]) -> list[dict[str, object]]:
     early = Counter(
-        (result.method, result.is_pooled)
+        (result.method, result.protocol == "cwdg")
         for result in results
         if result.run and result.run.record.selected_before_start
     )
