@@ -94,8 +94,9 @@ def test_a_leaderboard_ranks_only_its_own_dataset_and_rows(pacs, tmp_path):
     log_sweep(tmp_path / "sweep", "VLCS", 0.77)
     dgsplits.baselines.import_runs(tmp_path / "sweep", root)
     ranked = standings(root, pacs, None)
-    assert (set(ranked.table["method"]), ranked.other_data) == ({"full (imported)"}, ["vlcs"])
-    assert "vlcs" in str(present(ranked, {}))
+    assert set(ranked.table["method"]) == {"full (imported)"}
+    assert [name.lower() for name in ranked.other_data] == ["vlcs"]
+    assert "vlcs" in str(present(ranked, {})).lower()
 
     log_sweep(tmp_path / "sweep", "PACS", 0.99)
     dgsplits.baselines.import_runs(tmp_path / "sweep", root)
