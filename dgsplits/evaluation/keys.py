@@ -45,8 +45,8 @@ class KeyFinder:
             if role in roles and role in self._kept:
                 return self._agreed([Key(roles[role], role)])
         stated = [role for role in KEYS if role in chosen and role in roles]
-        role = next((role for role in (*stated, *KEYS) if role in roles), None)
-        usual = Key(roles[role], "sha256" if role == "sha256" else "path") if role else None
+        first = next((role for role in (*stated, *KEYS) if role in roles), None)
+        usual = Key(roles[first], "sha256" if first == "sha256" else "path") if first else None
         if usual and self._is_plain(usual):
             return self._agreed([usual])
         columns = [roles[role] for role in stated or KEYS if role in roles]

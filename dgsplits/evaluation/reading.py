@@ -63,6 +63,8 @@ def read_predictions(
     truth = keys.to_frame().join(own_rows, on=keys.name, how="left", maintain_order="left")
     if "target" in roles and "target" not in wanted.chosen and _is_true_class(roles["target"], truth):
         roles.setdefault("label", roles.pop("target"))
+    if "label" in roles and not as_numbers(table.values[key_column]).has_nulls():
+        _check_numbered_images(key_column, roles["label"], truth["label"])
     if "label" in roles and answers.order is not None:
         check_labels(roles["label"], truth["label"], wanted.classes, answers.order)
     if "target" not in roles and "target" not in wanted.chosen:
@@ -123,6 +125,16 @@ def _is_true_class(target: pl.Series, truth: pl.DataFrame) -> bool:
     rows = truth.with_columns(target=target).drop_nulls("label")
     pairs_off = rows.n_unique(["target", "label"]) == rows["target"].n_unique() == rows["label"].n_unique()
     return pairs_off and rows.n_unique(["target", "domain"]) > rows["domain"].n_unique()
+
+
+def _check_numbered_images(key_column: str, labels: pl.Series, truth: pl.Series) -> None:
+    """Row numbers fit numbered images by chance. The table's true class names then give them away."""
+    is_named = labels.is_in(truth.unique().implode()) & truth.is_not_null() & as_numbers(labels).is_null()
+    if (is_named & (labels != truth)).sum() > len(labels) / 4:
+        raise DgsplitsError(
+            f"The numbers in {key_column!r} lead to images of other classes than {labels.name!r} gives, so they may "
+            "count rows. Give each image's path or, if no column holds the true class, add --column label="
+        )
 
 
 def _unread(layout: Layout, values: pl.DataFrame) -> list[pl.Series]:

@@ -132,6 +132,9 @@ def test_compute_metrics_in_a_users_trainer(release, tmp_path):
         AlwaysRed(1, 1), TrainingArguments(tmp_path, use_cpu=True), compute_metrics=dgsplits.make_compute_metrics(rows)
     )
     assert trainer.evaluate(rows)["eval_all_accuracy"] == pytest.approx(1 / 3)
+    transformed = rows.with_transform(lambda batch: {"labels": batch["label"]})
+    trainer.compute_metrics = dgsplits.make_compute_metrics(transformed)
+    assert trainer.evaluate(transformed)["eval_all_accuracy"] == pytest.approx(1 / 3)
     with pytest.raises(DgsplitsError, match="another order"):
         trainer.evaluate(rows.shuffle(0))
 

@@ -70,7 +70,7 @@ def read(shots, clean, tmp_path):
         {"picture": STEM + ".png", "age": "age"},
         {"hash": pl.col("sha256").str.to_uppercase()},
         {"id": pl.col("original_id").cast(pl.Int64)},
-        {"image_id": "original_id"},
+        {"image_id": "original_id", "label": "label"},
         {"specimen": "slide", "domain": "domain"},
         {"id": pl.int_range(100, 118), "file": STEM, "checksum": "sha256"},
     ],
@@ -83,6 +83,7 @@ def test_any_column_may_identify_the_image(key, clean, read):
     ("key", "cause"),
     [
         ({"row": pl.int_range(18)}, "--column id=NAME"),
+        ({"id": pl.int_range(18), "label": "label"}, "may count rows"),
         ({"slide": "slide"}, "fits several rows"),
         ({"id": pl.int_range(18), "file": STEM}, "--column original_id=id or --column path=file"),
         ({"file": STEM, "nearest": STEM.reverse()}, "two ways that disagree"),
