@@ -18,6 +18,7 @@ from dgsplits.ranking.entries import describe_sweep, entry_remarks, first_runs, 
 from dgsplits.ranking.folder import refuse_other_contents, refuse_other_runs, runs_folder, save_sweep_file
 from dgsplits.ranking.reuse import Reuse, builtin_rows, find_reuse
 from dgsplits.ranking.standings import standings
+from dgsplits.release.benchmark import dataset_protocol
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.release.staging import resolve_out
 
@@ -65,11 +66,12 @@ def leaderboard(
     held_out = describe_sweep(opened, config, methods, settings or {})
     refuse_other_contents(root, first_runs(held_out, opened))
     builtin = builtin_rows(opened)
-    reuse = find_reuse(runs_folder(root, HELD_OUT), builtin[HELD_OUT], held_out, opened)
+    own_protocol = dataset_protocol(opened, config)
+    reuse = find_reuse(runs_folder(root, own_protocol), builtin[own_protocol], held_out, opened)
 
     matched = _matched_split(opened, config, root / "releases" / "matched")
     sweeps = protocol_sweeps(held_out, opened, root)
-    reuses = {HELD_OUT: reuse}
+    reuses = {own_protocol: reuse}
     if "cwdg" in sweeps:
         reuses["cwdg"] = find_reuse(runs_folder(root, "cwdg"), builtin["cwdg"], *sweeps["cwdg"])
     refuse_other_runs(root, [(protocol, *planned) for protocol, planned in sweeps.items()])
@@ -85,7 +87,7 @@ def leaderboard(
             with without_failure_warnings():
                 result = sweep(file, runs_folder(root, protocol), plugins=plugins, domainbed=domainbed, jobs=jobs)
         except DgsplitsError as error:
-            if protocol == HELD_OUT:
+            if protocol == own_protocol:
                 raise
             failed[protocol] = str(error)  # the other columns are finished, and stand without it
             continue
@@ -94,7 +96,7 @@ def leaderboard(
     remarks = [*entry_remarks(opened, config, held_out), *_reuse_remarks(reuse, held_out)]
     if matched is None:
         remarks.append("The release's own split is the matched one.")
-    if "cwdg" not in sweeps:
+    if "cwdg" not in sweeps and own_protocol == HELD_OUT:
         remarks.append("There is no CWDG column, since `dgsplits cwdg` finds no split of this dataset.")
     try:
         ranked = standings(root, opened, matched)
@@ -107,7 +109,11 @@ def leaderboard(
 
 def protocol_sweeps(held_out: SweepFile, release: Release, root: Path) -> dict[str, tuple[SweepFile, Release]]:
     """By protocol, each with its release. That of CWDG is made under `root`."""
-    sweeps = {HELD_OUT: (held_out, release)}
+    (config,) = held_out.configs
+    protocol = dataset_protocol(release, config)
+    sweeps = {protocol: (held_out, release)}
+    if protocol != HELD_OUT:  # a CWDG split would train on the benchmark's test rows
+        return sweeps
     if class_wise := _class_wise_split(release, root / "releases" / "cwdg"):
         names = [name for name in held_out.methods if parse_method(name).protocol is not Oracle]
         sweeps["cwdg"] = (held_out.model_copy(update={"release": class_wise.name, "methods": names}), class_wise)
