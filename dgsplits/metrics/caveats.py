@@ -48,7 +48,7 @@ class Kind(Enum):
     OTHER_ROWS = (
         "ᴼ",
         "The number is on other test rows than the rest of its column, so it is neither ranked nor tested against "
-        "them; `compare --partial` uses the rows that two sets of predictions share.",
+        "them; compare --partial uses the rows that two sets of predictions share.",
     )
     TOTALS_ONLY = (
         "ˡ",
