@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import polars as pl
 import pytest
@@ -8,6 +9,9 @@ from dgsplits import DgsplitsError
 from dgsplits.ranking.board import present
 from dgsplits.ranking.display import ranked_methods
 from dgsplits.ranking.standings import standings
+from dgsplits.runs.gather import gather_runs
+from dgsplits.runs.results import result_of
+from dgsplits.runs.same_rows import rows_to_compare
 
 PACS = "pacs-siglip"
 EVERY = pl.lit(True)
@@ -115,3 +119,10 @@ def test_a_table_on_a_split_of_unlike_classes_shows_the_matched_gap(pacs, runs, 
     assert ("matched_gap", "full (imported)") in means(dgsplits.baselines.table(runs, metric="gap"))
     matched = dgsplits.resplit(pacs, tmp_path / "matched", thresholds="matched", store_images=False)
     assert {cell.table for cell in dgsplits.baselines.table(runs, release=matched).cells} == {"ip", "oop", "all"}
+
+
+def test_runs_of_two_protocols_are_not_paired_even_on_the_rows_that_they_share(runs):
+    results = [result_of(run) for run in gather_runs(runs).runs if run.record.method == "full"]
+    assert len(rows_to_compare(results, results, partial=False)) == 9991
+    with pytest.raises(DgsplitsError, match="protocols"):
+        rows_to_compare(results, [replace(result, protocol="given") for result in results], partial=True)
