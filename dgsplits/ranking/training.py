@@ -109,7 +109,7 @@ def leaderboard(
 
 def protocol_sweeps(held_out: SweepFile, release: Release, root: Path) -> dict[str, tuple[SweepFile, Release]]:
     """By protocol, each with its release. That of CWDG is made under `root`."""
-    (config,) = held_out.configs
+    (config,) = held_out.configs or release.configs
     protocol = dataset_protocol(release, config)
     sweeps = {protocol: (held_out, release)}
     if protocol != HELD_OUT:  # a CWDG split would train on the benchmark's test rows
