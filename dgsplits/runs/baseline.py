@@ -62,7 +62,7 @@ def _differences(
     grouped: dict[tuple[str, str, str, Targets], list[Result]] = defaultdict(list)
     for result in results:
         grouped[result.method, result.config, result.protocol, result.targets].append(result)
-    tables_of = {
+    tables_of: dict[str, tuple[str, str]] = {
         table_name(own.protocol, part): (own.protocol, part) for own in results for part in parts_of(tables.metric)
     }
     tables_of |= dict.fromkeys(BENCHMARK_TABLES, ("given", "all"))
