@@ -1,5 +1,6 @@
 """Whether a sweep's folder holds runs that are not those that the sweep would train."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -49,7 +50,8 @@ class SweepFolder:
             changes = list(dict.fromkeys(self.changes))
             if len(changes) > _MOST_CHANGES:  # each draw of a search has its own
                 changes[_MOST_CHANGES:] = [f"and {len(changes) - _MOST_CHANGES:,} more"]
-            places = " ".join(str(self.root / pattern) for pattern in _patterns(self.root, self.other_runs))
+            root = Path(shlex.quote(str(self.root)))  # a shell would read [project] as a pattern too
+            places = " ".join(str(root / pattern) for pattern in _patterns(self.root, self.other_runs))
             raise DgsplitsError(
                 f"{self.root} holds {len(self.other_runs):,} run(s) with other settings: {'; '.join(changes)}. "
                 f"Choose another --out to keep them, or delete these folders: {places}"
