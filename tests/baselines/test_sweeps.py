@@ -208,5 +208,5 @@ def test_a_table_never_averages_over_other_backbone_weights(release, tmp_path):
     for seed in (0, 1):
         model = save_transformers(tmp_path / "model", "siglip", seed)
         train(release, "erm", tmp_path / "runs" / str(seed), target="art", backbone=model, seed=seed, **QUICK)
-    with pytest.raises(DgsplitsError, match="backbone weights"):
-        table(tmp_path / "runs")
+    seeds = {cell.method: cell.seeds for cell in table(tmp_path / "runs").cells if cell.table == "all"}
+    assert list(seeds.values()) == [1, 1]  # a local backbone goes by its weights, so each has a row
