@@ -166,19 +166,37 @@ def test_a_stray_key_changes_nothing_after_a_click_or_after_the_last_image(page,
     assert overview(page) == "1 W | 2 R | 3 R | 4 R" and page.locator("#finished").is_visible()
 
 
-def test_a_new_labeller_who_gives_no_answer_is_forgotten(page, address):
+def test_a_page_that_is_closed_after_a_handover_reopens_for_the_new_labeller(page, address):
     page.goto(address)
     press(page, "w")
+    bookmark = page.url
+    page.get_by_role("button", name="New labeller").press("Enter")
+    press(page, "Space", "Enter")
+    reopened = page.context.new_page()
+    page.close()
+    reopened.goto(bookmark)
+    assert reopened.locator("#labeller option").evaluate_all("all => all.map(one => one.value)") == ["1", "2"]
+    press(reopened, "r")
+    assert reopened.input_value("#labeller") == "2" and overview(reopened) == "1 R | 2 | 3 | 4"
+    reopened.select_option("#labeller", "1")
+    assert overview(reopened) == "1 W | 2 | 3 | 4"
+
+
+def test_the_labeller_stays_in_view_and_covers_no_question(page, address):
+    page.set_viewport_size({"width": 390, "height": 300})
+    page.goto(address)
+    page.get_by_role("button", name="New labeller").scroll_into_view_if_needed()
+    expect(page.locator("#place")).to_be_in_viewport(ratio=1)
     page.get_by_role("button", name="New labeller").click()
-    assert overview(page) == "1 | 2 | 3 | 4"
-    other = page.context.new_page()
-    other.goto(address)
-    assert overview(other) == "1 W | 2 | 3 | 4"
-    assert other.locator("#labeller option").all_inner_texts() == ["Labeller 1"]
-    press(page, "r")
-    expect(other.locator("#labeller option")).to_have_count(2)
-    press(page, "ArrowLeft", "c")
-    expect(other.locator("#labeller option")).to_have_count(1)
+    line = page.locator("#place").bounding_box()
+    assert 0 <= line["y"] <= page.locator("#question").bounding_box()["y"] - line["height"]
+
+
+def test_each_quick_click_on_back_counts(page, address):
+    page.goto(address)
+    press(page, "r", "r", "r")
+    page.get_by_role("button", name="Back").click(click_count=3)
+    assert page.inner_text("#overview [aria-current=true]") == "1 R"
 
 
 def test_a_second_labeller_starts_afresh_and_erases_nothing(page, address):

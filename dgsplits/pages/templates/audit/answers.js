@@ -21,11 +21,13 @@ class Answers {
     return numbers.filter((labeller) => this.#places.some((place) => this.verdict(labeller, place)));
   }
 
-  // Whoever answered last.
+  // Whoever last answered or was handed the page, even if they have no answer yet.
   get latestLabeller() {
-    const labellers = this.labellers;
-    const latest = Number(this.#read("latest"));
-    return labellers.includes(latest) ? latest : (labellers.at(-1) ?? 1);
+    return Number(this.#read("latest") ?? 1);
+  }
+
+  set latestLabeller(labeller) {
+    this.#write("latest", String(labeller));
   }
 
   hasLabeller(number) {
@@ -53,7 +55,7 @@ class Answers {
   setVerdict(labeller, place, verdict) {
     this.#write(`${labeller}/${place}`, verdict);
     this.#write(`${labeller}/${place}/time`, verdict && String(Date.now()));
-    this.#write("latest", String(labeller));
+    this.latestLabeller = labeller;
   }
 
   get #highestLabeller() {

@@ -170,17 +170,19 @@ function save() {
   say(`Downloading ${counted(count, "answer")} as ${name}.`);
 }
 
-// The address holds the labeller, so that a tab keeps its own when it is reloaded.
+// A tab keeps its labeller when it is reloaded. The address does not hold them, as a bookmark would bring them back.
 function switchTo(number) {
   labeller = number;
-  history.replaceState(null, "", `#${labeller}`);
+  history.replaceState({ labeller }, "");
   trail = answers.inOrderAnswered(labeller);
   arriveAt(unansweredFrom(0));
 }
 
-function switchToAddress() {
-  const inAddress = Number(location.hash.slice(1));
-  switchTo(answers.hasLabeller(inAddress) ? inAddress : answers.latestLabeller);
+// The focus leaves the control, or a stray Space or arrow would choose yet another labeller.
+function handOverTo(number) {
+  answers.latestLabeller = number;
+  switchTo(number);
+  byId("question").focus();
 }
 
 function press(pressed) {
@@ -209,20 +211,16 @@ document.addEventListener("mousedown", (event) => {
 for (const button of document.querySelectorAll("[data-key]")) {
   button.addEventListener("click", () => press(button.dataset.key));
 }
-byId("labeller").addEventListener("change", (event) => {
-  event.target.blur(); // so that scrolling by the arrow keys does not choose someone else
-  switchTo(Number(event.target.value));
-});
+byId("labeller").addEventListener("change", (event) => handOverTo(Number(event.target.value)));
 byId("new-labeller").addEventListener("click", () => {
-  switchTo(answers.addLabeller());
+  handOverTo(answers.addLabeller());
   say(`Labeller ${labeller} starts afresh. The earlier answers are kept apart.`);
 });
 addEventListener("storage", followOtherTabs);
 addEventListener("pageshow", followOtherTabs);
-addEventListener("hashchange", switchToAddress);
 addEventListener("beforeunload", (event) => {
   if (unsavedLabellers.size && !answers.areRemembered) event.preventDefault();
 });
 
 byId("overview").append(...overview);
-switchToAddress();
+switchTo(answers.hasLabeller(history.state?.labeller) ? history.state.labeller : answers.latestLabeller);
