@@ -3,15 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike as OsPathLike
+from pathlib import Path
+from typing import ClassVar
 
 import polars as pl
+from matplotlib.figure import Figure
 
 from dgsplits._utils.files import PathLike
 from dgsplits._utils.text import plain_table
 from dgsplits.analysis.control_parts import display
-from dgsplits.analysis.control_parts.conclusion import conclusion
+from dgsplits.analysis.control_parts.conclusion import Verdict, conclusion
 from dgsplits.analysis.control_parts.learners import HAS_BOTH_PARTS, Learner, measure_learners
-from dgsplits.analysis.control_parts.probes import Probe, fit_probes
+from dgsplits.analysis.control_parts.probes import Probe, fit_probes, write_probes
 from dgsplits.analysis.correctness import PredictionSets, collect_results, zero_shot_result
 from dgsplits.analysis.finding import Finding, with_caveats
 from dgsplits.analysis.split_view import SplitView
@@ -25,15 +28,32 @@ from dgsplits.splits.rule import EDGES
 from dgsplits.splits.soundness import check_split
 from dgsplits.splits.thresholds import Thresholds
 
+_TERMS = (
+    "The scorer is the model that made the split, and a control is a learner without its pretraining. Each is tested "
+    f"through a linear classifier on its features. The control '{EDGES}' sees only the directions of outlines."
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class ControlsFinding(Finding):
+    terms: ClassVar[str] = _TERMS
+    verdict: Verdict
     sentence: str
+    learners: list[Learner]
     header: list[str]
     rows: list[list[str]]  # as they are printed
 
+    @property
+    def answer(self) -> str:
+        return self.verdict.value
+
+    def figure_of_probes(self) -> Figure:
+        """Without the methods, of which there may be dozens."""
+        return display.draw([learner for learner in self.learners if learner.kind != "method"], [])
+
     def __str__(self) -> str:
-        return "\n".join([plain_table(self.header, self.rows), *self.notes, "", self.sentence])
+        ending = [f"Is the gap about pretraining? {self.answer}", self.sentence]
+        return "\n".join([plain_table(self.header, self.rows), self.terms, *self.notes, "", *ending])
 
 
 def controls(
@@ -46,6 +66,7 @@ def controls(
     thresholds: Thresholds = None,
     class_order: ClassOrder = None,
     model: PathLike | None = None,
+    out: PathLike | None = None,
 ) -> ControlsFinding:
     """Set the scorer's gap, and those of your runs, beside learners that cannot owe theirs to its pretraining.
 
@@ -58,14 +79,19 @@ def controls(
         thresholds: Split the release again first, as `resplit` would.
         class_order: For tables whose predictions are indices, as in `evaluate`.
         model: Where the release's model is now, if it has moved and the release stores no embeddings.
+        out: A JSON file in which to save the predictions of the scorer and the controls, for `report`.
 
     Returns:
         A `Finding` with a row for each learner: its `gap`, the `difference` from the scorer's, the `odds_ratio` of an
-        error and its `matched_gap`, each with a `_low` and a `_high`. Its `sentence` is one that you can quote.
+        error and its `matched_gap`, each with a `_low` and a `_high`. Its `answer` is a short verdict, and its
+        `sentence` gives the figures behind that.
 
     Example:
         >>> print(dgsplits.analysis.controls("pacs-siglip", "runs", images="data/PACS", thresholds="matched"))
     """
+    path = None if out is None else Path(out).expanduser()
+    if path and (path.suffix.lower() != ".json" or path.is_dir()):
+        raise DgsplitsError(f"--out {out} must be a file whose name ends in .json.")
     view = SplitView.of(release, thresholds)
     config = view.release.config_name(config)
     if view.release.kind != "ipoop":
@@ -78,6 +104,8 @@ def controls(
         results = [zero_shot_result(view, config), *results]
     names = [control] if isinstance(control, str | OsPathLike) else list(control or [EDGES])
     probes = fit_probes(view.release, config, names, images, model)
+    if path:
+        write_probes(view.release, config, probes, path)
     return beside_controls(view, config, probes, results, collected.missing if collected else ())
 
 
@@ -96,12 +124,15 @@ def beside_controls(
     notes = list(_notes(view, table, levelled, gapless))
     if mix and mix.is_confounded and view.rule:
         notes.append("The mix of classes alone can make or hide a gap here. Add --thresholds matched to level it.")
+    verdict, sentence = conclusion(learners, where, levelled)
     finding = ControlsFinding(
         "controls",
         display.numbers(learners),
         display.draw(learners, list(_built_in(view, levelled))),
         notes,
-        sentence=conclusion(learners, where, levelled),
+        verdict=verdict,
+        sentence=sentence,
+        learners=learners,
         header=display.HEADER,
         rows=display.text_rows(learners),
     )
@@ -127,7 +158,7 @@ def _built_in(view: SplitView, levelled: Learner | None) -> Iterator[str]:
 def _notes(view: SplitView, table: pl.DataFrame, levelled: Learner | None, gapless: Sequence[str]) -> Iterator[str]:
     yield "Accuracies are in percent and gaps in points, with 95% intervals. The odds are of an error, OOP over IP."
     if table["domain"].n_unique() == 1:
-        yield "There is only one domain, so the probes hold out each fifth of it in turn."
+        yield "There is only one domain, so the classifiers hold out each fifth of it in turn."
     yield from _built_in(view, levelled)
     if one_sided := table.filter(~HAS_BOTH_PARTS)["domain"].unique().sort().to_list():
         yield f"These domains lack IP or OOP rows, and are left out: {examples(one_sided)}."

@@ -9,7 +9,7 @@ import polars as pl
 
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.metrics.ipoop.answers import UNTESTED, Answers
-from dgsplits.metrics.ipoop.counts import Counts, scores
+from dgsplits.metrics.ipoop.counts import Counts, absent_classes, scores
 from dgsplits.metrics.ipoop.means import Mean, average
 from dgsplits.metrics.rows import answers_of
 from dgsplits.runs.results import Result, rows_by_seed
@@ -91,6 +91,12 @@ class MovingSplit:
                 for name, measure in MEASURES.items()
             }
             yield [{name: average(own, [place_of.get(domain)]) for name, own in scored.items()} for domain in domains]
+
+    def lacks_classes(self) -> Iterator[dict[str, bool]]:
+        """For each stop and domain, whether the matched gap has to leave out a class."""
+        for counts in zip(*map(self._counts_at_each_stop, self.answers.by_seed), strict=True):
+            absent = np.any([absent_classes(own, "matched_gap", "all", is_pooled=False) for own in counts], (0, 2))
+            yield dict(zip(self.answers.images.domain_names, absent, strict=True))
 
     def _counts_at_each_stop(self, seed: int) -> Iterator[dict[str, Counts]]:
         images = self.answers.images

@@ -117,6 +117,9 @@ def controls(
     thresholds: shared.Thresholds = None,
     class_order: shared.ClassOrder = None,
     model: shared.MovedModel = None,
+    out: Annotated[
+        str | None, Option(metavar="FILE.json", help="Save the learners' predictions, for `report --controls`.")
+    ] = None,
     figures: Figures = None,
 ) -> None:
     """Ask whether learners without the scorer's pretraining have the gap too.
@@ -137,6 +140,7 @@ def controls(
         thresholds=thresholds,
         class_order=class_order,
         model=model,
+        out=out,
     )
     present(finding, figures)
 
@@ -262,6 +266,9 @@ def report(
     release: shared.ReleaseName,
     out: shared.Page,
     runs: Runs = None,
+    controls: Annotated[
+        list[str] | None, Option(metavar="FILE.json", help="From `analyze controls --out`. One for each config.")
+    ] = None,
     config: shared.Config = None,
     images: shared.Images = None,
     figures: Figures = None,
@@ -274,6 +281,13 @@ def report(
       dgsplits report pacs-siglip --runs runs --out report.html
     """
     page = dgsplits.analysis.report(
-        release, out, runs=runs or [], config=config, images=images, figures=figures, thresholds=thresholds
+        release,
+        out,
+        runs=runs or [],
+        controls=controls or [],
+        config=config,
+        images=images,
+        figures=figures,
+        thresholds=thresholds,
     )
     print(f"Wrote {page}. Open it in a browser.")

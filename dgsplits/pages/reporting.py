@@ -6,20 +6,22 @@ from pathlib import Path
 from typing import Any
 
 from dgsplits._utils.files import PathLike
+from dgsplits.analysis.control_parts.probes import read_probes
 from dgsplits.analysis.correctness import name_files, places_and_files, read_results, zero_shot_result
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.release_runs import runs_on
-from dgsplits.metrics.caveats import Caveat, Kind
+from dgsplits.metrics.caveats import Kind, marks
 from dgsplits.metrics.ipoop.means import SMALL_CELL
-from dgsplits.pages.report_parts.methods import OWN_CLASSIFIER_RUN, tables_across_configs
+from dgsplits.pages.report_parts.methods import OWN_CLASSIFIER_RUN, ranked_column, tables_across_configs
 from dgsplits.pages.report_parts.sample import by_priority, listing, pictures_within
 from dgsplits.pages.report_parts.section import Section, make_section, paper_findings
+from dgsplits.pages.report_parts.slider import SLIDER_NOTES
 from dgsplits.pages.web import check_page_name, render_page, script_json, write_page
 from dgsplits.release.read import ReleaseLike
 from dgsplits.release.summary import rule_limits
 from dgsplits.runs.gather import Run
-from dgsplits.runs.places import missing_names
+from dgsplits.runs.places import as_list, missing_names
 from dgsplits.runs.record import ZERO_SHOT
 from dgsplits.runs.results import Result
 from dgsplits.splits.thresholds import Thresholds
@@ -33,6 +35,7 @@ def report(
     out: PathLike,
     *,
     runs: PathLike | Sequence[PathLike] = (),
+    controls: PathLike | Sequence[PathLike] = (),
     config: str | None = None,
     images: PathLike | None = None,
     figures: PathLike | None = None,
@@ -44,6 +47,7 @@ def report(
         release: A release, its folder, or its name.
         out: The page to write, whose name ends in `.html`.
         runs: Runs, folders of runs, packs, Hub ids, or tables of predictions.
+        controls: The file that `controls` wrote to its `out`, or one for each config.
         config: One config. By default, the page lets you switch between them all.
         images: Your copy of the images, to show those of a release without pixels.
         figures: A folder in which to save each figure and its table too.
@@ -58,6 +62,9 @@ def report(
     path = check_page_name(out)
     view = SplitView.of(release, thresholds)
     opened = view.release
+    probes = dict(read_probes(opened, file) for file in as_list(controls))
+    if len(probes) < len(as_list(controls)):
+        raise DgsplitsError("Give one --controls file for each config. `analyze controls` puts several in one file.")
     places, files = places_and_files(runs)
     found = runs_on(opened, places)
     if places and not found:
@@ -67,7 +74,7 @@ def report(
     found = [run for run in found if run.config in configs]
     shown = _without_own_classifier(found) if view.rule else found
     predictions = {name: _predictions(view, name, named_files, shown) for name in configs}
-    sections = [make_section(view, name, predictions[name], len(configs)) for name in configs]
+    sections = [make_section(view, name, predictions[name], probes.get(name, []), len(configs)) for name in configs]
     if figures:
         for section in sections:
             for finding in paper_findings(view, section, predictions[section.name]):
@@ -81,8 +88,9 @@ def report(
         "sections": sections,
         "across": tables_across_configs(_across(view, found)) if len({run.config for run in found}) > 1 else None,
         "missing": missing_names(places),
-        "few_rows": {"under": SMALL_CELL, "mark": Kind.FEW_ROWS.mark, "sentence": Kind.FEW_ROWS.sentence},
-        "domains_left_out": Caveat(Kind.DOMAINS_LEFT_OUT, is_marked=True),
+        "few_rows": {"under": SMALL_CELL, "mark": marks([Kind.FEW_ROWS]), "sentence": Kind.FEW_ROWS.sentence},
+        "slider_notes": SLIDER_NOTES,
+        "ranked_column": ranked_column,
         "rule_limits": rule_limits(view.rule) if view.rule else [],
     }
     room = max(0, PAGE_BYTES - len(render_page("report.html", pictures=[], **values)))

@@ -11,8 +11,10 @@ from typing import Any
 import jinja2
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
+from matplotlib.figure import Figure
 
 from dgsplits._utils.files import PathLike, atomic_path
+from dgsplits._utils.local_paths import without_path
 from dgsplits._utils.workers import map_ahead
 from dgsplits.errors import DgsplitsError
 from dgsplits.images import decode
@@ -30,6 +32,16 @@ def script_json(value: Any) -> Markup:
     return htmlsafe_json_dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
+def _data_uri(kind: str, file: io.BytesIO) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def _picture(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=200)
+    return _data_uri("png", buffer)
+
+
 def _inline(*names: str) -> Markup:
     folder = files(__package__) / "templates"
     return Markup("\n".join(folder.joinpath(name).read_text(encoding="utf-8") for name in names))
@@ -45,6 +57,8 @@ _PAGES = jinja2.Environment(
 _PAGES.globals["inline"] = _inline
 _PAGES.filters["script_json"] = script_json
 _PAGES.filters["left_to_right"] = _left_to_right
+_PAGES.filters["picture"] = _picture
+_PAGES.filters["without_path"] = without_path
 _PAGES.filters["thousands"] = "{:,}".format
 
 
@@ -74,6 +88,6 @@ def thumbnails(images: Iterable[tuple[str, bytes]], side: int, quality: int) -> 
         image.thumbnail((side, side))
         buffer = io.BytesIO()
         image.save(buffer, "WEBP", quality=quality, method=2)
-        return digest, f"data:image/webp;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+        return digest, _data_uri("webp", buffer)
 
     return dict(map_ahead(thumbnail, images))

@@ -1,7 +1,7 @@
 """`analyze controls`, on drawn stripes whose hardness is known."""
 
 import html
-import re
+import shutil
 
 import numpy as np
 import polars as pl
@@ -9,7 +9,9 @@ import pytest
 from PIL import Image
 
 import dgsplits
-from dgsplits._utils.files import bytes_digest
+from dgsplits._utils.files import bytes_digest, cache_dir
+from dgsplits._utils.text import percent
+from dgsplits.analysis.control_parts.conclusion import Verdict
 from dgsplits.analysis.control_parts.probes import Probe
 from dgsplits.analysis.controlling import beside_controls
 from dgsplits.analysis.split_view import SplitView
@@ -75,7 +77,7 @@ def test_the_numbers_are_those_planted_and_those_of_compare(stripes, tmp_path):
     scorer = release.table().select("id", prediction="zero_shot_label")  # which is what its probe answers here
     compared = dgsplits.compare(release, mine, scorer, metric="gap")["gap"]
     assert [rows["method"][f"difference_{end}"] for end in ("low", "high")] == pytest.approx(compared["interval"])
-    assert str(finding).endswith(finding.sentence) and "more than this control" in finding.sentence
+    assert str(finding).endswith(finding.sentence) and finding.verdict is Verdict.SCORER_LOSES_MORE
 
 
 def test_the_command_asks_for_pixels_and_saves_its_figure(stripes, tmp_path, cli):
@@ -89,9 +91,8 @@ def test_a_split_cannot_be_judged_by_its_own_control(stripes, tmp_path):
     release, images = stripes
     split = dgsplits.resplit(release, tmp_path / "split", thresholds="matched", control="edges", images=images)
     finding = dgsplits.analysis.controls(split)
-    assert "edges, which the split was made to level" in finding.sentence and "only another control" in str(finding)
+    assert finding.verdict is Verdict.ONLY_LEVELLED and "only another control" in str(finding)
     assert by_kind(finding)["scorer"]["gap_low"] > 0.3 > by_kind(finding)["control"]["gap_high"]
-    assert finding.sentence.endswith("it takes another control to judge it.")
     assert "made to level edges" in " ".join(finding.figure.get_supxlabel().split())
     assert dgsplits.analysis.controls(split, thresholds="matched").table.equals(finding.table)
 
@@ -101,7 +102,8 @@ def test_a_run_on_one_domain_meets_the_scorer_on_its_own_rows(release, tiny_resn
     finding = dgsplits.analysis.controls(
         release, tmp_path / "run", control=["edges", tiny_resnet], thresholds="matched"
     )
-    assert finding.table.filter(kind="control")["learner"].to_list() == ["edges", str(tiny_resnet)]
+    edges, model = finding.table.filter(kind="control")["learner"]
+    assert edges == "edges" and model.startswith(tiny_resnet.name)
     run = by_kind(finding)["method"]
     assert run["learner"].endswith("on 30 of 90 rows")
     assert run["gap"] == dgsplits.evaluate(release, tmp_path / "run", thresholds="matched")["gap"]
@@ -110,7 +112,7 @@ def test_a_run_on_one_domain_meets_the_scorer_on_its_own_rows(release, tiny_resn
 
 def test_an_adopted_split_has_controls_but_no_scorer():
     finding = dgsplits.analysis.controls(ROOT / "tests" / "fixtures" / "format-2" / "adopted")
-    assert finding.table["kind"].to_list() == ["control", "chance"] and "no scorer" in finding.sentence
+    assert finding.table["kind"].to_list() == ["control", "chance"] and finding.verdict is Verdict.NO_SCORER
 
 
 def test_a_release_with_no_gap_is_refused(release, cwdg_release, cli):
@@ -125,20 +127,22 @@ def view(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("accuracies", "reading"),
+    ("accuracies", "verdict", "rival"),
     [
-        ([(0.9, 0.9), (0.8, 0.6)], "no clear loss"),
-        ([(0.7, 0.95), (0.8, 0.6)], "does better on OOP"),
-        ([(0.2, 0.2), (0.8, 0.6)], "probe does not clearly beat guessing"),
-        ([(0.99, 0.8), (0.5, 0.5)], "takes a stronger control"),
-        ([(0.99, 0.8), (0.8, 0.8)], "more than this control"),
-        ([(0.99, 0.8), (0.8, 0.8), (0.9, 0.7), (0.5, 0.5)], "on 2 it is .*has a gap too.*larger in odds"),
-        ([(0.99, 0.8), (0.8, 0.8), (0.5, 0.1)], "on 2 it is .*has a gap too"),
-        ([(0.8, 0.6), (0.8, 0.6)], "has a gap too.*not clearly larger"),
-        ([(0.99, 0.96), (0.7, 0.68)], "cannot tell"),
+        ([(0.9, 0.9), (0.8, 0.6)], "NO_CLEAR_LOSS", 1),
+        ([(0.7, 0.95), (0.8, 0.6)], "BETTER_ON_OOP", 1),
+        ([(0.2, 0.2), (0.8, 0.6)], "SCORER_GUESSES", 1),
+        ([(0.99, 0.8), (0.5, 0.5)], "CONTROL_GUESSES", 1),
+        ([(0.99, 0.8), (0.8, 0.8)], "SCORER_LOSES_MORE", 1),
+        ([(0.99, 0.8), (0.8, 0.8), (0.9, 0.7), (0.5, 0.5)], "CONTROL_LOSES_TOO", 2),
+        ([(0.99, 0.8), (0.8, 0.8), (0.5, 0.1)], "CONTROL_LOSES_MORE", 2),
+        ([(0.999, 0.9), (0.8, 0.6)], "CONTROL_LOSES_MORE", 1),
+        ([(0.8, 0.6), (0.8, 0.6)], "CONTROL_LOSES_TOO", 1),
+        ([(0.99, 0.96), (0.7, 0.68)], "UNDECIDED", 1),
+        ([(0.99, 0.96), (0.7, 0.68), (0.99, 0.96)], "CONTROL_LOSES_TOO", 2),
     ],
 )
-def test_the_sentence_claims_what_the_intervals_show(view, accuracies, reading):
+def test_the_answer_claims_what_the_intervals_show(view, accuracies, verdict, rival):
     table = view.table("toys")
     place = (pl.row_index().rank() / pl.len()).over("domain", "subset")
     probes = []
@@ -146,22 +150,48 @@ def test_the_sentence_claims_what_the_intervals_show(view, accuracies, reading):
         is_right = (1 - place if number else place) <= pl.when(subset="ip").then(ip).otherwise(oop)
         answers = table.select(pl.when(is_right).then("label").otherwise(pl.lit("neither"))).to_series().to_list()
         probes.append(Probe(str(number), "control" if number else "scorer", None, answers))
-    assert re.search(reading, beside_controls(view, "toys", probes, []).sentence)
+    finding = beside_controls(view, "toys", probes, [])
+    assert finding.verdict is Verdict[verdict]
+    assert finding.rows[0][3] in finding.sentence and finding.rows[rival][3] in finding.sentence
+    row = finding.table.row(rival, named=True)
+    assert ("control's is larger" in finding.sentence) == (row["difference_low"] > 0)
+    assert ("scorer's is larger" in finding.sentence) == (row["difference_high"] < 0)
+    assert percent(abs(row["difference"])) in finding.sentence
 
 
-def test_the_report_shows_the_controls_once_they_exist(stripes, tmp_path):
+def test_the_report_shows_the_controls_of_its_file_whatever_the_cache_holds(stripes, tmp_path, cli):
     release, images = stripes
-    assert "analyze controls" in dgsplits.analysis.report(release, tmp_path / "before.html").read_text()
-    dgsplits.analysis.controls(release, images=images)
+    file = tmp_path / "controls.json"
+    cli("analyze", "controls", release, "--images", images, "--out", file)
+    assert 'class="answer"' not in dgsplits.analysis.report(release, tmp_path / "before.html").read_text()
     split = dgsplits.resplit(release, tmp_path / "split", thresholds="matched:0.13", control="edges")
-    page = dgsplits.analysis.report(split, tmp_path / "after.html").read_text()
-    assert dgsplits.analysis.controls(split).sentence in html.unescape(page)
+    sentence = dgsplits.analysis.controls(split).sentence
+    shutil.rmtree(cache_dir("embeddings"))
+    cli("report", split, "--controls", file, "--out", tmp_path / "after.html")
+    page = (tmp_path / "after.html").read_text()
+    assert sentence in html.unescape(page)
     assert "13.3% of the kept rows" in page and "matched:0.3 --control edges" in page
+
+
+def test_controls_of_other_images_and_other_files_are_refused(stripes, release, tmp_path, cli):
+    file = tmp_path / "controls.json"
+    assert ".json" in cli("analyze", "controls", release, "--out", tmp_path, fails=True).err
+    dgsplits.analysis.controls(release, thresholds="matched", out=file)
+    with pytest.raises(dgsplits.DgsplitsError, match="one --controls file"):
+        dgsplits.analysis.report(release, tmp_path / "r.html", controls=[file, shutil.copy(file, tmp_path / "2.json")])
+    for given, cause in (
+        (file, "do not fit"),
+        (tmp_path / "absent.json", "not a file"),
+        (put(tmp_path / "other.json", b"[1]"), "is not what"),
+        (put(tmp_path / "controls.csv", b"learner,gap"), "not valid JSON"),
+    ):
+        with pytest.raises(dgsplits.DgsplitsError, match=cause):
+            dgsplits.analysis.report(stripes[0], tmp_path / "r.html", controls=given)
 
 
 def test_a_control_that_only_knows_the_commonest_class_judges_nothing(tmp_path):
     table = generated_table(1000, ["a", "a", "a", "b"], ["x", "y"])
     view = SplitView.of(generated_release(tmp_path, {"toys": table}), "matched")
     scorer = Probe("scorer", "scorer", None, view.table("toys")["zero_shot_label"].to_list())
-    sentence = beside_controls(view, "toys", [scorer, Probe("constant", "control", None, ["a"] * 1000)], []).sentence
-    assert "does not clearly beat guessing" in sentence and "takes a stronger control" in sentence
+    finding = beside_controls(view, "toys", [scorer, Probe("constant", "control", None, ["a"] * 1000)], [])
+    assert finding.verdict is Verdict.CONTROL_GUESSES

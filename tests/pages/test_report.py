@@ -16,12 +16,13 @@ from dgsplits.pages import reporting
 from dgsplits.pages.report_parts.sample import by_priority
 from dgsplits.runs.grids import lay_out
 from dgsplits.splits.rule import Rule
+from tests.pages.reading import SUMMARY, by_name, ranks, slider_row
 from tests.support.data import make_tree
 from tests.support.generated import generated_predictions, generated_release, generated_table
 from tests.support.pages import MARKUP, NARROW, cut_off_tables, fits_its_window, table_rows
 from tests.support.sweeps import QUICK, sweep_file
 
-SUMMARY = ".results > .scroll"
+ERM = "erm (frozen)"
 SLIDER = "input[type=range]"
 MEASURES = ("ip_accuracy", "oop_accuracy", "gap", "matched_gap")
 
@@ -52,12 +53,8 @@ def table_row(runs, **options):
         dgsplits.baselines.table(runs, metric=metric, by="dataset", **options)
         for metric in ("accuracy", "gap", "matched_gap")
     ]
-    return [entry.text for table in tables for entry in next(lay_out(table.cells)).rows[0][1:]]
-
-
-def slider_row(row):
-    """A row of the methods' table, as the slider has it."""
-    return [re.sub(r" ± [\d.]+|ᶜ", "", text) for text in (*row[:3], *row[4:])]
+    accuracies, *gaps = ([entry.text for entry in next(lay_out(table.cells)).rows[0][1:]] for table in tables)
+    return [*accuracies[:3], *(own[0] for own in gaps)]
 
 
 def open_cell(page, label, domain):
@@ -77,14 +74,11 @@ def test_it_opens_with_the_meaning_the_check_the_grid_and_the_tables_numbers(pag
     table = release.table()
     sizes = [len(table.filter(label="blue", domain=domain, subset="oop")) for domain in ("art", "photo", "toon")]
     assert table_rows(page, ".heatmap")[0] == ["blue", *(f"{size} / 10" for size in sizes)]
-    zero_shot, erm = table_rows(page, SUMMARY)
+    methods = by_name(page, SUMMARY)
     own = dgsplits.evaluate(release, table.select("id", prediction="zero_shot_label"))
-    assert plain(zero_shot[1:]) == [percent(own[key]) for key in (*MEASURES[:2], "all_accuracy", *MEASURES[2:])]
-    assert erm == ["erm (frozen)", *table_row(runs)]
-    assert table_rows(page, ".accuracies") == [
-        slider_row(zero_shot),
-        slider_row(erm),
-    ]
+    assert plain(methods["zero-shot"]) == [percent(own[key]) for key in (*MEASURES[:2], "all_accuracy", *MEASURES[2:])]
+    assert methods[ERM] == table_row(runs)
+    assert by_name(page, ".accuracies") == {name: slider_row(row) for name, row in methods.items()}
 
 
 def test_a_cell_shows_its_images_by_keyboard(page, address, release, runs):
@@ -171,7 +165,9 @@ def test_choosing_a_domain_gives_that_domains_numbers(page, address, release, ru
     page.select_option(".explorer .domain", "photo")
     assert page.inner_text(".scope") == "in photo" and [row[0] for row in table_rows(page, ".counts")] == ["photo"]
     means = {key: (by_seed[0][key] + by_seed[1][key]) / 2 for key in MEASURES}
-    assert table_rows(page, ".accuracies")[1][1:] == [f"{text}†" for text in measures(means)]
+    assert [text.replace("ᶜ", "") for text in by_name(page, ".accuracies")[ERM]] == [
+        f"{text}†" for text in measures(means)
+    ]
     page.select_option(".explorer .domain", index=0)
     page.get_by_role("button", name="Reset").click()
     assert table_rows(page, ".accuracies") == over_all
@@ -200,7 +196,7 @@ def test_the_slider_agrees_with_evaluate_marks_thin_cells_and_resets(page, large
     for stop in (0, 3, 12, 50, 99):
         page.fill(SLIDER, str(stop))
         result = dgsplits.evaluate(large, predictions, thresholds=page.inner_text(".flag").partition("=")[2])
-        shown = table_rows(page, ".accuracies")[1][1:]
+        shown = by_name(page, ".accuracies")["mine"]
         assert plain(shown) == measures(result)
         sizes = [[parts[part]["rows"] for part in ("ip", "oop")] for parts in result["domains"].values()]
         counts = [[f"{size}†" if size < 30 else str(size) for size in pair] for pair in sizes]
@@ -210,7 +206,6 @@ def test_the_slider_agrees_with_evaluate_marks_thin_cells_and_resets(page, large
         is_one_sided = result["gap"] is not None and any(0 in pair for pair in sizes)
         assert ("‡" in shown[2]) == is_one_sided
         assert ("†" in shown[1]) == any(0 < oop < 30 for _, oop in sizes)
-        assert page.locator(".one-sided-note").is_visible() == is_one_sided
         marks |= set("".join(shown)) & set("†‡")
         assert lines()[0] != own_line == lines()[1]
     assert marks == set("†‡")
@@ -227,12 +222,25 @@ def test_the_best_is_marked_with_ties_and_a_partial_mean_is_left_out(page, large
         rows.write_csv(file)
     page.goto(analysis.report(large, tmp_path / "r.html", runs=files).as_uri())
     bold = [row.locator("strong").count() for row in page.locator(f"{SUMMARY} tbody tr").all()]
-    assert bold == [0, 3, 3, 0]
+    assert bold == [3, 3, 0, 0]
+    assert ranks(page) == ["1", "1", "3", "-"]
     assert table_rows(page, SUMMARY)[3] == ["zero-shot.csv", *["-"] * 5]
     assert table_rows(page, ".by-domain")[3] == ["zero-shot.csv", "100.0", "-", "-", "-"]
-    assert table_rows(page, ".accuracies")[3][:2] == ["zero-shot.csv, on 1 of 3 domains", "100.0"]
+    assert by_name(page, ".accuracies")["zero-shot.csv, on 1 of 3 domains"][0] == "100.0"
     page.select_option(".explorer .domain", "high")
     assert table_rows(page, ".accuracies")[3][1:] == ["-"] * 4
+
+
+def test_a_method_on_other_rows_has_no_rank_and_keeps_its_marks_at_the_slider(page, large, tmp_path):
+    half = large.table().select("id", prediction="label", method=pl.lit("half"), seed=0).gather_every(2)
+    half.write_csv(file := tmp_path / "half.csv")
+    dgsplits.baselines.import_runs(file, tmp_path / "runs", release=large, partial=True)
+    page.goto(analysis.report(large, tmp_path / "r.html", runs=tmp_path / "runs").as_uri())
+    methods = by_name(page, SUMMARY)
+    assert ranks(page) == ["1", "-"] and next(iter(methods)) == "zero-shot"
+    at_slider = by_name(page, ".accuracies")
+    assert list(at_slider) == list(methods)
+    assert list(map(sorted, at_slider["half (imported)"])) == list(map(sorted, slider_row(methods["half (imported)"])))
 
 
 def test_a_page_keeps_within_its_size_and_says_what_is_a_sample(page, large, tmp_path, monkeypatch):
@@ -263,6 +271,14 @@ def test_pictures_that_do_not_fit_leave_their_rows_in_the_list(page, release, tm
     assert 45 < pictures < 90 and f"sample: {pictures} of 90" in page.inner_text(".extent")
     page.click("[data-layout=list]")
     assert len(names_shown(page)) == 90
+    page.locator("#viewer .open").first.click()
+    step = """() => [...Array(90)].map(() => {
+        const first = document.querySelector("#closeup .content > *");
+        document.querySelector("#closeup .next").click();
+        return first.alt ? "picture" : first.textContent;
+    })"""
+    shown = page.evaluate(step)
+    assert shown.count("picture") == pictures and sum("sample" in text for text in shown) == 90 - pictures
 
 
 @settings(max_examples=10)
@@ -286,14 +302,15 @@ def test_other_thresholds_rescore_the_runs_as_a_table_on_that_split_would(page, 
     cli("report", release, "--out", out, "--runs", runs, "--runs", sketchy, "--thresholds", "matched:0.3")
     page.goto(out.as_uri())
     matched = dgsplits.resplit(release, tmp_path / "matched", thresholds="matched:0.3")
-    assert table_rows(page, SUMMARY)[1][1:] == table_row(runs, release=matched)
+    (erm,) = (row for name, row in by_name(page, SUMMARY).items() if name.startswith("erm"))
+    assert erm == table_row(runs, release=matched)
     assert "30% of each cell" in page.inner_text("output") and "not the one stored" in page.inner_text("header")
     page.press(SLIDER, "ArrowRight")
     guesses = release.table().select("id", prediction="zero_shot_label")
     own = dgsplits.evaluate(release, guesses, thresholds="matched:0.35")
-    zero_shot, _, other_prompt = table_rows(page, ".accuracies")
-    assert plain(zero_shot) == ["zero-shot", *measures(own)]
-    assert re.fullmatch(r"zero-shot \(.*a sketch of a.*\), on 1 of 3 domains", other_prompt[0])
+    methods = by_name(page, ".accuracies")
+    assert plain(methods["zero-shot"]) == measures(own)
+    assert any(re.fullmatch(r"zero-shot \(.*a sketch of a.*\), on 1 of 3 domains", name) for name in methods)
 
 
 def test_a_cwdg_report_marks_the_held_out_cells_and_pools_its_numbers(page, cwdg_release, tmp_path):
@@ -307,14 +324,17 @@ def test_a_cwdg_report_marks_the_held_out_cells_and_pools_its_numbers(page, cwdg
     page.locator("button.held-out").first.click()
     assert len(names_shown(page)) == 10
     page.keyboard.press("Escape")
+    page.get_by_role("button", name="Everything").click()
+    assert sorted(names_shown(page)) == sorted(cwdg_release.table().filter(split="test")["id"])
+    page.keyboard.press("Escape")
     domain = min(assignment.values())
     page.select_option(".explorer .domain", domain)
     guesses = cwdg_release.table().filter(split="test", domain=domain).select("id", prediction="zero_shot_label")
     in_domain = dgsplits.evaluate(cwdg_release, guesses, partial=True)
-    assert plain(table_rows(page, ".accuracies")[0][1:]) == measures(in_domain)
+    assert plain(by_name(page, ".accuracies")["zero-shot"]) == measures(in_domain)
     page.select_option(".explorer .domain", index=0)
-    erm = table_rows(page, SUMMARY)[1]
-    assert erm[1:] == table_row(tmp_path / "runs") and table_rows(page, ".accuracies")[1] == slider_row(erm)
+    erm = by_name(page, SUMMARY)[ERM]
+    assert erm == table_row(tmp_path / "runs") and by_name(page, ".accuracies")[ERM] == slider_row(erm)
 
 
 def test_a_report_on_several_configs_has_the_table_across_them(page, release, tmp_path):
@@ -332,7 +352,7 @@ def test_names_stay_text_on_both_pages(page, tiny_siglip, tmp_path):
     made = dgsplits.build(tree, tmp_path / "out", model=tiny_siglip, prompt=["</script><img src=x> {}"])
     made.table().select("id", prediction="label").write_csv(file := tmp_path / f"{MARKUP}.csv")
     page.goto(analysis.report(made, tmp_path / "r.html", runs=file).as_uri())
-    assert table_rows(page, ".counts")[0][0] == table_rows(page, SUMMARY)[1][0] == MARKUP
+    assert table_rows(page, ".counts")[0][0] == MARKUP and MARKUP in by_name(page, SUMMARY)
     page.locator(".heatmap td button").first.click()
     page.locator("#viewer .open").first.click()
     assert page.inner_text("#viewer h2") == f"{MARKUP} in {MARKUP}"

@@ -1,69 +1,87 @@
-"""The one sentence that `controls` ends with. It claims only what an interval shows."""
+"""What `controls` ends with: a short answer, and the figures behind it. It claims only what an interval shows."""
 
 from collections.abc import Sequence
+from enum import Enum
 
 from dgsplits._utils.text import percent, percent_span
+from dgsplits.analysis.control_parts.display import in_points
 from dgsplits.analysis.control_parts.learners import Learner
 
 
-def conclusion(learners: Sequence[Learner], where: str, levelled: Learner | None) -> str:
+class Verdict(Enum):
+    """Whether the gap is about pretraining. From CONTROL_LOSES_MORE on, each counts less against that."""
+
+    NO_SCORER = "There is no telling: this release has no scorer to compare with the controls."
+    BETTER_ON_OOP = "There is no loss to explain: the scorer does better on OOP than on IP."
+    SCORER_GUESSES = "These images cannot tell: the scorer does not clearly beat guessing."
+    NO_CLEAR_LOSS = "There is no clear loss to explain: the scorer may do as well on OOP as on IP."
+    ONLY_LEVELLED = "It takes another control to tell: the split was made to level this one."
+    CONTROL_LOSES_MORE = "It need not be: a learner without that pretraining has an even larger gap."
+    CONTROL_LOSES_TOO = "It need not be: a learner without that pretraining has a gap too."
+    UNDECIDED = "These images cannot tell: the control may have no gap, or one as large as the scorer's."
+    SCORER_LOSES_MORE = "It may be: the scorer's gap is larger than the control's, though that does not prove why."
+    CONTROL_GUESSES = "It takes a stronger control to tell: this one does not clearly beat guessing."
+
+
+def conclusion(learners: Sequence[Learner], where: str, levelled: Learner | None) -> tuple[Verdict, str]:
     """`levelled` is the control that the split was made for, if it is among the learners."""
     scorer = next((learner for learner in learners if learner.kind == "scorer"), None)
     controls = [learner for learner in learners if learner.kind == "control"]
-    judges = [control for control in controls if control is not levelled]
-    rival = max(judges or controls, key=lambda control: (not _shows_nothing(control), _reach(control)))
-    name = rival.name
-    if rival is levelled:
-        name += ", which the split was made to level,"
-    elif _shows_nothing(rival):
-        name += ", which does not clearly beat guessing,"
-    opening = f"On {where}, the IP-OOP gap of a linear probe is"
+    rival = min([control for control in controls if control is not levelled] or controls, key=_most_telling_first)
+    opening = f"On {where}, the gap in points is"
+    of_rival = f"{in_points(rival.gap)} for the control, {rival.name}, with 95% intervals in brackets."
     if scorer is None:
-        return f"{opening} {_points(rival)} on {name} and there is no scorer to compare it with."
-    reading = _without_a_loss(scorer) or (_reading(scorer, rival) if judges else "it takes another control to judge it")
-    return f"{opening} {_points(scorer)} on the scorer, while on {name} it is {_gap(rival)}, so {reading}."
+        return Verdict.NO_SCORER, f"{opening} {of_rival}"
+    verdict = _without_a_loss(scorer) or (Verdict.ONLY_LEVELLED if rival is levelled else _beside_scorer(rival))
+    gaps = f"{opening} {in_points(scorer.gap)} for the scorer and {of_rival}"
+    return verdict, f"{gaps} {_difference(rival)}{_odds(scorer, rival)}"
 
 
-def _shows_nothing(control: Learner) -> bool:
+def _most_telling_first(control: Learner) -> tuple[int, float]:
+    """The scorer leads only if it leads every control, so the one that counts most against it speaks for them."""
+    if control.versus_scorer is None:
+        return _shows_nothing(control), -control.gap.interval()[1]
+    return list(Verdict).index(_beside_scorer(control)), -control.versus_scorer.interval()[1]
+
+
+def _shows_nothing(learner: Learner) -> bool:
     """A learner that may be guessing has nothing to lose, so its lack of a gap is no evidence."""
-    return control.is_at_chance and control.gap.interval()[0] <= 0
+    return learner.is_at_chance and learner.gap.interval()[0] <= 0
 
 
-def _reach(control: Learner) -> float:
-    """The scorer leads every control only if it leads the one that may come nearest."""
-    return (control.versus_scorer or control.gap).interval()[1]
-
-
-def _without_a_loss(scorer: Learner) -> str | None:
+def _without_a_loss(scorer: Learner) -> Verdict | None:
     """Why the probe on the scorer leaves nothing to explain. Its zero-shot answers may still have a gap."""
     low, high = scorer.gap.interval()
     if high < 0:
-        return "the scorer's probe does better on OOP, and has no loss to put down to pretraining"
+        return Verdict.BETTER_ON_OOP
     if _shows_nothing(scorer):
-        return "these rows cannot tell, since the scorer's probe does not clearly beat guessing"
-    return "the scorer's probe has no clear loss on OOP to put down to pretraining" if low <= 0 else None
+        return Verdict.SCORER_GUESSES
+    return Verdict.NO_CLEAR_LOSS if low <= 0 else None
 
 
-def _reading(scorer: Learner, rival: Learner) -> str:
-    assert rival.versus_scorer
-    low, high = rival.versus_scorer.interval()
-    if _shows_nothing(rival):
-        return "it takes a stronger control to tell whether the gap is the scorer's own"
+def _beside_scorer(control: Learner) -> Verdict:
+    assert control.versus_scorer
+    low, high = control.versus_scorer.interval()
+    if _shows_nothing(control):
+        return Verdict.CONTROL_GUESSES
+    if low > 0:
+        return Verdict.CONTROL_LOSES_MORE
     if high < 0:
-        lead = f"{percent(-rival.versus_scorer.value)} points ({percent_span([-high, -low])})"
-        return f"the scorer loses {lead} more than this control, which does not prove that pretraining is the cause"
-    if rival.gap.interval()[0] > 0:
-        own, other = scorer.odds_ratio, rival.odds_ratio
-        size = "not clearly larger"
-        if own and other and own.low > other.high:
-            size = "larger in odds of an error, but not clearly in points"
-        return f"a learner without the scorer's pretraining has a gap too, and the scorer's is {size}"
-    return "these rows cannot tell whether the gap is the scorer's own"
+        return Verdict.SCORER_LOSES_MORE
+    return Verdict.CONTROL_LOSES_TOO if control.gap.interval()[0] > 0 else Verdict.UNDECIDED
 
 
-def _points(learner: Learner) -> str:
-    return f"{percent(learner.gap.value)} points (95% interval {percent_span(learner.gap.interval())})"
+def _difference(control: Learner) -> str:
+    assert control.versus_scorer
+    low, high = control.versus_scorer.interval()
+    if high < 0:
+        return f"The scorer's is larger by {percent(-control.versus_scorer.value)} ({percent_span([-high, -low])})."
+    size = in_points(control.versus_scorer)
+    return f"The control's is larger by {size}." if low > 0 else f"Their difference, {size}, may be chance."
 
 
-def _gap(learner: Learner) -> str:
-    return f"{percent(learner.gap.value)} ({percent_span(learner.gap.interval())})"
+def _odds(scorer: Learner, control: Learner) -> str:
+    own, other = scorer.odds_ratio, control.odds_ratio
+    if not (own and other and (own.low > other.high or other.low > own.high)):
+        return ""
+    return f" The odds of an error rise more for the {'scorer' if own.low > other.high else 'control'}."

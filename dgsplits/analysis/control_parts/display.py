@@ -45,8 +45,8 @@ def text_rows(learners: Sequence[Learner]) -> list[list[str]]:
             _title(learner),
             percent(learner.ip.value),
             percent(learner.oop.value),
-            _points(learner.gap) + _marks(learner),
-            _points(learner.versus_scorer),
+            in_points(learner.gap) + _marks(learner),
+            in_points(learner.versus_scorer),
             _ratio(learner.odds_ratio),
             percent(learner.matched_gap.value if learner.matched_gap else None),
         ]
@@ -62,7 +62,7 @@ def _title(learner: Learner) -> str:
     return f"{learner.kind}: {learner.name}" if learner.kind in ("scorer", "control") else learner.name
 
 
-def _points(found: Estimate | Difference | None) -> str:
+def in_points(found: Estimate | Difference | None) -> str:
     return f"{percent(found.value)} ({percent_span(found.interval())})" if found else "-"
 
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from dgsplits._utils.seeding import shuffled
 from dgsplits.analysis.control_parts.probes import Probe
+from dgsplits.analysis.moving_split import IS_KEPT
 from dgsplits.metrics.caveats import Caveat, of_estimate
 from dgsplits.metrics.ipoop.answers import Answers
 from dgsplits.metrics.ipoop.estimates import Difference, Estimate, difference, estimate
@@ -17,7 +18,6 @@ from dgsplits.metrics.rows import HELD_OUT, answers_of
 from dgsplits.runs.results import ROW_COLUMNS, Result, rows_by_seed
 from dgsplits.runs.versus import difference_caveats
 
-_IS_KEPT = pl.col("subset").is_in(["ip", "oop"])
 HAS_BOTH_PARTS = ((pl.col("subset") == "ip").any() & (pl.col("subset") == "oop").any()).over("domain")
 
 
@@ -105,6 +105,6 @@ def _is_at_chance(answers: Answers) -> bool:
 
 def _split_at_random(rows: pl.DataFrame) -> pl.DataFrame:
     """With as many IP and OOP rows in each domain as before."""
-    kept = rows.filter(_IS_KEPT)
+    kept = rows.filter(IS_KEPT)
     drawn = pl.DataFrame({"id": shuffled(kept["id"], "random split")}).join(kept, on="id", maintain_order="left")
     return rows.update(drawn.select("id", pl.col("subset").sort().over("domain")), on="id")

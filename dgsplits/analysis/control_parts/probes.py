@@ -1,22 +1,21 @@
-"""One linear classifier on the scorer's features and on each control's. The last ones are kept for the report."""
+"""One linear classifier on the scorer's features and on each control's. A file takes their answers to the report."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from pydantic import BaseModel, ValidationError
 
-from dgsplits._utils.cache import Cache
-from dgsplits._utils.files import PathLike
+from dgsplits._utils.files import PathLike, json_digest, read_json, write_json
+from dgsplits._utils.local_paths import without_path
 from dgsplits.building.controls import ControlFeatures
 from dgsplits.building.features import ReleaseFeatures
-from dgsplits.encoders import edges
+from dgsplits.errors import DgsplitsError
 from dgsplits.release.pixels import temporary_pixels
 from dgsplits.release.read import Release
 from dgsplits.splits import control_learner
-
-_KEY = "probes"
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,12 @@ class Probe:
     kind: Literal["scorer", "control"]
     weights_digest: str | None
     predictions: list[str]  # for each row of the config's table, with its domain held out
+
+
+class _ProbesFile(BaseModel):
+    format: Literal[1]
+    fitted_on: str
+    probes: list[Probe]
 
 
 def fit_probes(
@@ -41,29 +46,44 @@ def fit_probes(
     with temporary_pixels(release, images) as pixels:
         read = pixels[release.manifest.configs[config].dataset]
         probes = [
-            Probe(name, "control", control.settings.get("weights_digest"), predict(control.of(config, table, read)))
+            Probe(
+                without_path(name),
+                "control",
+                control.settings.get("weights_digest"),
+                predict(control.of(config, table, read)),
+            )
             for name, control in loaded.items()
         ]
         if scorer:
             features = ReleaseFeatures(release, model).images(config, read)
-            probes.insert(0, Probe(scorer.name, "scorer", scorer.weights_digest, predict(features)))
-    _store(release, config).put({_KEY: json.dumps([asdict(probe) for probe in probes]).encode()})
+            probes.insert(0, Probe(without_path(scorer.name), "scorer", scorer.weights_digest, predict(features)))
     return probes
 
 
-def last_probes(release: Release, config: str) -> list[Probe]:
-    """Those last fitted on these images beside this scorer. They never read a split, so they serve any."""
-    stored = _store(release, config).get([_KEY])
-    return [Probe(**fields) for fields in json.loads(stored.get(_KEY, b"[]"))]
+def write_probes(release: Release, config: str, probes: list[Probe], path: Path) -> None:
+    write_json(path, _ProbesFile(format=1, fitted_on=_identity(release, config), probes=probes).model_dump())
 
 
-def _store(release: Release, config: str) -> Cache:
+def read_probes(release: Release, file: PathLike) -> tuple[str, list[Probe]]:
+    """The config that they were fitted on, and the probes. They never read a split, so they serve any."""
+    path = Path(file).expanduser()
+    if not path.is_file():
+        raise DgsplitsError(f"--controls {file} is not a file. `dgsplits analyze controls --out` writes one.")
+    try:
+        saved = _ProbesFile.model_validate(read_json(path))
+    except ValidationError as error:
+        raise DgsplitsError(f"--controls {file} is not what `dgsplits analyze controls --out` writes.") from error
+    for config in release.configs if release.kind == "ipoop" else ():
+        lengths = {len(probe.predictions) for probe in saved.probes}
+        if saved.fitted_on == _identity(release, config) and lengths == {len(release.table(config))}:
+            return config, saved.probes
+    raise DgsplitsError(
+        f"The controls in {file} do not fit {release.name}. They need an IP/OOP release with the images, labels, "
+        "groups and scorer that they were fitted on."
+    )
+
+
+def _identity(release: Release, config: str) -> str:
     scorer = release.manifest.model
-    table = release.table(config)
-    identity = {
-        "probes of rows": release.dataset(config).rows_digest,
-        "groups": table["group"].to_list() if "group" in table else None,
-        "scorer": scorer and (scorer.name, scorer.weights_digest),
-        "settings": [control_learner.SETTINGS, edges.SETTINGS],
-    }
-    return Cache("embeddings", identity)
+    rows = release.table(config).select("^(id|sha256|label|domain|group)$").to_dict(as_series=False)
+    return json_digest([rows, scorer and (scorer.weights_digest or scorer.name)])

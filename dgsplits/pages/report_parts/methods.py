@@ -38,6 +38,7 @@ class MethodTables:
     summaries: list[Grid]  # for each protocol
     details: list[Grid]  # by domain, and whatever else the runs tracked
     notes: list[str]
+    cells: list[Statistic]
 
     @property
     def lacks_a_mean(self) -> bool:
@@ -83,13 +84,21 @@ def method_tables(results: Sequence[Result]) -> MethodTables:
         (details if is_detail else summaries).append(_summary(own, targets, cells, gap_cells))
     summaries.sort(key=lambda grid: grid.name != "given")
     details += _details(cells)
-    return MethodTables(summaries, details, replace(tables, caveats=merged(caveats)).notes(summaries + details))
+    return MethodTables(summaries, details, replace(tables, caveats=merged(caveats)).notes(summaries + details), cells)
 
 
 def tables_across_configs(results: Sequence[Result]) -> MethodTables:
     tables = tabulate(results)
     grids = list(lay_out(tables.cells))
-    return MethodTables(grids[:1], grids[1:], tables.notes(grids))
+    return MethodTables(grids[:1], grids[1:], tables.notes(grids), tables.cells)
+
+
+def ranked_column(grid: Grid) -> int:
+    """A benchmark's own metric, OOP where domains are held out, and otherwise all the rows or the last mean."""
+    places = {title: place for place, title in enumerate(grid.header)}
+    part = "oop" if grid.name in (HELD_OUT, "summary") else "all"
+    wanted = (*BENCHMARK_HEADINGS.values(), TITLES[part], TITLES["all"])
+    return next((places[title] for title in wanted if title in places), len(grid.header) - 1)
 
 
 def _is_total(cell: Statistic) -> bool:

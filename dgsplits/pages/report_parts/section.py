@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from dgsplits.analysis import curves, overview
-from dgsplits.analysis.control_parts.probes import last_probes
+from dgsplits.analysis.control_parts.probes import Probe
 from dgsplits.analysis.controlling import ControlsFinding, beside_controls, has_gap
 from dgsplits.analysis.correctness import correctness_of
 from dgsplits.analysis.finding import Finding, with_caveats
@@ -37,8 +37,11 @@ class Section:
     rule_text: str = ""
 
 
-def make_section(view: SplitView, config: str, predictions: Sequence[Result], page_configs: int) -> Section:
+def make_section(
+    view: SplitView, config: str, predictions: Sequence[Result], probes: Sequence[Probe], page_configs: int
+) -> Section:
     table = view.table(config)
+    rule = view.rule
     info = view.release.manifest.configs[config]
     answers = correctness_of(view, predictions) if predictions else None
     sizes = {"all": len(table)}
@@ -47,24 +50,24 @@ def make_section(view: SplitView, config: str, predictions: Sequence[Result], pa
     data = {"grid": grid(table, view.release.classes(config), info.assignment, answers)}
     section = Section(config, sizes, data, findings=[])
     if "subset" in table:
-        manifest = view.release.manifest.model_copy(update={"thresholds": view.rule})
+        manifest = view.release.manifest.model_copy(update={"thresholds": rule})
         section.sizes |= dict(table["subset"].value_counts().rows())
         section.check = split_notes(manifest, info.dataset, table)
-        section.counts = count_rows(table, view.rule)
+        section.counts = count_rows(table, rule)
     if predictions:
         section.methods = method_tables(with_official_zero_shot(view, config, predictions))
     section.has_gap = has_gap(view, config)
-    if section.has_gap and (probes := last_probes(view.release, config)):
+    if section.has_gap and probes:
         section.controls = beside_controls(view, config, probes, predictions)
-    if view.rule:
-        section.rule_text = view.rule.describe([table])
-    if view.rule and answers is not None:
+    if rule:
+        section.rule_text = rule.describe([table])
+    if rule and section.methods and answers is not None:
         by_score = curves.binned(answers)
         auroc = curves.aurocs(answers)
         section.findings = [by_score, auroc]
         section.auroc_notes = auroc.notes[1:]
         section.data["curves"] = _curves(by_score.table, auroc.table)
-        section.data["slider"] = slider(view, view.rule, config, predictions, page_configs)
+        section.data["slider"] = slider(view, rule, config, predictions, section.methods.cells, page_configs)
     return section
 
 

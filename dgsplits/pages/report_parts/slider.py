@@ -17,9 +17,10 @@ from dgsplits.analysis.moving_split import (
     share_stops,
 )
 from dgsplits.analysis.split_view import SplitView
-from dgsplits.metrics.caveats import marks, of_mean
-from dgsplits.metrics.ipoop.answers import Answers
+from dgsplits.metrics.caveats import Caveat, Kind, marks, of_mean
 from dgsplits.metrics.ipoop.means import Mean
+from dgsplits.runs.grids import Statistic
+from dgsplits.runs.measurements import table_name
 from dgsplits.runs.results import Result
 from dgsplits.splits.rule import SCORE, Rule
 
@@ -28,12 +29,14 @@ _DECIMALS = 4  # so that the flag which the page shows gives exactly the split t
 _MOST_BINS = 48
 _MOST_DOMAINS = 400
 _MOST_METHOD_DOMAINS = 600  # in the whole page, to which each adds about 8 kB
+_MOVING_KINDS = (Kind.DOMAINS_LEFT_OUT, Kind.CLASSES_LEFT_OUT, Kind.FEW_ROWS)  # which come and go with the split
+SLIDER_NOTES = [Caveat(kind, is_marked=True).line for kind in _MOVING_KINDS]
 
 
 def slider(
-    view: SplitView, rule: Rule, config: str, results: Sequence[Result], page_configs: int
+    view: SplitView, rule: Rule, config: str, results: Sequence[Result], cells: list[Statistic], page_configs: int
 ) -> dict[str, Any] | None:
-    """None where every tested row is dropped. `page_configs` is how many configs share the page."""
+    """None where every tested row is dropped. `cells` are the methods' table's, and `page_configs` share the page."""
     tested = view.table(config).filter(pl.col("split") != "train")
     values = tested.filter(IS_KEPT)[rule.column].to_numpy()
     if not len(values):
@@ -44,7 +47,8 @@ def slider(
     rows = tested.select("id", "domain", "label", score=rule.column).join(places, on="id", how="left")
     kept = rows.drop_nulls("first_oop")
     domains = tested["domain"].unique().sort().to_list()
-    splits = {name: MovingSplit.of(own, places, len(stops)) for name, own in by_method(results).items()}
+    methods = by_method(results)
+    splits = {name: MovingSplit.of(own, places, len(stops)) for name, own in methods.items()}
     splits = {name: split for name, split in splits.items() if (split.first_oop != DROPPED).any()}
     by_domain = len(domains) <= _MOST_DOMAINS and len(splits) * len(domains) <= _MOST_METHOD_DOMAINS / page_configs
     return {
@@ -55,7 +59,7 @@ def slider(
         "lines": _median_cuts(kept, len(stops)) if rule.is_matched else [float(str(stop)) for stop in stops],
         "start": 0 if own is None else int(np.searchsorted(stops, stops.dtype.type(own))),
         **_histograms(rows),
-        "methods": [_method(name, split, domains, by_domain) for name, split in splits.items()],
+        "methods": [_method(name, own, methods[name][0], cells, domains, by_domain) for name, own in splits.items()],
         "hasMethodsByDomain": by_domain,
     }
 
@@ -100,29 +104,47 @@ def _histograms(rows: pl.DataFrame) -> dict[str, Any]:
     }
 
 
-def _method(name: str, split: MovingSplit, domains: list[str], by_domain: bool) -> dict[str, Any]:
+def _method(
+    name: str, split: MovingSplit, first: Result, cells: list[Statistic], domains: list[str], by_domain: bool
+) -> dict[str, Any]:
+    """Its numbers keep the marks that its accuracy on all rows has among `cells`, and add those of each stop."""
     covered = len(split.answers.images.domain_names)
     if not split.answers.is_pooled and covered < len(domains):
         name += f", on {covered} of {len(domains)} domains"
+    row = (table_name(first.protocol, "all"), first.method, (first.targets,) if first.targets else ())
+    own_cells = [cell for cell in cells if (cell.table, cell.method, cell.targets) == row]
+    lacks_classes = list(split.lacks_classes())
+
+    def numbers(means_by_stop: Iterable[dict[str, Mean]], within: Sequence[str]) -> dict[str, Any]:
+        """For each stop and measure."""
+        behind = [cell for cell in own_cells if first.is_pooled or cell.domain in within]
+        of_runs = {kind for cell in behind for kind in _marked_kinds(cell)} - set(_MOVING_KINDS)
+        is_aside = not all(cell.is_rival for cell in behind) or (covered < len(within) and not first.is_pooled)
+        found: dict[str, Any] = {"texts": [], "values": [], "small": [], "isAside": is_aside}
+        for means, lacking in zip(means_by_stop, lacks_classes, strict=True):
+            kinds = dict.fromkeys(means, of_runs)
+            if any(map(lacking.get, within)):
+                kinds["matched_gap"] = of_runs | {Kind.CLASSES_LEFT_OUT}
+            found["texts"].append([_text(split, mean, kinds[measure]) for measure, mean in means.items()])
+            found["values"].append([None if own.value is None else round(100 * own.value, 1) for own in means.values()])
+            found["small"].append([int(mean.is_small) for mean in means.values()])
+        return found
+
     in_each_domain = zip(*split.means_by_domain(domains), strict=True) if by_domain else ()
     return {
         "name": name,
-        **_numbers(split.answers, split.means()),
-        "byDomain": [_numbers(split.answers, own) for own in in_each_domain],
+        "sawTarget": first.saw_target,
+        **numbers(split.means(), domains),
+        "byDomain": [numbers(own, [domain]) for own, domain in zip(in_each_domain, domains, strict=False)],
     }
 
 
-def _numbers(answers: Answers, means_by_stop: Iterable[dict[str, Mean]]) -> dict[str, Any]:
-    """For each stop and measure."""
-    by_stop = [list(means.values()) for means in means_by_stop]
-    caveats = [[of_mean(mean, domain_names(answers, mean.empty_places)) for mean in means] for means in by_stop]
-    texts = [
-        [percent(mean.value) + marks(caveat.kind for caveat in own) for mean, own in zip(*at_stop, strict=True)]
-        for at_stop in zip(by_stop, caveats, strict=True)
-    ]
-    return {
-        "texts": texts,
-        "values": [[None if mean.value is None else round(100 * mean.value, 1) for mean in means] for means in by_stop],
-        "small": [[int(mean.is_small) for mean in means] for means in by_stop],
-        "leftOut": [[len(mean.empty_places) if mean.values else 0 for mean in means] for means in by_stop],
-    }
+def _marked_kinds(cell: Statistic) -> list[Kind]:
+    return [kind for kind in Kind if kind.code in cell.caveats and marks([kind]) in cell.marks]
+
+
+def _text(split: MovingSplit, mean: Mean, kinds: set[Kind]) -> str:
+    if mean.value is None:
+        return percent(None)
+    own = of_mean(mean, domain_names(split.answers, mean.empty_places))
+    return percent(mean.value) + marks([*kinds, *(caveat.kind for caveat in own)])

@@ -3,21 +3,27 @@
 function setUpCurves(card, curves) {
   const menu = card.querySelector("select");
   const box = card.querySelector(".chart");
+  const table = card.querySelector("table");
+  const lines = new MethodLines(curves[0].series.map(({ name }) => name), card.querySelector(".picks"), drawChart);
+  const sort = makeSortable(table, 1);
 
-  function draw() {
+  function drawChart() {
     const { score, series } = curves[menu.selectedIndex];
-    const points = series.map((own) => own.points);
     const axes = axesIn(box, {
-      xRange: rangeOf(points.flat().map((point) => point.x)),
+      xRange: rangeOf(series.flatMap(({ points }) => points.map((point) => point.x))),
       yRange: [0, 100],
       xTitle: scoreTitle(score),
       description: `Each method's accuracy against the ${scoreTitle(score)}`,
     });
-    drawLines(axes, points);
-    const entries = (aurocs) => aurocs.map((text) => ({ text }));
-    const rows = series.map(({ name, aurocs }, index) => tableRow([swatch(index), named(name)], entries(aurocs)));
-    card.querySelector("tbody").replaceChildren(...rows);
-    fitTable(card.querySelector("table"));
+    lines.draw(axes, series);
+  }
+
+  function draw() {
+    const row = ({ name, aurocs }) => tableRow(lines.key(name), aurocs.map((text) => ({ text })));
+    table.tBodies[0].replaceChildren(...curves[menu.selectedIndex].series.map(row));
+    sort();
+    fitTable(table);
+    drawChart();
   }
 
   menu.append(...curves.map(({ score }) => new Option(scoreTitle(score))));

@@ -39,6 +39,7 @@ function measuresOf(grid, cells, fewRows) {
     title: "Held-out images",
     legend: "Each cell gives its number of images, and says whether they are for training or for the test.",
     leastDarkest: 2,
+    prefersHeldOut: true,
     read: (cell) => ({ text: thousands(cell.total), use: cell.isHeldOut ? "test" : "train", weight: Number(cell.isHeldOut) }),
   };
   const dropped = grid.subsets.filter((subset) => !["ip", "oop", "all"].includes(subset));
@@ -52,7 +53,7 @@ function measuresOf(grid, cells, fewRows) {
   ];
 }
 
-// `open` takes a class's index, a domain's index and a subset, any of which may be null for all of them.
+// `open` takes a class's index and a domain's, either of which may be null for all of them, and the measure.
 function setUpGrid(card, grid, cells, fewRows, open) {
   const table = card.querySelector("table");
   const measureMenu = card.querySelector(".measure");
@@ -78,7 +79,7 @@ function setUpGrid(card, grid, cells, fewRows, open) {
       title: `${place}: ${value}${cell.isHeldOut ? ", held out" : ""}`,
       class: cell.isHeldOut ? "held-out" : null,
       style: `background: color-mix(in srgb, var(--oop) ${(90 * weight) / heaviest}%, var(--wash))`,
-      click: () => open(cell.classIndex, cell.domainIndex, weight ? measure.subset : null),
+      click: () => open(cell.classIndex, cell.domainIndex, weight ? measure : {}),
     };
     attributes["aria-label"] = attributes.title;
     const detail = outOf ? `/ ${thousands(outOf)}` : use;
@@ -95,15 +96,15 @@ function setUpGrid(card, grid, cells, fewRows, open) {
       for (const own of classes) own.darkest = heaviestOf([...own.cells.values()]);
       classes.sort((first, second) => second.darkest - first.darkest);
     }
-    const corner = heading("col", "Everything", () => open(null, null, measure.subset));
-    const domains = grid.domains.map((name, index) => heading("col", name, () => open(null, index, measure.subset)));
+    const corner = heading("col", "Everything", () => open(null, null, measure));
+    const domains = grid.domains.map((name, index) => heading("col", name, () => open(null, index, measure)));
     const rows = classes.slice(0, classesShown).map((own) => {
       const entries = grid.domains.map((_, index) => {
         const cell = own.cells.get(index);
         if (!cell) return element("td", { class: "empty", title: "No images" }, "·");
         return element("td", {}, cellButton(cell, measure, heaviest));
       });
-      return element("tr", {}, heading("row", own.name, () => open(own.classIndex, null, measure.subset)), entries);
+      return element("tr", {}, heading("row", own.name, () => open(own.classIndex, null, measure)), entries);
     });
     table.replaceChildren(element("thead", {}, element("tr", {}, corner, domains)), element("tbody", {}, rows));
     (table.querySelector("td button") ?? corner.firstChild).tabIndex = 0;

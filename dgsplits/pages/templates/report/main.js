@@ -2,7 +2,7 @@
 
 const { pictures, hasPixels, fewRows } = readJson("page");
 const dialogs = new Dialogs();
-const viewer = new Viewer(dialogs, new Closeup(dialogs), hasPixels);
+const viewer = new Viewer(dialogs, new Closeup(dialogs, hasPixels), hasPixels);
 const articles = [...document.querySelectorAll("main > article")];
 const tabs = [...document.querySelectorAll("nav button")];
 
@@ -28,6 +28,7 @@ function showConfig(chosen) {
 }
 
 ignoreRepeatedPresses();
+for (const box of document.querySelectorAll("[data-ranked-by]")) makeSortable(box.firstChild, Number(box.dataset.rankedBy));
 tabs.forEach((tab, index) => tab.addEventListener("click", () => showConfig(index)));
 addEventListener("resize", fitTables);
 addEventListener("toggle", fitTables, { capture: true });

@@ -19,6 +19,8 @@ function setUpSlider(card, slider, fewRows) {
   const domainMenu = find(".domain");
   const binCount = slider.edges.length - 1;
   const positions = slider.isMatched ? slider.stops.map((share) => Number((100 * share).toFixed(6))) : slider.stops;
+  const lines = new MethodLines(slider.methods.map(({ name }) => name), find(".picks"), () => drawMeasure(input.valueAsNumber));
+  const sort = makeSortable(find(".accuracies"), 2);
 
   const chosenDomain = () => slider.domains[domainMenu.selectedIndex - 1];
   const shownMethods = () => slider.methods.map((method) => ({ ...method, ...method.byDomain[domainMenu.selectedIndex - 1] }));
@@ -55,17 +57,17 @@ function setUpSlider(card, slider, fewRows) {
 
   function drawMeasure(stop) {
     const menu = find(".measure");
-    const series = shownMethods().map(({ values, small }) => {
+    const series = shownMethods().map(({ name, values, small }) => {
       const points = positions.map((x, place) => ({ x, y: values[place][menu.value], small: small[place][menu.value] }));
-      return points.filter((point) => point.y !== null);
+      return { name, points: points.filter((point) => point.y !== null) };
     });
     const axes = axesIn(find(".lines"), {
       xRange: rangeOf(positions),
-      yRange: rangeOf([0, 1, ...series.flat().map((point) => point.y)]),
+      yRange: rangeOf([0, 1, ...series.flatMap(({ points }) => points.map((point) => point.y))]),
       xTitle: slider.isMatched ? "OOP's share of each cell (%)" : `threshold on the ${scoreTitle(slider.column)}`,
       description: `${menu.selectedOptions[0].text} as the threshold moves`,
     });
-    drawLines(axes, series);
+    lines.draw(axes, series);
     axes.upright("own-threshold", positions[slider.start]);
     axes.upright("threshold", positions[stop]);
   }
@@ -80,14 +82,14 @@ function setUpSlider(card, slider, fewRows) {
       const bins = binsAt(stop, tallies, binCount);
       return tableRow(named(name), [countEntry(sum(bins.ip)), countEntry(sum(bins.oop))]);
     });
-    const methods = shownMethods().map(({ name, texts, small, leftOut }, index) => {
-      const entries = texts[stop].map((text, at) => ({ text, isShaky: small[stop][at] || leftOut[stop][at] }));
-      return tableRow([swatch(index), named(name)], entries);
+    const methods = shownMethods().map(({ name, texts, small, ...standing }) => {
+      const entries = texts[stop].map((text, at) => ({ text, isShaky: small[stop][at] }));
+      return tableRow(lines.key(name), entries, standing);
     });
     find(".counts tbody").replaceChildren(...counts);
     find(".accuracies tbody").replaceChildren(...methods);
+    sort();
     for (const table of card.querySelectorAll("table")) fitTable(table);
-    find(".one-sided-note").hidden = !shownMethods().some(({ leftOut }) => leftOut[stop].some(Boolean));
   }
 
   function draw() {

@@ -29,19 +29,20 @@ class Viewer {
     }
   }
 
-  open(config, classIndex, domainIndex, subset) {
+  open(config, classIndex, domainIndex, { subset, prefersHeldOut }) {
     const { classes, domains } = config.grid;
     const matches = (wanted, index) => wanted === null || wanted === index;
     this.#config = config;
-    this.#cells = config.cells.filter((cell) => matches(classIndex, cell.classIndex) && matches(domainIndex, cell.domainIndex));
+    const cells = config.cells.filter((cell) => matches(classIndex, cell.classIndex) && matches(domainIndex, cell.domainIndex));
+    const heldOut = cells.filter((cell) => cell.isHeldOut);
+    this.#cells = prefersHeldOut && heldOut.length ? heldOut : cells;
     this.#subset = subset && this.#size(subset) ? subset : null;
     this.#layout = this.#hasPixels ? "pictures" : "list";
-    const isHeldOut = this.#cells.length === 1 && this.#cells[0].isHeldOut;
     this.#find("h2").replaceChildren(
       named(classes[classIndex] ?? "All classes"),
       " in ",
       named(domains[domainIndex] ?? "all domains"),
-      isHeldOut ? ", held out for testing" : "",
+      heldOut.length === this.#cells.length ? ", held out for testing" : "",
     );
     this.#find(".subsets").replaceChildren(...this.#subsetButtons());
     this.#dialogs.show(this.#dialog);
@@ -107,7 +108,7 @@ class Viewer {
     }
     const others = this.#size(null) - size;
     if (others) sentences.push(`“All” adds the other ${thousands(others)}.`);
-    if (!this.#hasPixels) sentences.push("This release holds no pixels. To see them, make the report with --images.");
+    if (!this.#hasPixels) sentences.push(NO_PIXELS);
     return sentences.join(" ");
   }
 

@@ -1,0 +1,20 @@
+"""Read the tables of methods in a report."""
+
+import re
+
+from tests.support.pages import table_rows
+
+SUMMARY = ".results > .scroll"
+
+
+def by_name(page, selector):
+    return {row[0]: row[1:] for row in table_rows(page, selector)}
+
+
+def slider_row(row):
+    """A row of the methods' table, as the slider has it."""
+    return [re.sub(r" ± [\d.]+", "", text) for text in (*row[:2], *row[3:])]
+
+
+def ranks(page):
+    return page.locator(f"{SUMMARY} tbody th").evaluate_all("names => names.map(name => name.dataset.rank)")
