@@ -15,7 +15,7 @@ from benchmarks.common import hardware
 from dgsplits._utils.text import plain_table
 from dgsplits.baselines.sweeps.dry_run import dry_run
 from dgsplits.cli.options import pairs
-from dgsplits.runs.grids import MEAN
+from dgsplits.tables.grids import MEAN
 
 SWEEP = Path(__file__).with_suffix(".yaml")
 PUBLISHED = {

@@ -20,7 +20,7 @@ from dgsplits.metrics.caveats import Caveat, Kind, of_support
 from dgsplits.metrics.ipoop.counts import GAPS, METRICS, PARTS
 from dgsplits.metrics.score_caveats import OF_NUMBERS
 from dgsplits.ranking.standings import standings
-from dgsplits.runs.measurements import table_name
+from dgsplits.tables.measurements import table_name
 from tests.support.data import CLASSES, make_tree
 from tests.support.sweeps import QUICK, sweep_file
 

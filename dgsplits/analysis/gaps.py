@@ -31,9 +31,9 @@ from dgsplits.metrics.ipoop.means import Mean, mean_of_means
 from dgsplits.metrics.over_datasets import estimate_over
 from dgsplits.release.read import ReleaseLike
 from dgsplits.runs.results import Result
-from dgsplits.runs.tables import POOLED_NOTE
 from dgsplits.splits.rule import Rule
 from dgsplits.splits.thresholds import Thresholds
+from dgsplits.tables.rendering import POOLED_NOTE
 
 _SMALL = {"gap": "small", "matched_gap": "matched_small"}
 _BOUNDS = tuple(f"{gap}_{end}" for gap in GAPS for end in ("low", "high"))

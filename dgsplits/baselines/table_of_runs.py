@@ -6,15 +6,15 @@ from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.metrics.rows import what_it_needs
 from dgsplits.release.read import ReleaseLike, as_release
-from dgsplits.runs.baseline import against_baseline
 from dgsplits.runs.choice import choose_method
-from dgsplits.runs.display_names import Names, read_names, rename_columns, rename_rows
 from dgsplits.runs.gather import Run, table_runs
 from dgsplits.runs.places import Places, describe, missing_names, open_places, require_runs
 from dgsplits.runs.record import ZERO_SHOT
 from dgsplits.runs.results import Result, result_of
-from dgsplits.runs.tables import Tables
-from dgsplits.runs.tabulate import tabulate
+from dgsplits.tables.baseline import against_baseline
+from dgsplits.tables.display_names import Names, read_names, rename_columns, rename_rows
+from dgsplits.tables.rendering import Tables
+from dgsplits.tables.tabulate import tabulate
 
 
 def table(
@@ -75,7 +75,7 @@ def table(
         tables = against_baseline(tables, results, next(result.method for result in results if result.run is chosen))
     tables = rename_columns(tables, display_names) if display_names else tables
     if figures is not None:
-        from dgsplits.runs.table_figures import save_figures  # matplotlib is slow to import
+        from dgsplits.tables.figures import save_figures  # matplotlib is slow to import
 
         save_figures(tables, results, figures)
     return tables

@@ -19,8 +19,8 @@ from dgsplits.release.read import ReleaseLike, as_release
 from dgsplits.runs.record import Targets
 from dgsplits.runs.results import caveats_of
 from dgsplits.runs.same_rows import rows_to_compare
-from dgsplits.runs.versus import Pair, as_entry, difference_caveats, difference_over_configs
 from dgsplits.splits.thresholds import Thresholds
+from dgsplits.tables.versus import Pair, as_entry, difference_caveats, difference_over_configs
 
 
 def compare(

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from dgsplits._utils.text import markdown_table, percent, percent_span
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.ranking.standings import REFERENCE, SEEDS, Standings, as_statistic
-from dgsplits.runs.difference_figure import draw_differences
-from dgsplits.runs.grids import as_text
-from dgsplits.runs.tables import baseline_note
+from dgsplits.tables.difference_figure import draw_differences
+from dgsplits.tables.grids import as_text
+from dgsplits.tables.rendering import baseline_note
 
 TITLES = {
     "ip": "IP",

@@ -15,12 +15,12 @@ from dgsplits.metrics.ipoop.counts import PARTS
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.ranking.folder import ranked_runs
 from dgsplits.release.read import Release
-from dgsplits.runs.baseline import against_baseline
 from dgsplits.runs.gather import Run
-from dgsplits.runs.grids import Statistic
-from dgsplits.runs.measurements import table_name
 from dgsplits.runs.results import Result, result_of
-from dgsplits.runs.tabulate import tabulate
+from dgsplits.tables.baseline import against_baseline
+from dgsplits.tables.grids import Statistic
+from dgsplits.tables.measurements import table_name
+from dgsplits.tables.tabulate import tabulate
 
 REFERENCE = "erm"
 SEEDS = (0, 1, 2)

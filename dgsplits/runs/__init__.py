@@ -1,1 +1,1 @@
-"""The record of a run, and the tables made from many. Nothing here needs torch."""
+"""The record of a run, its folder, packs and old formats. Nothing here needs torch."""

@@ -14,8 +14,8 @@ from dgsplits import analysis
 from dgsplits._utils.text import percent
 from dgsplits.pages import reporting
 from dgsplits.pages.report_parts.sample import by_priority
-from dgsplits.runs.grids import lay_out
 from dgsplits.splits.rule import Rule
+from dgsplits.tables.grids import lay_out
 from tests.pages.reading import SUMMARY, by_name, ranks, slider_row
 from tests.support.data import make_tree
 from tests.support.generated import generated_predictions, generated_release, generated_table

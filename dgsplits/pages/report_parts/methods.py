@@ -8,7 +8,10 @@ from dgsplits.analysis.split_view import SplitView
 from dgsplits.metrics.caveats import merged
 from dgsplits.metrics.ipoop.counts import PARTS
 from dgsplits.metrics.rows import BENCHMARK_METRICS, HELD_OUT
-from dgsplits.runs.grids import (
+from dgsplits.runs.record import ZERO_SHOT, Targets
+from dgsplits.runs.results import Result
+from dgsplits.runs.row_names import RowName
+from dgsplits.tables.grids import (
     BENCHMARK_HEADINGS,
     GAP_TITLES,
     TITLES,
@@ -19,11 +22,8 @@ from dgsplits.runs.grids import (
     most_seeds,
     one_table,
 )
-from dgsplits.runs.measurements import table_name
-from dgsplits.runs.record import ZERO_SHOT, Targets
-from dgsplits.runs.results import Result
-from dgsplits.runs.row_names import RowName
-from dgsplits.runs.tabulate import tabulate
+from dgsplits.tables.measurements import table_name
+from dgsplits.tables.tabulate import tabulate
 
 OWN_CLASSIFIER_RUN = RowName(ZERO_SHOT, ("run",))  # which repeats the release's own predictions
 _PROTOCOL_TITLES = {

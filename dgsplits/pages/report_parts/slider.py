@@ -19,10 +19,10 @@ from dgsplits.analysis.moving_split import (
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.metrics.caveats import Caveat, Kind, marks, of_mean
 from dgsplits.metrics.ipoop.means import Mean
-from dgsplits.runs.grids import Statistic
-from dgsplits.runs.measurements import table_name
 from dgsplits.runs.results import Result
 from dgsplits.splits.rule import SCORE, Rule
+from dgsplits.tables.grids import Statistic
+from dgsplits.tables.measurements import table_name
 
 _STOPS = 100
 _DECIMALS = 4  # so that the flag which the page shows gives exactly the split that it shows

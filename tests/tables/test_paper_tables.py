@@ -11,8 +11,8 @@ import pytest
 import dgsplits
 from dgsplits import DgsplitsError
 from dgsplits.baselines import sweep, table, train
-from dgsplits.runs.baseline import holm
 from dgsplits.runs.folder import read_record
+from dgsplits.tables.baseline import holm
 from tests.support.sweeps import QUICK, sweep_file
 
 pytestmark = pytest.mark.xdist_group("paper tables")

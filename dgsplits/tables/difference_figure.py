@@ -8,7 +8,7 @@ from matplotlib.ticker import FixedLocator
 from dgsplits._utils.figure_style import panels, short_names, styled
 from dgsplits.errors import examples
 from dgsplits.metrics.caveats import Caveat
-from dgsplits.runs.grids import ABOVE, BELOW, Statistic, verdict
+from dgsplits.tables.grids import ABOVE, BELOW, Statistic, verdict
 
 _COLOURS = {ABOVE: "C0", BELOW: "C3", "": "0.6"}
 _LINEAR_POINTS = 1

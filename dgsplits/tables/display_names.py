@@ -9,10 +9,10 @@ from dgsplits._utils.files import PathLike
 from dgsplits._utils.tables import read_table, require_values
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.runs.choice import runs_named
-from dgsplits.runs.grids import MEAN
 from dgsplits.runs.results import Result
 from dgsplits.runs.row_names import RowName
-from dgsplits.runs.tables import Tables
+from dgsplits.tables.grids import MEAN
+from dgsplits.tables.rendering import Tables
 
 logger = logging.getLogger(__name__)
 Names = PathLike | Mapping[str, str]

@@ -12,12 +12,12 @@ from dgsplits.metrics.caveats import Caveat, Kind, marks, merged
 from dgsplits.metrics.ipoop.estimates import Difference
 from dgsplits.metrics.ipoop.spread import LEVEL
 from dgsplits.runs.folder import NO_PREDICTIONS
-from dgsplits.runs.grids import BENCHMARK_TABLES, MATCHED_TABLES, Statistic, metric_of
-from dgsplits.runs.measurements import parts_of, table_name
 from dgsplits.runs.record import Targets
 from dgsplits.runs.results import Result, rows_by_seed, totals_left_out
-from dgsplits.runs.tables import Tables
-from dgsplits.runs.versus import Pair, difference_caveats, difference_over_configs, lone_seeds
+from dgsplits.tables.grids import BENCHMARK_TABLES, MATCHED_TABLES, Statistic, metric_of
+from dgsplits.tables.measurements import parts_of, table_name
+from dgsplits.tables.rendering import Tables
+from dgsplits.tables.versus import Pair, difference_caveats, difference_over_configs, lone_seeds
 
 
 def against_baseline(tables: Tables, results: Sequence[Result], baseline: str) -> Tables:

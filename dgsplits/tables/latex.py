@@ -6,7 +6,7 @@ from itertools import groupby
 from tabulate import LATEX_ESCAPE_RULES
 
 from dgsplits.metrics.caveats import Kind
-from dgsplits.runs.grids import ABOVE, BELOW, Entry, Grid
+from dgsplits.tables.grids import ABOVE, BELOW, Entry, Grid
 
 _ESCAPES = LATEX_ESCAPE_RULES | {
     "±": r"$\pm$",

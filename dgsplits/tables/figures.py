@@ -12,11 +12,11 @@ from dgsplits._utils.figure_style import panels, save_figure, short_names, style
 from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.display import METRIC_NAMES
-from dgsplits.runs.difference_figure import draw_differences
-from dgsplits.runs.grids import metric_of
 from dgsplits.runs.record import RunRecord
 from dgsplits.runs.results import Result
-from dgsplits.runs.tables import Tables
+from dgsplits.tables.difference_figure import draw_differences
+from dgsplits.tables.grids import metric_of
+from dgsplits.tables.rendering import Tables
 
 logger = logging.getLogger(__name__)
 _MOST_PANELS = 24

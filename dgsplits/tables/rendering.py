@@ -12,7 +12,8 @@ from dgsplits.errors import check_choice
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.metrics.display import METRIC_NAMES
 from dgsplits.metrics.ipoop.counts import GAPS
-from dgsplits.runs.grids import (
+from dgsplits.runs.results import Result, caveats_of
+from dgsplits.tables.grids import (
     ABOVE,
     BELOW,
     BENCHMARK_TABLES,
@@ -27,9 +28,8 @@ from dgsplits.runs.grids import (
     most_seeds,
     one_table,
 )
-from dgsplits.runs.latex import latex_table
-from dgsplits.runs.results import Result, caveats_of
-from dgsplits.runs.training_facts import training_facts
+from dgsplits.tables.latex import latex_table
+from dgsplits.tables.training_facts import training_facts
 
 FORMATS = ("markdown", "latex", "csv", "json")
 POOLED_NOTE = "An accuracy on CWDG's or a dataset's own test rows is pooled over them, not a mean over domains."

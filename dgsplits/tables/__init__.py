@@ -1,0 +1,1 @@
+"""From results to cells, marks, Markdown, LaTeX and figures. Nothing here needs torch."""
