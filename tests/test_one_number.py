@@ -15,7 +15,7 @@ import dgsplits
 from dgsplits._utils.text import percent
 from dgsplits.baselines import sweep, table, train
 from dgsplits.baselines.config.resolving import resolve
-from dgsplits.baselines.training.results import write_run
+from dgsplits.baselines.training.saving import write_run
 from dgsplits.metrics.caveats import Caveat, Kind, of_support
 from dgsplits.metrics.ipoop.counts import GAPS, METRICS, PARTS
 from dgsplits.metrics.score_caveats import OF_NUMBERS

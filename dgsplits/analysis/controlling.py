@@ -22,8 +22,8 @@ from dgsplits.building.controls import CONTROL
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.evaluation.class_order import ClassOrder
 from dgsplits.release.read import ReleaseLike
+from dgsplits.runs.predictions import Result, caveats_of
 from dgsplits.runs.record import ZERO_SHOT
-from dgsplits.runs.results import Result, caveats_of
 from dgsplits.splits.rule import EDGES
 from dgsplits.splits.soundness import check_split
 from dgsplits.splits.thresholds import Thresholds

@@ -19,8 +19,8 @@ from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.read import Release
 from dgsplits.runs.gather import Run
 from dgsplits.runs.places import Place, Places, as_list, holds_runs, missing_names, open_places
+from dgsplits.runs.predictions import ROW_COLUMNS, Result, caveats_of
 from dgsplits.runs.record import ZERO_SHOT, Protocol, Targets
-from dgsplits.runs.results import ROW_COLUMNS, Result, caveats_of
 
 PredictionSets = PathLike | Sequence[PathLike] | Mapping[str, PathLike]
 NamedRuns = list[tuple[str, Run]]

@@ -12,7 +12,7 @@ from dgsplits.analysis.finding import Finding, with_caveats
 from dgsplits.errors import DgsplitsError
 from dgsplits.runs.gather import Run, table_runs
 from dgsplits.runs.places import Places, describe, missing_names, open_places
-from dgsplits.runs.results import caveats_of, result_of
+from dgsplits.runs.predictions import caveats_of, result_of
 
 # Section 5, by the number of classes taken from sketch; section 3, by the training domains.
 _PAPER_CLASS_PRIOR = dict(enumerate([0.6167, 0.133, 0.557, 0.7388, 0.758, 0.9602, 0.965]))

@@ -30,7 +30,7 @@ from dgsplits.metrics.ipoop.counts import GAPS
 from dgsplits.metrics.ipoop.means import Mean, mean_of_means
 from dgsplits.metrics.over_datasets import estimate_over
 from dgsplits.release.read import ReleaseLike
-from dgsplits.runs.results import Result
+from dgsplits.runs.predictions import Result
 from dgsplits.splits.rule import Rule
 from dgsplits.splits.thresholds import Thresholds
 from dgsplits.tables.rendering import POOLED_NOTE

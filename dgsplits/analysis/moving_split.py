@@ -12,7 +12,7 @@ from dgsplits.metrics.ipoop.answers import UNTESTED, Answers
 from dgsplits.metrics.ipoop.counts import Counts, absent_classes, scores
 from dgsplits.metrics.ipoop.means import Mean, average
 from dgsplits.metrics.rows import answers_of
-from dgsplits.runs.results import Result, rows_by_seed
+from dgsplits.runs.predictions import Result, rows_by_seed
 from dgsplits.splits.rule import Rule
 
 IS_KEPT = pl.col("subset").is_in(["ip", "oop"])

@@ -7,7 +7,7 @@ import polars as pl
 from dgsplits.evaluation.predictions import own_columns
 from dgsplits.release.other_rule import rule_under
 from dgsplits.release.read import Release, ReleaseLike, as_release
-from dgsplits.runs.results import Result
+from dgsplits.runs.predictions import Result
 from dgsplits.splits.rule import Rule
 from dgsplits.splits.thresholds import Thresholds
 

@@ -9,8 +9,8 @@ from dgsplits.release.read import ReleaseLike, as_release
 from dgsplits.runs.choice import choose_method
 from dgsplits.runs.gather import Run, table_runs
 from dgsplits.runs.places import Places, describe, missing_names, open_places, require_runs
+from dgsplits.runs.predictions import Result, result_of
 from dgsplits.runs.record import ZERO_SHOT
-from dgsplits.runs.results import Result, result_of
 from dgsplits.tables.baseline import against_baseline
 from dgsplits.tables.display_names import Names, read_names, rename_columns, rename_rows
 from dgsplits.tables.rendering import Tables

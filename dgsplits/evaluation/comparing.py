@@ -16,8 +16,8 @@ from dgsplits.metrics.ipoop.counts import GAPS, METRIC_CHOICES, PARTS
 from dgsplits.metrics.ipoop.means import mean_of_means
 from dgsplits.metrics.rows import HELD_OUT, what_it_needs
 from dgsplits.release.read import ReleaseLike, as_release
+from dgsplits.runs.predictions import caveats_of
 from dgsplits.runs.record import Targets
-from dgsplits.runs.results import caveats_of
 from dgsplits.runs.same_rows import rows_to_compare
 from dgsplits.splits.thresholds import Thresholds
 from dgsplits.tables.versus import Pair, as_entry, difference_caveats, difference_over_configs

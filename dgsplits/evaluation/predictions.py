@@ -17,7 +17,7 @@ from dgsplits.release.read import Release
 from dgsplits.release.schema import COLUMNS
 from dgsplits.runs.gather import Run
 from dgsplits.runs.places import holds_runs
-from dgsplits.runs.results import ROW_COLUMNS, Result
+from dgsplits.runs.predictions import ROW_COLUMNS, Result
 from dgsplits.splits.thresholds import Thresholds
 
 

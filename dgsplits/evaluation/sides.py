@@ -18,7 +18,7 @@ from dgsplits.runs.choice import choose_method
 from dgsplits.runs.folder import has_result
 from dgsplits.runs.gather import Run
 from dgsplits.runs.places import Place, Places, describe, holds_runs, missing_names, open_places
-from dgsplits.runs.results import Result, rows_by_seed
+from dgsplits.runs.predictions import Result, rows_by_seed
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ from dgsplits.release.read import ReleaseLike
 from dgsplits.release.summary import rule_limits
 from dgsplits.runs.gather import Run
 from dgsplits.runs.places import as_list, missing_names
+from dgsplits.runs.predictions import Result
 from dgsplits.runs.record import ZERO_SHOT
-from dgsplits.runs.results import Result
 from dgsplits.splits.thresholds import Thresholds
 
 PAGE_BYTES = 19_000_000  # give or take a few kilobytes

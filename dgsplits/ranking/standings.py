@@ -16,7 +16,7 @@ from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.ranking.folder import ranked_runs
 from dgsplits.release.read import Release
 from dgsplits.runs.gather import Run
-from dgsplits.runs.results import Result, result_of
+from dgsplits.runs.predictions import Result, result_of
 from dgsplits.tables.baseline import against_baseline
 from dgsplits.tables.grids import Statistic
 from dgsplits.tables.measurements import table_name

@@ -10,7 +10,7 @@ from dgsplits.release.read import ReleaseLike, as_release
 from dgsplits.results.true_rows import compare_with_releases
 from dgsplits.runs.gather import Run, table_runs
 from dgsplits.runs.places import Places, missing_names, open_places, require_runs
-from dgsplits.runs.results import caveats_of, result_of
+from dgsplits.runs.predictions import caveats_of, result_of
 
 _LIMIT = (
     "A check cannot show how the predictions were made. The settings, the selection rule, the search budget and the "

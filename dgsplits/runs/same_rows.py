@@ -8,7 +8,7 @@ import polars as pl
 from dgsplits._utils.files import json_digest
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.metrics.caveats import Kind
-from dgsplits.runs.results import Result, rows_by_seed
+from dgsplits.runs.predictions import Result, rows_by_seed
 
 WHOLE = "whole"  # every test row of the protocol
 TOTALS = "totals"  # another code base's own part of the target, whose rows are unknown

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from dgsplits.runs.migrate import is_format_1
-from dgsplits.runs.results import Result
+from dgsplits.runs.predictions import Result
 from dgsplits.runs.same_rows import lacks_rows
 from dgsplits.splits.soundness import check_split
 

@@ -12,8 +12,8 @@ from dgsplits.metrics.caveats import Caveat, Kind, marks, merged
 from dgsplits.metrics.ipoop.estimates import Difference
 from dgsplits.metrics.ipoop.spread import LEVEL
 from dgsplits.runs.folder import NO_PREDICTIONS
+from dgsplits.runs.predictions import Result, rows_by_seed, totals_left_out
 from dgsplits.runs.record import Targets
-from dgsplits.runs.results import Result, rows_by_seed, totals_left_out
 from dgsplits.tables.grids import BENCHMARK_TABLES, MATCHED_TABLES, Statistic, metric_of
 from dgsplits.tables.measurements import parts_of, table_name
 from dgsplits.tables.rendering import Tables

@@ -9,7 +9,7 @@ from dgsplits._utils.files import PathLike
 from dgsplits._utils.tables import read_table, require_values
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.runs.choice import runs_named
-from dgsplits.runs.results import Result
+from dgsplits.runs.predictions import Result
 from dgsplits.runs.row_names import RowName
 from dgsplits.tables.grids import MEAN
 from dgsplits.tables.rendering import Tables

@@ -12,8 +12,8 @@ from dgsplits._utils.figure_style import panels, save_figure, short_names, style
 from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.display import METRIC_NAMES
+from dgsplits.runs.predictions import Result
 from dgsplits.runs.record import RunRecord
-from dgsplits.runs.results import Result
 from dgsplits.tables.difference_figure import draw_differences
 from dgsplits.tables.grids import metric_of
 from dgsplits.tables.rendering import Tables

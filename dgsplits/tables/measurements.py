@@ -7,8 +7,8 @@ import numpy as np
 
 from dgsplits.metrics.ipoop.counts import GAPS, PARTS, Counts, Score, absent_classes, scores
 from dgsplits.metrics.rows import BENCHMARK_METRICS, HELD_OUT, answers_of
+from dgsplits.runs.predictions import Result
 from dgsplits.runs.record import RunRecord, Targets
-from dgsplits.runs.results import Result
 from dgsplits.tables.grids import BENCHMARK_TABLES
 
 Place = str | Targets  # a domain, or the targets of a pooled number, which are none if it is of all the test rows

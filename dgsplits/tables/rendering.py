@@ -12,7 +12,7 @@ from dgsplits.errors import check_choice
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.metrics.display import METRIC_NAMES
 from dgsplits.metrics.ipoop.counts import GAPS
-from dgsplits.runs.results import Result, caveats_of
+from dgsplits.runs.predictions import Result, caveats_of
 from dgsplits.tables.grids import (
     ABOVE,
     BELOW,

@@ -14,8 +14,8 @@ from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.metrics.caveats import Caveat, Kind, marks, merged, of_mean
 from dgsplits.metrics.ipoop.counts import METRIC_CHOICES, Score
 from dgsplits.metrics.ipoop.means import Mean, average, mean_of_means
+from dgsplits.runs.predictions import Result, caveats_of, marked
 from dgsplits.runs.record import Targets
-from dgsplits.runs.results import Result, caveats_of, marked
 from dgsplits.runs.same_rows import TOTALS, WHOLE, RowSets, name_of_mean, refuse_unlike_seeds
 from dgsplits.runs.uneven_split import on_uneven_splits
 from dgsplits.tables.grids import MEAN, TITLES, Statistic, WinningDraw, metric_of

@@ -6,8 +6,8 @@ from typing import TypedDict
 
 from dgsplits.runs.migrate import settings_in_effect
 from dgsplits.runs.packs.portable import portable_backbone
+from dgsplits.runs.predictions import Result
 from dgsplits.runs.record import RunRecord
-from dgsplits.runs.results import Result
 
 
 class TrainingFacts(TypedDict):

@@ -10,7 +10,7 @@ from dgsplits.ranking.board import present
 from dgsplits.ranking.display import ranked_methods
 from dgsplits.ranking.standings import standings
 from dgsplits.runs.gather import gather_runs
-from dgsplits.runs.results import result_of
+from dgsplits.runs.predictions import result_of
 from dgsplits.runs.same_rows import rows_to_compare
 
 PACS = "pacs-siglip"

@@ -11,7 +11,7 @@ import dgsplits
 from dgsplits import DgsplitsError
 from dgsplits.baselines import sweep, table, train
 from dgsplits.runs.gather import gather_runs
-from dgsplits.runs.results import result_of
+from dgsplits.runs.predictions import result_of
 from dgsplits.tables.tabulate import tabulate
 from tests.support.data import make_tree
 from tests.support.processes import run_python

@@ -15,7 +15,7 @@ from dgsplits.metrics.ipoop.answers import Answers
 from dgsplits.metrics.ipoop.estimates import Difference, Estimate, difference, estimate
 from dgsplits.metrics.odds import Bounded, error_odds_ratio
 from dgsplits.metrics.rows import HELD_OUT, answers_of
-from dgsplits.runs.results import ROW_COLUMNS, Result, rows_by_seed
+from dgsplits.runs.predictions import ROW_COLUMNS, Result, rows_by_seed
 from dgsplits.tables.versus import difference_caveats
 
 HAS_BOTH_PARTS = ((pl.col("subset") == "ip").any() & (pl.col("subset") == "oop").any()).over("domain")

@@ -20,7 +20,7 @@ from dgsplits.baselines.modeling.assembly import Memo, assemble
 from dgsplits.baselines.modeling.classifier import Weights, save_weights
 from dgsplits.baselines.modeling.network import check_probe, load_weights, member_prefix, probe_outputs
 from dgsplits.baselines.training.claims import check_folder, claim_folder, locked, needs_training
-from dgsplits.baselines.training.results import describe_code, predict, with_predictions, write_run
+from dgsplits.baselines.training.saving import describe_code, predict, with_predictions, write_run
 from dgsplits.baselines.training.selection import Evaluator
 from dgsplits.encoders.model import default_device
 from dgsplits.encoders.precision import full_fp32

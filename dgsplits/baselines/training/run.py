@@ -19,7 +19,7 @@ from dgsplits.baselines.training.checkpoints import remove_all_checkpoints
 from dgsplits.baselines.training.claims import check_folder, claim_folder, locked, needs_training
 from dgsplits.baselines.training.fitting import fit, make_step_rules
 from dgsplits.baselines.training.reload_check import ReloadCheck
-from dgsplits.baselines.training.results import write_results
+from dgsplits.baselines.training.saving import write_results
 from dgsplits.baselines.training.selection import Evaluator
 from dgsplits.encoders.precision import full_fp32
 from dgsplits.errors import DgsplitsError, check_choice, first_line

@@ -8,8 +8,8 @@ from dgsplits.analysis.split_view import SplitView
 from dgsplits.metrics.caveats import merged
 from dgsplits.metrics.ipoop.counts import PARTS
 from dgsplits.metrics.rows import BENCHMARK_METRICS, HELD_OUT
+from dgsplits.runs.predictions import Result
 from dgsplits.runs.record import ZERO_SHOT, Targets
-from dgsplits.runs.results import Result
 from dgsplits.runs.row_names import RowName
 from dgsplits.tables.grids import (
     BENCHMARK_HEADINGS,

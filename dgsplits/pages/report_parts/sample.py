@@ -12,7 +12,7 @@ from dgsplits.pages.report_parts.cells import cell_counts, index_in, subsets_of
 from dgsplits.pages.web import script_json, thumbnails
 from dgsplits.release.pixels import some_images
 from dgsplits.release.read import Release
-from dgsplits.runs.results import Result
+from dgsplits.runs.predictions import Result
 from dgsplits.splits.rule import MARGIN, SCORE, Rule
 
 _GOLDEN_RATIO = 0.6180339887498949

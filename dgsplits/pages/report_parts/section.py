@@ -19,7 +19,7 @@ from dgsplits.pages.report_parts.methods import MethodTables, method_tables, wit
 from dgsplits.pages.report_parts.slider import slider
 from dgsplits.release.split_notes import SplitNotes, split_notes
 from dgsplits.release.summary import CountTable, count_rows
-from dgsplits.runs.results import Result, caveats_of
+from dgsplits.runs.predictions import Result, caveats_of
 
 
 @dataclass

@@ -19,7 +19,7 @@ from dgsplits.analysis.moving_split import (
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.metrics.caveats import Caveat, Kind, marks, of_mean
 from dgsplits.metrics.ipoop.means import Mean
-from dgsplits.runs.results import Result
+from dgsplits.runs.predictions import Result
 from dgsplits.splits.rule import SCORE, Rule
 from dgsplits.tables.grids import Statistic
 from dgsplits.tables.measurements import table_name
