@@ -14,7 +14,7 @@ from dgsplits.building.build import build
 from dgsplits.building.cwdg import cwdg
 from dgsplits.encoders.load import SIGLIP
 from dgsplits.errors import DgsplitsError
-from dgsplits.pages.reporting import report
+from dgsplits.pages.report.page import report
 from dgsplits.release.read import Release
 from dgsplits.sources.drawn import WRITTEN_LABELS, WRONG_LABELS, draw_dataset
 

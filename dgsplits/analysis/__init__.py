@@ -11,7 +11,7 @@ _FROM_ABOVE = {
     "audit_page": "dgsplits.pages.audit",
     "audit_rates": "dgsplits.pages.audit",
     "leaderboard": "dgsplits.ranking.training",
-    "report": "dgsplits.pages.reporting",
+    "report": "dgsplits.pages.report.page",
 }
 _get_own, _, _own_names = lazy_loader.attach_stub(__name__, __file__)
 __all__ = sorted([*_own_names, *_FROM_ABOVE])

@@ -1,6 +1,6 @@
 # The public names. lazy_loader reads this file, and imports each name at its first use.
 import dgsplits.pages.audit
-import dgsplits.pages.reporting
+import dgsplits.pages.report.page
 import dgsplits.ranking.training
 
 from .agreement import split_agreement
@@ -19,7 +19,7 @@ apply_audit = dgsplits.pages.audit.apply_audit
 audit_page = dgsplits.pages.audit.audit_page
 audit_rates = dgsplits.pages.audit.audit_rates
 leaderboard = dgsplits.ranking.training.leaderboard
-report = dgsplits.pages.reporting.report
+report = dgsplits.pages.report.page.report
 
 __all__ = [
     "Finding",

@@ -11,9 +11,9 @@ from PIL import Image
 import dgsplits
 from dgsplits._utils.files import bytes_digest, cache_dir
 from dgsplits._utils.text import percent
-from dgsplits.analysis.control_parts.conclusion import Verdict
-from dgsplits.analysis.control_parts.probes import Probe
-from dgsplits.analysis.controlling import beside_controls
+from dgsplits.analysis.control_study.conclusion import Verdict
+from dgsplits.analysis.control_study.probes import Probe
+from dgsplits.analysis.control_study.study import beside_controls
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.release.embeddings import Embeddings
 from tests.support.data import encoded, put

@@ -7,16 +7,16 @@ from typing import Any
 import polars as pl
 
 from dgsplits.analysis import curves, overview
-from dgsplits.analysis.control_parts.probes import Probe
-from dgsplits.analysis.controlling import ControlsFinding, beside_controls, has_gap
+from dgsplits.analysis.control_study.probes import Probe
+from dgsplits.analysis.control_study.study import ControlsFinding, beside_controls, has_gap
 from dgsplits.analysis.correctness import correctness_of
 from dgsplits.analysis.finding import Finding, with_caveats
 from dgsplits.analysis.gaps import gaps
 from dgsplits.analysis.moving_split import IS_KEPT
 from dgsplits.analysis.split_view import SplitView
-from dgsplits.pages.report_parts.cells import grid
-from dgsplits.pages.report_parts.methods import MethodTables, method_tables, with_official_zero_shot
-from dgsplits.pages.report_parts.slider import slider
+from dgsplits.pages.report.cells import grid
+from dgsplits.pages.report.methods import MethodTables, method_tables, with_official_zero_shot
+from dgsplits.pages.report.slider import slider
 from dgsplits.release.split_notes import SplitNotes, split_notes
 from dgsplits.release.summary import CountTable, count_rows
 from dgsplits.runs.predictions import Result, caveats_of

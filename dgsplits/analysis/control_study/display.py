@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from dgsplits._utils.figure_style import panels, short_names, styled
 from dgsplits._utils.text import percent, percent_span
-from dgsplits.analysis.control_parts.learners import Learner
+from dgsplits.analysis.control_study.learners import Learner
 from dgsplits.metrics.caveats import marks
 from dgsplits.metrics.ipoop.estimates import Difference, Estimate
 from dgsplits.metrics.odds import Bounded

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from enum import Enum
 
 from dgsplits._utils.text import percent, percent_span
-from dgsplits.analysis.control_parts.display import in_points
-from dgsplits.analysis.control_parts.learners import Learner
+from dgsplits.analysis.control_study.display import in_points
+from dgsplits.analysis.control_study.learners import Learner
 
 
 class Verdict(Enum):

@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 
 from dgsplits._utils.files import PathLike
 from dgsplits._utils.text import plain_table
-from dgsplits.analysis.control_parts import display
-from dgsplits.analysis.control_parts.conclusion import Verdict, conclusion
-from dgsplits.analysis.control_parts.learners import HAS_BOTH_PARTS, Learner, measure_learners
-from dgsplits.analysis.control_parts.probes import Probe, fit_probes, write_probes
+from dgsplits.analysis.control_study import display
+from dgsplits.analysis.control_study.conclusion import Verdict, conclusion
+from dgsplits.analysis.control_study.learners import HAS_BOTH_PARTS, Learner, measure_learners
+from dgsplits.analysis.control_study.probes import Probe, fit_probes, write_probes
 from dgsplits.analysis.correctness import PredictionSets, collect_results, zero_shot_result
 from dgsplits.analysis.finding import Finding, with_caveats
 from dgsplits.analysis.split_view import SplitView

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from dgsplits._utils.seeding import shuffled
-from dgsplits.analysis.control_parts.probes import Probe
+from dgsplits.analysis.control_study.probes import Probe
 from dgsplits.analysis.moving_split import IS_KEPT
 from dgsplits.metrics.caveats import Caveat, of_estimate
 from dgsplits.metrics.ipoop.answers import Answers

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from dgsplits._utils.files import PathLike
-from dgsplits.pages.report_parts.cells import cell_counts, index_in, subsets_of
+from dgsplits.pages.report.cells import cell_counts, index_in, subsets_of
 from dgsplits.pages.web import script_json, thumbnails
 from dgsplits.release.pixels import some_images
 from dgsplits.release.read import Release
