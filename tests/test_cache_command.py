@@ -3,7 +3,7 @@ import pytest
 import dgsplits
 from dgsplits._utils.cache import Cache
 from dgsplits._utils.files import scratch_dir
-from dgsplits.release.pixels import ReleasePixels
+from dgsplits.release.pixels.lookup import ReleasePixels
 from tests.support.data import put
 
 pytestmark = pytest.mark.usefixtures("empty_cache")

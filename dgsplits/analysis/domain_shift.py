@@ -19,7 +19,7 @@ from dgsplits.analysis.figures import axis_label, heatmap
 from dgsplits.analysis.finding import Finding
 from dgsplits.analysis.image_features import ImageFeatures
 from dgsplits.errors import DgsplitsError, check_choice
-from dgsplits.release.pixels import temporary_pixels
+from dgsplits.release.pixels.lookup import temporary_pixels
 from dgsplits.release.read import ReleaseLike, as_release
 
 logger = logging.getLogger(__name__)

@@ -25,7 +25,7 @@ from dgsplits.errors import check_choice, examples
 from dgsplits.images import DECODER_VERSION
 from dgsplits.release.embeddings import Embeddings, half_precision
 from dgsplits.release.manifest import ConfigInfo, Manifest
-from dgsplits.release.pixels import FilePixels
+from dgsplits.release.pixels.lookup import FilePixels
 from dgsplits.release.read import Release
 from dgsplits.release.staging import check_out
 from dgsplits.release.versions import choose_version

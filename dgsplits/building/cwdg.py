@@ -16,7 +16,7 @@ from dgsplits._utils.tables import read_table, require_values
 from dgsplits.building.finalize import source_readers, unscored_manifest
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.release.manifest import ConfigInfo
-from dgsplits.release.pixels import storable, temporary_pixels
+from dgsplits.release.pixels.lookup import storable, temporary_pixels
 from dgsplits.release.read import Release, names_release
 from dgsplits.release.staging import check_out
 from dgsplits.release.versions import choose_version

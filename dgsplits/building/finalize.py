@@ -13,7 +13,7 @@ from dgsplits.errors import DgsplitsError, examples
 from dgsplits.images import DECODER_VERSION
 from dgsplits.release.embeddings import Embeddings
 from dgsplits.release.manifest import ConfigInfo, DatasetInfo, Manifest
-from dgsplits.release.pixels import FilePixels
+from dgsplits.release.pixels.lookup import FilePixels
 from dgsplits.release.read import Release
 from dgsplits.release.schema import RESERVED_NAMES
 from dgsplits.release.summary import dominant_dropped_class

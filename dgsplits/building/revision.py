@@ -10,7 +10,7 @@ from dgsplits._utils.files import PathLike
 from dgsplits.building.finalize import split_and_write
 from dgsplits.release.embeddings import Embeddings
 from dgsplits.release.manifest import Manifest
-from dgsplits.release.pixels import temporary_pixels
+from dgsplits.release.pixels.lookup import temporary_pixels
 from dgsplits.release.read import Release
 from dgsplits.release.staging import check_out
 from dgsplits.release.versions import choose_version

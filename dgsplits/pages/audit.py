@@ -19,7 +19,7 @@ from dgsplits.evaluation.predictions import own_columns
 from dgsplits.metrics.ipoop.estimates import wilson
 from dgsplits.pages.verdicts import read_verdicts
 from dgsplits.pages.web import check_page_name, thumbnails, write_page
-from dgsplits.release.pixels import some_images
+from dgsplits.release.pixels.lookup import some_images
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.splits.rule import SCORE
 

@@ -13,7 +13,7 @@ from dgsplits._utils.text import spreadsheet_text
 from dgsplits._utils.workers import progress
 from dgsplits.errors import DgsplitsError, check_choice, examples
 from dgsplits.release.folder_names import exported_ids, file_name, folder_names
-from dgsplits.release.pixels import some_images, storable
+from dgsplits.release.pixels.lookup import some_images, storable
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.release.staging import resolve_out
 from dgsplits.splits.cwdg import warn_if_official_test_rows_train

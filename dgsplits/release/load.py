@@ -6,7 +6,7 @@ import datasets
 
 from dgsplits._utils.files import PathLike, json_digest, literal_pattern
 from dgsplits.errors import check_choice
-from dgsplits.release.pixels import FilePixels, find_images, storable
+from dgsplits.release.pixels.lookup import FilePixels, find_images, storable
 from dgsplits.release.read import ReleaseLike, as_release
 
 

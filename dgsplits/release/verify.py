@@ -12,7 +12,7 @@ from dgsplits._utils.files import bytes_digest, file_digest
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.release.card import card_header
 from dgsplits.release.manifest import CARD_FILE, MANIFEST_FILE, DatasetInfo, Manifest, config_digest
-from dgsplits.release.packed_pixels import stored_images
+from dgsplits.release.pixels.packed import stored_images
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.release.schema import COLUMNS, NULLABLE, arrow_types, stored_classes
 from dgsplits.release.write import split_of

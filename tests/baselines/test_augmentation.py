@@ -161,7 +161,7 @@ def test_a_worker_lives_on_without_torch_and_is_replaced_if_it_dies():
 def test_a_resumed_run_is_exact_with_any_workers_and_an_older_checkpoint_starts_anew(
     most_bytes, release, tmp_path, monkeypatch, caplog
 ):
-    monkeypatch.setattr("dgsplits.release.decoded_pixels.MOST_BYTES", most_bytes)
+    monkeypatch.setattr("dgsplits.release.pixels.decoded.MOST_BYTES", most_bytes)
     steps = []
     take_step = MethodTrainer.training_step
 

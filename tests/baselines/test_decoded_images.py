@@ -10,8 +10,8 @@ from dgsplits.baselines import train
 from dgsplits.baselines.modeling.image_sources import DecodedImages, ImageFiles, image_source
 from dgsplits.baselines.modeling.inputs import PixelInputs
 from dgsplits.images.crops import CROP_DRAWS
-from dgsplits.release import decoded_pixels
-from dgsplits.release.pixels import FilePixels
+from dgsplits.release.pixels import decoded as decoded_pixels
+from dgsplits.release.pixels.lookup import FilePixels
 from dgsplits.runs.record import ModelRecord
 from tests.baselines.test_augmentation import photo, uniform
 from tests.baselines.test_no_waiting import META, NoBlockingCopies

@@ -8,7 +8,7 @@ import pytest
 import dgsplits
 from dgsplits import DgsplitsError
 from dgsplits.release import write
-from dgsplits.release.pixels import FilePixels
+from dgsplits.release.pixels.lookup import FilePixels
 from tests.support.data import CLASSES, make_tree, put
 from tests.support.processes import run_python
 

@@ -10,7 +10,7 @@ import pytest
 import dgsplits
 from dgsplits import DgsplitsError
 from dgsplits._utils.files import bytes_digest
-from dgsplits.release.pixels import ReleasePixels
+from dgsplits.release.pixels.lookup import ReleasePixels
 
 
 def zero_some_bytes(pack):

@@ -15,7 +15,7 @@ from dgsplits.building import features
 from dgsplits.building.features import release_embedder
 from dgsplits.release import write
 from dgsplits.release.embeddings import half_precision, to_arrow
-from dgsplits.release.pixels import ReleasePixels
+from dgsplits.release.pixels.lookup import ReleasePixels
 from tests.support.processes import ROOT, run_python
 
 FORMAT_1 = ROOT / "tests" / "fixtures" / "format-1"

@@ -1,5 +1,5 @@
 import dgsplits
-from dgsplits.release.packed_pixels import PackedPixels
+from dgsplits.release.pixels.packed import PackedPixels
 from dgsplits.release.write import write_release
 from tests.support.data import encoded, picture
 

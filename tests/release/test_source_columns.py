@@ -9,7 +9,7 @@ from PIL import Image
 import dgsplits
 from dgsplits import DgsplitsError, SourceOptions
 from dgsplits._utils.files import bytes_digest
-from dgsplits.release.pixels import ReleasePixels
+from dgsplits.release.pixels.lookup import ReleasePixels
 from tests.support.data import encoded, make_tree, picture, put
 
 

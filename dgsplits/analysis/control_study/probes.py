@@ -13,7 +13,7 @@ from dgsplits._utils.local_paths import without_path
 from dgsplits.building.controls import ControlFeatures
 from dgsplits.building.features import ReleaseFeatures
 from dgsplits.errors import DgsplitsError
-from dgsplits.release.pixels import temporary_pixels
+from dgsplits.release.pixels.lookup import temporary_pixels
 from dgsplits.release.read import Release
 from dgsplits.splits import control_learner
 

@@ -10,7 +10,7 @@ from dgsplits._utils.files import scratch_dir
 from dgsplits._utils.walking import divide_files, report_unread_files, walk
 from dgsplits.analysis.corpus.shards import Shards, write_shard
 from dgsplits.errors import DgsplitsError, examples
-from dgsplits.release.pixels import FilePixels
+from dgsplits.release.pixels.lookup import FilePixels
 from dgsplits.sources.deep_images import scale_deep_images
 from dgsplits.sources.inspection import inspect_files
 

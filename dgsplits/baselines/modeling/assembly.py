@@ -25,7 +25,7 @@ from dgsplits.encoders.load import load_model
 from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD, Model, TextTower, Tower
 from dgsplits.encoders.prompts import class_embeddings
 from dgsplits.errors import DgsplitsError, first_line
-from dgsplits.release.pixels import ReleasePixels
+from dgsplits.release.pixels.lookup import ReleasePixels
 from dgsplits.runs.record import ModelRecord
 
 T = TypeVar("T")

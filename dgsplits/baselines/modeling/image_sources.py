@@ -13,9 +13,9 @@ from dgsplits.baselines import processes
 from dgsplits.encoders.pixel_feed import pinned, pixels_from_workers
 from dgsplits.images import decode
 from dgsplits.images.crops import crop_box, random_crops
-from dgsplits.release.decoded_pixels import DecodedPixels
-from dgsplits.release.packed_pixels import PackedPixels
-from dgsplits.release.pixels import FilePixels
+from dgsplits.release.pixels.decoded import DecodedPixels
+from dgsplits.release.pixels.lookup import FilePixels
+from dgsplits.release.pixels.packed import PackedPixels
 
 Values = TypeVar("Values", np.ndarray, Tensor)
 _SHARE_OF_GPU = 0.25

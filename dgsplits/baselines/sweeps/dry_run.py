@@ -22,7 +22,7 @@ from dgsplits.baselines.training.run import check_loggers
 from dgsplits.encoders.load import load_model
 from dgsplits.encoders.model import Model
 from dgsplits.errors import DgsplitsError, examples, reason_of
-from dgsplits.release.pixels import find_images
+from dgsplits.release.pixels.lookup import find_images
 from dgsplits.release.read import Release
 
 

@@ -9,9 +9,9 @@ import polars as pl
 from dgsplits._utils.files import cache_dir, json_digest
 from dgsplits._utils.workers import map_ahead, progress
 from dgsplits.images import DECODER_VERSION, decode
-from dgsplits.release.packed_pixels import PackedPixels
-from dgsplits.release.pixels import FilePixels
-from dgsplits.release.sealed_file import SealedFile
+from dgsplits.release.pixels.lookup import FilePixels
+from dgsplits.release.pixels.packed import PackedPixels
+from dgsplits.release.pixels.sealed_file import SealedFile
 
 MOST_BYTES = 4 * 10**9
 _SAMPLE = 100

@@ -14,7 +14,7 @@ from dgsplits._utils.walking import is_image, walk
 from dgsplits._utils.workers import chunks, map_ahead, progress
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.images import BadImageError, decode, needs_copy, read_image_file, to_png
-from dgsplits.release.packed_pixels import PackedPixels, stored_images
+from dgsplits.release.pixels.packed import PackedPixels, stored_images
 from dgsplits.release.read import Release
 from dgsplits.sources.deep_images import rescale
 

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 from dgsplits._utils.files import bytes_digest, cache_dir, file_digest, json_digest, writing
 from dgsplits._utils.workers import progress
 from dgsplits.errors import DgsplitsError
+from dgsplits.release.pixels.sealed_file import SealedFile
 from dgsplits.release.read import Release
-from dgsplits.release.sealed_file import SealedFile
 
 
 class PackedPixels:

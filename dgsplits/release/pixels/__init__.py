@@ -1,0 +1,1 @@
+"""Where the images of a release are found, and the caches that make them quick to read."""
