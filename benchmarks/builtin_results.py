@@ -16,15 +16,15 @@ import polars as pl
 
 import dgsplits
 from dgsplits._utils.files import atomic_path, scratch_dir, write_json
+from dgsplits.analysis.ranking.entries import describe_sweep
+from dgsplits.analysis.ranking.first_steps import agreeing_methods, first_steps, is_same_trace
+from dgsplits.analysis.ranking.folder import runs_folder, save_sweep_file
+from dgsplits.analysis.ranking.reuse import builtin_rows, by_method, unlike_methods
+from dgsplits.analysis.ranking.training import protocol_sweeps
 from dgsplits.baselines.methods.registry import parse_method
 from dgsplits.baselines.sweeps.execute import sweep
 from dgsplits.baselines.sweeps.planning import plan_runs
 from dgsplits.metrics.rows import HELD_OUT
-from dgsplits.ranking.entries import describe_sweep
-from dgsplits.ranking.first_steps import agreeing_methods, first_steps, is_same_trace
-from dgsplits.ranking.folder import runs_folder, save_sweep_file
-from dgsplits.ranking.reuse import builtin_rows, by_method, unlike_methods
-from dgsplits.ranking.training import protocol_sweeps
 from dgsplits.runs.folder import PREDICTIONS_FILE, read_record
 from dgsplits.runs.packs.builtin import RESULTS_FOLDER
 from dgsplits.runs.packs.file import in_ring, read_rows, write_rows

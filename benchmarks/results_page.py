@@ -15,8 +15,8 @@ import polars as pl
 
 import dgsplits
 from dgsplits._utils.text import markdown_table, percent
+from dgsplits.analysis.ranking.display import as_markdown, ranked_methods
 from dgsplits.metrics.caveats import Kind
-from dgsplits.ranking.display import as_markdown, ranked_methods
 from dgsplits.runs.gather import gather_runs
 
 ROOT = Path(__file__).parents[1]

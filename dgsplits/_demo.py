@@ -8,13 +8,13 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from dgsplits._utils.files import PathLike
+from dgsplits.analysis.pages.report.page import report
 from dgsplits.baselines.sweeps.execute import sweep
 from dgsplits.baselines.table_of_runs import table
 from dgsplits.building.build import build
 from dgsplits.building.cwdg import cwdg
 from dgsplits.encoders.load import SIGLIP
 from dgsplits.errors import DgsplitsError
-from dgsplits.pages.report.page import report
 from dgsplits.release.read import Release
 from dgsplits.sources.drawn import WRITTEN_LABELS, WRONG_LABELS, draw_dataset
 

@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 
 import dgsplits
 from dgsplits._utils.text import percent
+from dgsplits.analysis.ranking.standings import standings
 from dgsplits.baselines import sweep, table, train
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.training.saving import write_run
 from dgsplits.metrics.caveats import Caveat, Kind, of_support
 from dgsplits.metrics.ipoop.counts import GAPS, METRICS, PARTS
 from dgsplits.metrics.score_caveats import OF_NUMBERS
-from dgsplits.ranking.standings import standings
 from dgsplits.tables.measurements import table_name
 from tests.support.data import CLASSES, make_tree
 from tests.support.sweeps import QUICK, sweep_file

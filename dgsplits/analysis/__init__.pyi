@@ -1,10 +1,12 @@
 # The public names. lazy_loader reads this file, and imports each name at its first use.
-import dgsplits.pages.audit
-import dgsplits.pages.report.page
-import dgsplits.ranking.training
 
+from .pages.audit import apply_audit
+from .pages.audit import audit_page
+from .pages.audit import audit_rates
+from .ranking.training import leaderboard
+from .pages.report.page import report
 from .agreement import split_agreement
-from .controlling import controls
+from .control_study.study import controls
 from .corpus.indexing import index_corpus
 from .curves import accuracy_by_score, score_auroc
 from .distances import frechet_distance, mmd
@@ -15,11 +17,6 @@ from .finding import Finding
 from .gaps import gap_by_threshold
 from .neighbors import similarity
 
-apply_audit = dgsplits.pages.audit.apply_audit
-audit_page = dgsplits.pages.audit.audit_page
-audit_rates = dgsplits.pages.audit.audit_rates
-leaderboard = dgsplits.ranking.training.leaderboard
-report = dgsplits.pages.report.page.report
 
 __all__ = [
     "Finding",

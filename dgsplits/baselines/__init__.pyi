@@ -1,6 +1,6 @@
 # The public names. lazy_loader reads this file, and imports each name at its first use.
-import dgsplits.importing.run
 
+from .importing.run import import_runs
 from .combining.run import combine
 from .methods.averaging.base import Averager
 from .methods.averaging.beta import BetaAverage
@@ -15,7 +15,6 @@ from .sweeps.planning import plan
 from .table_of_runs import table
 from .training.run import train
 
-import_runs = dgsplits.importing.run.import_runs
 
 __all__ = [
     "Averager",

@@ -7,7 +7,7 @@ import pytest
 
 import dgsplits
 from dgsplits import DgsplitsError
-from dgsplits.ranking.entries import describe_sweep, first_runs
+from dgsplits.analysis.ranking.entries import describe_sweep, first_runs
 from dgsplits.runs.folder import read_records
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from dgsplits import DgsplitsError
 from dgsplits.baselines import import_runs, table
-from dgsplits.importing import saving
+from dgsplits.baselines.importing import saving
 from dgsplits.runs.folder import read_records
 from tests.importing.logs import cells, codes, flat, lines_of, write_log
 

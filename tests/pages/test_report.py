@@ -12,8 +12,8 @@ from playwright.sync_api import expect
 import dgsplits
 from dgsplits import analysis
 from dgsplits._utils.text import percent
-from dgsplits.pages.report import page as reporting
-from dgsplits.pages.report.sample import by_priority
+from dgsplits.analysis.pages.report import page as reporting
+from dgsplits.analysis.pages.report.sample import by_priority
 from dgsplits.splits.rule import Rule
 from dgsplits.tables.grids import lay_out
 from tests.pages.reading import SUMMARY, by_name, ranks, slider_row

@@ -4,11 +4,11 @@ import pytest
 
 import dgsplits
 from benchmarks.builtin_results import COMMAND, PACK, RELEASE, files_behind, whole_run_fault
+from dgsplits.analysis.ranking.entries import describe_sweep
+from dgsplits.analysis.ranking.first_steps import agreeing_methods, first_steps
+from dgsplits.analysis.ranking.reuse import builtin_rows, find_reuse
 from dgsplits.baselines.sweeps.planning import plan_runs
 from dgsplits.metrics.rows import HELD_OUT
-from dgsplits.ranking.entries import describe_sweep
-from dgsplits.ranking.first_steps import agreeing_methods, first_steps
-from dgsplits.ranking.reuse import builtin_rows, find_reuse
 from dgsplits.runs.folder import read_record
 from dgsplits.runs.packs.builtin import describe_builtin_results
 from dgsplits.runs.packs.reading import record_of

@@ -11,13 +11,13 @@ import yaml
 import dgsplits
 from dgsplits import DgsplitsError
 from dgsplits._utils.text import percent, percent_span
+from dgsplits.analysis.ranking.board import present
+from dgsplits.analysis.ranking.display import draw, ranked_methods, verdicts
+from dgsplits.analysis.ranking.entries import describe_sweep, frozen_methods
+from dgsplits.analysis.ranking.standings import Standings, standings
 from dgsplits.baselines import list_methods
 from dgsplits.baselines.methods import registry
 from dgsplits.metrics.caveats import Caveat, Kind
-from dgsplits.ranking.board import present
-from dgsplits.ranking.display import draw, ranked_methods, verdicts
-from dgsplits.ranking.entries import describe_sweep, frozen_methods
-from dgsplits.ranking.standings import Standings, standings
 from tests.support.data import make_tree
 
 SHORT = {"steps": 4, "eval_every": 4}

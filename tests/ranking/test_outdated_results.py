@@ -3,10 +3,10 @@
 import pytest
 
 import dgsplits
+from dgsplits.analysis.ranking import first_steps, reuse
+from dgsplits.analysis.ranking.entries import describe_sweep
 from dgsplits.baselines.methods.objectives.sd import Sd
 from dgsplits.metrics.rows import HELD_OUT
-from dgsplits.ranking import first_steps, reuse
-from dgsplits.ranking.entries import describe_sweep
 from dgsplits.runs import versions
 from dgsplits.runs.packs import receipts
 from dgsplits.runs.packs.file import read_rows

@@ -8,8 +8,8 @@ from polars.testing import assert_frame_equal
 
 import dgsplits
 from dgsplits import DgsplitsError
+from dgsplits.analysis.ranking import reuse
 from dgsplits.baselines.methods import registry
-from dgsplits.ranking import reuse
 from dgsplits.results import packing
 from dgsplits.runs.folder import read_records
 from dgsplits.runs.record import RunRecord

@@ -6,9 +6,9 @@ import pytest
 
 import dgsplits
 from dgsplits import DgsplitsError
-from dgsplits.ranking.board import present
-from dgsplits.ranking.display import ranked_methods
-from dgsplits.ranking.standings import standings
+from dgsplits.analysis.ranking.board import present
+from dgsplits.analysis.ranking.display import ranked_methods
+from dgsplits.analysis.ranking.standings import standings
 from dgsplits.runs.gather import gather_runs
 from dgsplits.runs.predictions import result_of
 from dgsplits.runs.same_rows import rows_to_compare

@@ -9,6 +9,7 @@ import polars as pl
 
 from dgsplits._utils.tables import TABLE_SUFFIXES
 from dgsplits._utils.walking import find_files
+from dgsplits.baselines.importing.records import ImportedRun, describe_data
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.evaluation.class_order import ClassOrder
 from dgsplits.evaluation.columns import Columns
@@ -16,7 +17,6 @@ from dgsplits.evaluation.predictions import join
 from dgsplits.evaluation.reading import has_predictions, read_predictions
 from dgsplits.evaluation.targets import read_targets
 from dgsplits.evaluation.tested_rows import UNCLEAR_PROTOCOL, covers_official_training
-from dgsplits.importing.records import ImportedRun, describe_data
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.metrics.join import key_column
 from dgsplits.metrics.rows import HELD_OUT

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from dgsplits._utils.names import match_names, name_key, slug
+from dgsplits.baselines.importing.logs import Log
+from dgsplits.baselines.importing.records import describe_data, describe_unseen_data
 from dgsplits.errors import DgsplitsError, examples
-from dgsplits.importing.logs import Log
-from dgsplits.importing.records import describe_data, describe_unseen_data
 from dgsplits.metrics.caveats import Caveat
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.read import Release

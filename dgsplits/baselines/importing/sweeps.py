@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dgsplits._utils.names import slug
+from dgsplits.baselines.importing.datasets import DatasetNamer, SweptDataset
+from dgsplits.baselines.importing.logs import Arguments, Log
+from dgsplits.baselines.importing.records import ImportedRun
+from dgsplits.baselines.importing.rules import LAST, ORACLE, VALIDATION, Choice, choices_by_rule
+from dgsplits.baselines.importing.searches import Search, asked_of, hparams_of, sort_into_searches
 from dgsplits.errors import DgsplitsError
-from dgsplits.importing.datasets import DatasetNamer, SweptDataset
-from dgsplits.importing.logs import Arguments, Log
-from dgsplits.importing.records import ImportedRun
-from dgsplits.importing.rules import LAST, ORACLE, VALIDATION, Choice, choices_by_rule
-from dgsplits.importing.searches import Search, asked_of, hparams_of, sort_into_searches
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.metrics.collapse import collapse_caveats
 from dgsplits.metrics.ipoop.means import SMALL_CELL
@@ -22,7 +22,7 @@ from dgsplits.runs.own_caveats import outside_leaks
 from dgsplits.runs.record import Origin
 
 if TYPE_CHECKING:
-    from dgsplits.importing.saved_weights import SavedWeights
+    from dgsplits.baselines.importing.saved_weights import SavedWeights
 
 logger = logging.getLogger(__name__)
 _LOG_TOLERANCE = 0.005  # another device, or another precision, flips a few close calls

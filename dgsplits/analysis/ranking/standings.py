@@ -9,11 +9,11 @@ from typing import Any
 
 import polars as pl
 
+from dgsplits.analysis.ranking.folder import ranked_runs
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Caveat, merged
 from dgsplits.metrics.ipoop.counts import PARTS
 from dgsplits.metrics.rows import HELD_OUT
-from dgsplits.ranking.folder import ranked_runs
 from dgsplits.release.read import Release
 from dgsplits.runs.gather import Run
 from dgsplits.runs.predictions import Result, result_of

@@ -7,8 +7,8 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from dgsplits._utils.text import markdown_table, percent, percent_span
+from dgsplits.analysis.ranking.standings import REFERENCE, SEEDS, Standings, as_statistic
 from dgsplits.metrics.caveats import Caveat, Kind
-from dgsplits.ranking.standings import REFERENCE, SEEDS, Standings, as_statistic
 from dgsplits.tables.difference_figure import draw_differences
 from dgsplits.tables.grids import as_text
 from dgsplits.tables.rendering import baseline_note

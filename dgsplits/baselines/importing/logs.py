@@ -15,8 +15,8 @@ from pydantic import BaseModel, Field, Json, ValidationError
 from dgsplits._utils.files import json_digest
 from dgsplits._utils.tables import read_text
 from dgsplits._utils.walking import find_files
+from dgsplits.baselines.importing.attempts import Attempt, Line, read_attempts, unreadable
 from dgsplits.errors import DgsplitsError
-from dgsplits.importing.attempts import Attempt, Line, read_attempts, unreadable
 from dgsplits.runs.folder import DOMAINBED_LOG, has_result
 
 logger = logging.getLogger(__name__)

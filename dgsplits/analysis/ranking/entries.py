@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from dgsplits.analysis.ranking.standings import REFERENCE, SEEDS
 from dgsplits.baselines.config.request import check_values, plain_key
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.config.spec import RunSpec
@@ -11,7 +12,6 @@ from dgsplits.baselines.methods.registry import Method, Oracle, list_methods, pa
 from dgsplits.baselines.sweeps.planning import plan_runs
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
 from dgsplits.errors import DgsplitsError
-from dgsplits.ranking.standings import REFERENCE, SEEDS
 from dgsplits.release.benchmark import release_benchmark
 from dgsplits.release.read import Release
 

@@ -16,10 +16,10 @@ from PIL import ImageFile
 
 from dgsplits._utils.files import PathLike, file_digest
 from dgsplits.baselines.hosting.checkout import open_checkout, replaced
+from dgsplits.baselines.importing.datasets import SweptDataset, domain_folders
+from dgsplits.baselines.importing.logs import Log
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.evaluation.predictions import join
-from dgsplits.importing.datasets import SweptDataset, domain_folders
-from dgsplits.importing.logs import Log
 from dgsplits.release.read import Release
 
 _BATCH = 64  # as in DomainBed's evaluation, on which the algorithms that read a whole batch depend

@@ -12,9 +12,9 @@ import polars as pl
 
 from dgsplits._utils.files import atomic_path, file_digest, write_json, writing
 from dgsplits._utils.locks import file_lock
+from dgsplits.baselines.importing.ledger import IMPORTED, Ledger, Reading, search_of
+from dgsplits.baselines.importing.records import ImportedRun
 from dgsplits.errors import DgsplitsError, examples
-from dgsplits.importing.ledger import IMPORTED, Ledger, Reading, search_of
-from dgsplits.importing.records import ImportedRun
 from dgsplits.runs.folder import PREDICTIONS_FILE, RESULT_FILE, DamagedRunError, has_result, is_finished, read_record
 from dgsplits.runs.plans import pending_runs
 from dgsplits.runs.record import RunRecord, digest_of_scores

@@ -8,8 +8,8 @@ from typing import Any
 import polars as pl
 
 from dgsplits._utils.files import PathLike
-from dgsplits.pages.report.cells import cell_counts, index_in, subsets_of
-from dgsplits.pages.web import script_json, thumbnails
+from dgsplits.analysis.pages.report.cells import cell_counts, index_in, subsets_of
+from dgsplits.analysis.pages.web import script_json, thumbnails
 from dgsplits.release.pixels.lookup import some_images
 from dgsplits.release.read import Release
 from dgsplits.runs.predictions import Result

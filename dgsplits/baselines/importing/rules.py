@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dgsplits.importing.logs import Log
-from dgsplits.importing.searches import Search
+from dgsplits.baselines.importing.logs import Log
+from dgsplits.baselines.importing.searches import Search
 
 VALIDATION = "validation"
 ORACLE = "oracle"

@@ -6,6 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from dgsplits._utils.files import PathLike
+from dgsplits.analysis.ranking.board import Leaderboard, present
+from dgsplits.analysis.ranking.entries import describe_sweep, entry_remarks, first_runs, named_methods
+from dgsplits.analysis.ranking.folder import refuse_other_contents, refuse_other_runs, runs_folder, save_sweep_file
+from dgsplits.analysis.ranking.reuse import Reuse, builtin_rows, find_reuse
+from dgsplits.analysis.ranking.standings import standings
 from dgsplits.baselines.methods.registry import Oracle, load_plugins, parse_method
 from dgsplits.baselines.sweeps.execute import failure_lines, sweep, without_failure_warnings
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
@@ -13,11 +18,6 @@ from dgsplits.building.cwdg import cwdg
 from dgsplits.building.resplit import resplit
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.metrics.rows import HELD_OUT
-from dgsplits.ranking.board import Leaderboard, present
-from dgsplits.ranking.entries import describe_sweep, entry_remarks, first_runs, named_methods
-from dgsplits.ranking.folder import refuse_other_contents, refuse_other_runs, runs_folder, save_sweep_file
-from dgsplits.ranking.reuse import Reuse, builtin_rows, find_reuse
-from dgsplits.ranking.standings import standings
 from dgsplits.release.benchmark import dataset_protocol
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.release.staging import resolve_out

@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from dgsplits._utils.files import scratch_dir, write_json
+from dgsplits.analysis.ranking.entries import describe_sweep
+from dgsplits.analysis.ranking.folder import save_sweep_file
 from dgsplits.baselines.sweeps.execute import sweep
 from dgsplits.metrics.rows import HELD_OUT
-from dgsplits.ranking.entries import describe_sweep
-from dgsplits.ranking.folder import save_sweep_file
 from dgsplits.release.read import Release
 from dgsplits.runs.folder import PREDICTIONS_FILE, read_records
 from dgsplits.runs.packs.receipts import Receipt

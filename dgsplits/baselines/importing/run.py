@@ -6,16 +6,16 @@ from os import PathLike as OsPathLike
 from pathlib import Path
 
 from dgsplits._utils.files import PathLike
+from dgsplits.baselines.importing.datasets import DatasetNamer
+from dgsplits.baselines.importing.ledger import Reading
+from dgsplits.baselines.importing.logs import find_dead_jobs, find_logs, read_logs, report_other_results
+from dgsplits.baselines.importing.prediction_tables import TableImporter, find_tables
+from dgsplits.baselines.importing.records import ImportedRun
+from dgsplits.baselines.importing.saving import save_runs
+from dgsplits.baselines.importing.sweeps import sweep_runs
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.evaluation.class_order import ClassOrder
 from dgsplits.evaluation.columns import Columns
-from dgsplits.importing.datasets import DatasetNamer
-from dgsplits.importing.ledger import Reading
-from dgsplits.importing.logs import find_dead_jobs, find_logs, read_logs, report_other_results
-from dgsplits.importing.prediction_tables import TableImporter, find_tables
-from dgsplits.importing.records import ImportedRun
-from dgsplits.importing.saving import save_runs
-from dgsplits.importing.sweeps import sweep_runs
 from dgsplits.release.read import ReleaseLike, as_release
 
 logger = logging.getLogger(__name__)
@@ -72,7 +72,7 @@ def import_runs(
     if domainbed or images:
         if not (domainbed and images and opened and logs):
             raise DgsplitsError("To predict from saved weights, give a sweep with --domainbed, --release and --images.")
-        from dgsplits.importing.saved_weights import SavedWeights
+        from dgsplits.baselines.importing.saved_weights import SavedWeights
 
         weights = SavedWeights(domainbed, images, opened)
     if domains and not logs:

@@ -13,12 +13,12 @@ from dgsplits._utils.files import PathLike, json_digest
 from dgsplits._utils.seeding import shuffled
 from dgsplits.analysis.figures import axis_label
 from dgsplits.analysis.finding import Finding
+from dgsplits.analysis.pages.verdicts import read_verdicts
+from dgsplits.analysis.pages.web import check_page_name, thumbnails, write_page
 from dgsplits.building.revision import next_version
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.predictions import own_columns
 from dgsplits.metrics.ipoop.estimates import wilson
-from dgsplits.pages.verdicts import read_verdicts
-from dgsplits.pages.web import check_page_name, thumbnails, write_page
 from dgsplits.release.pixels.lookup import some_images
 from dgsplits.release.read import Release, ReleaseLike, as_release
 from dgsplits.splits.rule import SCORE

@@ -8,16 +8,16 @@ from typing import Any
 from dgsplits._utils.files import PathLike
 from dgsplits.analysis.control_study.probes import read_probes
 from dgsplits.analysis.correctness import name_files, places_and_files, read_results, zero_shot_result
+from dgsplits.analysis.pages.report.methods import OWN_CLASSIFIER_RUN, ranked_column, tables_across_configs
+from dgsplits.analysis.pages.report.sample import by_priority, listing, pictures_within
+from dgsplits.analysis.pages.report.section import Section, make_section, paper_findings
+from dgsplits.analysis.pages.report.slider import SLIDER_NOTES
+from dgsplits.analysis.pages.web import check_page_name, render_page, script_json, write_page
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.release_runs import runs_on
 from dgsplits.metrics.caveats import Kind, marks
 from dgsplits.metrics.ipoop.means import SMALL_CELL
-from dgsplits.pages.report.methods import OWN_CLASSIFIER_RUN, ranked_column, tables_across_configs
-from dgsplits.pages.report.sample import by_priority, listing, pictures_within
-from dgsplits.pages.report.section import Section, make_section, paper_findings
-from dgsplits.pages.report.slider import SLIDER_NOTES
-from dgsplits.pages.web import check_page_name, render_page, script_json, write_page
 from dgsplits.release.read import ReleaseLike
 from dgsplits.release.summary import rule_limits
 from dgsplits.runs.gather import Run

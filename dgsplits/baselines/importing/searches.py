@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import Any
 
 from dgsplits._utils.files import json_digest
+from dgsplits.baselines.importing.attempts import differing_keys
+from dgsplits.baselines.importing.logs import Log
 from dgsplits.errors import DgsplitsError, examples
-from dgsplits.importing.attempts import differing_keys
-from dgsplits.importing.logs import Log
 
 logger = logging.getLogger(__name__)
 Cell = tuple[int, tuple[int, ...], int]  # a seed, the environments held out, and a draw

@@ -10,10 +10,10 @@ import polars as pl
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from dgsplits._utils.files import json_digest, write_json
+from dgsplits.baselines.importing.logs import Log
+from dgsplits.baselines.importing.records import ImportedRun
+from dgsplits.baselines.importing.sweeps import requested_of
 from dgsplits.errors import DgsplitsError
-from dgsplits.importing.logs import Log
-from dgsplits.importing.records import ImportedRun
-from dgsplits.importing.sweeps import requested_of
 from dgsplits.runs.folder import read_records
 from dgsplits.runs.record import RunRecord
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dgsplits._utils.files import atomic_path, file_digest
+from dgsplits.analysis.ranking.first_steps import try_other_libraries
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.methods.plugins import is_patched
@@ -13,7 +14,6 @@ from dgsplits.baselines.methods.registry import parse_method
 from dgsplits.baselines.sweeps.planning import PlannedRun, plan_runs
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
 from dgsplits.errors import DgsplitsError
-from dgsplits.ranking.first_steps import try_other_libraries
 from dgsplits.release.read import Release
 from dgsplits.runs.migrate import settings_in_effect
 from dgsplits.runs.packs.builtin import results_of

@@ -13,10 +13,10 @@ from dgsplits.analysis.correctness import correctness_of
 from dgsplits.analysis.finding import Finding, with_caveats
 from dgsplits.analysis.gaps import gaps
 from dgsplits.analysis.moving_split import IS_KEPT
+from dgsplits.analysis.pages.report.cells import grid
+from dgsplits.analysis.pages.report.methods import MethodTables, method_tables, with_official_zero_shot
+from dgsplits.analysis.pages.report.slider import slider
 from dgsplits.analysis.split_view import SplitView
-from dgsplits.pages.report.cells import grid
-from dgsplits.pages.report.methods import MethodTables, method_tables, with_official_zero_shot
-from dgsplits.pages.report.slider import slider
 from dgsplits.release.split_notes import SplitNotes, split_notes
 from dgsplits.release.summary import CountTable, count_rows
 from dgsplits.runs.predictions import Result, caveats_of

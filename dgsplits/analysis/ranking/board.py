@@ -7,10 +7,10 @@ from pathlib import Path
 from dgsplits._utils.files import PathLike
 from dgsplits._utils.local_paths import text_without_paths
 from dgsplits.analysis.finding import Finding
+from dgsplits.analysis.ranking.display import as_markdown, draw, ranked_methods, table_notes, verdicts
+from dgsplits.analysis.ranking.standings import Standings
 from dgsplits.baselines.sweeps.execute import failure_lines
 from dgsplits.errors import examples
-from dgsplits.ranking.display import as_markdown, draw, ranked_methods, table_notes, verdicts
-from dgsplits.ranking.standings import Standings
 
 
 @dataclass(frozen=True)
