@@ -1,10 +1,5 @@
 # The public names. lazy_loader reads this file, and imports each name at its first use.
 
-from .pages.audit import apply_audit
-from .pages.audit import audit_page
-from .pages.audit import audit_rates
-from .ranking.training import leaderboard
-from .pages.report.page import report
 from .agreement import split_agreement
 from .control_study.study import controls
 from .corpus.indexing import index_corpus
@@ -16,7 +11,9 @@ from .experiments import experiment
 from .finding import Finding
 from .gaps import gap_by_threshold
 from .neighbors import similarity
-
+from .pages.audit import apply_audit, audit_page, audit_rates
+from .pages.report.page import report
+from .ranking.training import leaderboard
 
 __all__ = [
     "Finding",

@@ -1,7 +1,7 @@
 # The public names. lazy_loader reads this file, and imports each name at its first use.
 
-from .importing.run import import_runs
 from .combining.run import combine
+from .importing.run import import_runs
 from .methods.averaging.base import Averager
 from .methods.averaging.beta import BetaAverage
 from .methods.averaging.mpa import Mpa
@@ -14,7 +14,6 @@ from .sweeps.execute import sweep
 from .sweeps.planning import plan
 from .table_of_runs import table
 from .training.run import train
-
 
 __all__ = [
     "Averager",

@@ -17,11 +17,11 @@ from dgsplits.metrics.ipoop.means import Mean, average, mean_of_means
 from dgsplits.runs.predictions import Result, caveats_of, marked
 from dgsplits.runs.record import Targets
 from dgsplits.runs.same_rows import TOTALS, WHOLE, RowSets, name_of_mean, refuse_unlike_seeds
-from dgsplits.runs.uneven_split import on_uneven_splits
 from dgsplits.tables.grids import MEAN, TITLES, Statistic, WinningDraw, metric_of
 from dgsplits.tables.measurements import Measurement, Place, matched_gaps, measure
 from dgsplits.tables.rendering import Tables
 from dgsplits.tables.training_facts import training_facts
+from dgsplits.tables.uneven_split import on_uneven_splits
 
 logger = logging.getLogger(__name__)
 
