@@ -13,8 +13,7 @@ from benchmarks.gpu_inputs import ON_GPU, speed_finding
 from benchmarks.gpu_training import interrupted_at
 from benchmarks.resnet_step import SOURCES, TARGET, compare, generated_release, now, random_resnet
 from dgsplits.baselines import train
-from dgsplits.baselines.training.learner import Learner
-from dgsplits.baselines.training.trainer import MethodTrainer
+from dgsplits.baselines.training.trainer import Learner, MethodTrainer
 
 SIZES = {"batch_size": 32, "image_size": 224} if ON_GPU else {"batch_size": 2, "image_size": 32}
 WARM_STEPS, TIMED_STEPS = (20, 40) if ON_GPU else (1, 2)

@@ -12,7 +12,7 @@ import dgsplits
 from dgsplits import DgsplitsError
 from dgsplits.baselines import import_runs, plan, train
 from dgsplits.baselines.config.resolving import resolve
-from dgsplits.baselines.training.cautions import foreseen_caveats
+from dgsplits.baselines.training.caveats import foreseen_caveats
 from dgsplits.baselines.training.saving import write_run
 from dgsplits.runs.folder import read_record
 from tests.support.data import DOMAINS, make_tree

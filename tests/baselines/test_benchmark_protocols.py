@@ -21,7 +21,7 @@ from dgsplits.baselines.methods.objectives.groupdro import GroupDro, GroupDroOpt
 from dgsplits.baselines.modeling.batches import StepBatches
 from dgsplits.baselines.modeling.image_sources import ImageFiles
 from dgsplits.baselines.modeling.inputs import FeatureInputs, PixelInputs
-from dgsplits.baselines.training.cautions import foreseen_caveats
+from dgsplits.baselines.training.caveats import foreseen_caveats
 from dgsplits.metrics.caveats import Kind
 from dgsplits.metrics.display import format_scores
 from dgsplits.metrics.rows import score_rows

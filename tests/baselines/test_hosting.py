@@ -16,7 +16,7 @@ from dgsplits.baselines.hosting.objective import Hosted
 from dgsplits.baselines.methods.averaging.mpa import Mpa
 from dgsplits.baselines.modeling.classifier import copy_weights
 from dgsplits.baselines.modeling.inputs import FeatureInputs
-from dgsplits.baselines.training.cautions import foreseen_caveats
+from dgsplits.baselines.training.caveats import foreseen_caveats
 from dgsplits.baselines.training.trainer import MethodTrainer
 from tests.support.domainbed import CHECKOUT, checkout_with
 from tests.support.sweeps import sweep_file

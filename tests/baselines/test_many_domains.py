@@ -18,7 +18,7 @@ from dgsplits.baselines.methods.objectives.fishr import Fishr
 from dgsplits.baselines.methods.objectives.groupdro import GroupDro
 from dgsplits.baselines.modeling.batches import StepBatches
 from dgsplits.baselines.modeling.inputs import FeatureInputs
-from dgsplits.baselines.training.cautions import cautions
+from dgsplits.baselines.training.caveats import cautions
 from tests.support.data import make_tree
 from tests.support.sweeps import QUICK
 from tests.support.toy import toy_model, toy_part, toy_settings

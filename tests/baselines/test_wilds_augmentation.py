@@ -3,7 +3,7 @@
 import pytest
 
 from dgsplits.baselines.config.resolving import resolve
-from dgsplits.baselines.training.cautions import foreseen_caveats
+from dgsplits.baselines.training.caveats import foreseen_caveats
 from dgsplits.metrics.caveats import Kind
 
 

@@ -17,8 +17,8 @@ from dgsplits.baselines.methods.base import Context, Need, Objective, Schedule
 from dgsplits.baselines.modeling.assembly import Assembly
 from dgsplits.baselines.modeling.batches import StepBatches, cell_shares
 from dgsplits.baselines.modeling.classifier import Classifier, copy_weights
+from dgsplits.baselines.training.caveats import found_caveats
 from dgsplits.baselines.training.checkpoints import RETRAINING, EvaluateAndSave, resume
-from dgsplits.baselines.training.findings import found_caveats
 from dgsplits.baselines.training.finishing import finish
 from dgsplits.baselines.training.selection import Candidate, Evaluator
 from dgsplits.baselines.training.trainer import MethodTrainer, make_optimizer

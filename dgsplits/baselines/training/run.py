@@ -14,7 +14,7 @@ from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.launch import without_leftover_ranks
 from dgsplits.baselines.methods.registry import load_plugins, running_own_code
 from dgsplits.baselines.modeling.assembly import Memo, assemble
-from dgsplits.baselines.training.cautions import cautions, foreseen_caveats
+from dgsplits.baselines.training.caveats import cautions, foreseen_caveats
 from dgsplits.baselines.training.checkpoints import remove_all_checkpoints
 from dgsplits.baselines.training.claims import check_folder, claim_folder, locked, needs_training
 from dgsplits.baselines.training.fitting import fit, make_step_rules

@@ -15,7 +15,7 @@ from dgsplits._utils.files import atomic_path, file_digest, json_digest, write_j
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.modeling.classifier import save_weights
-from dgsplits.baselines.training.cautions import foreseen_caveats
+from dgsplits.baselines.training.caveats import foreseen_caveats
 from dgsplits.baselines.training.reload_check import ReloadCheck
 from dgsplits.baselines.training.selection import Candidate, Evaluator
 from dgsplits.metrics.caveats import Caveat, Kind, merged, warn

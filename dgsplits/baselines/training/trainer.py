@@ -13,11 +13,9 @@ from dgsplits._utils.files import writing
 from dgsplits._utils.seeding import draw
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.settings import Settings
-from dgsplits.baselines.methods.base import Batch, Objective, Schedule
+from dgsplits.baselines.methods.base import Batch, Objective, Schedule, check_loss
 from dgsplits.baselines.modeling.batches import BatchLoader
 from dgsplits.baselines.modeling.classifier import Classifier, save_weights
-from dgsplits.baselines.training.learner import Learner
-from dgsplits.baselines.training.losses import LossWatch
 from dgsplits.errors import DgsplitsError
 
 _MOST_UNREAD_LOSSES = 100  # the steps that a diverged run may waste
@@ -37,6 +35,69 @@ def make_optimizer(parameters: Iterable[Any], settings: Settings) -> torch.optim
         return torch.optim.SGD(parameters, momentum=settings.beta1, **shared | {"fused": False, "foreach": True})
     kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
     return kind(parameters, betas=(settings.beta1, settings.beta2), **shared)
+
+
+class Learner(nn.Module):
+    """The Trainer's model, and all that a checkpoint holds: the classifier, and the objective's own state.
+
+    It lists its layers and weights once, since walking them at each step costs as much as a small network's pass.
+    """
+
+    def __init__(self, classifier: Classifier, objective: Objective) -> None:
+        super().__init__()
+        self.classifier = classifier
+        self.objective = objective
+        self.weights = list(self.parameters())
+        self.layers = list(self.modules())
+        self._modes_in_training: list[bool] = []
+
+    def forward(self, batch: Batch, step_optimizer: Callable[[], None]) -> Tensor:
+        loss = self.objective.take_steps(self.classifier, batch, step_optimizer)
+        check_loss(loss, self.objective.take_steps)
+        return loss
+
+    def resume_training_mode(self) -> None:
+        """`train()`, if an evaluation or a method has switched any layer since the last call."""
+        if self._modes() != self._modes_in_training:
+            self.train()
+            self._modes_in_training = self._modes()
+
+    def gradients(self) -> list[Tensor]:
+        return [weight.grad for weight in self.weights if weight.grad is not None]
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for weight in self.weights:
+            weight.grad = None
+
+    def _modes(self) -> list[bool]:
+        return [layer.training for layer in self.layers]
+
+
+class LossWatch:
+    """Stops a run whose loss is not finite. So as not to wait for the device, it reads `most` losses at once."""
+
+    def __init__(self, most: int) -> None:
+        self.most = most
+        self.unread: list[Tensor] = []
+        self.last_step = 0
+
+    def add(self, loss: Tensor, step: int) -> None:
+        self.unread.append(loss)
+        self.last_step = step
+        if len(self.unread) >= self.most:
+            self.check()
+
+    def check(self) -> None:
+        if not self.unread:
+            return
+        losses = torch.stack(self.unread).cpu()
+        self.unread = []
+        if faults := (~losses.isfinite()).nonzero().flatten().tolist():
+            step = self.last_step - len(losses) + 1 + faults[0]
+            raise DgsplitsError(
+                f"The loss is not finite ({losses[faults[0]].item()}) at step {step}, so the run stopped. "
+                "Try a lower learning rate or penalty weight, with --set."
+            )
 
 
 class MethodTrainer(Trainer):

@@ -1,19 +1,26 @@
-"""What is known before a run starts: advice on its settings, and the caveats that follow from its rows."""
+"""Advice on a run's settings, and its caveats: those that can be foreseen, and those that training shows."""
 
 from collections.abc import Iterator
+
+import torch
+from torch import Tensor
 
 from dgsplits.baselines.config.facts import facts_of
 from dgsplits.baselines.config.recipes import FROZEN_LR
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.config.wilds import BENCHMARKS
-from dgsplits.baselines.methods.base import Need
+from dgsplits.baselines.hosting.network import HostedClassifier
+from dgsplits.baselines.methods.base import Need, Objective
 from dgsplits.baselines.methods.objectives.cad import CondCad
 from dgsplits.baselines.methods.objectives.dfr import Dfr
+from dgsplits.baselines.methods.objectives.masks import AndMask
+from dgsplits.baselines.training.selection import Evaluator
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.runs.own_caveats import leak_caveats, not_held_out
 
 _LARGE_BATCH = 1024
 _FEW_DOMAINS = 8
+_ROWS = 8
 
 
 def cautions(spec: RunSpec) -> Iterator[str]:
@@ -94,3 +101,30 @@ def _keeps_fine_tuning_rates(spec: RunSpec) -> bool:
 
 def _has_own_validation(spec: RunSpec) -> bool:
     return spec.settings.protocol == "given" and "validation" in spec.rows.validation["source_split"]
+
+
+def found_caveats(evaluator: Evaluator, objective: Objective) -> Iterator[Caveat]:
+    """The selected weights must be in use."""
+    if isinstance(objective, AndMask) and objective.is_idle:
+        yield Caveat(Kind.GRADIENTS_MASKED, names=(objective.name,))
+    model = evaluator.model
+    if isinstance(model, HostedClassifier):
+        digests = evaluator.spec.rows.train["sha256"].sort().head(_ROWS).to_list()
+        batch = evaluator.inputs.finish(next(evaluator.inputs.evaluation(digests, _ROWS)).to(model.device))
+        yield from map(Caveat, _habits(model, batch))
+
+
+@torch.no_grad()
+def _habits(model: HostedClassifier, batch: Tensor) -> Iterator[Kind]:
+    logits = model.eval()(batch.clone())
+    if not _is_same(logits, model(batch.clone(), seed=1)):
+        yield Kind.RANDOM_PREDICTIONS
+    among_copies = batch.clone().copy_(batch[0])
+    if not _is_same(logits[0], model(among_copies)[0]):
+        yield Kind.PREDICTS_FROM_BATCH
+    if not model.has_trained_backbone():
+        yield Kind.BACKBONE_UNTRAINED
+
+
+def _is_same(logits: Tensor, others: Tensor) -> bool:
+    return torch.allclose(logits, others, rtol=1e-5, atol=1e-5)
