@@ -7,7 +7,7 @@ from .methods.averaging.beta import BetaAverage
 from .methods.averaging.mpa import Mpa
 from .methods.averaging.swad import Swad
 from .methods.averaging.wise_ft import WiseFt
-from .methods.base import Batch, Context, Need, Objective, Options, Schedule, between, log_uniform, one_of
+from .methods.base import Batch, Case, Context, Need, Objective, Options, Schedule, between, log_uniform, one_of
 from .methods.registry import list_methods, register
 from .modeling.predictor import load_run
 from .sweeps.execute import sweep
@@ -19,6 +19,7 @@ __all__ = [
     "Averager",
     "Batch",
     "BetaAverage",
+    "Case",
     "Context",
     "Mpa",
     "Need",

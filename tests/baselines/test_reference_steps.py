@@ -5,6 +5,7 @@ import json
 import pytest
 import torch
 
+from dgsplits.baselines import Case
 from dgsplits.baselines.methods.registry import parse_method
 from tests.support.toy import FIXTURES, REFERENCE, fit, named_weights, toy_model, toy_part, toy_settings
 
@@ -29,7 +30,8 @@ OPTIONS = {
 @pytest.mark.parametrize("name", OPTIONS)
 def test_weights_after_six_steps(name, tmp_path):
     recorded, kind, model = REFERENCE["methods"][name], parse_method(name).objective, toy_model()
-    settings = toy_settings(**{key: value for key, value in kind.optimizer_defaults("adam").items() if "." not in key})
+    defaults = kind.defaults(Case(None, "domainbed", frozen=False, optimizer="adam"))
+    settings = toy_settings(**{key: value for key, value in defaults.items() if key in ("beta1", "beta2")})
     objective = toy_part(kind, model, settings, **OPTIONS[name])
     if name == "mixup":
         objective.draw = lambda batch: [

@@ -9,17 +9,17 @@ import torch
 from dgsplits._utils.seeding import uniform
 from dgsplits.baselines.config.facts import DatasetFacts
 from dgsplits.baselines.config.recipes import (
-    FROZEN_LR,
     RECIPES,
     default_rate,
     recipe_backbone,
     recipe_defaults,
+    recipe_optimizer,
     search_space,
 )
 from dgsplits.baselines.config.request import validate
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.config.wilds import benchmark_of
-from dgsplits.baselines.methods.base import Need, Space, like_network_rate
+from dgsplits.baselines.methods.base import Case, Need, Space, like_network_rate
 from dgsplits.baselines.methods.registry import Method, Oracle
 from dgsplits.encoders.prompts import DEFAULT_PROMPT
 from dgsplits.errors import check_choice
@@ -34,7 +34,8 @@ def default_values(facts: DatasetFacts, method: Method, user: Mapping[str, Any])
     recipe = user.get("recipe", facts.kind)
     check_choice("--recipe", recipe, RECIPES)
     base = {"recipe": recipe, "protocol": unasked_protocol(facts, method, user), "backbone": ""}
-    of_method = _method_defaults(method, dataset, recipe)
+    case = _case_of(method, dataset, base | dict(user))
+    of_method = _method_defaults(method, case)
     asked = validate(Settings, base | of_method | dict(user))
     if asked.frozen:
         of_method = {key: value for key, value in of_method.items() if key not in _PIXEL_KEYS}
@@ -53,21 +54,9 @@ def default_values(facts: DatasetFacts, method: Method, user: Mapping[str, Any])
         values |= {"head": "text", "prompt": facts.prompt or [DEFAULT_PROMPT]}
     if asked.protocol == "given":
         values["selection_metric"] = facts.headline_metric
+    values["lr"] = default_rate(case, backbone)
     values |= of_method
     values["backbone"] = absolute_if_folder(backbone)
-
-    optimizer = user.get("optimizer", values["optimizer"])
-    suits_method_rate = (optimizer == "sgd") == (values["optimizer"] == "sgd")
-    if asked.frozen and optimizer != "sgd":
-        values["lr"] = FROZEN_LR
-    elif not ("lr" in of_method and suits_method_rate):
-        values["lr"] = default_rate(recipe, optimizer, dataset, backbone, asked.frozen)
-    for part in method.parts:
-        if _tunes_with_adam(asked.frozen, optimizer):
-            values |= part.tuning_defaults(dataset)
-        elif optimizer != "sgd":
-            values |= part.frozen_defaults()
-        values |= part.optimizer_defaults(optimizer)
     if method.hosted:  # no recipe's optimizer reaches it
         values |= {"optimizer": "adam", "weight_decay": 0.0} | method.hosted.hparams.settings(facts)
     return values
@@ -93,12 +82,12 @@ def drawn_values(facts: DatasetFacts, method: Method, settings: Settings) -> dic
 
 
 def search_ranges(dataset: str | None, method: Method, settings: Settings) -> Space:
-    space = search_space(dataset, settings.frozen, settings.optimizer)
+    case = Case(dataset, settings.recipe, settings.frozen, settings.optimizer)
+    space = search_space(case)
     for part in method.parts:
         for key, pick in part.options_type.search.items():
             space[f"{part.name}.{key}"] = space["lr"] if pick is like_network_rate else pick
-        if _tunes_with_adam(settings.frozen, settings.optimizer):
-            space |= part.tuning_search(dataset, settings.recipe)
+        space |= part.search_ranges(case)
     unsearched = {key for part in method.parts for key in part.unsearched}
     return {key: pick for key, pick in space.items() if key not in unsearched}
 
@@ -108,13 +97,20 @@ def absolute_if_folder(backbone: str) -> str:
     return str(folder.resolve()) if folder.is_dir() else backbone
 
 
-def _tunes_with_adam(frozen: bool, optimizer: str) -> bool:
-    return not frozen and optimizer != "sgd"
+def _case_of(method: Method, dataset: str | None, given: dict[str, Any]) -> Case:
+    """A method may itself choose `frozen` or the optimizer, so it is first asked about the case without it."""
+
+    def case_under(values: dict[str, Any]) -> Case:
+        asked = validate(Settings, values)
+        optimizer = values.get("optimizer", recipe_optimizer(asked.recipe, dataset, asked.frozen))
+        return Case(dataset, asked.recipe, asked.frozen, optimizer)
+
+    return case_under(_method_defaults(method, case_under(given)) | given)
 
 
-def _method_defaults(method: Method, dataset: str | None, recipe: str) -> dict[str, Any]:
+def _method_defaults(method: Method, case: Case) -> dict[str, Any]:
     values: dict[str, Any] = {}
-    # The objective comes last, since its paper may have settings of its own for the average that it uses.
-    for part in sorted(method.parts, key=lambda part: part is method.objective):
-        values |= part.defaults(dataset, recipe)
+    # The average comes first, since an objective's paper may have settings of its own for the average that it uses.
+    for part in sorted(method.parts, key=lambda part: part is not method.averager):
+        values |= part.defaults(case)
     return values

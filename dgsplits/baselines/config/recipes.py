@@ -4,7 +4,7 @@ from typing import Any
 
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.config.wilds import benchmark_of
-from dgsplits.baselines.methods.base import Space, is_mnist, log_uniform
+from dgsplits.baselines.methods.base import Case, Space, is_mnist, log_uniform
 from dgsplits.encoders.load import DEFAULT_MODEL
 
 RECIPES = ("ipoop", "cwdg", "domainbed", "wilds")
@@ -26,16 +26,24 @@ def recipe_backbone(recipe: str, dataset: str | None) -> str:
     return "mnist-cnn" if is_mnist(dataset) else _BACKBONES[recipe]
 
 
+def recipe_optimizer(recipe: str, dataset: str | None, frozen: bool) -> str:
+    if frozen:  # an adapter's gradients are so small that SGD hardly moves it
+        return "adam"
+    if recipe == "wilds":
+        return benchmark_of(dataset).optimizer
+    return "sgd" if recipe == "cwdg" else "adam"
+
+
 def recipe_defaults(
     recipe: str, dataset: str | None, backbone: str, frozen: bool, asked_optimizer: str | None
 ) -> dict[str, Any]:
     """What differs from the defaults of `Settings`, which are the `ipoop` recipe's. The rate is apart."""
-    values: dict[str, Any] = {"optimizer": "adam", "augment": not (frozen or is_mnist(dataset))}
+    values: dict[str, Any] = {"augment": not (frozen or is_mnist(dataset))}
+    values["optimizer"] = recipe_optimizer(recipe, dataset, frozen)
     if recipe == "cwdg":
         values["validation_fraction"] = 0.1
-        # An adapter's gradients are so small that SGD hardly moves it, and under Adam this decay would outweigh them.
-        if not frozen or asked_optimizer == "sgd":
-            values |= {"optimizer": "sgd", "weight_decay": 5e-4}
+        if not frozen or asked_optimizer == "sgd":  # under Adam, this decay would outweigh an adapter's gradients
+            values["weight_decay"] = 5e-4
     elif recipe == "wilds":
         values |= {} if frozen else _wilds_tuning(dataset, backbone)
     elif is_mnist(dataset):
@@ -53,28 +61,30 @@ def recipe_defaults(
 
 def _wilds_tuning(dataset: str | None, backbone: str) -> dict[str, Any]:
     benchmark = benchmark_of(dataset)
-    values = benchmark.pixels() | {"optimizer": benchmark.optimizer, "weight_decay": benchmark.weight_decay}
+    values = benchmark.pixels() | {"weight_decay": benchmark.weight_decay}
     return values | ({"init": benchmark.init} if backbone == benchmark.backbone else {})
 
 
-def default_rate(recipe: str, optimizer: str, dataset: str | None, backbone: str, frozen: bool) -> float:
+def default_rate(case: Case, backbone: str) -> float:
     """A rate belongs to an optimizer, whatever the recipe: SGD's is 200 times Adam's. WILDS tuned its own."""
-    if recipe == "wilds" and not frozen and optimizer == benchmark_of(dataset).optimizer:
-        return benchmark_of(dataset).lr
-    if optimizer == "sgd":
+    if case.recipe == "wilds" and not case.frozen and case.optimizer == benchmark_of(case.dataset).optimizer:
+        return benchmark_of(case.dataset).lr
+    if case.optimizer == "sgd":
         return 0.001 if "alexnet" in backbone else 0.01
-    return 1e-3 if is_mnist(dataset) else 5e-5
+    if case.frozen:
+        return FROZEN_LR
+    return 1e-3 if is_mnist(case.dataset) else 5e-5
 
 
-def search_space(dataset: str | None, frozen: bool, optimizer: str | None) -> Space:
+def search_space(case: Case) -> Space:
     """DomainBed's ranges. Its rates are for fine-tuning with Adam, so the other cases get our own."""
     space = dict(Settings.search)
-    if is_mnist(dataset):
+    if is_mnist(case.dataset):
         space = {"lr": log_uniform(-4.5, -2.5), "batch_size": log_uniform(3, 9, base=2, kind=int)}
-    if dataset == "domain_net":
+    if case.dataset == "domain_net":
         space["batch_size"] = log_uniform(3, 5, base=2, kind=int)
-    if frozen:
+    if case.frozen:
         space["lr"] = log_uniform(-4, -2)
-    if optimizer == "sgd":
+    if case.optimizer == "sgd":
         space["lr"] = log_uniform(-3.5, -1.5)
     return space

@@ -182,6 +182,21 @@ class Need(StrEnum):
     TRAINED_HEAD = "trained head"
 
 
+@dataclass(frozen=True)
+class Case:
+    """What a part's defaults and search ranges may depend on."""
+
+    dataset: str | None  # the name of a known dataset
+    recipe: str
+    frozen: bool
+    optimizer: str
+
+    @property
+    def tunes_with_adam(self) -> bool:
+        """Whether Adam or AdamW trains the backbone, which is what most papers chose their settings for."""
+        return not self.frozen and self.optimizer != "sgd"
+
+
 class Part:
     name: ClassVar[str]
     paper: ClassVar[str] = ""
@@ -192,28 +207,13 @@ class Part:
     unsearched: ClassVar[tuple[str, ...]] = ()  # shared settings that a random search must leave at their defaults
 
     @classmethod
-    def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
+    def defaults(cls, case: Case) -> dict[str, Any]:
         """Settings that this part changes, keyed as `--set` keys them."""
         return {}
 
     @classmethod
-    def optimizer_defaults(cls, optimizer: str) -> dict[str, Any]:
-        """As `defaults`, for settings that suit one optimizer only."""
-        return {}
-
-    @classmethod
-    def frozen_defaults(cls) -> dict[str, Any]:
-        """As `defaults`, for settings that suit only --frozen with Adam or AdamW."""
-        return {}
-
-    @classmethod
-    def tuning_defaults(cls, dataset: str | None) -> dict[str, Any]:
-        """As `defaults`, for settings that suit only fine-tuning with Adam or AdamW: neither SGD nor --frozen."""
-        return {}
-
-    @classmethod
-    def tuning_search(cls, dataset: str | None, recipe: str) -> Space:
-        """Search ranges for that case alone, keyed as `--set` keys them. They take the place of any others."""
+    def search_ranges(cls, case: Case) -> Space:
+        """Ranges that take the place of the shared ones and of its options' own, keyed as `--set` keys them."""
         return {}
 
     @classmethod

@@ -16,6 +16,7 @@ from dgsplits.baselines.blame import blaming
 from dgsplits.errors import DgsplitsError
 
 _PLUGIN_PREFIX = "dgsplits_plugin_"
+_REMOVED_HOOKS = ("optimizer_defaults", "frozen_defaults", "tuning_defaults", "tuning_search")
 _LIBRARY_PACKAGES = {"dgsplits", "torch", "transformers", "pydantic", *sys.stdlib_module_names}
 
 
@@ -31,6 +32,19 @@ def run_plugin(path: Path) -> None:
     # Not through importlib, whose bytecode cache misses an edit of the same size within one second.
     with blaming("The plugin", lambda file: file == path, even_without_place=True):
         exec(compile(source, path, "exec"), vars(module))
+
+
+def check_hooks(part: Any) -> None:
+    """A hook that nothing calls would leave the method with other settings than its author gave it."""
+    outdated = [hook for hook in _REMOVED_HOOKS if hasattr(part, hook)]
+    if len(inspect.signature(part.defaults).parameters) != 1:
+        outdated.append("defaults")
+    if outdated:
+        raise DgsplitsError(
+            f"Rewrite {', '.join(outdated)} of {part.__name__} as the class methods `defaults(cls, case)` and "
+            "`search_ranges(cls, case)`. What they return holds in every case, `lr` too, so test case.dataset, "
+            "case.recipe, case.frozen, case.optimizer or case.tunes_with_adam, and add to what `super()` gives."
+        )
 
 
 def is_from_plugin(part: type) -> bool:

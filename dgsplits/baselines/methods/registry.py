@@ -18,7 +18,7 @@ from dgsplits.baselines.methods.averaging.beta import BetaAverage
 from dgsplits.baselines.methods.averaging.mpa import Mpa
 from dgsplits.baselines.methods.averaging.swad import Swad
 from dgsplits.baselines.methods.averaging.wise_ft import WiseFt
-from dgsplits.baselines.methods.base import Need, Objective, Part, Schedule
+from dgsplits.baselines.methods.base import Case, Need, Objective, Part, Schedule
 from dgsplits.baselines.methods.objectives.alignment import Coral, Mmd
 from dgsplits.baselines.methods.objectives.cad import Cad, CondCad
 from dgsplits.baselines.methods.objectives.causirl import CausirlCoral, CausirlMmd
@@ -51,7 +51,7 @@ from dgsplits.baselines.methods.objectives.tip_adapter import TipAdapter
 from dgsplits.baselines.methods.objectives.trm import Trm
 from dgsplits.baselines.methods.objectives.urm import Urm
 from dgsplits.baselines.methods.objectives.vl2v import Vl2vSd
-from dgsplits.baselines.methods.plugins import OwnCode, own_code, run_plugin
+from dgsplits.baselines.methods.plugins import OwnCode, check_hooks, own_code, run_plugin
 from dgsplits.baselines.methods.schedules.attention import AttentionTuning
 from dgsplits.baselines.methods.schedules.clip_adapter import ClipAdapter
 from dgsplits.baselines.methods.schedules.lora import Lora
@@ -68,7 +68,7 @@ class ZeroShot(Part):
     needs = (Need.TEXT, Need.PRETRAINED)
 
     @classmethod
-    def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
+    def defaults(cls, case: Case) -> dict[str, Any]:
         return {"frozen": True, "adapter": None}
 
 
@@ -77,7 +77,7 @@ class Oracle(Part):
     paper = "Teterwak et al., Is Large-Scale Pretraining the Secret to Good Domain Generalization?"
 
     @classmethod
-    def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
+    def defaults(cls, case: Case) -> dict[str, Any]:
         return {"test_fraction": 0.2}
 
 
@@ -208,6 +208,7 @@ def register(part: P) -> P:
         )
     if is_built_in(part.name) or is_hosted(part.name):
         raise DgsplitsError(f"The name {name!r} belongs to a built-in method. Choose another.")
+    check_hooks(part)
     options = part.options_type
     if strays := [key for key in (*options.search, *options.scaled) if key not in options.model_fields]:
         raise DgsplitsError(f"`search` or `scaled` of {options.__name__} names {examples(strays)}, which is no option.")

@@ -6,7 +6,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import nn
 
 from dgsplits.baselines.methods.averaging.base import Averager
-from dgsplits.baselines.methods.base import Options
+from dgsplits.baselines.methods.base import Case, Options
 from dgsplits.baselines.modeling.classifier import Weights
 from dgsplits.metrics.caveats import Caveat, Kind, warn
 
@@ -38,13 +38,13 @@ class Swad(Averager):
         self.stops_training = stops_training
 
     @classmethod
-    def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
+    def defaults(cls, case: Case) -> dict[str, Any]:
         values: dict[str, Any] = {}
-        if dataset == "vlcs":
+        if case.dataset == "vlcs":
             values["swad.tolerance"] = 0.2
         # The other recipes reproduce papers that have an interval of their own.
-        if recipe == "domainbed":
-            values["eval_every"] = _AUTHORS_INTERVALS.get(dataset, 100)
+        if case.recipe == "domainbed":
+            values["eval_every"] = _AUTHORS_INTERVALS.get(case.dataset, 100)
         return values
 
     @classmethod

@@ -6,7 +6,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from dgsplits.baselines.methods.base import Batch, Context, Need, Objective, Options
+from dgsplits.baselines.methods.base import Batch, Case, Context, Need, Objective, Options
 from dgsplits.baselines.modeling.classifier import Classifier
 
 
@@ -25,19 +25,21 @@ class Clipood(Objective):
         context.model.always_eval.append(context.model.backbone)
 
     @classmethod
-    def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
-        return {
+    def defaults(cls, case: Case) -> dict[str, Any]:
+        values = {
             "optimizer": "adamw",
-            "lr": 1e-5 if dataset in ("office_home", "domain_net") else 5e-6,
             "weight_decay": 0.1,
             "lr_schedule": "cosine",
             "batch_size": 12,
-            "steps": 10_000 if dataset == "domain_net" else 5000,
+            "steps": 10_000 if case.dataset == "domain_net" else 5000,
             "eval_every": 500,
             "color_jitter": False,
             "center_crop": True,
             "prompt": ["a photo of a {}."],
         }
+        if case.tunes_with_adam:
+            values["lr"] = 1e-5 if case.dataset in ("office_home", "domain_net") else 5e-6
+        return values
 
     def loss(self, model: Classifier, batch: Batch) -> Tensor:
         texts = self.context.class_embeddings

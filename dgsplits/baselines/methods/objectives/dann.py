@@ -10,6 +10,7 @@ from torch.nn.functional import cross_entropy, one_hot
 
 from dgsplits.baselines.methods.base import (
     Batch,
+    Case,
     Context,
     Need,
     Objective,
@@ -58,9 +59,9 @@ class Dann(Objective):
         self.discriminator = nn.Sequential(*hidden, nn.Linear(options.width, context.domain_count))
 
     @classmethod
-    def optimizer_defaults(cls, optimizer: str) -> dict[str, Any]:
+    def defaults(cls, case: Case) -> dict[str, Any]:
         # Under SGD, beta1 is the momentum, which stays the recipe's.
-        return {} if optimizer == "sgd" else {"beta1": 0.5, "beta2": 0.9}
+        return {} if case.optimizer == "sgd" else {"beta1": 0.5, "beta2": 0.9}
 
     @classmethod
     def starts_after(cls, options: Any) -> int:

@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from dgsplits.baselines.methods.base import Batch, Context, Need, Objective, Options
+from dgsplits.baselines.methods.base import Batch, Case, Context, Need, Objective, Options
 from dgsplits.baselines.modeling.classifier import Classifier
 
 
@@ -27,14 +27,12 @@ class Grl(Objective):
         self.domain_head = nn.Linear(context.model.head.in_features, context.domain_count)
 
     @classmethod
-    def optimizer_defaults(cls, optimizer: str) -> dict[str, Any]:
+    def defaults(cls, case: Case) -> dict[str, Any]:
         # The backbone can raise the domain loss without bound by growing its features, and SGD's steps grow with them.
-        return {"grl.weight": 0.1} if optimizer == "sgd" else {}
-
-    @classmethod
-    def tuning_defaults(cls, dataset: str | None) -> dict[str, Any]:
+        if case.optimizer == "sgd":
+            return {"grl.weight": 0.1}
         # At 1 a ResNet-18 falls to chance, and at 0.1 it loses validation accuracy once the ramp is up.
-        return {"grl.weight": 0.01}
+        return {} if case.frozen else {"grl.weight": 0.01}
 
     @classmethod
     def starts_after(cls, options: Any) -> int:

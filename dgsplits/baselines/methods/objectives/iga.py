@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import cross_entropy
 
-from dgsplits.baselines.methods.base import Batch, Space, log_uniform
+from dgsplits.baselines.methods.base import Batch, Case, Space, log_uniform
 from dgsplits.baselines.methods.objectives.gradient_tools import trainable
 from dgsplits.baselines.methods.objectives.rescaling import Rescaled, RescaledOptions
 from dgsplits.baselines.modeling.classifier import Classifier
@@ -27,9 +27,9 @@ class Iga(Rescaled):
     can_compile = False
 
     @classmethod
-    def optimizer_defaults(cls, optimizer: str) -> dict[str, Any]:
-        values = super().optimizer_defaults(optimizer)
-        if optimizer == "sgd":  # the penalty curves too sharply for SGD's rate, even once it is rescaled
+    def defaults(cls, case: Case) -> dict[str, Any]:
+        values = super().defaults(case)
+        if case.optimizer == "sgd":  # the penalty curves too sharply for SGD's rate, even once it is rescaled
             values["iga.weight"] = 0.01
         return values
 

@@ -6,7 +6,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from dgsplits.baselines.methods.base import Batch, Need, Space
+from dgsplits.baselines.methods.base import Batch, Case, Need, Space
 from dgsplits.baselines.methods.objectives.invariance import IrmOptions, irm_penalty
 from dgsplits.baselines.methods.objectives.rescaling import Rescaled
 from dgsplits.baselines.modeling.classifier import Classifier
@@ -60,16 +60,13 @@ class IbIrm(IbErm):
     min_domains = 2
 
     @classmethod
-    def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
-        return {"ib-irm.weight": 10.0}  # with both weights at 100, a frozen run's validation accuracy collapses
-
-    @classmethod
-    def frozen_defaults(cls) -> dict[str, Any]:
-        return {"ib-irm.irm_weight": 3.0}  # beside the other penalty, even irm's own 10 costs validation accuracy
-
-    @classmethod
-    def tuning_defaults(cls, dataset: str | None) -> dict[str, Any]:
-        return {"ib-irm.weight": 100.0}
+    def defaults(cls, case: Case) -> dict[str, Any]:
+        values = super().defaults(case)
+        # With both weights at 100, a frozen run's validation accuracy collapses.
+        values["ib-irm.weight"] = 100.0 if case.tunes_with_adam else 10.0
+        if case.frozen and case.optimizer != "sgd":
+            values["ib-irm.irm_weight"] = 3.0  # beside the other penalty, even irm's own 10 costs validation accuracy
+        return values
 
     @classmethod
     def starts_after(cls, options: Any) -> int:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from pydantic import NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 
-from dgsplits.baselines.methods.base import Batch, Space, log_uniform
+from dgsplits.baselines.methods.base import Batch, Case, Space, log_uniform
 from dgsplits.baselines.methods.objectives.rescaling import Rescaled, RescaledOptions
 from dgsplits.baselines.modeling.classifier import Classifier
 
@@ -48,8 +48,11 @@ class Irm(SwitchedPenalty):
     min_batch = 2
 
     @classmethod
-    def frozen_defaults(cls) -> dict[str, Any]:
-        return {"irm.weight": 10.0}  # at 100, the adapter loses ten points of validation accuracy on PACS
+    def defaults(cls, case: Case) -> dict[str, Any]:
+        values = super().defaults(case)
+        if case.frozen and case.optimizer != "sgd":
+            values["irm.weight"] = 10.0  # at 100, the adapter loses ten points of validation accuracy on PACS
+        return values
 
     def penalty(self, logits: Tensor, batch: Batch) -> Tensor:
         return irm_penalty(logits, batch)

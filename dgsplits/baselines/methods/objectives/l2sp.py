@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from dgsplits.baselines.methods.base import Batch, Context, Need, Objective, Options
+from dgsplits.baselines.methods.base import Batch, Case, Context, Need, Objective, Options
 from dgsplits.baselines.modeling.classifier import Classifier
 
 
@@ -27,7 +27,7 @@ class L2Sp(Objective):
         self.anchored = [(weight, weight.detach().clone()) for weight in weights]
 
     @classmethod
-    def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
+    def defaults(cls, case: Case) -> dict[str, Any]:
         return {"weight_decay": 0.0}
 
     def loss(self, model: Classifier, batch: Batch) -> Tensor:

@@ -10,7 +10,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from dgsplits.baselines.methods.base import Batch, Context, Need, Objective, Options
+from dgsplits.baselines.methods.base import Batch, Case, Context, Need, Objective, Options
 from dgsplits.baselines.methods.objectives.teacher import Teacher
 from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.encoders.model import Tap
@@ -44,10 +44,10 @@ class Miro(Objective):
         self.variances = nn.ParameterList(torch.full(layer.shape[-1:], start) for layer in layers)
 
     @classmethod
-    def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
-        if recipe == "ipoop":
+    def defaults(cls, case: Case) -> dict[str, Any]:
+        if case.recipe == "ipoop":
             return {"miro.weight": 1.0}
-        return {"miro.weight": 0.01} if dataset in ("pacs", "vlcs") else {}
+        return {"miro.weight": 0.01} if case.dataset in ("pacs", "vlcs") else {}
 
     @classmethod
     def starts_after(cls, options: Any) -> int:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from pydantic import NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 
-from dgsplits.baselines.methods.base import Space, between, is_mnist
+from dgsplits.baselines.methods.base import Case, Space, between, is_mnist
 from dgsplits.baselines.methods.objectives.alignment import Mmd
 from dgsplits.baselines.methods.objectives.second_phase import SecondPhase, SecondPhaseOptions
 
@@ -33,27 +33,29 @@ class Rdm(SecondPhase):
     tuning_space: ClassVar[Space] = {"rdm.lr": between(8e-6, 2e-5)}
 
     @classmethod
-    def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
-        values: dict[str, Any] = {}
-        if dataset in _WITHOUT_VARIANCE:
+    def defaults(cls, case: Case) -> dict[str, Any]:
+        values = super().defaults(case)
+        if case.dataset in _WITHOUT_VARIANCE:
             values["rdm.variance_weight"] = 0.0
-        if dataset == "domain_net":
+        if case.dataset == "domain_net":
             values |= {"rdm.weight": 0.5, "rdm.switch_step": 2400}
-        if recipe == "domainbed" and not is_mnist(dataset):  # the other recipes give every method one batch size
-            values["batch_size"] = 40 if dataset in _WITH_SMALL_BATCHES else 88
+        if case.recipe == "domainbed" and not is_mnist(case.dataset):  # the others give all methods one batch size
+            values["batch_size"] = 40 if case.dataset in _WITH_SMALL_BATCHES else 88
         return values
 
     @classmethod
-    def tuning_search(cls, dataset: str | None, recipe: str) -> Space:
+    def search_ranges(cls, case: Case) -> Space:
+        if not case.tunes_with_adam:
+            return {}
         space = dict(cls.tuning_space)
-        if dataset in _WITHOUT_VARIANCE:
+        if case.dataset in _WITHOUT_VARIANCE:
             space["rdm.variance_weight"] = between(0, 0)
-        if dataset in ("pacs", "terra_incognita"):
+        if case.dataset in ("pacs", "terra_incognita"):
             space["rdm.weight"] = between(1, 10)
-        if dataset == "domain_net":
+        if case.dataset == "domain_net":
             space |= {"rdm.weight": between(0.1, 1), "rdm.switch_step": between(1500, 3000, kind=int)}
-        if "batch_size" in cls.defaults(dataset, recipe):
-            low, high = (30, 60) if dataset in _WITH_SMALL_BATCHES else (70, 100)
+        if "batch_size" in cls.defaults(case):
+            low, high = (30, 60) if case.dataset in _WITH_SMALL_BATCHES else (70, 100)
             space["batch_size"] = between(low, high, kind=int)
         return space
 

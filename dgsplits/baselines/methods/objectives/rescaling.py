@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from dgsplits.baselines.methods.base import Objective, Options
+from dgsplits.baselines.methods.base import Case, Objective, Options
 
 
 class RescaledOptions(Options):
@@ -13,8 +13,8 @@ class RescaledOptions(Options):
 
 class Rescaled(Objective):
     @classmethod
-    def optimizer_defaults(cls, optimizer: str) -> dict[str, Any]:
-        return {f"{cls.name}.rescale": optimizer == "sgd"}
+    def defaults(cls, case: Case) -> dict[str, Any]:
+        return {f"{cls.name}.rescale": case.optimizer == "sgd"}
 
     def rescaled(self, loss: Tensor, weight: float) -> Tensor:
         return loss / max(weight, 1) if self.options.rescale else loss

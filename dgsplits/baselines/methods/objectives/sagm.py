@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from dgsplits.baselines import processes
-from dgsplits.baselines.methods.base import Batch, Objective, Options
+from dgsplits.baselines.methods.base import Batch, Case, Objective, Options
 from dgsplits.baselines.methods.objectives.gradient_tools import gradients, restored, trainable
 from dgsplits.baselines.modeling.classifier import Classifier
 
@@ -23,8 +23,8 @@ class Sagm(Objective):
     options_type = SagmOptions
 
     @classmethod
-    def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
-        return {"sagm.alpha": 0.0005} if dataset in ("office_home", "domain_net") else {}
+    def defaults(cls, case: Case) -> dict[str, Any]:
+        return {"sagm.alpha": 0.0005} if case.dataset in ("office_home", "domain_net") else {}
 
     def backward(self, model: Classifier, batch: Batch) -> Tensor:
         parameters = trainable(model)

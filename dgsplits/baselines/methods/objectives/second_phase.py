@@ -6,7 +6,7 @@ from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from dgsplits.baselines.methods.base import Batch, Objective, Options, Space
+from dgsplits.baselines.methods.base import Batch, Case, Objective, Options, Space
 from dgsplits.baselines.modeling.classifier import Classifier
 
 _TUNING_RATE = 5e-5  # DomainBed's first rate, beside which the second ones were chosen
@@ -24,12 +24,12 @@ class SecondPhase(Objective):
     tuning_space: ClassVar[Space]
 
     @classmethod
-    def tuning_defaults(cls, dataset: str | None) -> dict[str, Any]:
-        return {f"{cls.name}.lr": cls.tuning_rate}
+    def defaults(cls, case: Case) -> dict[str, Any]:
+        return {f"{cls.name}.lr": cls.tuning_rate} if case.tunes_with_adam else {}
 
     @classmethod
-    def tuning_search(cls, dataset: str | None, recipe: str) -> Space:
-        return cls.tuning_space
+    def search_ranges(cls, case: Case) -> Space:
+        return cls.tuning_space if case.tunes_with_adam else {}
 
     @classmethod
     def starts_after(cls, options: Any) -> int:

@@ -7,7 +7,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from dgsplits.baselines.methods.base import Need, Objective, Options, RowFeatures, SourceFeatures
+from dgsplits.baselines.methods.base import Case, Need, Objective, Options, RowFeatures, SourceFeatures
 from dgsplits.baselines.modeling.classifier import Classifier
 
 # For alpha and for beta. The authors have a range for each dataset, and this spans them all.
@@ -52,7 +52,7 @@ class TipAdapter(Objective):
     uses_gradients = False
 
     @classmethod
-    def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
+    def defaults(cls, case: Case) -> dict[str, Any]:
         return {"frozen": True, "adapter": None}
 
     @classmethod

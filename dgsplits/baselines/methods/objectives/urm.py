@@ -10,6 +10,7 @@ from torch.nn.functional import cross_entropy, softplus
 
 from dgsplits.baselines.methods.base import (
     Batch,
+    Case,
     Context,
     Need,
     Objective,
@@ -55,12 +56,14 @@ class Urm(Objective):
         self.discriminator = nn.Sequential(*layers, nn.Linear(options.width, 1))
 
     @classmethod
-    def tuning_defaults(cls, dataset: str | None) -> dict[str, Any]:
-        return {"urm.lr": 1e-3 if is_mnist(dataset) else 5e-5}
+    def defaults(cls, case: Case) -> dict[str, Any]:
+        rate = 1e-3 if is_mnist(case.dataset) else 5e-5
+        return {"urm.lr": rate} if case.tunes_with_adam else {}
 
     @classmethod
-    def tuning_search(cls, dataset: str | None, recipe: str) -> Space:
-        return {"urm.lr": log_uniform(-5.5, -3.5) if is_mnist(dataset) else log_uniform(-6, -4.5)}
+    def search_ranges(cls, case: Case) -> Space:
+        rates = log_uniform(-5.5, -3.5) if is_mnist(case.dataset) else log_uniform(-6, -4.5)
+        return {"urm.lr": rates} if case.tunes_with_adam else {}
 
     @classmethod
     def change_network(cls, model: Classifier, options: Any) -> None:

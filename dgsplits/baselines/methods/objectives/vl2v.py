@@ -6,7 +6,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
-from dgsplits.baselines.methods.base import Batch, Context, Need, Objective, Options
+from dgsplits.baselines.methods.base import Batch, Case, Context, Need, Objective, Options
 from dgsplits.baselines.methods.objectives.teacher import Teacher
 from dgsplits.baselines.modeling.classifier import Classifier
 
@@ -29,7 +29,7 @@ class Vl2vSd(Objective):
         self.teacher = Teacher(context.model)
 
     @classmethod
-    def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
+    def defaults(cls, case: Case) -> dict[str, Any]:
         return {"swad.tolerance": 0.3}  # on VLCS too, unlike SWAD's own authors
 
     def loss(self, model: Classifier, batch: Batch) -> Tensor:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from dgsplits.baselines.methods.base import Need, Options, Schedule
+from dgsplits.baselines.methods.base import Case, Need, Options, Schedule
 from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.encoders.model import Tower
 
@@ -33,7 +33,7 @@ class ClipAdapter(Schedule):
     needs = (Need.TEXT, Need.PRETRAINED, Need.FIXED_HEAD, Need.EMBEDDINGS)
 
     @classmethod
-    def defaults(cls, dataset: str | None, recipe: str) -> dict[str, Any]:
+    def defaults(cls, case: Case) -> dict[str, Any]:
         return {"frozen": True, "adapter": None}
 
     @classmethod

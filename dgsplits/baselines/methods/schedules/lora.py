@@ -6,7 +6,7 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import nn
 
-from dgsplits.baselines.methods.base import Context, Need, Options, Schedule, Space, log_uniform
+from dgsplits.baselines.methods.base import Case, Context, Need, Options, Schedule, Space, log_uniform
 from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.errors import DgsplitsError, examples
 
@@ -37,12 +37,12 @@ class Lora(Schedule):
             raise DgsplitsError(f"lora cannot adapt this --backbone, which never uses {examples(missed, 1)}.")
 
     @classmethod
-    def tuning_defaults(cls, dataset: str | None) -> dict[str, Any]:
-        return {"lr": 5e-4}
+    def defaults(cls, case: Case) -> dict[str, Any]:
+        return {"lr": 5e-4} if case.tunes_with_adam else {}
 
     @classmethod
-    def tuning_search(cls, dataset: str | None, recipe: str) -> Space:
-        return {"lr": log_uniform(-4, -2.5)}
+    def search_ranges(cls, case: Case) -> Space:
+        return {"lr": log_uniform(-4, -2.5)} if case.tunes_with_adam else {}
 
     @classmethod
     def change_network(cls, model: Classifier, options: Any) -> None:
