@@ -4,17 +4,16 @@ import shutil
 
 import numpy as np
 import open_clip
-import polars as pl
 import pytest
 import torch
 import transformers
-from PIL import Image
+from PIL import Image, ImageDraw
 from safetensors.torch import load_file, save_file
 from torch.nn.functional import normalize
 
 import dgsplits
 from dgsplits.encoders.load import load_model
-from tests.support.data import CLASSES, SHARED, make_tree, needs_shared
+from tests.support.data import CLASSES, encoded, make_tree, put
 from tests.support.models import save_transformers
 
 
@@ -46,19 +45,24 @@ def test_open_clip_with_an_ensemble_and_other_wording(tree, tiny_open_clip, tmp_
 
 
 @torch.no_grad()
+def plain_transformers(folder, files, text_length):
+    """The cosines of the images and the classes, and the logit scale."""
+    model, texts = transformers.AutoModel.from_pretrained(folder), [f"a photo of a {name}" for name in CLASSES]
+    tokens = transformers.AutoTokenizer.from_pretrained(folder)(
+        texts, padding="max_length", max_length=text_length, return_tensors="pt"
+    )
+    pixels = transformers.AutoImageProcessor.from_pretrained(folder)(
+        [Image.open(file).convert("RGB") for file in files], return_tensors="pt"
+    )
+    output = model(input_ids=tokens["input_ids"], **pixels)
+    return output.image_embeds @ output.text_embeds.T, model.logit_scale.exp()
+
+
 @pytest.mark.parametrize("kind", ["clip", "siglip"])
 def test_transformers(tree, tmp_path, kind):
     folder = save_transformers(tmp_path / "model", kind)
     table = dgsplits.build(tree, tmp_path / "out", model=folder).table()
-    model, texts = transformers.AutoModel.from_pretrained(folder), [f"a photo of a {name}" for name in CLASSES]
-    tokens = transformers.AutoTokenizer.from_pretrained(folder)(
-        texts, padding="max_length", max_length=12, return_tensors="pt"
-    )
-    pixels = transformers.AutoImageProcessor.from_pretrained(folder)(
-        [Image.open(tree / name) for name in table["id"]], return_tensors="pt"
-    )
-    output = model(input_ids=tokens["input_ids"], **pixels)
-    assert_scores(table, output.image_embeds @ output.text_embeds.T, model.logit_scale.exp())
+    assert_scores(table, *plain_transformers(folder, [tree / name for name in table["id"]], text_length=12))
 
 
 def test_underscores_are_spaces(tmp_path, tiny_open_clip):
@@ -69,27 +73,27 @@ def test_underscores_are_spaces(tmp_path, tiny_open_clip):
     )
 
 
-@needs_shared
-def test_real_siglip_on_the_pacs_sample(real_siglip, tmp_path, cli):
-    sample = SHARED / "data" / "pacs_sample"
-    release = dgsplits.build(sample, tmp_path / "out", model=real_siglip, thresholds="preset")
-    both = release.table("pacs").join(pl.read_csv(SHARED / "reference" / "pacs_sample_siglip.csv"), on="id")
-    assert len(both) == 336
-    for column in ("alignment_score", "calibrated_score"):
-        assert (both[column] - both[f"{column}_right"]).abs().max() < 1e-3
-    assert (both["zero_shot_label"] == both["zero_shot_label_right"]).all()
+def draw_shapes(root):
+    """Each colour as a disc and as an outline: one image to be shrunk and one enlarged, neither of them square."""
+    for colour in CLASSES:
+        disc = Image.new("RGB", (400, 300), "white")
+        ImageDraw.Draw(disc).ellipse((60, 20, 330, 280), fill=colour)
+        put(root / "discs" / colour / "0.jpg", encoded(disc, "JPEG"))
+        outline = Image.new("RGB", (90, 150), "black")
+        ImageDraw.Draw(outline).rectangle((15, 30, 70, 120), outline=colour, width=6)
+        put(root / "outlines" / colour / "0.png", encoded(outline))
+    return root
+
+
+def test_real_siglip_on_drawn_shapes(real_siglip, tmp_path, cli):
+    shapes = draw_shapes(tmp_path / "shapes")
+    release = dgsplits.build(shapes, tmp_path / "out", model=real_siglip, thresholds="preset")
+    table = release.table()
+    assert_scores(table, *plain_transformers(real_siglip, [shapes / name for name in table["id"]], text_length=64))
+    assert table["zero_shot_label"].to_list() == table["label"].to_list()
     assert "0.0433" in release.summary()
-    refusal = cli(
-        "build",
-        sample,
-        "--out",
-        tmp_path / "paper",
-        "--model",
-        real_siglip,
-        "--thresholds",
-        "0.15,0.21,0.4",
-        fails=True,
-    )
+    papers_rule = ("--thresholds", "0.15,0.21,0.4")
+    refusal = cli("build", shapes, "--out", tmp_path / "paper", "--model", real_siglip, *papers_rule, fails=True)
     assert "more than half" in refusal.err and "scores run from" in refusal.err and not (tmp_path / "paper").exists()
 
 

@@ -14,7 +14,6 @@ from dgsplits._utils.vectors import unit
 from dgsplits.release import builtin
 from dgsplits.release.other_rule import table_under
 from dgsplits.splits.soundness import check_split
-from tests.support.data import SHARED, needs_shared
 from tests.support.processes import run_python
 
 NAME = "pacs-siglip"
@@ -45,12 +44,27 @@ def test_zero_shot_has_the_reference_accuracy_from_the_scores_and_from_the_embed
         assert [round(100 * result[f"{part}_accuracy"], 1) for part in ("ip", "oop", "all")] == [99.6, 83.3, 96.4]
 
 
-@needs_shared
 def test_its_scores_are_the_reference_scores(pacs):
-    reference = pl.read_csv(SHARED / "reference" / "pacs_sample_siglip.csv")
-    joined = reference.join(pacs.table(), on="id", suffix="_stored")
-    assert len(joined) == len(reference)
-    assert joined["alignment_score_stored"].to_numpy() == pytest.approx(joined["alignment_score"].to_numpy(), abs=1e-5)
+    reference = {
+        "art_painting/dog/pic_008.jpg": 0.060787,
+        "art_painting/guitar/pic_080.jpg": 0.078461,
+        "cartoon/dog/pic_033.jpg": 0.036570,
+        "cartoon/guitar/pic_054.jpg": 0.093292,
+        "photo/dog/056_0026.jpg": 0.067256,
+        "photo/guitar/n02676566_3360.jpg": 0.111633,
+        "sketch/dog/5327.png": 0.036661,
+        "sketch/guitar/n02676566_7830-2.png": 0.091712,
+    }
+    stored = dict(pacs.table().select("id", "alignment_score").rows())
+    assert {image: stored[image] for image in reference} == pytest.approx(reference, abs=1e-5)
+
+
+def test_every_score_is_the_cosine_of_its_stored_embeddings(pacs):
+    table = pacs.table()
+    texts, _ = pacs.class_embeddings()
+    own_texts = texts[[pacs.classes().index(label) for label in table["label"]]]
+    cosines = (unit(pacs.embeddings()) * own_texts).sum(1)
+    assert table["alignment_score"].to_numpy() == pytest.approx(cosines, abs=1e-4)  # they are in half precision
 
 
 def test_it_is_small_and_says_what_it_is(pacs):

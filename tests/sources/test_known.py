@@ -1,15 +1,14 @@
 import json
-import shutil
 from itertools import product
 
 import pytest
 
 from dgsplits import DgsplitsError
 from dgsplits.sources.known import known_datasets
-from tests.support.data import SHARED, make_tree, needs_shared, put, read_source
+from tests.support.data import make_tree, put, read_source
+from tests.support.lists import listed_paths
 
 KNOWN = known_datasets()
-LISTS = SHARED / "data" / "lists"
 
 
 def test_published_totals():
@@ -59,39 +58,26 @@ def test_dassl_office_home_is_spelt_as_domainbed_spells_it(tmp_path):
     assert set(read_source(tmp_path).rows["label"]) == {"Alarm_Clock", "ToothBrush"}
 
 
-def listed_paths(folder):
-    return {
-        line.rsplit(" ", 1)[0].removeprefix("./")
-        for file in folder.glob("*.txt")
-        for line in file.read_text().splitlines()
-        if "/" in line
-    }
-
-
-@needs_shared
-@pytest.mark.parametrize(("lists", "name"), [("officehome", "office_home"), ("terra_24788", "terra_incognita")])
-def test_real_file_lists_are_recognised(tmp_path, lists, name):
-    paths = listed_paths(LISTS / lists)
+@pytest.mark.parametrize("name", ["office_home", "terra_incognita"])
+def test_a_folder_is_recognised_by_the_names_that_published_lists_use(tmp_path, name):
+    paths = listed_paths(name, tmp_path / "lists")
     for path in paths:
-        put(tmp_path / path)
-    source = read_source(tmp_path)
+        put(tmp_path / "data" / "images" / path)
+    source = read_source(tmp_path / "data" / "images")
     assert (source.name, len(source.rows)) == (name, len(paths))
     assert set(source.rows["label"]) <= set(KNOWN[name].classes) and set(source.rows["domain"]) == set(
         KNOWN[name].domains
     )
 
 
-@needs_shared
 def test_domain_net_follows_its_cleaned_lists(tmp_path):
-    root, paths = (
-        shutil.copytree(LISTS / "domainnet", tmp_path / "DomainNet" / "splits").parent,
-        listed_paths(LISTS / "domainnet"),
-    )
+    root = tmp_path / "DomainNet"
+    paths = listed_paths("domain_net", root / "splits")
     for path in [*paths, "clipart/ant/duplicate.jpg"]:
         put(root / path)
     rows = read_source(root).rows
     assert set(rows["id"]) == paths
-    assert dict(rows["source_split"].value_counts().rows()) == {"train": 71, "test": 71}
+    assert dict(rows["source_split"].value_counts().rows()) == {"train": 3, "test": 3}
     (root / min(paths)).unlink()
     with pytest.raises(DgsplitsError, match="in a cleaned list, but missing"):
         read_source(root)

@@ -1,12 +1,10 @@
-import shutil
 from itertools import product
 
 import pytest
 
 from dgsplits import DgsplitsError
-from tests.support.data import CLASSES, DOMAINS, SHARED, make_tree, needs_shared, put, read_source, rows_of
-
-LISTS = SHARED / "data" / "lists"
+from tests.support.data import CLASSES, DOMAINS, make_tree, put, read_source, rows_of
+from tests.support.lists import write_lists
 
 
 @pytest.fixture
@@ -79,21 +77,18 @@ def test_faulty_lists_name_the_cause(images, tmp_path, lines, cause):
         read_source(write_list(tmp_path / "list.txt", lines))
 
 
-@needs_shared
 @pytest.mark.parametrize(
-    ("folder", "known"),
-    [("pacs_kfold", "pacs"), ("officehome", "office_home"), ("domainnet", "domain_net"), ("terra_24788", None)],
+    ("dataset", "is_named"), [("pacs", True), ("office_home", True), ("domain_net", True), ("terra_incognita", False)]
 )
-def test_every_real_list_is_read(tmp_path, folder, known):
-    lists = shutil.copytree(LISTS / folder, tmp_path / "lists")
+def test_lists_in_each_published_form_are_read(tmp_path, dataset, is_named):
+    lists = tmp_path / "lists"
     everything = set()
-    for path in set(lists.glob("*.txt")) - {lists / "classes_in_label_order.txt"}:
-        lines = path.read_text().replace("Real_World", "Real World").splitlines()
-        files = {line.rsplit(" ", 1)[0].removeprefix("./") for line in lines}
+    for path, listed in write_lists(dataset, lists).items():
+        files = {file.replace("Real_World", "Real World") for file in listed}
         for file in files:
             put(tmp_path / "images" / file)
         assert {"/".join(found.split("/")[-3:]) for found in read_source(path).rows["path"]} == files
         everything |= files
-    source = read_source({known: lists} if known else lists)
-    assert source.known.name == (known or "terra_incognita")
+    source = read_source({dataset: lists} if is_named else lists)
+    assert source.known.name == dataset
     assert source.rows["id"].to_list() == sorted(file.replace("/landscape/", "/empty/") for file in everything)

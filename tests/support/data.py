@@ -1,10 +1,8 @@
 """Small generated datasets."""
 
 import io
-from pathlib import Path
 
 import numpy as np
-import pytest
 from PIL import Image
 
 from dgsplits._utils.files import scratch_dir
@@ -14,8 +12,6 @@ from dgsplits.sources.source import check_sources, list_sources
 
 DOMAINS = ("art", "photo", "toon")
 CLASSES = ("blue", "green", "red")
-SHARED = Path(__file__).parents[3] / "shared"
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the reference data in ../shared")
 
 
 def picture(*key, size=(20, 16), tint=None):
