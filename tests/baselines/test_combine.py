@@ -92,10 +92,13 @@ def test_an_ensemble_is_the_mean_of_the_logits_and_outlives_its_members(swept, r
     members.append(tmp_path / "members" / "tuned")
     train(release, "urm", members[-1], target="art", steps=1, batch_size=2)
     expected = torch.tensor(np.log([reloaded(member, tree) for member in members])).mean(0).softmax(1)
-    assert combine(tmp_path / "members", "ensemble", tmp_path / "all")["method"] == "ensemble of 3 erm/urm"
+    result = combine(tmp_path / "members", "ensemble", tmp_path / "all")
+    assert result["method"] == "ensemble of 3 erm/urm"
     shutil.rmtree(tmp_path / "members")
     np.testing.assert_allclose(reloaded(tmp_path / "all", tree), expected, atol=1e-5)
-    assert table(tmp_path).cells
+    (cell,) = [cell for cell in table(tmp_path).cells if (cell.table, cell.domain) == ("all", "art")]
+    assert cell.method.startswith(result["method"])
+    assert cell.mean == pytest.approx(result["all_accuracy"])
 
 
 def test_a_soup_of_changed_networks_reloads(release, tree, tmp_path):

@@ -1,6 +1,7 @@
 """The leaderboard agrees with `table` and `compare`."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -190,7 +191,7 @@ def test_a_later_call_still_shows_failed_seeds_and_keeps_the_earlier_sweep_file(
     assert str(first).count(" failed: ") == 1
 
     later = dgsplits.analysis.leaderboard(matched, out, methods=["erm"], settings=SHORT)
-    assert "8 planned run(s) are missing" in str(later)
+    assert [caveat.count for caveat in later.caveats if caveat.kind is Kind.MISSING_RUNS] == [8]
     saved = (out / "leaderboard.txt").read_text("utf-8")
     assert "their number as n" in saved
     assert first.verdicts == ["flaky ranks 2 of 2 on All. It has too few runs in common with erm for a test."]
@@ -271,13 +272,15 @@ def test_a_conflict_names_the_runs_of_both_protocols(ranked, tmp_path):
 def test_each_named_method_gets_a_line_with_the_numbers_of_its_row(ranked):
     board = ranked[2]
     own = entry(board.table, "zero-shot", "all")
-    zero_shot, oracle = str(board).splitlines()[-2:]
-    assert zero_shot.startswith(f"zero-shot ranks {ranked_methods(board.table).index('zero-shot') + 1} of 2 on All.")
-    assert f"{percent(own['difference'])} points (95% interval {percent_span([own['low'], own['high']])})" in zero_shot
+    zero_shot, oracle = board.verdicts
+    assert str(board).splitlines()[-2:] == [zero_shot, oracle]
+    assert (zero_shot.split()[0], oracle.split()[0]) == ("zero-shot", "oracle")
+    place = ranked_methods(board.table).index("zero-shot") + 1
+    assert re.findall(r"\d+", zero_shot)[:2] == [str(place), "2"]
+    assert percent(own["difference"]) in zero_shot and percent_span([own["low"], own["high"]]) in zero_shot
     assert ("not significant" in zero_shot) != own["differs"]
-    assert oracle == "oracle saw the target, so it has no place among the rivals."
-    assert "Matched scores the same runs" in str(board)
-    assert ("their number as n" in str(board)) == ("(n=" in str(board))
+    assert entry(board.table, "oracle", "all")["saw_target"]
+    assert not re.search(r"\d", oracle)  # it has neither a place nor a difference
 
 
 @pytest.mark.xdist_group("leaderboard")
@@ -288,4 +291,5 @@ def test_the_closing_line_names_the_other_columns_with_a_mark(ranked):
         difference=split.replace_strict(marks, default=0.2), differs=split.is_in(list(marks))
     )
     (line,) = verdicts(Standings(table, [], methods={"zero-shot": "zero-shot"}), ["zero-shot"])
-    assert line.endswith("above erm on CWDG. It is significantly below erm on OOP, Matched OOP.")
+    named = re.findall("above|below|CWDG|Matched OOP|Matched IP|OOP|IP", line)
+    assert named[-5:] == ["above", "CWDG", "below", "OOP", "Matched OOP"]

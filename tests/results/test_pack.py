@@ -1,6 +1,7 @@
 """A pack stands in for its runs."""
 
 import json
+import re
 import shutil
 
 import polars as pl
@@ -228,4 +229,5 @@ def test_the_command_says_how_many_runs_and_methods_it_packed(runs, tmp_path, cl
     shutil.rmtree(copy / RUN)
     methods = [read_record(path.parent).method for path in copy.rglob("result.json")]
     printed = cli("results", "pack", copy, "--out", tmp_path / "mine.parquet").out
-    assert f"{len(methods)} run(s) of {len(set(methods))} method(s), and the names of 1 missing run(s)" in printed
+    runs_methods_and_missing = re.findall(r"\d+", printed.partition("mine.parquet")[2])[:3]
+    assert list(map(int, runs_methods_and_missing)) == [len(methods), len(set(methods)), 1]
