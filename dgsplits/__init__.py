@@ -5,5 +5,5 @@ The public surface is `__all__` here and in `dgsplits.baselines`, `dgsplits.anal
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.4.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -7,6 +7,7 @@ from itertools import pairwise, takewhile
 import pytest
 import yaml
 
+import dgsplits
 from dgsplits.baselines import list_methods
 from dgsplits.baselines.config.recipes import RECIPES
 from dgsplits.baselines.config.settings import Settings
@@ -62,7 +63,12 @@ def test_every_link_and_anchor_resolves(page):
 
 
 def test_the_readme_lists_every_page():
-    assert {f"docs/{page.name}" for page in MANUAL} <= set(links(ROOT / "README.md"))
+    assert {f"docs/{page.name}" for page in MANUAL} | {"CHANGELOG.md"} <= set(links(ROOT / "README.md"))
+
+
+def test_the_changelog_opens_with_this_version():
+    versions = re.findall(r"^## (.+)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.MULTILINE)
+    assert versions[0] == dgsplits.__version__
 
 
 def test_the_index_of_the_evidence_lists_every_page():

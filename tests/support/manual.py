@@ -12,7 +12,7 @@ from tests.support.processes import ROOT
 
 MANUAL = sorted((ROOT / "docs").glob("*.md"))
 EVIDENCE = sorted((ROOT / "benchmarks").glob("*.md"))
-PAGES = [ROOT / "README.md", *MANUAL, *EVIDENCE]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL, *EVIDENCE]
 CLI = typer.main.get_command(app)
 _HERE_DOCUMENT_OR_LINE = re.compile(r"^cat > (\S+) <<END\n(.*?)^END$|^([^\n]+)", re.MULTILINE | re.DOTALL)
 
