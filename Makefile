@@ -3,7 +3,7 @@ BIN := .venv/bin
 FLOORS := build/floors
 TEST_PROCESSES ?= 2
 
-.PHONY: setup demo test lint check-wheel check-floors gpu-check reproduce
+.PHONY: setup demo test test-quick lint check-wheel check-floors gpu-check reproduce
 
 setup: .venv/installed
 
@@ -17,6 +17,9 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadgroup
+
+test-quick: setup
+	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadgroup -m 'not slow'
 
 lint: setup
 	$(BIN)/ruff check .

@@ -18,9 +18,17 @@ import dgsplits  # noqa: E402
 from dgsplits.cli.main import main  # noqa: E402
 from tests.support import models  # noqa: E402
 from tests.support.data import make_tree  # noqa: E402
+from tests.support.slow import is_slow  # noqa: E402
 
 settings.register_profile("quick", max_examples=50, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects by the marks
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if is_slow(item.path, item.originalname):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")
