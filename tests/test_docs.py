@@ -17,6 +17,7 @@ from tests.support.manual import (
     EVIDENCE,
     MANUAL,
     PAGES,
+    column,
     fences,
     find_command,
     leaf_commands,
@@ -39,14 +40,6 @@ def anchors(page):
     """As GitHub makes them from the headings."""
     headings = [text.content for opening, text in pairwise(tokens(page)) if opening.type == "heading_open"]
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
-def column(page, title):
-    """The code spans of each cell under a table's heading."""
-    rows = [[cell.strip() for cell in line.split("|")] for line in page.read_text().splitlines()]
-    start = next(number for number, row in enumerate(rows) if title in row)
-    place = rows[start].index(title)
-    return [re.findall("`(.*?)`", row[place]) for row in takewhile(lambda row: len(row) > 1, rows[start + 2 :])]
 
 
 @each_page

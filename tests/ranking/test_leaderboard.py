@@ -20,6 +20,7 @@ from dgsplits.baselines import list_methods
 from dgsplits.baselines.methods import registry
 from dgsplits.metrics.caveats import Caveat, Kind
 from tests.support.data import make_tree
+from tests.support.manual import described
 
 SHORT = {"steps": 4, "eval_every": 4}
 FLAKY = """
@@ -266,6 +267,11 @@ def test_a_conflict_names_the_runs_of_both_protocols(ranked, tmp_path):
     pattern = Path(str(refusal.value).rpartition(" ")[2]).relative_to(out)
     assert set(out.glob(str(pattern))) == zero_shot
     assert any(run.is_relative_to(out / "runs" / "cwdg") for run in zero_shot)
+
+
+@pytest.mark.xdist_group("leaderboard")
+def test_it_has_the_columns_that_the_manual_describes(ranked):
+    assert described("Column of the leaderboard") <= set(ranked[2].table.columns)
 
 
 @pytest.mark.xdist_group("leaderboard")

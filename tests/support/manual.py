@@ -3,6 +3,7 @@
 import re
 import shlex
 from functools import cache
+from itertools import takewhile
 
 import typer
 from markdown_it import MarkdownIt
@@ -25,6 +26,19 @@ def tokens(page):
 def fences(page):
     """The language and the text of each code block."""
     return [(token.info, token.content) for token in tokens(page) if token.type == "fence"]
+
+
+def column(page, title):
+    """The code spans of each cell under a table's heading."""
+    rows = [[cell.strip() for cell in line.split("|")] for line in page.read_text().splitlines()]
+    start = next(number for number, row in enumerate(rows) if title in row)
+    place = rows[start].index(title)
+    return [re.findall("`(.*?)`", row[place]) for row in takewhile(lambda row: len(row) > 1, rows[start + 2 :])]
+
+
+def described(heading):
+    """The names under a table's heading in docs/api.md."""
+    return {span.partition("(")[0] for cell in column(ROOT / "docs" / "api.md", heading) for span in cell}
 
 
 def shell_steps(script):
