@@ -16,8 +16,10 @@ import polars as pl
 import dgsplits
 from dgsplits._utils.text import markdown_table, percent
 from dgsplits.analysis.ranking.display import as_markdown, ranked_methods
-from dgsplits.metrics.caveats import Kind
+from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.runs.gather import gather_runs
+from dgsplits.tables.grids import Statistic
+from dgsplits.tables.rendering import Tables
 
 ROOT = Path(__file__).parents[1]
 MEASURED = ROOT / "baselines" / "measured"
@@ -106,20 +108,21 @@ def tuned_table(sweep, titles, **where):
 
 
 def leaderboard(name):
-    """With the two marks that the pages explain, and with no test against erm."""
-    table = pl.read_csv(MEASURED / "leaderboards" / name / "leaderboard.csv")
-    marked = {Kind.FEW_ROWS: pl.col("small"), Kind.SELECTED_BEFORE_START: pl.col("early_runs") > 0}
-    marks = pl.concat_str((pl.when(holds).then(pl.lit(kind.mark)) for kind, holds in marked.items()), ignore_nulls=True)
-    return table.with_columns(marks=marks, caveats=None, differs=False, low=None, high=None)
+    """With the two caveats that every stored leaderboard records, and with no test against erm."""
+    for row in pl.read_csv(MEASURED / "leaderboards" / name / "leaderboard.csv").iter_rows(named=True):
+        holds = {Kind.SELECTED_BEFORE_START: row["early_runs"], Kind.FEW_ROWS: row["small"]}
+        reasons = tuple(Caveat(kind, is_marked=True) for kind in holds if holds[kind])
+        numbers = (row[key] for key in ("split", "method", "split", "accuracy", "standard_error", "seeds"))
+        yield Statistic(*numbers, saw_target=row["saw_target"], reasons=reasons)
 
 
 def top_of_leaderboard(name):
     """The best on all rows, and the best on each of the two harder splits."""
-    table = leaderboard(name)
-    ranked = ranked_methods(table)
-    winners = [ranked_methods(table, split)[0] for split in ("matched_oop", "cwdg")]
-    shown = {*ranked[:TOP_METHODS], *winners, *ALWAYS_SHOWN}
-    return as_markdown(table, [method for method in ranked if method in shown])
+    cells = list(leaderboard(name))
+    winners = [ranked_methods(cells, split)[0] for split in ("matched_oop", "cwdg")]
+    shown = {*ranked_methods(cells)[:TOP_METHODS], *winners, *ALWAYS_SHOWN}
+    top = Tables([cell for cell in cells if cell.method in shown], missing=[])
+    return "\n\n".join([as_markdown(top), *top.footnotes.lines()])
 
 
 def tables():

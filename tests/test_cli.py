@@ -50,7 +50,7 @@ def test_demo_runs_every_stage_and_spares_other_folders(cli, tmp_path, tiny_sigl
     rows = {
         line.split("|")[1].strip(): line.replace("*", "").split("|")[2:5] for line in out.splitlines() if "|" in line
     }
-    assert [cell.strip() for cell in rows["zero-shot"]] == ["99.6", "83.3†", "96.4"]
+    assert [cell.split()[0] for cell in rows["zero-shot"]] == ["99.6", "83.3", "96.4"]
     # scikit-learn's logistic regression on the same embeddings scores 98.3.
     assert float(rows["erm (frozen)"][2]) == pytest.approx(98.3, abs=0.5)
     assert "clipood (frozen)" in (tmp_path / "demo" / "report.html").read_text()

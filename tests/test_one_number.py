@@ -159,12 +159,14 @@ def test_a_head_fitted_on_official_validation_rows_is_marked(tiny_siglip, tmp_pa
     release = dgsplits.build(tmp_path / "all.csv", tmp_path / "release", model=tiny_siglip, thresholds="matched")
     for method in ("dfr", "erm"):
         train(release, method, tmp_path / "runs" / method, protocol="given", **LEAKING)
-    marked = {cell.method for cell in table(tmp_path / "runs").cells if Kind.FITTED_ON_VALIDATION.mark in cell.marks}
+    tables = table(tmp_path / "runs")
+    assert tables.footnotes.marks(["fitted_on_validation"])
+    marked = {cell.method for cell in tables.cells if "fitted_on_validation" in cell.caveats}
     assert marked == {"dfr (frozen)"}
 
 
-def test_each_caveat_has_its_own_mark_and_survives_being_stored():
-    assert len({kind.mark for kind in Kind}) == len(Kind.__members__)
+def test_each_caveat_has_its_own_sentence_and_survives_being_stored():
+    assert len(Kind) == len(Kind.__members__)
     for kind in Kind:
         caveat = Caveat(kind, 3, ("a", "b"))
         assert Caveat.from_dict(json.loads(json.dumps(caveat.as_dict()))) == caveat

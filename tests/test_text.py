@@ -8,12 +8,12 @@ from dgsplits.metrics.caveats import Caveat, Kind
 
 
 def test_a_caveats_list_of_methods_has_no_escapes():
-    line = Caveat(Kind.FEW_ROWS, methods=("swad (frozen)", "erm")).line
+    line = Caveat(Kind.FEW_ROWS, methods=("swad (frozen)", "erm")).text
     assert markdown_text(line) == line
 
 
 @pytest.mark.parametrize("method", ["erm", "*a*", "a](b) [c", "[a](b)", "a\\", "<b>", "a]: b"])
 def test_a_listed_method_stays_text(method):
-    line = Caveat(Kind.FEW_ROWS, methods=(method,)).line
+    line = Caveat(Kind.FEW_ROWS, methods=(method,)).text
     (paragraph,) = MarkdownIt().parseInline(markdown_text(line))
     assert [(token.type, token.content) for token in paragraph.children] == [("text", line)]

@@ -7,8 +7,6 @@ from tabulate import tabulate
 
 Rows = Iterable[Sequence[object]]
 _MOST_DECIMALS = 8
-# A caveat ends in a list of its methods, as in "... [erm; swad].", and brackets so placed cannot make a link.
-_CLOSING_LIST = re.compile(r"(.+) \[([^\[\]]+)\]\.")
 
 
 def percent(fraction: float | None) -> str:
@@ -33,12 +31,6 @@ def plain_table(header: Sequence[str], rows: Rows, style: str = "simple") -> str
 
 def markdown_text(text: object) -> str:
     one_line = " ".join(str(text).split())
-    if listing := _CLOSING_LIST.fullmatch(one_line):
-        return f"{_escaped(listing[1])} [{_escaped(listing[2])}]."
-    return _escaped(one_line)
-
-
-def _escaped(one_line: str) -> str:
     escaped = re.sub(r"([\\`*\[\]|#~$!]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", one_line)
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("://", "\\://")
 

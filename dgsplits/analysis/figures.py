@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from dgsplits._utils.figure_style import short_names
-from dgsplits.metrics.caveats import Kind
+from dgsplits.metrics.caveats import FEW_ROWS_MARK
 
 _LABELS = {
     "alignment_and_similarity": "mean of alignment and similarity",
@@ -40,7 +40,7 @@ def plot_curve(panel: Any, x: np.ndarray, y: np.ndarray, is_small: np.ndarray, i
     (line,) = panel.plot(x, np.where(is_small, np.nan, y), marker=".", **style)
     if is_small.any():
         panel.plot(x[is_small], y[is_small], "o", markersize=4, fillstyle="none", color=style["color"], alpha=0.6)
-        panel.figure.set_caption([f"A hollow point stands for the mark {Kind.FEW_ROWS.mark}."])
+        panel.figure.set_caption([f"A hollow point stands for the mark{FEW_ROWS_MARK}."])
     return line
 
 

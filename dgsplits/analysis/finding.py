@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from dgsplits._utils.figure_style import StyledFigure, save_figure
 from dgsplits._utils.files import PathLike
 from dgsplits._utils.text import percent, plain_table, spreadsheet_text
-from dgsplits.metrics.caveats import Caveat, Kind, merged
+from dgsplits.metrics.caveats import FEW_ROWS_MARK, Caveat, Footnotes, merged
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,11 @@ AnyFinding = TypeVar("AnyFinding", bound=Finding)
 def with_caveats(finding: AnyFinding, caveats: Iterable[Caveat]) -> AnyFinding:
     """In addition to its own. They go under its figure too, which may travel alone."""
     caveats = merged([*finding.caveats, *caveats])
+    lines = Footnotes(caveats).lines()
     if isinstance(finding.figure, StyledFigure):
-        finding.figure.set_caption(caveats=[caveat.line for caveat in caveats])
+        finding.figure.set_caption(caveats=lines)
     notes = finding.notes[: len(finding.notes) - len(finding.caveats)]
-    return replace(finding, notes=[*notes, *(caveat.line for caveat in caveats)], caveats=caveats)
+    return replace(finding, notes=[*notes, *lines], caveats=caveats)
 
 
 def as_text(table: pl.DataFrame, percent_columns: Sequence[str] = ()) -> tuple[list[str], list[list[object]]]:
@@ -94,4 +95,4 @@ def _show(cell: object) -> object:
     return f"{cell:.4g}" if isinstance(cell, float) else cell
 
 
-_FORMATS = dict.fromkeys(("small", "matched_small"), lambda is_small: Kind.FEW_ROWS.mark if is_small else "")
+_FORMATS = dict.fromkeys(("small", "matched_small"), lambda is_small: FEW_ROWS_MARK if is_small else "")

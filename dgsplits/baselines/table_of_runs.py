@@ -7,6 +7,7 @@ from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.metrics.rows import what_it_needs
 from dgsplits.release.read import ReleaseLike, as_release
 from dgsplits.runs.choice import choose_method
+from dgsplits.runs.folder import NO_PREDICTIONS
 from dgsplits.runs.gather import Run, table_runs
 from dgsplits.runs.places import Places, describe, missing_names, open_places, require_runs
 from dgsplits.runs.predictions import Result, result_of
@@ -64,6 +65,8 @@ def table(
     display_names = {} if names is None else read_names(names)
     results = rename_rows(results, display_names) if display_names else results
     tables = tabulate(results, missing_names(places), by, paper, metric, checks_split=True)
+    if not tables.cells and not any(result.has_predictions for result in results):
+        raise DgsplitsError(f"No run has a {metric}, since there are only {NO_PREDICTIONS}")
     if not tables.cells:
         raise DgsplitsError(f"No run has a {metric}, which needs {what_it_needs(metric)}.")
     if other_split:

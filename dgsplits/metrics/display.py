@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dgsplits._utils.text import percent, percent_span, plain_table
-from dgsplits.metrics.caveats import Caveat, Kind, marks, of_support
+from dgsplits.metrics.caveats import Caveat, Footnotes, codes_of, of_support
 from dgsplits.metrics.ipoop.counts import GAPS, PARTS, REWEIGHTED
 from dgsplits.metrics.ipoop.means import SMALL_CELL
 from dgsplits.metrics.score_caveats import headline, with_caveats
@@ -32,7 +32,7 @@ def format_scores(result: dict[str, Any]) -> str:
     result = with_caveats(result)
     lines = [_accuracy_table(result), *_gap_lines(result)]
     if "classes" in result:
-        classes = [[name, _with_rows(entry["accuracy"], entry["rows"])] for name, entry in result["classes"].items()]
+        classes = [[name, _with_rows(result, entry)] for name, entry in result["classes"].items()]
         lines += ["", plain_table(["class", "accuracy % (rows)"], classes)]
     return "\n".join(lines + _closing_lines(result))
 
@@ -40,12 +40,11 @@ def format_scores(result: dict[str, Any]) -> str:
 def _accuracy_table(result: dict[str, Any]) -> str:
     parts = [part for part in PARTS if result[f"{part}_rows"]]
     domains = [
-        [domain, *(_with_rows(cells[part]["accuracy"], cells[part]["rows"]) for part in parts)]
-        for domain, cells in result["domains"].items()
+        [domain, *(_with_rows(result, cells[part]) for part in parts)] for domain, cells in result["domains"].items()
     ]
     shown = headline(result)
     summaries = [
-        [_headline_title(result), *(_number(shown, f"{part}_accuracy") for part in parts)],
+        [_headline_title(result), *(_number(result, shown, f"{part}_accuracy") for part in parts)],
         [_interval_title(result), *(_span(shown, f"{part}_accuracy") for part in parts)],
     ]
     for title, key in _SUMMARIES.items():
@@ -73,17 +72,17 @@ def _interval_title(result: Mapping[str, Any]) -> str:
 def _summary_cell(result: Mapping[str, Any], source: Mapping[str, Any], part: str, key: str) -> str:
     value = source.get(f"{part}_{key}")
     if key == "worst_group_accuracy" and value is not None:
-        return _with_rows(value, result["worst_groups"][part]["rows"])
-    return _number(source, f"{part}_{key}")
+        return _with_rows(result, {"accuracy": value, "rows": result["worst_groups"][part]["rows"]})
+    return _number(result, source, f"{part}_{key}")
 
 
 def _gap_lines(result: dict[str, Any]) -> list[str]:
     shown = headline(result)
     if shown.get("gap") is None:
         return []
-    lines = [f"Gap, IP minus OOP: {_number(shown, 'gap')} ({_span(shown, 'gap')})"]
+    lines = [f"Gap, IP minus OOP: {_number(result, shown, 'gap')} ({_span(shown, 'gap')})"]
     if shown.get("matched_gap") is not None:
-        matched = f"{_number(shown, 'matched_gap')} ({_span(shown, 'matched_gap')})"
+        matched = f"{_number(result, shown, 'matched_gap')} ({_span(shown, 'matched_gap')})"
         if result["matched_oop_rows"] < result["oop_rows"]:
             matched += f", on {result['matched_oop_rows']:,} of the {result['oop_rows']:,} OOP rows"
         lines.append(f"Matched gap, within domain and class: {matched}")
@@ -123,7 +122,7 @@ def _difference_table(title: str, entries: dict[str, Any], result: dict[str, Any
     rows = [
         [
             name,
-            f"{entry['rows']:,}{_marks(entry)}",
+            f"{entry['rows']:,}{_marks(result, entry)}",
             *(percent(entry[key]) for key in ("a", "b", "difference")),
             percent_span(entry["interval"]),
         ]
@@ -135,21 +134,25 @@ def _difference_table(title: str, entries: dict[str, Any], result: dict[str, Any
 def _closing_lines(result: Mapping[str, Any]) -> list[str]:
     coverage = result.get("coverage", 1)
     lines = [f"Coverage: {min(100 * coverage, 99.9):.1f}% of the test rows."] if coverage < 1 else []
-    return lines + [Caveat.from_dict(stored).line for stored in result["caveats"]]
+    return lines + _footnotes(result).lines()
 
 
-def _with_rows(accuracy: float | None, rows: int) -> str:
-    mark = Kind.FEW_ROWS.mark if 0 < rows < SMALL_CELL else ""
-    return f"{percent(accuracy)} ({rows:,}){mark}"
+def _with_rows(result: Mapping[str, Any], entry: Mapping[str, Any]) -> str:
+    marks = _marks(result, {"small": 0 < entry["rows"] < SMALL_CELL})
+    return f"{percent(entry['accuracy'])} ({entry['rows']:,}){marks}"
 
 
-def _number(shown: Mapping[str, Any], key: str) -> str:
-    return percent(shown.get(key)) + _marks(shown.get("support", {}).get(key, {}))
+def _number(result: Mapping[str, Any], shown: Mapping[str, Any], key: str) -> str:
+    return percent(shown.get(key)) + _marks(result, shown.get("support", {}).get(key, {}))
 
 
 def _span(shown: Mapping[str, Any], key: str) -> str:
     return percent_span(shown.get("intervals", {}).get(key))
 
 
-def _marks(support: Mapping[str, Any]) -> str:
-    return marks(caveat.kind for caveat in of_support(support))
+def _marks(result: Mapping[str, Any], support: Mapping[str, Any]) -> str:
+    return _footnotes(result).marks(codes_of(of_support(support)))
+
+
+def _footnotes(result: Mapping[str, Any]) -> Footnotes:
+    return Footnotes(map(Caveat.from_dict, result["caveats"]))

@@ -119,9 +119,10 @@ def _config_section(manifest: Manifest, name: str, table: pl.DataFrame) -> list[
         section.append(f"Assignment: {markdown_text(config.assignment_name)}. Cells marked (test) are held out.")
         section.append(markdown_table(*cwdg_grid(table, config.assignment)))
     else:
-        section.append(markdown_table(*count_rows(table, manifest.thresholds)))
+        notes = split_notes(manifest, config.dataset, table)
+        section.append(markdown_table(*count_rows(table, manifest.thresholds, notes.caveats)))
         section.append("The check of this split, with accuracies in percent and gaps (IP minus OOP) in points:")
-        section.append(_bullets(split_notes(manifest, config.dataset, table).lines()))
+        section.append(_bullets(notes.lines()))
     section.append("Columns: " + ", ".join(f"`{column}`" for column in dataset.columns if column in COLUMNS) + ".")
     if dataset.kept_columns:
         section.append(markdown_text(f"Kept from the source, as text: {', '.join(dataset.kept_columns)}."))

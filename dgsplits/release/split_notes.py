@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from dgsplits._utils.text import percent
-from dgsplits.metrics.caveats import Caveat, merged
+from dgsplits.metrics.caveats import Caveat, Footnotes, merged
 from dgsplits.metrics.ipoop.means import SMALL_CELL
 from dgsplits.release.manifest import Manifest
 from dgsplits.release.zero_shot import mean_caveats, zero_shot_answers
@@ -40,7 +40,7 @@ def split_notes(manifest: Manifest, dataset: str, table: pl.DataFrame) -> SplitN
     is_at_chance = bool(check.zero_shot and check.zero_shot.is_at_chance)
     caveats = _caveats(table, check)
     return SplitNotes(
-        [*_facts(check), *(caveat.line for caveat in caveats)],
+        [*_facts(check), *Footnotes(caveats).lines()],
         [*part_faults, _AT_CHANCE] if is_at_chance else part_faults,
         small_parts=_small_parts(check),
         caveats=caveats,

@@ -1,17 +1,17 @@
 """The counts that a card shows and that a build ends with."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
 from dgsplits._utils.local_paths import without_path
 from dgsplits._utils.text import percent, plain_table
-from dgsplits.metrics.caveats import marks, merged
+from dgsplits.metrics.caveats import Caveat, Footnotes, codes_of, merged
 from dgsplits.metrics.ipoop.answers import Answers
 from dgsplits.metrics.ipoop.counts import PARTS
 from dgsplits.release.manifest import ConfigInfo, Manifest
-from dgsplits.release.split_notes import small_parts_line, split_notes
+from dgsplits.release.split_notes import SplitNotes, small_parts_line, split_notes
 from dgsplits.release.zero_shot import mean_caveats, zero_shot_answers
 from dgsplits.splits.rule import ADOPTED_SUBSETS, SUBSETS, Rule
 
@@ -24,17 +24,21 @@ _MOST_GRID_CLASSES = 12
 
 def render_summary(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> str:
     """The counts, the rule, and the caveats that apply. `tables` are by config."""
-    parts = [_counts(name, config, tables[name], manifest.thresholds) for name, config in manifest.configs.items()]
-    if manifest.kind == "ipoop":
-        parts.append("\n".join([_rule_line(manifest, tables), *_caveat_lines(manifest, tables)]))
+    checked = manifest.configs if manifest.kind == "ipoop" else {}
+    notes = {name: split_notes(manifest, config.dataset, tables[name]) for name, config in checked.items()}
+    caveats = merged(caveat for own in notes.values() for caveat in own.caveats)
+    rule = manifest.thresholds
+    parts = [_counts(name, config, tables[name], rule, caveats) for name, config in manifest.configs.items()]
+    if notes:
+        parts.append("\n".join([_rule_line(manifest, tables), *_caveat_lines(rule, notes, caveats)]))
     return "\n\n".join(parts)
 
 
-def _counts(name: str, config: ConfigInfo, table: pl.DataFrame, rule: Rule | None) -> str:
+def _counts(name: str, config: ConfigInfo, table: pl.DataFrame, rule: Rule | None, caveats: Sequence[Caveat]) -> str:
     title = f"{name}: " + ", ".join(f"{count:,} {split}" for split, count in config.counts.items())
     if not config.assignment:
         legend = " (zero-shot accuracy is in percent; the last row has its mean)" if "zero_shot_label" in table else ""
-        return f"{title}{legend}\n{plain_table(*count_rows(table, rule))}"
+        return f"{title}{legend}\n{plain_table(*count_rows(table, rule, caveats))}"
     if len(config.assignment) > _MOST_GRID_CLASSES:
         return f"{title} ({config.assignment_name}); the card shows the grid"
     return f"{title} ({config.assignment_name})\n{plain_table(*cwdg_grid(table, config.assignment))}"
@@ -48,9 +52,8 @@ def _rule_line(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> str:
     return f"Rule: {manifest.thresholds.describe(tables.values())}.{overrides}"
 
 
-def _caveat_lines(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> list[str]:
+def _caveat_lines(rule: Rule | None, notes: Mapping[str, SplitNotes], caveats: Sequence[Caveat]) -> list[str]:
     """The verdict of the check, then the gravest first, and each once, however many configs have it."""
-    notes = {name: split_notes(manifest, config.dataset, tables[name]) for name, config in manifest.configs.items()}
     unsound: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for name, own in notes.items():
         if own.faults:
@@ -58,10 +61,9 @@ def _caveat_lines(manifest: Manifest, tables: Mapping[str, pl.DataFrame]) -> lis
     lines = [notes[names[0]].warning(", ".join(names)) for names in unsound.values()]
     if sound := [name for name, own in notes.items() if not own.faults]:
         lines.append(f"The split of {', '.join(sound)} passes its check." if unsound else "The split passes its check.")
-    if manifest.thresholds is None:  # so there is no accuracy for a mark to stand on
+    if rule is None:  # so there is no accuracy for a mark to stand on
         return lines + [small_parts_line(own.small_parts) for own in notes.values() if own.small_parts]
-    caveats = merged(caveat for own in notes.values() for caveat in own.caveats)
-    return [*lines, *(caveat.line for caveat in caveats), *rule_limits(manifest.thresholds)]
+    return [*lines, *Footnotes(caveats).lines(), *rule_limits(rule)]
 
 
 def rule_limits(rule: Rule) -> list[str]:
@@ -75,7 +77,7 @@ def rule_limits(rule: Rule) -> list[str]:
     return limits
 
 
-def count_rows(table: pl.DataFrame, rule: Rule | None) -> CountTable:
+def count_rows(table: pl.DataFrame, rule: Rule | None, caveats: Sequence[Caveat]) -> CountTable:
     """Subset counts by domain, and zero-shot accuracy where there are scores. The last row sums and averages them."""
     has_scores = "zero_shot_label" in table
     subsets = _possible_subsets(table, rule) if rule and has_scores else ADOPTED_SUBSETS
@@ -84,7 +86,8 @@ def count_rows(table: pl.DataFrame, rule: Rule | None) -> CountTable:
     counted = pl.concat([by_domain, by_domain.select(pl.lit("all domains").alias("domain"), pl.col(subsets).sum())])
     if has_scores:
         answers = zero_shot_answers(table)
-        counted = counted.with_columns(pl.Series(f"zero-shot {part}", _accuracies(answers, part)) for part in PARTS)
+        accuracies = {f"zero-shot {part}": _accuracies(answers, part, Footnotes(caveats)) for part in PARTS}
+        counted = counted.hstack(pl.DataFrame(accuracies))
     return counted.columns, [list(row) for row in counted.rows()]
 
 
@@ -99,10 +102,10 @@ def _possible_subsets(table: pl.DataFrame, rule: Rule) -> tuple[str, ...]:
     return tuple(subset for subset in SUBSETS if subset in found or is_looked_for.get(subset, True))
 
 
-def _accuracies(answers: Answers, part: str) -> list[str]:
+def _accuracies(answers: Answers, part: str, footnotes: Footnotes) -> list[str]:
     """In each domain, and then their mean."""
     (by_domain,) = answers.scores("accuracy", part).values()
-    mean = percent(answers.mean("accuracy", part).value) + marks(caveat.kind for caveat in mean_caveats(answers, part))
+    mean = percent(answers.mean("accuracy", part).value) + footnotes.marks(codes_of(mean_caveats(answers, part)))
     return [*(percent(score.value) for score in by_domain.values()), mean]
 
 

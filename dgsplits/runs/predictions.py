@@ -1,7 +1,7 @@
 """A result: one set of predictions on a release's rows, with what is known of how they were made."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import polars as pl
@@ -98,11 +98,6 @@ def caveats_of(results: Sequence[Result], metric: str = "accuracy", missing: Seq
 def totals_left_out(results: Sequence[Result]) -> Caveat:
     names = dict.fromkeys(result.method for result in results if not result.has_predictions)
     return Caveat(Kind.TOTALS_LEFT_OUT, names=tuple(names))
-
-
-def marked(caveats: Sequence[Caveat]) -> list[Caveat]:
-    """For a table, in which a caveat of only some runs marks the numbers that rest on them."""
-    return [replace(caveat, is_marked=True) if caveat.methods else caveat for caveat in caveats]
 
 
 def _side_by_side_caveats(results: Sequence[Result], metric: str) -> Iterator[Caveat]:

@@ -8,42 +8,38 @@ from functools import cache
 import polars as pl
 
 from dgsplits.errors import DgsplitsError
-from dgsplits.metrics.caveats import Caveat, Kind, marks, merged
+from dgsplits.metrics.caveats import Kind, merged, of_estimate
 from dgsplits.metrics.ipoop.estimates import Difference
 from dgsplits.metrics.ipoop.spread import LEVEL
 from dgsplits.runs.folder import NO_PREDICTIONS
 from dgsplits.runs.predictions import Result, rows_by_seed, totals_left_out
 from dgsplits.runs.record import Targets
-from dgsplits.tables.grids import BENCHMARK_TABLES, MATCHED_TABLES, Statistic, metric_of
-from dgsplits.tables.measurements import parts_of, table_name
+from dgsplits.tables.grids import Statistic
 from dgsplits.tables.rendering import Tables
 from dgsplits.tables.versus import Pair, difference_caveats, difference_over_configs, lone_seeds
 
 
 def against_baseline(tables: Tables, results: Sequence[Result], baseline: str) -> Tables:
     """Each number on the baseline's rows gets its difference from it. Holm's rule says which of a column differ."""
-    differences = {}
-    caveats = list(tables.caveats)
+    columns: dict[tuple[str, str], dict[Statistic, Difference]] = defaultdict(dict)
+    untested = []
     if any(result.method == baseline and not result.has_predictions for result in results):
         raise DgsplitsError(f"The baseline {baseline} has {NO_PREDICTIONS}")
     if (totals := totals_left_out(results)).names:
-        caveats.append(totals)
+        untested.append(totals)
     results = [result for result in results if result.has_predictions]
     for statistic, found, are_trained in _differences(tables, results, baseline):
         own = difference_caveats(found, (statistic.method, baseline), are_trained)
-        caveats += [caveat for caveat in own if caveat.kind in (Kind.ONE_SEED, Kind.FEW_GROUPS)]
+        untested += [caveat for caveat in own if caveat.kind is Kind.ONE_SEED]
         if not any(lone_seeds(found, are_trained)):
-            differences[statistic] = (found, [caveat for caveat in own if caveat.kind is Kind.FEW_GROUPS])
-    columns = defaultdict(list)
-    for statistic in differences:
-        columns[statistic.table, statistic.column].append(statistic)
+            columns[statistic.table, statistic.column][statistic] = found
     compared = {}
     for column in columns.values():
-        p_values = holm([differences[statistic][0].p_value for statistic in column])
-        for statistic, p_value in zip(column, p_values, strict=True):
-            compared[statistic] = _with_difference(statistic, *differences[statistic], p_value)
+        p_values = holm([found.p_value for found in column.values()])
+        for (statistic, found), p_value in zip(column.items(), p_values, strict=True):
+            compared[statistic] = _with_difference(statistic, found, p_value)
     cells = [compared.get(statistic, statistic) for statistic in tables.cells]
-    return replace(tables, cells=cells, caveats=merged(caveats), baseline=baseline)
+    return replace(tables, cells=cells, untested=merged(untested), baseline=baseline)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -62,21 +58,15 @@ def _differences(
     grouped: dict[tuple[str, str, str, Targets], list[Result]] = defaultdict(list)
     for result in results:
         grouped[result.method, result.config, result.protocol, result.targets].append(result)
-    tables_of: dict[str, tuple[str, str]] = {
-        table_name(own.protocol, part): (own.protocol, part) for own in results for part in parts_of(tables.metric)
-    }
-    tables_of |= dict.fromkeys(BENCHMARK_TABLES, ("given", "all"))
-    tables_of |= {name: (protocol, "gap") for name, protocol in MATCHED_TABLES.items()}
     is_trained = {result.method: result.is_trained for result in results}
     rows = cache(lambda config, protocol, targets: _rows_with_groups(grouped[baseline, config, protocol, targets]))
     by_method = defaultdict(list)
     for statistic in _on_rows_of(baseline, tables.cells):
-        if statistic.table in tables_of and not statistic.saw_target:
-            by_method[statistic.method].append(statistic)
+        if statistic.protocol and not statistic.saw_target:
+            by_method[statistic.method].append((statistic, statistic.protocol))
     for method in (method for method in by_method if method != baseline):
         pairs: dict[tuple[str, str, Targets], Pair] = {}
-        for statistic in by_method[method]:
-            protocol, part = tables_of[statistic.table]
+        for statistic, protocol in by_method[method]:
             tests = [
                 (config, protocol, targets) for config in statistic.configs for targets in statistic.targets or [()]
             ]
@@ -84,8 +74,7 @@ def _differences(
                 continue
             for test in (test for test in tests if test not in pairs):
                 pairs[test] = Pair.of(_rows_with_groups(grouped[method, *test]), rows(*test), protocol)
-            own = [pairs[test] for test in tests]
-            if found := _difference(statistic, own, metric_of(statistic.table, tables.metric), part):
+            if found := _difference(statistic, [pairs[test] for test in tests]):
                 yield statistic, found, [is_trained[method], is_trained[baseline]]
 
 
@@ -95,10 +84,10 @@ def _on_rows_of(baseline: str, cells: Sequence[Statistic]) -> list[Statistic]:
     return [cell for cell in cells if cell.test_rows == rows.get((cell.table, cell.column))]
 
 
-def _difference(statistic: Statistic, pairs: Sequence[Pair], metric: str, part: str) -> Difference | None:
+def _difference(statistic: Statistic, pairs: Sequence[Pair]) -> Difference | None:
     if statistic.domain is not None:
-        return pairs[0].within(statistic.domain).difference(metric, part)
-    return difference_over_configs(pairs, metric, part, statistic.pools_assignments)
+        return pairs[0].within(statistic.domain).difference(statistic.metric, statistic.part)
+    return difference_over_configs(pairs, statistic.metric, statistic.part, statistic.pools_assignments)
 
 
 def _rows_with_groups(results: Sequence[Result]) -> pl.DataFrame:
@@ -108,15 +97,8 @@ def _rows_with_groups(results: Sequence[Result]) -> pl.DataFrame:
     return rows_by_seed(results)
 
 
-def _with_difference(statistic: Statistic, found: Difference, caveats: list[Caveat], p_value: float) -> Statistic:
+def _with_difference(statistic: Statistic, found: Difference, p_value: float) -> Statistic:
     low, high = found.interval()
-    return replace(
-        statistic,
-        difference=found.value,
-        low=low,
-        high=high,
-        p_value=p_value,
-        differs=p_value < LEVEL,
-        caveats=(*statistic.caveats, *dict.fromkeys(caveat.code for caveat in caveats)),
-        marks=statistic.marks + marks(caveat.kind for caveat in caveats),
-    )
+    few_groups = merged(own for side in (found.a, found.b) for own in of_estimate(side) if own.kind is Kind.FEW_GROUPS)
+    tested = replace(statistic, difference=found.value, low=low, high=high, p_value=p_value, differs=p_value < LEVEL)
+    return replace(tested, reasons=(*statistic.reasons, *few_groups))

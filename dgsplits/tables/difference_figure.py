@@ -8,7 +8,7 @@ from matplotlib.ticker import FixedLocator
 from dgsplits._utils.figure_style import panels, short_names, styled
 from dgsplits.errors import examples
 from dgsplits.metrics.caveats import Caveat
-from dgsplits.tables.grids import ABOVE, BELOW, Statistic, verdict
+from dgsplits.tables.grids import ABOVE, BELOW, Statistic, footnotes_of, verdict
 
 _COLOURS = {ABOVE: "C0", BELOW: "C3", "": "0.6"}
 _LINEAR_POINTS = 1
@@ -24,7 +24,7 @@ def draw_differences(columns: Columns, baseline: str, quantity: str, caveats: Se
     cells = [cell for own in drawn.values() for cell in own]
     methods = list(dict.fromkeys(cell.method for cell in cells))
     is_logarithmic = any(100 * abs(end or 0) > _FAR_POINTS for cell in cells for end in (cell.low, cell.high))
-    codes = {code for cell in cells for code in cell.caveats}
+    footnotes = footnotes_of(cells, caveats)
     lines = [
         f"{quantity} minus that of {baseline}, in points, with its 95% interval.",
         *([f"The scale is logarithmic beyond {_LINEAR_POINTS} point."] if is_logarithmic else []),
@@ -41,21 +41,19 @@ def draw_differences(columns: Columns, baseline: str, quantity: str, caveats: Se
             panel.xaxis.set_major_locator(FixedLocator(_TICKS))
             panel.xaxis.set_major_formatter("{x:g}")
         panel.axvline(0, color="black", linewidth=0.6)
-        shared_marks = "".join(
-            mark for mark in (own[0].marks if own else "") if all(mark in cell.marks for cell in own)
-        )
+        shared = set.intersection(*(set(cell.caveats) for cell in own)) if own else set()
         for cell in own:
             low, middle, high = (100 * (value or 0) for value in (cell.low, cell.difference, cell.high))
             place = methods.index(cell.method)
             panel.plot([low, high], [place, place], color=_COLOURS[verdict(cell)], linewidth=1)
             panel.plot(middle, place, "o", color=_COLOURS[verdict(cell)], markersize=3)
-            if own_marks := "".join(mark for mark in cell.marks if mark not in shared_marks):
+            if own_marks := footnotes.marks(set(cell.caveats) - shared):
                 panel.annotate(own_marks, (high, place), va="center", fontsize=7)
         panel.set_yticks(range(len(methods)), short_names(methods, 40))
         panel.tick_params(labelleft=panel in axes[::across], labelsize=7.5)
-        panel.set(title=title + shared_marks, ylim=(len(methods), -1))
+        panel.set(title=title + footnotes.marks(shared), ylim=(len(methods), -1))
         panel.grid(axis="y", color="0.93")
-    figure.set_caption(lines, [caveat.line for caveat in caveats if caveat.code in codes or not caveat.is_marked])
+    figure.set_caption(lines, footnotes.lines())
     return figure
 
 

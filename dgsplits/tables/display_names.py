@@ -59,7 +59,7 @@ def _marks_of(row: str, results: Sequence[Result]) -> tuple[str, ...]:
     """The caveats that stand in a row's name, apart from those of every trained method, which the notes give."""
     kinds = [{caveat.kind for caveat in result.caveats} for result in results if result.is_trained]
     own = dict.fromkeys(caveat.kind for result in results if result.method == row for caveat in result.caveats)
-    return tuple(kind.mark for kind in own if not kind.is_footnote and not all(kind in other for other in kinds))
+    return tuple(kind.mark for kind in own if kind.mark and not all(kind in other for other in kinds))
 
 
 def rename_columns(tables: Tables, names: Mapping[str, str]) -> Tables:

@@ -15,7 +15,6 @@ from dgsplits.metrics.display import METRIC_NAMES
 from dgsplits.runs.predictions import Result
 from dgsplits.runs.record import RunRecord
 from dgsplits.tables.difference_figure import draw_differences
-from dgsplits.tables.grids import metric_of
 from dgsplits.tables.rendering import Tables
 
 logger = logging.getLogger(__name__)
@@ -43,7 +42,7 @@ def _difference_figures(tables: Tables) -> Iterator[tuple[str, Figure]]:
         if len(columns) > _MOST_PANELS:
             logger.warning("%s has over %d columns, and is not drawn.", grid.title, _MOST_PANELS)
         elif tables.baseline and any(cell.difference is not None for own in columns.values() for cell in own):
-            metrics = {metric_of(cell.table, tables.metric) for own in columns.values() for cell in own}
+            metrics = {cell.metric for own in columns.values() for cell in own}
             quantity = METRIC_NAMES[metrics.pop()] if len(metrics) == 1 else "Each metric"
             figure = draw_differences(columns, tables.baseline, quantity, tables.caveats)
             figure.suptitle(grid.title)

@@ -1,13 +1,12 @@
 """Lay numbers out as grids of text, with the best of each column marked."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from dgsplits._utils.text import percent
-from dgsplits.metrics.caveats import Kind
+from dgsplits.metrics.caveats import Caveat, Footnotes, Kind, codes_of
 from dgsplits.metrics.ipoop.counts import GAPS, REWEIGHTED
-from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.runs.record import Targets
 from dgsplits.runs.same_rows import WHOLE
 
@@ -20,8 +19,6 @@ BENCHMARK_TABLES = {
     "given_reweighted": (REWEIGHTED, "Reweighted"),
     "given_macro_f1": ("macro_f1", "Macro-F1"),
 }
-# The tables that stand beside IP and OOP where those hold different classes, with their protocols.
-MATCHED_TABLES = {"matched_gap": HELD_OUT, "cwdg_matched_gap": "cwdg", "given_matched_gap": "given"}
 BENCHMARK_HEADINGS = {name: heading for name, (_, heading) in BENCHMARK_TABLES.items()}
 TITLES = {
     "ip": "IP",
@@ -69,6 +66,9 @@ class Statistic:
     mean: float | None
     standard_error: float | None
     seeds: int
+    protocol: str | None = None  # None for the extremes of a tracked run, which are neither pooled nor compared
+    part: str = "all"  # or ip, oop or gap
+    metric: str = "accuracy"
     paper: float | None = None
     scope: str = "domain"  # or one dataset, or the mean over several
     small: bool = False  # it rests on a cell of few rows
@@ -79,8 +79,7 @@ class Statistic:
     targets: tuple[Targets, ...] = ()  # of a number on the official test rows of targets; several for their mean
     domains_left_out: int = 0  # of a mean, since they have no such rows
     test_rows: str = WHOLE  # numbers on like rows have the same name here
-    caveats: tuple[str, ...] = ()  # their codes
-    marks: str = ""  # of those caveats that the whole table does not share
+    reasons: tuple[Caveat, ...] = field(default=(), hash=False, repr=False)  # its own caveats, and its runs'
     difference: float | None = None  # from the baseline, with its 95% interval
     low: float | None = None
     high: float | None = None
@@ -88,9 +87,16 @@ class Statistic:
     differs: bool = False
 
     @property
+    def caveats(self) -> tuple[str, ...]:
+        return codes_of(self.reasons)
+
+    @property
     def is_rival(self) -> bool:
         """Whether it is ranked among the others of its column."""
         return self.mean is not None and not self.saw_target and Kind.OTHER_ROWS.code not in self.caveats
+
+
+CellText = Callable[[Statistic | None], str]
 
 
 @dataclass(frozen=True)
@@ -124,41 +130,34 @@ class Grid:
         return [self.header[0], *(f"{group} {name}" for group, name in zip(self.groups, self.header[1:], strict=True))]
 
 
-def lay_out(cells: list[Statistic], metric: str = "accuracy") -> Iterator[Grid]:
+def lay_out(cells: list[Statistic], text: CellText) -> Iterator[Grid]:
     """First the parts side by side, then each table whose columns those do not already show."""
     shown: set[Statistic] = set()
-    seeds = most_seeds(cells)
-    marks_best = metric not in GAPS
     for (name, title), parts in _SIDE_BY_SIDE.items():
         own = [cell for cell in cells if cell.table in parts]
         if len({cell.column for cell in own}) > 1:
             own = [cell for cell in own if cell.scope != "domain"]
         if len({cell.table for cell in own}) > 1:
             shown.update(own)
-            yield _side_by_side(name, title, own, parts, marks_best, seeds)
+            yield _side_by_side(name, title, own, parts, text)
     for name in dict.fromkeys(cell.table for cell in cells):
         own = [cell for cell in cells if cell.table == name]
         if not shown.issuperset(own):
-            yield one_table(own, marks_best, seeds, metric)
+            yield one_table(own, text)
 
 
-def metric_of(table: str, asked: str) -> str:
-    if table in MATCHED_TABLES:
-        return "matched_gap"
-    return BENCHMARK_TABLES[table][0] if table in BENCHMARK_TABLES else asked
+def footnotes_of(cells: Iterable[Statistic], caveats: Iterable[Caveat]) -> Footnotes:
+    """Without those that mark only other cells."""
+    codes = {code for cell in cells for code in cell.caveats}
+    return Footnotes(caveat for caveat in caveats if caveat.code in codes or not caveat.is_marked)
 
 
-def most_seeds(cells: list[Statistic]) -> int:
-    return max((cell.seeds for cell in cells), default=0)
-
-
-def one_table(cells: list[Statistic], marks_best: bool, seeds: int, metric: str = "accuracy") -> Grid:
-    """A cell with fewer than `seeds` shows how many it has."""
+def one_table(cells: list[Statistic], text: CellText) -> Grid:
     name = cells[0].table
     columns = list(dict.fromkeys(cell.column for cell in cells))
     places = [(name, column) for column in columns]
-    title = TITLES[name].format(Gap=GAP_TITLES.get(metric), gap=GAP_TITLES.get(metric, "").lower())
-    return Grid(name, title, ["method", *columns], _rows(cells, places, marks_best, seeds))
+    gap = GAP_TITLES.get(cells[0].metric, "")
+    return Grid(name, TITLES[name].format(Gap=gap, gap=gap.lower()), ["method", *columns], _rows(cells, places, text))
 
 
 def draws_grid(winners: list[WinningDraw]) -> Grid:
@@ -175,36 +174,34 @@ def _short(value: Any) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
-def _side_by_side(
-    name: str, title: str, cells: list[Statistic], parts: dict[str, str], marks_best: bool, seeds: int
-) -> Grid:
+def _side_by_side(name: str, title: str, cells: list[Statistic], parts: dict[str, str], text: CellText) -> Grid:
     present = {(cell.table, cell.column) for cell in cells}
     columns = list(dict.fromkeys(cell.column for cell in cells))
     places = [(table, column) for column in columns for table in parts if (table, column) in present]
     header = ["method", *(parts[table] for table, _ in places)]
-    rows = _rows(cells, places, marks_best, seeds)
+    rows = _rows(cells, places, text)
     if len(columns) > 1:
         return Grid(name, title, header, rows, [column for _, column in places])
     mean = "mean over targets" if cells[0].targets else "mean over domains"
     return Grid(name, f"{title}: {mean if columns == [MEAN] else columns[0]}", header, rows)
 
 
-def _rows(cells: list[Statistic], places: list[tuple[str, str]], marks_best: bool, seeds: int) -> list[list[Entry]]:
+def _rows(cells: list[Statistic], places: list[tuple[str, str]], text: CellText) -> list[list[Entry]]:
     by_place: dict[tuple[str, str], dict[str, Statistic]] = {place: {} for place in places}
     for cell in cells:
         by_place[cell.table, cell.column][cell.method] = cell
-    best = {place: _best(list(column.values())) if marks_best else set() for place, column in by_place.items()}
+    best = {place: _best(list(column.values())) for place, column in by_place.items()}
     rows = []
     for method in dict.fromkeys(cell.method for cell in cells):
         own = {place: by_place[place].get(method) for place in places}
-        entries = [Entry(as_text(cell, seeds), method in best[place], cell) for place, cell in own.items()]
+        entries = [Entry(text(cell), method in best[place], cell) for place, cell in own.items()]
         rows.append([Entry(method), *entries])
     return rows
 
 
 def _best(column: list[Statistic]) -> set[str]:
-    """Methods that tie as printed are all the best. With one rival or none, there is no contest."""
-    rivals = (cell for cell in column if cell.is_rival and cell.table not in MATCHED_TABLES)
+    """Methods that tie as printed are all the best. A gap has no best, and nor has one rival."""
+    rivals = (cell for cell in column if cell.is_rival and cell.metric not in GAPS)
     printed = {cell.method: float(percent(cell.mean)) for cell in rivals}
     if len(printed) < 2:
         return set()
@@ -212,13 +209,14 @@ def _best(column: list[Statistic]) -> set[str]:
     return {method for method, value in printed.items() if value == top}
 
 
-def as_text(cell: Statistic | None, seeds: int) -> str:
+def as_text(cell: Statistic | None, seeds: int, footnotes: Footnotes) -> str:
+    """A cell with fewer than `seeds` shows how many it has."""
     if cell is None:
         return "-"
     text = percent(cell.mean)
     if cell.standard_error is not None:
         text += f" ± {percent(cell.standard_error)}"
-    text += cell.marks
+    text += footnotes.marks(cell.caveats)
     if 0 < cell.seeds < seeds:
         text += f" (n={cell.seeds})"
     if cell.paper:

@@ -1,23 +1,14 @@
 """A grid as a booktabs table with a caption."""
 
-import unicodedata
 from itertools import groupby
 
 from tabulate import LATEX_ESCAPE_RULES
 
-from dgsplits.metrics.caveats import Kind
 from dgsplits.tables.grids import ABOVE, BELOW, Entry, Grid
 
 _ESCAPES = LATEX_ESCAPE_RULES | {
     "±": r"$\pm$",
-    **{
-        kind.mark: rf"\textsuperscript{{{unicodedata.normalize('NFKC', kind.mark)}}}"
-        for kind in Kind
-        if kind.is_footnote
-    },
-    Kind.FEW_ROWS.mark: r"$^\dagger$",
-    Kind.DOMAINS_LEFT_OUT.mark: r"$^\ddagger$",
-    Kind.SELECTED_BEFORE_START.mark: r"$^\S$",
+    "†": r"\dag{}",
     ABOVE: r"$\uparrow$",
     BELOW: r"$\downarrow$",
     "|": r"\textbar{}",

@@ -16,21 +16,19 @@ Place = str | Targets  # a domain, or the targets of a pooled number, which are 
 
 @dataclass(frozen=True)
 class Measurement:
-    table: str
+    table: str  # only a name, from which nothing is read back
     place: Place
     score: Score
-    absent_classes: tuple[str, ...] = ()  # of the test rows, which a metric over classes had to leave out
+    protocol: str | None = None
     part: str = "all"
+    metric: str = "accuracy"
+    absent_classes: tuple[str, ...] = ()  # of the test rows, which a metric over classes had to leave out
 
 
 def table_name(protocol: str, part: str) -> str:
     if protocol == HELD_OUT:
         return part
     return protocol if part == "all" else f"{protocol}_{part}"
-
-
-def parts_of(metric: str) -> tuple[str, ...]:
-    return ("gap",) if metric in GAPS else PARTS
 
 
 def measure(result: Result, metric: str) -> Iterator[Measurement]:
@@ -47,12 +45,12 @@ def measure(result: Result, metric: str) -> Iterator[Measurement]:
         domains = answers.images.domain_names
         classes = answers.images.classes
         (counts,) = answers.counts.values()
-    for part in parts_of(metric):
+    for part in ("gap",) if metric in GAPS else PARTS:
         is_absent = absent_classes(counts, metric, part, result.is_pooled)
         for number, score in scores(counts, metric, part, result.is_pooled).items():
             place = result.targets if result.is_pooled else domains[number]
             absent = tuple(classes[index] for index in np.flatnonzero(is_absent[number]))
-            yield Measurement(table_name(result.protocol, part), place, score, absent, part)
+            yield Measurement(table_name(result.protocol, part), place, score, result.protocol, part, metric, absent)
     if metric == "accuracy":
         yield from _of_benchmark(result)
         yield from _extremes(result.run.record) if result.run else ()
@@ -72,12 +70,12 @@ def _of_benchmark(result: Result) -> Iterator[Measurement]:
     (counts,) = answers_of(result.read_rows(), result.protocol).counts.values()
     for table, (metric, _) in BENCHMARK_TABLES.items():
         if metric in metrics:
-            yield Measurement(table, (), scores(counts, metric, "all", is_pooled=True)[0])
+            yield Measurement(table, (), scores(counts, metric, "all", is_pooled=True)[0], "given", metric=metric)
 
 
 def _totals(record: RunRecord) -> Iterator[Measurement]:
     for domain, parts in record.domains.items():
-        yield Measurement(table_name(HELD_OUT, "all"), domain, Score(parts["all"].accuracy, parts["all"].rows))
+        yield Measurement("all", domain, Score(parts["all"].accuracy, parts["all"].rows), HELD_OUT)
 
 
 def _recorded_counts(record: RunRecord, part: str) -> Counts:

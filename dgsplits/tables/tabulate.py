@@ -11,16 +11,15 @@ from statistics import fmean, stdev
 import yaml
 
 from dgsplits.errors import DgsplitsError, check_choice
-from dgsplits.metrics.caveats import Caveat, Kind, marks, merged, of_mean
+from dgsplits.metrics.caveats import Caveat, Kind, merged, of_mean
 from dgsplits.metrics.ipoop.counts import METRIC_CHOICES, Score
 from dgsplits.metrics.ipoop.means import Mean, average, mean_of_means
-from dgsplits.runs.predictions import Result, caveats_of, marked
+from dgsplits.runs.predictions import Result
 from dgsplits.runs.record import Targets
 from dgsplits.runs.same_rows import TOTALS, WHOLE, RowSets, name_of_mean, refuse_unlike_seeds
-from dgsplits.tables.grids import MEAN, TITLES, Statistic, WinningDraw, metric_of
+from dgsplits.tables.grids import MEAN, TITLES, Statistic, WinningDraw
 from dgsplits.tables.measurements import Measurement, Place, matched_gaps, measure
 from dgsplits.tables.rendering import Tables
-from dgsplits.tables.training_facts import training_facts
 from dgsplits.tables.uneven_split import on_uneven_splits
 
 logger = logging.getLogger(__name__)
@@ -42,6 +41,7 @@ class _Measured:
 
 ByRow = dict[str, dict[str, _Measured]]  # by method, then by config
 Totals = dict[str, tuple[Mean, list[Caveat]]]  # a method's mean on each config
+Published = dict[str, dict[str, dict[str, float]]]  # by table, method and dataset
 
 
 def tabulate(
@@ -70,31 +70,15 @@ def tabulate(
         for result, own in by_result:
             own += matched_gaps(result) if id(result) in uneven else ()
     measured = _collect(by_result)
-    caveats = marked(
-        _but_for_shown(caveats_of(results, metric, missing), {metric_of(name, metric) for name in measured})
-    )
-    unmarked = {caveat.kind for caveat in caveats if not caveat.is_marked}
-    statistics: list[Statistic] = []
-    for name in (name for name in TITLES if name in measured):
-        table = _Table(name, measured[name], results, published.get(name, {}), unmarked)
-        statistics += table.statistics(by)
-        caveats += table.caveats
-    statistics = _marking_other_rows(statistics)
-    if any(Kind.OTHER_ROWS.code in statistic.caveats for statistic in statistics):
-        caveats.append(Caveat(Kind.OTHER_ROWS, is_marked=True))
+    samples = {found.table: found for _, own in by_result for found in own}
+    tables = (_Table(samples[name], measured[name], results, published) for name in TITLES if name in measured)
+    statistics = _marking_other_rows([statistic for table in tables for statistic in table.statistics(by)])
     if paper and not any(statistic.paper for statistic in statistics):
         logger.warning("No paper's figure applies: they are accuracies, and means over all domains of a known dataset.")
     methods = {statistic.method for statistic in statistics}
-    shown = [result for result in results if result.method in methods]
-    return Tables(
-        statistics,
-        list(missing),
-        metric,
-        _winning_draws(shown),
-        merged(caveats),
-        results=[(result, {found.table for found in own}) for result, own in by_result],
-        **training_facts(shown),
-    )
+    winners = _winning_draws([result for result in results if result.method in methods])
+    in_tables = [(result, {found.table for found in own}) for result, own in by_result]
+    return Tables(statistics, list(missing), metric, winners, results=in_tables)
 
 
 def _marking_other_rows(statistics: Sequence[Statistic]) -> list[Statistic]:
@@ -102,9 +86,8 @@ def _marking_other_rows(statistics: Sequence[Statistic]) -> list[Statistic]:
     for statistic in (own for own in statistics if own.is_rival):
         columns[statistic.table, statistic.column].append(statistic)
     usual = {place: _usual_rows(column) for place, column in columns.items()}
-    kind = Kind.OTHER_ROWS
     return [
-        replace(own, caveats=(*own.caveats, kind.code), marks=own.marks + kind.mark)
+        replace(own, reasons=(*own.reasons, Caveat(Kind.OTHER_ROWS, is_marked=True)))
         if own.is_rival and own.test_rows != usual[own.table, own.column]
         else own
         for own in statistics
@@ -117,11 +100,6 @@ def _usual_rows(column: Sequence[Statistic]) -> str:
         return WHOLE
     counts = Counter(own.test_rows for own in column)
     return max(counts, key=lambda name: (name != TOTALS, counts[name]))
-
-
-def _but_for_shown(caveats: Sequence[Caveat], metrics: set[str]) -> list[Caveat]:
-    """Selecting by a benchmark's own metric needs no remark where a table shows that metric too."""
-    return [own for own in caveats if not (own.kind is Kind.OTHER_SELECTION_METRIC and metrics.issuperset(own.names))]
 
 
 def _collect(by_result: Sequence[tuple[Result, list[Measurement]]]) -> dict[str, ByRow]:
@@ -147,23 +125,15 @@ def _collect(by_result: Sequence[tuple[Result, list[Measurement]]]) -> dict[str,
 
 
 class _Table:
-    def __init__(
-        self,
-        name: str,
-        rows: ByRow,
-        results: Sequence[Result],
-        published: dict[str, dict[str, float]],
-        unmarked: set[Kind],
-    ) -> None:
-        self.name = name
+    def __init__(self, sample: Measurement, rows: ByRow, results: Sequence[Result], published: Published) -> None:
+        """`sample` is any of its measurements, which share their protocol, part and metric."""
+        self.sample = sample
         self.rows = rows
-        self.published = published
-        self.unmarked = unmarked
+        self.published = published.get(sample.table, {})
         self.results = {(result.method, result.config): result for result in results}
         self.saw_target = {result.method for result in results if result.saw_target}
         self.domains = {result.config: result.domains for result in results}
         self.datasets = {own.config: own.run.record.data.dataset if own.run else own.config for own in results}
-        self.caveats: list[Caveat] = []  # of its numbers, beyond those of the runs
         self.tested: dict[str, set[Place]] = defaultdict(set)
         for by_config in rows.values():
             for config, own in by_config.items():
@@ -215,7 +185,7 @@ class _Table:
         """A dataset's CWDG assignments are a sample of all that it could have, so they add to the error."""
         by_dataset: dict[str, Totals] = defaultdict(dict)
         for config, total in totals.items():
-            by_dataset[self.datasets[config] if self.name.startswith("cwdg") else config][config] = total
+            by_dataset[self.datasets[config] if self.sample.protocol == "cwdg" else config][config] = total
         for dataset, own in by_dataset.items():
             if len(own) > 1:
                 column = MEAN if len(by_dataset) == 1 else f"{dataset}, {len(own)} assignments"
@@ -230,7 +200,7 @@ class _Table:
         if result is None or result.run is None:
             return None
         data = result.run.record.data
-        is_other_assignment = self.name == "cwdg" and data.known == "pacs" and data.assignment != "paper-1"
+        is_other_assignment = self.sample.protocol == "cwdg" and data.known == "pacs" and data.assignment != "paper-1"
         figure = self.published.get(result.run.record.method, {}).get(data.known or "")
         return None if figure is None or is_other_assignment else figure / 100
 
@@ -256,10 +226,11 @@ class _Table:
     ) -> Statistic:
         if scope == "domain":
             caveats += of_mean(mean)
-        caveats = merged(caveats) if mean.values else []
-        self.caveats += [caveat for caveat in caveats if caveat.is_marked or caveat.kind is Kind.SEEDS_LEFT_OUT]
         return Statistic(
-            table=self.name,
+            table=self.sample.table,
+            protocol=self.sample.protocol,
+            part=self.sample.part,
+            metric=self.sample.metric,
             method=row,
             column=column,
             mean=mean.value,
@@ -273,8 +244,7 @@ class _Table:
             domain=domain,
             domains_left_out=len(mean.empty_places) if scope == "dataset" else 0,
             test_rows=self._test_rows(row, configs, mean),
-            caveats=tuple(caveat.code for caveat in caveats),
-            marks=marks(caveat.kind for caveat in caveats if caveat.kind not in self.unmarked),
+            reasons=tuple(merged(caveats)) if mean.values else (),
         )
 
 

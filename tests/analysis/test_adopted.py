@@ -33,7 +33,7 @@ def test_it_scores_compares_and_reports_like_the_split_that_it_copies(adopted, r
     assert dgsplits.evaluate(adopted, guesses) == expected | {"config": "theirs"}
     assert dgsplits.compare(adopted, guesses, guesses)["oop"]["a"] == pytest.approx(expected["oop_accuracy"])
     page = analysis.report(adopted, tmp_path / "r.html", runs=guesses).read_text()
-    shown = re.findall(r"<td>([^<†]*)", page[page.index(">mine</th>") :])[:5]
+    shown = re.findall(r"<td>([^< ]*)", page[page.index(">mine</th>") :])[:5]
     keys = ("ip_accuracy", "oop_accuracy", "all_accuracy", "gap", "matched_gap")
     assert shown == [f"{100 * expected[key]:.1f}" for key in keys]
     assert "has no scores" in page and "A check of the split" in page

@@ -75,7 +75,7 @@ def test_one_image_makes_no_cliff_in_the_line():
 def test_accuracies_print_in_percent_and_figures_are_fit_for_a_paper(release, above_median, tmp_path):
     finding = analysis.accuracy_by_score(release, above_median, scores=["alignment_score"])
     assert finding.table["accuracy"].max() == 1
-    assert re.search(r"accuracy \(%\)(?s:.*) 100\.0 .*†\n(?s:.*)Under 30 rows", str(finding))
+    assert re.search(r"accuracy \(%\)(?s:.*) 100\.0 .*†1\n(?s:.*)†1 Under 30 rows", str(finding))
     assert finding.figure.axes[0].get_xlabel() == "alignment score"
     finding.figure.savefig(tmp_path / "by-the-user.pdf")
     for pdf in (tmp_path / "by-the-user.pdf", finding.save(tmp_path)[2]):

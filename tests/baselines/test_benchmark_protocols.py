@@ -104,7 +104,7 @@ def test_waterbirds_has_the_metrics_of_wilds(birds, tmp_path):
     result = dgsplits.evaluate(birds, rows.drop("label"))
     assert result["given"]["reweighted_accuracy"] == pytest.approx(0.7726238)
     assert (result["given"]["worst_group_accuracy"], result["given"]["accuracy"]) == (0.6, 0.76)
-    assert re.search(r"reweighted.* 77\.3†\n", format_scores(result))
+    assert re.search(r"reweighted.* 77\.3 †\d\n", format_scores(result))
     perfect = rows.select("id", prediction="label")
     lead = dgsplits.compare(birds, perfect, rows.drop("label"), metric="reweighted_accuracy")["all"]
     assert lead["difference"] == pytest.approx(1 - 0.7726238)

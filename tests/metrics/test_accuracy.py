@@ -169,14 +169,14 @@ def test_a_gap_made_of_class_mix_is_remarked_on():
 def test_means_over_different_domains_are_remarked(last, is_remarked):
     result = dgsplits.accuracy([0] * 4, [0] * 4, ["a", "a", "b", "b"], ["ip", "oop", "ip", last])
     assert ("is not a gap" in format_scores(result)) == is_remarked
-    assert ("Gap, IP minus OOP: 0.0†‡" in format_scores(result)) == is_remarked
+    assert ("Gap, IP minus OOP: 0.0 †1,2" in format_scores(result)) == is_remarked
 
 
 def test_a_domain_cannot_pass_for_a_summary_and_a_small_group_is_marked():
     result = dgsplits.accuracy([0] * 80, [0] * 79 + [1], ["mean over domains"] * 40 + ["z"] * 40)
     _, domains, summaries = re.split(r"\n-[- ]+\n", format_scores(result))
     assert re.match(r"mean over domains +100.0 \(40\)", domains) and re.match(r"mean over domains +98.8", summaries)
-    assert "0.0 (1)†" in summaries and "Under 30 rows" in summaries
+    assert "0.0 (1) †1" in summaries and "Under 30 rows" in summaries
     assert result["worst_groups"]["all"] == {"domain": "z", "class": "1", "rows": 1, "small": True}
 
 
@@ -184,7 +184,7 @@ def test_an_interval_from_a_few_images_is_marked_and_so_is_the_gap():
     rows = [("a", "ip", 0, 0)] * 20 + [("a", "ip", 0, 1)] * 20
     few = format_scores(dgsplits.accuracy(**columns(rows + [("a", "oop", 0, 1)] * 3)))
     assert re.search(r"95% interval +[\d.]+ to [\d.]+ +0.0 to 56.1 ", few)  # Wilson's, for none of three
-    assert "Gap, IP minus OOP: 50.0†" in few
+    assert "Gap, IP minus OOP: 50.0 †1" in few
     assert "†" not in format_scores(dgsplits.accuracy(**columns(rows + [("a", "oop", 0, 1)] * 30)))
 
 

@@ -18,3 +18,13 @@ def slider_row(row):
 
 def ranks(page):
     return page.locator(f"{SUMMARY} tbody th").evaluate_all("names => names.map(name => name.dataset.rank)")
+
+
+def footnotes(page, card, kind):
+    """The numbers that a card's notes give this kind of caveat."""
+    start = re.escape(kind.value[:20])
+    return re.findall(rf"†(\d+) {start}", page.locator(card).text_content())
+
+
+def numbers_after(text):
+    return text.partition(" †")[2].split(",")

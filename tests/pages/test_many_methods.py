@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 import dgsplits
 from dgsplits import analysis
 from dgsplits.metrics.caveats import Kind
-from tests.pages.reading import SUMMARY, by_name, ranks, slider_row
+from tests.pages.reading import SUMMARY, by_name, footnotes, numbers_after, ranks, slider_row
 from tests.support.pages import NARROW, fits_its_window, table_rows
 from tests.support.sweeps import QUICK
 
@@ -32,7 +32,7 @@ def address(release, tmp_path_factory):
 
 
 def column(page, place):
-    return [float(row[place].split()[0].rstrip("†‡ᶜᵃ")) for row in table_rows(page, SUMMARY) if row[0] != ORACLE]
+    return [float(row[place].split()[0]) for row in table_rows(page, SUMMARY) if row[0] != ORACLE]
 
 
 @pytest.mark.parametrize("size", [{"width": 1300, "height": 800}, NARROW], ids=["wide", "narrow"])
@@ -64,7 +64,8 @@ def test_the_headings_stay_in_view(page, address):
 def test_the_sliders_table_has_the_marks_of_the_methods_table(page, address):
     page.goto(address)
     methods = by_name(page, SUMMARY)
-    assert Kind.PARTIAL.mark in methods[ORACLE][0]
+    (partial,) = footnotes(page, ".results", Kind.PARTIAL)
+    assert partial in numbers_after(methods[ORACLE][0])
     assert by_name(page, ".accuracies") == {name: slider_row(row) for name, row in methods.items()}
     assert page.locator(".accuracies .saw-target th").all_text_contents() == [ORACLE]
 

@@ -14,9 +14,10 @@ from dgsplits import analysis
 from dgsplits._utils.text import percent
 from dgsplits.analysis.pages.report import page as reporting
 from dgsplits.analysis.pages.report.sample import by_priority
+from dgsplits.metrics.caveats import Kind
 from dgsplits.splits.rule import Rule
 from dgsplits.tables.grids import lay_out
-from tests.pages.reading import SUMMARY, by_name, ranks, slider_row
+from tests.pages.reading import SUMMARY, by_name, footnotes, numbers_after, ranks, slider_row
 from tests.support.data import make_tree
 from tests.support.generated import generated_predictions, generated_release, generated_table
 from tests.support.pages import MARKUP, NARROW, cut_off_tables, fits_its_window, table_rows
@@ -40,7 +41,7 @@ def address(release, runs):
 
 
 def plain(texts):
-    return [text.rstrip("†‡ᶜ") for text in texts]
+    return [text.partition(" †")[0] for text in texts]
 
 
 def measures(result):
@@ -165,9 +166,9 @@ def test_choosing_a_domain_gives_that_domains_numbers(page, address, release, ru
     page.select_option(".explorer .domain", "photo")
     assert page.inner_text(".scope") == "in photo" and [row[0] for row in table_rows(page, ".counts")] == ["photo"]
     means = {key: (by_seed[0][key] + by_seed[1][key]) / 2 for key in MEASURES}
-    assert [text.replace("ᶜ", "") for text in by_name(page, ".accuracies")[ERM]] == [
-        f"{text}†" for text in measures(means)
-    ]
+    shown = by_name(page, ".accuracies")[ERM]
+    (few,) = footnotes(page, ".explorer", Kind.FEW_ROWS)
+    assert plain(shown) == measures(means) and all(few in numbers_after(text) for text in shown)
     page.select_option(".explorer .domain", index=0)
     page.get_by_role("button", name="Reset").click()
     assert table_rows(page, ".accuracies") == over_all
@@ -192,6 +193,7 @@ def test_the_slider_agrees_with_evaluate_marks_thin_cells_and_resets(page, large
     at_start = table_rows(page, ".accuracies")
     line, own_line = lines()
     assert line == own_line
+    (few,), (left_out,) = (footnotes(page, ".explorer", kind) for kind in (Kind.FEW_ROWS, Kind.DOMAINS_LEFT_OUT))
     marks = set()
     for stop in (0, 3, 12, 50, 99):
         page.fill(SLIDER, str(stop))
@@ -199,16 +201,16 @@ def test_the_slider_agrees_with_evaluate_marks_thin_cells_and_resets(page, large
         shown = by_name(page, ".accuracies")["mine"]
         assert plain(shown) == measures(result)
         sizes = [[parts[part]["rows"] for part in ("ip", "oop")] for parts in result["domains"].values()]
-        counts = [[f"{size}†" if size < 30 else str(size) for size in pair] for pair in sizes]
+        counts = [[f"{size} †{few}" if size < 30 else str(size) for size in pair] for pair in sizes]
         assert [row[1:] for row in table_rows(page, ".counts")] == [
-            ["empty" if text == "0†" else text for text in pair] for pair in counts
+            ["empty" if text == f"0 †{few}" else text for text in pair] for pair in counts
         ]
         is_one_sided = result["gap"] is not None and any(0 in pair for pair in sizes)
-        assert ("‡" in shown[2]) == is_one_sided
-        assert ("†" in shown[1]) == any(0 < oop < 30 for _, oop in sizes)
-        marks |= set("".join(shown)) & set("†‡")
+        assert (left_out in numbers_after(shown[2])) == is_one_sided
+        assert (few in numbers_after(shown[1])) == any(0 < oop < 30 for _, oop in sizes)
+        marks |= {number for text in shown for number in numbers_after(text)}
         assert lines()[0] != own_line == lines()[1]
-    assert marks == set("†‡")
+    assert marks >= {few, left_out}
     page.get_by_role("button", name="Reset").press("Enter")
     assert table_rows(page, ".accuracies") == at_start and lines() == [own_line] * 2
     page.press(SLIDER, "ArrowRight")
@@ -240,7 +242,7 @@ def test_a_method_on_other_rows_has_no_rank_and_keeps_its_marks_at_the_slider(pa
     assert ranks(page) == ["1", "-"] and next(iter(methods)) == "zero-shot"
     at_slider = by_name(page, ".accuracies")
     assert list(at_slider) == list(methods)
-    assert list(map(sorted, at_slider["half (imported)"])) == list(map(sorted, slider_row(methods["half (imported)"])))
+    assert at_slider["half (imported)"] == slider_row(methods["half (imported)"])
 
 
 def test_a_page_keeps_within_its_size_and_says_what_is_a_sample(page, large, tmp_path, monkeypatch):

@@ -33,7 +33,7 @@ def test_an_unsound_split_warns_and_its_command_gives_matched_parts(tree, tiny_s
     for text in (fixed.out, (tmp_path / "my toys-matched" / "README.md").read_text()):
         assert "no better than a constant answer" in text and "20.0% of the kept rows" in text
     assert "--wording" in fixed.out and "share" not in fixed.out and "mislead" not in fixed.err
-    assert fixed.out.index("can mislead") < fixed.out.index("† Under") < fixed.out.index("is relative")
+    assert fixed.out.index("can mislead") < fixed.out.index("Under 30 rows") < fixed.out.index("is relative")
     matched = dgsplits.verify("my toys-matched")
     assert matched.table().filter(subset="oop").group_by("domain", "label").len()["len"].to_list() == [2] * 9
     card = (matched.folder / "README.md").read_text()
@@ -169,5 +169,5 @@ def test_a_possible_copy_of_the_papers_checkpoint_is_remarked(tmp_path, cli, pat
 )
 def test_only_the_subsets_that_were_looked_for_are_counted(rule, is_audited, dropped, release):
     table = release.table().with_columns(subset=pl.lit("ip"))
-    header, _ = count_rows(table.with_columns(verdict=None) if is_audited else table, rule)
+    header, _ = count_rows(table.with_columns(verdict=None) if is_audited else table, rule, [])
     assert [name for name in header if not name.startswith("zero-shot")] == ["domain", "ip", "oop", *dropped]

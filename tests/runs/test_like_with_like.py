@@ -104,9 +104,9 @@ def test_a_leaderboard_ranks_only_its_own_dataset_and_rows(pacs, tmp_path):
 
     log_sweep(tmp_path / "sweep", "PACS", 0.99)
     dgsplits.baselines.import_runs(tmp_path / "sweep", root)
-    table = standings(root, pacs, None).table
-    assert table.filter(method="ERM (imported totals)")["accuracy"].to_list() == pytest.approx([0.99])
-    assert ranked_methods(table)[:2] == ["full (imported)", "ERM (imported totals)"]
+    ranked = standings(root, pacs, None)
+    assert ranked.table.filter(method="ERM (imported totals)")["accuracy"].to_list() == pytest.approx([0.99])
+    assert ranked_methods(ranked.tables.cells)[:2] == ["full (imported)", "ERM (imported totals)"]
 
 
 def test_a_table_on_a_split_of_unlike_classes_shows_the_matched_gap(pacs, runs, tmp_path):

@@ -50,7 +50,7 @@ def test_each_mark_is_compares_test_corrected_for_its_column(release, runs):
 
 def test_a_table_says_how_long_its_runs_were_and_on_what_backbone(runs):
     name = read_record(next(runs.rglob("erm/seed-0"))).model.name.rpartition("/")[2]
-    assert f"trained its runs for 10 steps, on {name}-" in table(runs).render("latex").replace("\\_", "_")
+    assert f"trained its runs for 10 steps on {name}-" in table(runs).render("latex").replace("\\_", "_")
 
 
 def test_a_row_of_another_length_is_named(release, runs, tmp_path):
@@ -88,7 +88,7 @@ def test_a_caption_leaves_out_the_caveats_of_other_tables():
     summary, cwdg = (str(tables.only(name)) for name in ("summary", "cwdg"))
     assert "The oracle trains" in summary and "5 of 12 runs of rdm" in summary
     assert "The oracle trains" not in cwdg and "rdm'" not in cwdg
-    assert "'eqrm' [1 of 3 runs of eqrm (frozen)]" in cwdg.replace("\\", "")
+    assert "'eqrm' (in 1 of 3 runs of eqrm (frozen))" in cwdg.replace("\\", "")
 
 
 def test_a_caption_tells_only_how_its_own_runs_were_trained(release, cwdg_release, tmp_path):
@@ -110,10 +110,10 @@ def test_one_seed_earns_no_mark(runs, tmp_path):
 def test_names_give_the_rows_and_columns_and_their_order(runs, tmp_path, cli):
     (tmp_path / "names.csv").write_text("name,display\n" + "".join(f"{old},{new}\n" for old, new in AWKWARD.items()))
     printed = cli("baselines", "table", runs, "--names", tmp_path / "names.csv", "--only", "oop", "--baseline", "erm")
-    ((header, rows),) = table(runs, names=AWKWARD, only="oop").grids().values()
-    assert header == ["method", "Toon", "Art", "photo", "mean"]
-    assert [row[0] for row in rows] == [AWKWARD["coral"], "ERM", "zero-shot"]
-    assert rows[1][1] == table(runs).grids()["OOP"][1][1][3]
+    (grid,), (unnamed,) = (table(runs, names=names, only="oop").laid_out() for names in (AWKWARD, None))
+    assert grid.header == ["method", "Toon", "Art", "photo", "mean"]
+    assert [row[0].text for row in grid.rows] == [AWKWARD["coral"], "ERM", "zero-shot"]
+    assert grid.rows[1][1].text == unnamed.rows[1][3].text
     assert printed.out.count("| method") == 1 and "above or below ERM" in printed.out
 
 

@@ -82,7 +82,8 @@ def test_a_seed_without_rows_in_one_domain_does_not_enter_the_mean(release, tmp_
 
 def test_a_grid_whose_every_cell_lacks_a_seed_says_so(release, tmp_path):
     tables = swept_with_oop(release, tmp_path, [{}, {"art": None, "toon": None, "photo": None}])
-    (row,) = tables.grids()["OOP"][1]
+    (grid,) = (grid for grid in tables.laid_out() if grid.name == "oop")
+    row = [entry.text for entry in grid.rows[0]]
     assert all(text.endswith("(n=1)") for text in row[1:])
     assert str(tables).count("(n=1)") == len(row[1:]) + 1
     assert "the mean over 2 seeds" in str(tables)
@@ -105,7 +106,7 @@ def test_a_mean_that_leaves_out_a_domain_says_so(release, tmp_path):
     tables = swept_with_oop(release, tmp_path, [{"art": None, "toon": 0.5}])
     (cell,) = [cell for cell in tables.cells if (cell.table, cell.column) == ("oop", "mean")]
     assert cell.mean == 0.75
-    assert "75.0†‡" in str(tables) and "the domains with no such rows: 'art'." in str(tables)
+    assert "75.0 †1,2" in str(tables) and "the domains with no such rows: 'art'." in str(tables)
 
 
 def test_an_old_run_joins_a_like_new_one_with_a_remark(tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from dgsplits._utils.figure_style import panels, short_names, styled
 from dgsplits._utils.text import percent, percent_span
 from dgsplits.analysis.control_study.learners import Learner
-from dgsplits.metrics.caveats import marks
+from dgsplits.metrics.caveats import Footnotes, codes_of
 from dgsplits.metrics.ipoop.estimates import Difference, Estimate
 from dgsplits.metrics.odds import Bounded
 
@@ -39,23 +39,19 @@ def _bounded(found: Estimate | Difference | None) -> Sequence[float | None]:
     return [found.value, *found.interval()] if found else [None] * 3
 
 
-def text_rows(learners: Sequence[Learner]) -> list[list[str]]:
+def text_rows(learners: Sequence[Learner], footnotes: Footnotes) -> list[list[str]]:
     return [
         [
             _title(learner),
             percent(learner.ip.value),
             percent(learner.oop.value),
-            in_points(learner.gap) + _marks(learner),
+            in_points(learner.gap) + footnotes.marks(codes_of(learner.caveats())),
             in_points(learner.versus_scorer),
             _ratio(learner.odds_ratio),
             percent(learner.matched_gap.value if learner.matched_gap else None),
         ]
         for learner in learners
     ]
-
-
-def _marks(learner: Learner) -> str:
-    return marks(caveat.kind for caveat in learner.caveats() if caveat.is_marked)
 
 
 def _title(learner: Learner) -> str:
@@ -74,7 +70,7 @@ def _ratio(odds: Bounded | None) -> str:
 
 
 @styled
-def draw(learners: Sequence[Learner], notes: Sequence[str]) -> Figure:
+def draw(learners: Sequence[Learner], notes: Sequence[str], footnotes: Footnotes) -> Figure:
     figure, (points, ratios) = panels(2, size=(4.4, 1.1 + 0.3 * len(learners)))
     ratios.sharey(points)
     odds = [learner.odds_ratio for learner in learners]
@@ -90,9 +86,8 @@ def draw(learners: Sequence[Learner], notes: Sequence[str]) -> Figure:
             ratios.plot(min(max(ratio.value, least), most), row, marker, color=colour, clip_on=False)
     points.axvline(0, color="0.8", linewidth=1, zorder=0)
     ratios.axvline(1, color="0.8", linewidth=1, zorder=0)
-    points.set_yticks(
-        range(len(learners)), short_names([_title(learner) + _marks(learner) for learner in learners], 44)
-    )
+    titles = [_title(learner) + footnotes.marks(codes_of(learner.caveats())) for learner in learners]
+    points.set_yticks(range(len(learners)), short_names(titles, 44))
     points.set(xlabel="IP minus OOP accuracy (points)", ylim=(len(learners) - 0.5, -0.5))
     ratios.set(xlabel="odds of an error, OOP over IP", xscale="log", xlim=(least, most))
     ratios.xaxis.set_major_formatter("{x:g}")

@@ -21,6 +21,7 @@ from dgsplits.analysis.split_view import SplitView
 from dgsplits.building.controls import CONTROL
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.evaluation.class_order import ClassOrder
+from dgsplits.metrics.caveats import Footnotes, merged
 from dgsplits.release.read import ReleaseLike
 from dgsplits.runs.predictions import Result, caveats_of
 from dgsplits.runs.record import ZERO_SHOT
@@ -49,7 +50,8 @@ class ControlsFinding(Finding):
 
     def figure_of_probes(self) -> Figure:
         """Without the methods, of which there may be dozens."""
-        return display.draw([learner for learner in self.learners if learner.kind != "method"], [])
+        probes = [learner for learner in self.learners if learner.kind != "method"]
+        return display.draw(probes, [], Footnotes(self.caveats))
 
     def __str__(self) -> str:
         ending = [f"Is the gap about pretraining? {self.answer}", self.sentence]
@@ -125,19 +127,20 @@ def beside_controls(
     if mix and mix.is_confounded and view.rule:
         notes.append("The mix of classes alone can make or hide a gap here. Add --thresholds matched to level it.")
     verdict, sentence = conclusion(learners, where, levelled)
+    of_numbers = [caveat for learner in learners for caveat in learner.caveats()]
+    footnotes = Footnotes(merged([*caveats_of(results, missing=missing), *of_numbers]))
     finding = ControlsFinding(
         "controls",
         display.numbers(learners),
-        display.draw(learners, list(_built_in(view, levelled))),
+        display.draw(learners, list(_built_in(view, levelled)), footnotes),
         notes,
         verdict=verdict,
         sentence=sentence,
         learners=learners,
         header=display.HEADER,
-        rows=display.text_rows(learners),
+        rows=display.text_rows(learners, footnotes),
     )
-    of_numbers = [caveat for learner in learners for caveat in learner.caveats()]
-    return with_caveats(finding, [*caveats_of(results, missing=missing), *of_numbers])
+    return with_caveats(finding, footnotes.caveats)
 
 
 def _levelled(view: SplitView, learners: Sequence[Learner]) -> Learner | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from dgsplits._utils.files import PathLike
 from dgsplits._utils.local_paths import text_without_paths
 from dgsplits.analysis.finding import Finding
-from dgsplits.analysis.ranking.display import as_markdown, draw, ranked_methods, table_notes, verdicts
+from dgsplits.analysis.ranking.display import as_markdown, draw, table_notes, verdicts
 from dgsplits.analysis.ranking.standings import Standings
 from dgsplits.baselines.sweeps.execute import failure_lines
 from dgsplits.errors import examples
@@ -17,13 +17,13 @@ from dgsplits.errors import examples
 class Leaderboard(Finding):
     failed: dict[str, str] = field(default_factory=dict)
     verdicts: Sequence[str] = ()  # on the methods that were asked for by name
+    markdown: str = ""  # the table as it is printed
 
     def __str__(self) -> str:
         return "\n\n".join(filter(None, [self.ranking(), self.failures()]))
 
     def ranking(self) -> str:
-        table = as_markdown(self.table, ranked_methods(self.table))
-        return "\n\n".join(filter(None, [table, "\n".join(self.notes), "\n".join(self.verdicts)]))
+        return "\n\n".join(filter(None, [self.markdown, "\n".join(self.notes), "\n".join(self.verdicts)]))
 
     def failures(self) -> str:
         return "\n".join(failure_lines(self.failed))
@@ -37,8 +37,8 @@ def present(
     standings: Standings, failed: Mapping[str, str], remarks: Sequence[str] = (), named: Sequence[str] = ()
 ) -> Leaderboard:
     """`failed` gives the reason for each run that failed just now."""
-    table = standings.table
-    notes = [*table_notes(table, standings.protocol), *remarks]
+    tables = standings.tables
+    notes = [" ".join(table_notes(tables, standings.protocol)), *remarks]
     if standings.unranked:
         notes.append(
             f"These lack a seed with a run on every domain, and are not ranked: {examples(standings.unranked)}."
@@ -46,9 +46,7 @@ def present(
     if standings.other_data:
         names = examples(standings.other_data)
         notes.append(f"Runs on other data, under another protocol or on another CWDG assignment are left out: {names}.")
-    notes += [caveat.line for caveat in standings.caveats]
-    figure = draw(table, standings.caveats, standings.reference)
-    lines = list(verdicts(standings, named))
-    return Leaderboard(
-        "leaderboard", table, figure, notes, caveats=standings.caveats, failed=dict(failed), verdicts=lines
-    )
+    notes += tables.footnotes.lines()
+    figure = draw(tables, standings.reference)
+    board = Leaderboard("leaderboard", standings.table, figure, notes, caveats=standings.caveats, failed=dict(failed))
+    return replace(board, verdicts=list(verdicts(standings, named)), markdown=as_markdown(tables))

@@ -1,17 +1,16 @@
 """A leaderboard as a table with its notes, and as a figure."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from math import inf
 
-import polars as pl
 from matplotlib.figure import Figure
 
 from dgsplits._utils.text import markdown_table, percent, percent_span
-from dgsplits.analysis.ranking.standings import REFERENCE, SEEDS, Standings, as_statistic
-from dgsplits.metrics.caveats import Caveat, Kind
+from dgsplits.analysis.ranking.standings import REFERENCE, Standings
+from dgsplits.metrics.caveats import Kind
 from dgsplits.tables.difference_figure import draw_differences
-from dgsplits.tables.grids import as_text
-from dgsplits.tables.rendering import baseline_note
+from dgsplits.tables.grids import ABOVE, BELOW, Statistic, verdict
+from dgsplits.tables.rendering import Tables
 
 TITLES = {
     "ip": "IP",
@@ -21,56 +20,51 @@ TITLES = {
     "matched_oop": "Matched OOP",
     "cwdg": "CWDG",
 }
+_TESTED = {"given": "the dataset's official test rows", "cwdg": "the held-out cells"}
 _DRAWN_SPLITS = ("all", "oop", "matched_oop", "cwdg")
 
 
-def ranked_methods(table: pl.DataFrame, split: str = "all") -> list[str]:
+def ranked_methods(cells: Sequence[Statistic], split: str = "all") -> list[str]:
     """The best on `split` first. Last come those that lack a seed, are on other rows, or saw the target."""
-    accuracy = pl.col("accuracy").filter(split=split).first()
-    lacks_seeds = (pl.col("seeds").filter(split=split) < len(SEEDS)).any()
-    other_rows = pl.col("caveats").cast(str).filter(split=split).str.contains(Kind.OTHER_ROWS.code).any()
-    methods = table.group_by("method").agg(
-        pl.col("saw_target").any(), accuracy, other_rows=other_rows, lacks_seeds=lacks_seeds
-    )
-    ranked = methods.sort("saw_target", "other_rows", "lacks_seeds", -pl.col("accuracy"), "method", nulls_last=True)
-    return ranked["method"].to_list()
+    on_split = {cell.method: cell for cell in cells if cell.column == split}
+    seeds = max(cell.seeds for cell in cells)
+    saw_target = {cell.method: cell.saw_target for cell in cells}
+
+    def place(method: str) -> tuple[bool, bool, bool, float, str]:
+        cell = on_split.get(method)
+        if cell is None or cell.mean is None:
+            return saw_target[method], False, False, inf, method
+        return cell.saw_target, Kind.OTHER_ROWS.code in cell.caveats, cell.seeds < seeds, -cell.mean, method
+
+    return sorted(saw_target, key=place)
 
 
-def as_markdown(table: pl.DataFrame, methods: Sequence[str]) -> str:
-    seeds = _most_seeds(table)
-    entries = {(row["method"], row["split"]): as_text(as_statistic(row), seeds) for row in table.iter_rows(named=True)}
-    splits = splits_of(table, list(TITLES))
-    rows = [[method, *(entries.get((method, split), "-") for split in splits)] for method in methods]
+def as_markdown(tables: Tables) -> str:
+    cells = {(cell.method, cell.column): cell for cell in tables.cells}
+    splits = _splits_of(tables.cells)
+    methods = ranked_methods(tables.cells)
+    rows = [[method, *(tables.text(cells.get((method, split))) for split in splits)] for method in methods]
     return markdown_table(["Method", *(TITLES[split] for split in splits)], rows)
 
 
-def draw(table: pl.DataFrame, caveats: Sequence[Caveat] = (), reference: str = REFERENCE) -> Figure:
-    order = {method: place for place, method in enumerate(ranked_methods(table))}
-    rows = sorted(table.to_dicts(), key=lambda row: order[row["method"]])
-    splits = splits_of(table, _DRAWN_SPLITS)
-    columns = {TITLES[split]: [as_statistic(row) for row in rows if row["split"] == split] for split in splits}
-    return draw_differences(columns, reference, "Accuracy", caveats)
+def draw(tables: Tables, reference: str = REFERENCE) -> Figure:
+    order = ranked_methods(tables.cells)
+    cells = sorted(tables.cells, key=lambda cell: order.index(cell.method))
+    splits = _splits_of(cells, _DRAWN_SPLITS)
+    columns = {TITLES[split]: [cell for cell in cells if cell.column == split] for split in splits}
+    return draw_differences(columns, reference, "Accuracy", tables.caveats)
 
 
-def _most_seeds(table: pl.DataFrame) -> int:
-    return max(table["seeds"])
+def _splits_of(cells: Iterable[Statistic], wanted: Iterable[str] = TITLES) -> list[str]:
+    present = {cell.column for cell in cells}
+    return [split for split in wanted if split in present]
 
 
-def splits_of(table: pl.DataFrame, wanted: Sequence[str]) -> list[str]:
-    present_splits = set(table["split"])
-    return [split for split in wanted if split in present_splits]
-
-
-def table_notes(table: pl.DataFrame, protocol: str) -> Iterator[str]:
+def table_notes(tables: Tables, protocol: str) -> Iterator[str]:
     """How to read the table."""
-    splits = splits_of(table, list(TITLES))
-    seeds = _most_seeds(table)
-    fewer = " An entry with fewer seeds gives their number as n." if (table["seeds"] < seeds).any() else ""
-    over = "the dataset's official test rows" if protocol == "given" else "the held-out domains"
-    yield (
-        f"Each entry is an accuracy in percent: the mean over {over} and {seeds} seeds, with its "
-        f"standard error. The rows are in the order of All.{fewer}"
-    )
+    splits = _splits_of(tables.cells)
+    tested = _TESTED.get(protocol, "the held-out domains")
+    yield f"Accuracy on {tested}, in percent{tables.basis}. The rows are in the order of All."
     if "matched_oop" in splits:
         yield "Matched scores the same runs on a split that gives IP and OOP the same mix of classes."
     if "cwdg" in splits:
@@ -78,41 +72,44 @@ def table_notes(table: pl.DataFrame, protocol: str) -> Iterator[str]:
     for part in ("ip", "oop"):
         if part not in splits:
             yield f"The release's own split has no {TITLES[part]} row, so that column is left out."
-    yield baseline_note(REFERENCE)
+    yield from tables.signs()
 
 
 def verdicts(standings: Standings, methods: Sequence[str]) -> Iterator[str]:
     """How each of these methods did on All, and where else it has a mark. One without a row on All has no line."""
-    table = standings.table
-    on_all = {row["method"]: row for row in table.filter(split="all").iter_rows(named=True)}
-    ranked = [name for name in ranked_methods(table) if name in on_all]
-    rivals = [name for name in ranked if as_statistic(on_all[name]).is_rival]
+    cells = standings.tables.cells
+    on_all = {cell.method: cell for cell in cells if cell.column == "all"}
+    ranked = [name for name in ranked_methods(cells) if name in on_all]
+    rivals = [name for name in ranked if on_all[name].is_rival]
     for name in (name for name in ranked if standings.methods.get(name) in methods):
         if name not in rivals:
-            reason = "saw the target" if on_all[name]["saw_target"] else "is tested on other rows"
+            reason = "saw the target" if on_all[name].saw_target else "is tested on other rows"
             yield f"{name} {reason}, so it has no place among the rivals."
             continue
         place = f"{name} ranks {rivals.index(name) + 1} of {len(rivals)} on All."
         if name == standings.reference:
             yield place
             continue
-        difference = _difference(on_all[name], standings.reference)
-        yield " ".join([place, difference, *_other_marks(table.filter(method=name), standings.reference)])
+        difference = _difference(on_all[name], on_all.get(standings.reference), standings.reference)
+        others = [cell for cell in cells if cell.method == name and cell.column != "all"]
+        yield " ".join([place, difference, *_other_marks(others, standings.reference)])
 
 
-def _other_marks(rows: pl.DataFrame, reference: str) -> Iterator[str]:
-    marked = rows.filter("differs", pl.col("split") != "all")
-    for side, is_on_side in (("above", pl.col("difference") > 0), ("below", pl.col("difference") < 0)):
-        if splits := splits_of(marked.filter(is_on_side), list(TITLES)):
+def _other_marks(cells: Sequence[Statistic], reference: str) -> Iterator[str]:
+    for side, mark in (("above", ABOVE), ("below", BELOW)):
+        if splits := _splits_of(cell for cell in cells if verdict(cell) == mark):
             yield f"It is significantly {side} {reference} on {', '.join(TITLES[split] for split in splits)}."
 
 
-def _difference(row: Mapping[str, Any], reference: str) -> str:
-    if row["difference"] is None:
+def _difference(cell: Statistic, base: Statistic | None, reference: str) -> str:
+    if base and base.is_rival and cell.difference is None and 1 in (cell.seeds, base.seeds):
+        lead = 100 * ((cell.mean or 0) - (base.mean or 0))
+        return f"Its accuracy is {lead:+z.1f} points from that of {reference}, but one seed cannot show a lead."
+    if cell.difference is None or cell.low is None or cell.high is None:
         return f"It has too few runs in common with {reference} for a test."
-    sign = "+" if row["difference"] > 0 else ""
-    interval = percent_span((row["low"], row["high"]))
+    sign = "+" if cell.difference > 0 else ""
+    interval = percent_span((cell.low, cell.high))
     return (
-        f"Its difference from {reference} is {sign}{percent(row['difference'])} points (95% interval {interval}), "
-        f"which is {'significant' if row['differs'] else 'not significant'} after Holm's correction."
+        f"Its difference from {reference} is {sign}{percent(cell.difference)} points (95% interval {interval}), "
+        f"which is {'significant' if cell.differs else 'not significant'} after Holm's correction."
     )

@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from dgsplits._utils.text import percent
-from dgsplits.metrics.caveats import Kind, marks
+from dgsplits.metrics.caveats import FEW_ROWS_MARK
 from dgsplits.metrics.ipoop.means import SMALL_CELL
 from dgsplits.splits.rule import ADOPTED_SUBSETS, SUBSETS
 
@@ -50,7 +50,7 @@ def _accuracies(answers: pl.DataFrame, cells: pl.DataFrame) -> dict[str, Any]:
     measured = answers.group_by("label", "domain").agg(pl.col("correct").mean(), rows=pl.len())
     in_order = cells.join(measured, on=["label", "domain"], how="left", maintain_order="left")
     texts = [
-        percent(accuracy) + marks([Kind.FEW_ROWS] if rows and rows < SMALL_CELL else [])
+        percent(accuracy) + (FEW_ROWS_MARK if rows and rows < SMALL_CELL else "")
         for accuracy, rows in in_order.select("correct", "rows").rows()
     ]
     errors = (100 - 100 * in_order["correct"]).fill_null(0).round().cast(pl.Int64).to_list()

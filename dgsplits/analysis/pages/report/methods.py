@@ -5,24 +5,14 @@ from dataclasses import dataclass, replace
 
 from dgsplits.analysis.correctness import official_zero_shot_result
 from dgsplits.analysis.split_view import SplitView
-from dgsplits.metrics.caveats import merged
 from dgsplits.metrics.ipoop.counts import PARTS
 from dgsplits.metrics.rows import BENCHMARK_METRICS, HELD_OUT
 from dgsplits.runs.predictions import Result
 from dgsplits.runs.record import ZERO_SHOT, Targets
 from dgsplits.runs.row_names import RowName
-from dgsplits.tables.grids import (
-    BENCHMARK_HEADINGS,
-    GAP_TITLES,
-    TITLES,
-    Entry,
-    Grid,
-    Statistic,
-    lay_out,
-    most_seeds,
-    one_table,
-)
+from dgsplits.tables.grids import BENCHMARK_HEADINGS, GAP_TITLES, TITLES, Entry, Grid, Statistic, one_table
 from dgsplits.tables.measurements import table_name
+from dgsplits.tables.rendering import Tables
 from dgsplits.tables.tabulate import tabulate
 
 OWN_CLASSIFIER_RUN = RowName(ZERO_SHOT, ("run",))  # which repeats the release's own predictions
@@ -37,8 +27,11 @@ _PROTOCOL_TITLES = {
 class MethodTables:
     summaries: list[Grid]  # for each protocol
     details: list[Grid]  # by domain, and whatever else the runs tracked
-    notes: list[str]
-    cells: list[Statistic]
+    tables: Tables
+
+    @property
+    def notes(self) -> list[str]:
+        return self.tables.notes(self.summaries + self.details)
 
     @property
     def lacks_a_mean(self) -> bool:
@@ -61,36 +54,30 @@ def with_official_zero_shot(view: SplitView, config: str, results: Sequence[Resu
 
 def method_tables(results: Sequence[Result]) -> MethodTables:
     tables = tabulate(results)
-    gap_cells = []
-    caveats = list(tables.caveats)
-    for metric, title in GAP_TITLES.items():
-        gaps = tabulate(results, metric=metric)
-        gap_cells += [replace(cell, column=title) for cell in gaps.cells if _is_total(cell)]
-        caveats += [caveat for caveat in gaps.caveats if caveat.is_marked]
+    gaps = [cell for metric in GAP_TITLES for cell in tabulate(results, metric=metric).cells if _is_total(cell)]
+    tables = replace(tables, cells=tables.cells + gaps)
     summaries = []
     details: list[Grid] = []
-    cells = tables.cells
     for protocol in dict.fromkeys(result.protocol for result in results):
         if own := [result for result in results if result.protocol == protocol and not result.targets]:
-            summaries.append(_summary(own, (), cells, gap_cells))
-    of_targets = [cell for cell in cells if cell.table == "given" and cell.targets]
+            summaries.append(_summary(own, (), tables))
+    of_targets = [cell for cell in tables.cells if cell.table == "given" and cell.targets]
     sets = dict.fromkeys(cell.targets for cell in of_targets)
     if len(sets) > 1:
-        grid = one_table(of_targets, True, most_seeds(cells))
+        grid = one_table(of_targets, tables.text)
         summaries.append(replace(grid, title=f"{_PROTOCOL_TITLES['given']} of each target"))
     for targets in sets:
         own = [result for result in results if result.targets in targets]
         is_detail = len(sets) > 1 and len(targets) == 1
-        (details if is_detail else summaries).append(_summary(own, targets, cells, gap_cells))
+        (details if is_detail else summaries).append(_summary(own, targets, tables))
     summaries.sort(key=lambda grid: grid.name != "given")
-    details += _details(cells)
-    return MethodTables(summaries, details, replace(tables, caveats=merged(caveats)).notes(summaries + details), cells)
+    return MethodTables(summaries, details + _details(tables), tables)
 
 
 def tables_across_configs(results: Sequence[Result]) -> MethodTables:
     tables = tabulate(results)
-    grids = list(lay_out(tables.cells))
-    return MethodTables(grids[:1], grids[1:], tables.notes(grids), tables.cells)
+    grids = tables.laid_out()
+    return MethodTables(grids[:1], grids[1:], tables)
 
 
 def ranked_column(grid: Grid) -> int:
@@ -114,35 +101,25 @@ def _title(results: Sequence[Result], targets: tuple[Targets, ...]) -> str:
     return _PROTOCOL_TITLES[results[0].protocol] + (f" of {'+'.join(targets[0])}" if targets else "")
 
 
-def _summary(
-    results: Sequence[Result], targets: tuple[Targets, ...], cells: list[Statistic], gap_cells: list[Statistic]
-) -> Grid:
-    """Every method's accuracies side by side, with the best marked, and then its gaps, which have no best."""
+def _summary(results: Sequence[Result], targets: tuple[Targets, ...], tables: Tables) -> Grid:
+    """Every method's accuracies side by side, after a benchmark's own metrics, and then its gaps."""
     protocol = results[0].protocol
-    methods = dict.fromkeys(result.method for result in results)
-    accuracies = [
-        replace(cell, column=TITLES[part])
-        for part in PARTS
-        for cell in cells
-        if cell.table == table_name(protocol, part) and _is_total(cell) and cell.targets == targets
+    totals = [
+        cell for cell in tables.cells if cell.protocol == protocol and cell.targets == targets and _is_total(cell)
     ]
-    if protocol == "given" and not targets:
-        of_benchmark = (cell for cell in cells if cell.table in BENCHMARK_HEADINGS)
-        accuracies = [*(replace(cell, column=BENCHMARK_HEADINGS[cell.table]) for cell in of_benchmark), *accuracies]
-    gaps = [cell for cell in gap_cells if cell.table == table_name(protocol, "gap") and cell.targets == targets]
-    header = ["method"]
-    rows = [[Entry(method)] for method in methods]
-    for own, marks_best in ((accuracies, True), (gaps, False)):
-        if own:
-            grid = one_table([replace(cell, table="all") for cell in own], marks_best, most_seeds(cells))
-            header += grid.header[1:]
-            entries = {row[0].text: row[1:] for row in grid.rows}
-            for row in rows:
-                row += entries.get(row[0].text, [Entry("-")] * len(grid.header[1:]))
-    return Grid(protocol, _title(results, targets), header, rows)
+    titles = BENCHMARK_HEADINGS | {table_name(protocol, part): TITLES[part] for part in PARTS}
+    cells = [replace(cell, column=title) for name, title in titles.items() for cell in totals if cell.table == name]
+    cells += [replace(cell, column=GAP_TITLES[cell.metric]) for cell in totals if cell.part == "gap"]
+    header, rows = ["method"], {}
+    if cells:
+        grid = one_table([replace(cell, table="all") for cell in cells], tables.text)
+        header, rows = grid.header, {row[0].text: row for row in grid.rows}
+    methods = dict.fromkeys(result.method for result in results)
+    blank = [Entry("-")] * (len(header) - 1)
+    return Grid(protocol, _title(results, targets), header, [rows.get(name, [Entry(name), *blank]) for name in methods])
 
 
-def _details(cells: list[Statistic]) -> list[Grid]:
+def _details(tables: Tables) -> list[Grid]:
     """The tables that the summaries do not already hold."""
-    names = dict.fromkeys(cell.table for cell in cells if cell.table in (*PARTS, "lowest", "highest"))
-    return [one_table([cell for cell in cells if cell.table == name], True, most_seeds(cells)) for name in names]
+    names = dict.fromkeys(cell.table for cell in tables.cells if cell.table in (*PARTS, "lowest", "highest"))
+    return [one_table([cell for cell in tables.cells if cell.table == name], tables.text) for name in names]

@@ -11,12 +11,11 @@ from dgsplits.analysis.correctness import name_files, places_and_files, read_res
 from dgsplits.analysis.pages.report.methods import OWN_CLASSIFIER_RUN, ranked_column, tables_across_configs
 from dgsplits.analysis.pages.report.sample import by_priority, listing, pictures_within
 from dgsplits.analysis.pages.report.section import Section, make_section, paper_findings
-from dgsplits.analysis.pages.report.slider import SLIDER_NOTES
 from dgsplits.analysis.pages.web import check_page_name, render_page, script_json, write_page
 from dgsplits.analysis.split_view import SplitView
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.release_runs import runs_on
-from dgsplits.metrics.caveats import Kind, marks
+from dgsplits.metrics.caveats import ONLY_FEW_ROWS
 from dgsplits.metrics.ipoop.means import SMALL_CELL
 from dgsplits.release.read import ReleaseLike
 from dgsplits.release.summary import rule_limits
@@ -88,8 +87,7 @@ def report(
         "sections": sections,
         "across": tables_across_configs(_across(view, found)) if len({run.config for run in found}) > 1 else None,
         "missing": missing_names(places),
-        "few_rows": {"under": SMALL_CELL, "mark": marks([Kind.FEW_ROWS]), "sentence": Kind.FEW_ROWS.sentence},
-        "slider_notes": SLIDER_NOTES,
+        "few_rows": {"under": SMALL_CELL, "note": ONLY_FEW_ROWS.lines()[0]},
         "ranked_column": ranked_column,
         "rule_limits": rule_limits(view.rule) if view.rule else [],
     }

@@ -53,7 +53,7 @@ def make_section(
         manifest = view.release.manifest.model_copy(update={"thresholds": rule})
         section.sizes |= dict(table["subset"].value_counts().rows())
         section.check = split_notes(manifest, info.dataset, table)
-        section.counts = count_rows(table, rule)
+        section.counts = count_rows(table, rule, section.check.caveats)
     if predictions:
         section.methods = method_tables(with_official_zero_shot(view, config, predictions))
     section.has_gap = has_gap(view, config)
@@ -67,7 +67,7 @@ def make_section(
         section.findings = [by_score, auroc]
         section.auroc_notes = auroc.notes[1:]
         section.data["curves"] = _curves(by_score.table, auroc.table)
-        section.data["slider"] = slider(view, rule, config, predictions, section.methods.cells, page_configs)
+        section.data["slider"] = slider(view, rule, config, predictions, section.methods.tables, page_configs)
     return section
 
 

@@ -17,26 +17,28 @@ from dgsplits.analysis.moving_split import (
     share_stops,
 )
 from dgsplits.analysis.split_view import SplitView
-from dgsplits.metrics.caveats import Caveat, Kind, marks, of_mean
+from dgsplits.metrics.caveats import Caveat, Footnotes, Kind, codes_of, of_mean
 from dgsplits.metrics.ipoop.means import Mean
 from dgsplits.runs.predictions import Result
 from dgsplits.splits.rule import SCORE, Rule
-from dgsplits.tables.grids import Statistic
 from dgsplits.tables.measurements import table_name
+from dgsplits.tables.rendering import Tables
 
 _STOPS = 100
 _DECIMALS = 4  # so that the flag which the page shows gives exactly the split that it shows
 _MOST_BINS = 48
 _MOST_DOMAINS = 400
 _MOST_METHOD_DOMAINS = 600  # in the whole page, to which each adds about 8 kB
-_MOVING_KINDS = (Kind.DOMAINS_LEFT_OUT, Kind.CLASSES_LEFT_OUT, Kind.FEW_ROWS)  # which come and go with the split
-SLIDER_NOTES = [Caveat(kind, is_marked=True).line for kind in _MOVING_KINDS]
+# These come and go with the split.
+_MOVING = {
+    kind.code: Caveat(kind, is_marked=True) for kind in (Kind.DOMAINS_LEFT_OUT, Kind.CLASSES_LEFT_OUT, Kind.FEW_ROWS)
+}
 
 
 def slider(
-    view: SplitView, rule: Rule, config: str, results: Sequence[Result], cells: list[Statistic], page_configs: int
+    view: SplitView, rule: Rule, config: str, results: Sequence[Result], tables: Tables, page_configs: int
 ) -> dict[str, Any] | None:
-    """None where every tested row is dropped. `cells` are the methods' table's, and `page_configs` share the page."""
+    """None where every tested row is dropped. `tables` are the methods', and `page_configs` share the page."""
     tested = view.table(config).filter(pl.col("split") != "train")
     values = tested.filter(IS_KEPT)[rule.column].to_numpy()
     if not len(values):
@@ -51,7 +53,10 @@ def slider(
     splits = {name: MovingSplit.of(own, places, len(stops)) for name, own in methods.items()}
     splits = {name: split for name, split in splits.items() if (split.first_oop != DROPPED).any()}
     by_domain = len(domains) <= _MOST_DOMAINS and len(splits) * len(domains) <= _MOST_METHOD_DOMAINS / page_configs
+    footnotes = _footnotes(tables)
     return {
+        "notes": [line for own, line in zip(footnotes.caveats, footnotes.lines(), strict=True) if own.code in _MOVING],
+        "fewRowsMark": footnotes.marks([Kind.FEW_ROWS.code]),
         "column": rule.column,
         "isMatched": rule.is_matched,
         "stops": [float(str(stop)) for stop in stops],
@@ -59,7 +64,7 @@ def slider(
         "lines": _median_cuts(kept, len(stops)) if rule.is_matched else [float(str(stop)) for stop in stops],
         "start": 0 if own is None else int(np.searchsorted(stops, stops.dtype.type(own))),
         **_histograms(rows),
-        "methods": [_method(name, own, methods[name][0], cells, domains, by_domain) for name, own in splits.items()],
+        "methods": [_method(name, own, methods[name][0], tables, domains, by_domain) for name, own in splits.items()],
         "hasMethodsByDomain": by_domain,
     }
 
@@ -105,27 +110,28 @@ def _histograms(rows: pl.DataFrame) -> dict[str, Any]:
 
 
 def _method(
-    name: str, split: MovingSplit, first: Result, cells: list[Statistic], domains: list[str], by_domain: bool
+    name: str, split: MovingSplit, first: Result, tables: Tables, domains: list[str], by_domain: bool
 ) -> dict[str, Any]:
-    """Its numbers keep the marks that its accuracy on all rows has among `cells`, and add those of each stop."""
+    """Its numbers keep the marks that its accuracy on all rows has in `tables`, and add those of each stop."""
     covered = len(split.answers.images.domain_names)
     if not split.answers.is_pooled and covered < len(domains):
         name += f", on {covered} of {len(domains)} domains"
     row = (table_name(first.protocol, "all"), first.method, (first.targets,) if first.targets else ())
-    own_cells = [cell for cell in cells if (cell.table, cell.method, cell.targets) == row]
+    own_cells = [cell for cell in tables.cells if (cell.table, cell.method, cell.targets) == row]
+    footnotes = _footnotes(tables)
     lacks_classes = list(split.lacks_classes())
 
     def numbers(means_by_stop: Iterable[dict[str, Mean]], within: Sequence[str]) -> dict[str, Any]:
         """For each stop and measure."""
         behind = [cell for cell in own_cells if first.is_pooled or cell.domain in within]
-        of_runs = {kind for cell in behind for kind in _marked_kinds(cell)} - set(_MOVING_KINDS)
+        of_runs = {code for cell in behind for code in cell.caveats} - set(_MOVING)
         is_aside = not all(cell.is_rival for cell in behind) or (covered < len(within) and not first.is_pooled)
         found: dict[str, Any] = {"texts": [], "values": [], "small": [], "isAside": is_aside}
         for means, lacking in zip(means_by_stop, lacks_classes, strict=True):
-            kinds = dict.fromkeys(means, of_runs)
+            codes = dict.fromkeys(means, of_runs)
             if any(map(lacking.get, within)):
-                kinds["matched_gap"] = of_runs | {Kind.CLASSES_LEFT_OUT}
-            found["texts"].append([_text(split, mean, kinds[measure]) for measure, mean in means.items()])
+                codes["matched_gap"] = of_runs | {Kind.CLASSES_LEFT_OUT.code}
+            found["texts"].append([_text(split, mean, codes[measure], footnotes) for measure, mean in means.items()])
             found["values"].append([None if own.value is None else round(100 * own.value, 1) for own in means.values()])
             found["small"].append([int(mean.is_small) for mean in means.values()])
         return found
@@ -139,12 +145,13 @@ def _method(
     }
 
 
-def _marked_kinds(cell: Statistic) -> list[Kind]:
-    return [kind for kind in Kind if kind.code in cell.caveats and marks([kind]) in cell.marks]
+def _footnotes(tables: Tables) -> Footnotes:
+    """Those of the methods' table keep their numbers, and any that only another split has follow them."""
+    return Footnotes(({caveat.code: caveat for caveat in tables.footnotes.caveats} | _MOVING).values())
 
 
-def _text(split: MovingSplit, mean: Mean, kinds: set[Kind]) -> str:
+def _text(split: MovingSplit, mean: Mean, codes: set[str], footnotes: Footnotes) -> str:
     if mean.value is None:
         return percent(None)
     own = of_mean(mean, domain_names(split.answers, mean.empty_places))
-    return percent(mean.value) + marks([*kinds, *(caveat.kind for caveat in own)])
+    return percent(mean.value) + footnotes.marks({*codes, *codes_of(own)})

@@ -27,7 +27,7 @@ function measuresOf(grid, cells, fewRows) {
   const accuracy = ({ name, texts, errors }) => ({
     title: `Accuracy of ${name}`,
     legend: "Each cell gives the accuracy in percent, with the seeds pooled. A darker cell has more errors. " +
-      `A dash is a cell that was not tested. ${fewRows.mark} ${fewRows.sentence}`,
+      `A dash is a cell that was not tested. ${fewRows.note}`,
     read: (cell) => ({ text: texts[cell.index], weight: errors[cell.index] }),
   });
   const size = {

@@ -74,7 +74,7 @@ function setUpSlider(card, slider, fewRows) {
 
   function countEntry(rows) {
     const isShaky = rows < fewRows.under;
-    return { text: rows ? thousands(rows) + (isShaky ? fewRows.mark : "") : "empty", isShaky };
+    return { text: rows ? thousands(rows) + (isShaky ? slider.fewRowsMark : "") : "empty", isShaky };
   }
 
   function fillTables(stop) {
