@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -54,6 +55,10 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def printed_order(board):
+    return [line.split("|")[1].strip() for line in board.markdown.splitlines()[2:]]
+
+
 def entry(table, method, split):
     return table.filter(method=method, split=split).row(0, named=True)
 
@@ -80,11 +85,12 @@ def test_every_entry_is_that_of_compare(ranked):
 @pytest.mark.xdist_group("leaderboard")
 def test_the_oracle_stands_last_and_is_not_compared(ranked):
     board = ranked[2]
-    assert ranked_methods(board.table)[-1] == "oracle"
+    assert printed_order(board)[-1] == "oracle"
     assert board.table.filter(method="oracle")["difference"].is_null().all()
     assert "The oracle trains on the target domain" in str(board)
-    short = board.table.with_columns(seeds=pl.when(method="oracle").then(2).otherwise("seeds"))
-    assert "'oracle'" not in draw(short).get_supxlabel()
+    tables = standings(ranked[1], ranked[0], None).tables
+    short = [replace(cell, seeds=2) if cell.method == "oracle" else cell for cell in tables.cells]
+    assert "'oracle'" not in draw(replace(tables, cells=short)).get_supxlabel()
 
 
 @pytest.mark.xdist_group("leaderboard")
@@ -94,10 +100,11 @@ def test_a_seed_that_lacks_a_target_is_left_out_and_one_seed_gets_no_interval(ra
     matched = dgsplits.Release(out / "releases" / "matched")
     for seed, has_interval in ((2, True), (1, False)):
         shutil.rmtree(next(runs.glob(f"*/art/erm/seed-{seed}")))
-        table = standings(tmp_path, ranked[0], matched).table
+        found = standings(tmp_path, ranked[0], matched)
+        table = found.table
         assert entry(table, "erm", "all")["seeds"] == seed
         assert (entry(table, "zero-shot", "all")["low"] is not None) == has_interval
-        caption = draw(table).get_supxlabel().replace("\n", " ")
+        caption = draw(found.tables).get_supxlabel().replace("\n", " ")
         assert ("fewer than 3 seeds in some panel: 'erm'" in caption) == has_interval
         assert ("not drawn: 'zero-shot'" in caption) != has_interval
 
@@ -195,10 +202,11 @@ def test_a_later_call_still_shows_failed_seeds_and_keeps_the_earlier_sweep_file(
     assert [caveat.count for caveat in later.caveats if caveat.kind is Kind.MISSING_RUNS] == [8]
     saved = (out / "leaderboard.txt").read_text("utf-8")
     assert "their number as n" in saved
-    assert first.verdicts == ["flaky ranks 2 of 2 on All. It has too few runs in common with erm for a test."]
+    (line,) = first.verdicts
+    assert line.startswith("flaky ranks 2 of 2") and "one seed" in line
     assert "(n=1)" in saved and "With one seed for 'flaky'" in saved
     assert "not drawn: 'flaky'" in later.figure.get_supxlabel().replace("\n", " ")
-    flattering = later.table.with_columns(accuracy=(pl.col("method") == "flaky").cast(float))
+    flattering = [replace(cell, mean=cell.method == "flaky") for cell in standings(out, matched, None).tables.cells]
     assert ranked_methods(flattering) == ["erm", "flaky"]
     files = [out / "leave-one-domain-out.yaml", out / "leave-one-domain-out-2.yaml"]
     assert [yaml.safe_load(file.read_text())["methods"] for file in files] == [["erm", "flaky"], ["erm"]]
@@ -210,15 +218,15 @@ def test_a_later_call_still_shows_failed_seeds_and_keeps_the_earlier_sweep_file(
 @pytest.mark.xdist_group("leaderboard")
 def test_the_notes_and_the_figure_follow_the_table(ranked):
     early = Caveat(Kind.SELECTED_BEFORE_START, is_marked=True)
-    table = ranked[2].table.filter(~pl.col("split").is_in(["oop", "cwdg"]))
-    table = pl.concat([table, table.filter(method="zero-shot").with_columns(method=pl.lit("irm"), marks=pl.lit("§"))])
-    table = table.with_columns(caveats=pl.when(method="irm").then(pl.lit(early.code)).otherwise(pl.lit("")))
-    board = present(Standings(table, [early]), {})
+    tables = standings(ranked[1], ranked[0], None).tables
+    cells = [replace(cell, reasons=()) for cell in tables.cells if cell.column not in ("oop", "cwdg")]
+    of_irm = [replace(cell, method="irm", reasons=(early,)) for cell in cells if cell.method == "zero-shot"]
+    board = present(Standings(replace(tables, cells=cells + of_irm, results=[])), {})
     assert [label.get_text() for label in board.figure.axes[0].get_yticklabels()] == ["irm", "zero-shot"]
-    assert [text.get_text() for text in board.figure.axes[0].texts] == ["§"]
-    assert "§ Selection chose" in board.figure.get_supxlabel()
+    assert [text.get_text() for text in board.figure.axes[0].texts] == [" †1"]
+    assert "†1 Selection chose" in board.figure.get_supxlabel()
     text = str(board)
-    assert text.count("§") == len(table.filter(method="irm")) + 1
+    assert text.count("†1") == len(of_irm) + 1
     assert "has no OOP row" in text
     assert "CWDG" not in text
 
@@ -247,7 +255,7 @@ def test_the_saved_notes_tell_of_empty_domains_confined_classes_and_settings(tin
     assert (left_out["ip"], left_out["oop"], left_out["all"]) == (0, 1, 0)
     saved = (tmp_path / "out" / "leaderboard.txt").read_text("utf-8")
     assert "leaves out the domains with no such rows" in saved
-    assert "'green', which no training row has [3 of 6 runs of erm]." in saved
+    assert "'green', which no training row has (in 3 of 6 runs of erm)." in saved
     assert "steps=4, eval_every=4, optimizer=sgd" in saved
     assert "There is no CWDG column" in saved
     assert "coral" in next(note for note in board.notes if "need more source domains" in note)
@@ -281,7 +289,7 @@ def test_each_named_method_gets_a_line_with_the_numbers_of_its_row(ranked):
     zero_shot, oracle = board.verdicts
     assert str(board).splitlines()[-2:] == [zero_shot, oracle]
     assert (zero_shot.split()[0], oracle.split()[0]) == ("zero-shot", "oracle")
-    place = ranked_methods(board.table).index("zero-shot") + 1
+    place = printed_order(board).index("zero-shot") + 1
     assert re.findall(r"\d+", zero_shot)[:2] == [str(place), "2"]
     assert percent(own["difference"]) in zero_shot and percent_span([own["low"], own["high"]]) in zero_shot
     assert ("not significant" in zero_shot) != own["differs"]
@@ -292,10 +300,8 @@ def test_each_named_method_gets_a_line_with_the_numbers_of_its_row(ranked):
 @pytest.mark.xdist_group("leaderboard")
 def test_the_closing_line_names_the_other_columns_with_a_mark(ranked):
     marks = {"all": 0.1, "oop": -0.1, "matched_oop": -0.1, "cwdg": 0.1}
-    split = pl.col("split")
-    table = ranked[2].table.with_columns(
-        difference=split.replace_strict(marks, default=0.2), differs=split.is_in(list(marks))
-    )
-    (line,) = verdicts(Standings(table, [], methods={"zero-shot": "zero-shot"}), ["zero-shot"])
+    tables = standings(ranked[1], ranked[0], dgsplits.Release(ranked[1] / "releases" / "matched")).tables
+    cells = [replace(cell, difference=marks.get(cell.column), differs=cell.column in marks) for cell in tables.cells]
+    (line,) = verdicts(Standings(replace(tables, cells=cells), methods={"zero-shot": "zero-shot"}), ["zero-shot"])
     named = re.findall("above|below|CWDG|Matched OOP|Matched IP|OOP|IP", line)
     assert named[-5:] == ["above", "CWDG", "below", "OOP", "Matched OOP"]
