@@ -6,6 +6,7 @@ import site
 import sys
 import sysconfig
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -45,6 +46,16 @@ def check_hooks(part: Any) -> None:
             "`search_ranges(cls, case)`. What they return holds in every case, `lr` too, so test case.dataset, "
             "case.recipe, case.frozen, case.optimizer or case.tunes_with_adam, and add to what `super()` gives."
         )
+
+
+def uncalled_methods(part: type) -> list[str]:
+    """Those that DomainBed would call, and that neither we nor the class's own methods do."""
+    ours = {name for kind in part.__mro__ if _is_ours(kind) for name in vars(kind)}
+    kinds = [kind for kind in part.__mro__ if kind.__module__.partition(".")[0] not in _LIBRARY_PACKAGES]
+    theirs = [member for kind in kinds for member in vars(kind).items()]
+    functions = {name: member for name, member in theirs if inspect.isfunction(member)}
+    called = {name for function in functions.values() for name in function.__code__.co_names}
+    return [name for name in ("update", "predict") if name in functions and name not in ours | called]
 
 
 def is_from_plugin(part: type) -> bool:
@@ -90,13 +101,16 @@ def own_code(part: type) -> OwnCode:
     return OwnCode(json_digest(pieces), {file.resolve() for file in seen | cells})
 
 
-def package_sources(files: list[Path], root: Path) -> list[str]:
-    """What `own_code` would cover of these files, in their order, and then of all that they import under `root`."""
+def package_sources(files: list[Path], root: Path, package: str = "") -> list[str]:
+    """What `own_code` would cover of these files, in their order, and then of all that they import under `root`.
+
+    `package` is the name by which they import `root` itself, if any.
+    """
     seen = set(files)
     each = []
     for file in files:
         seen.remove(file)
-        each.append(_sources(file, "", seen, root))
+        each.append(_sources(file, package, seen, root))
     return [own[0] for own in each] + [piece for own in each for piece in own[1:]]
 
 
@@ -108,7 +122,8 @@ def _sources(file: Path, package: str, seen: set[Path], root: Path | None = None
     tree.body = [statement for statement in tree.body if not _only_starts_runs(statement)]
     pieces = [ast.unparse(tree)]
     for imported in _imported_files(tree, file, package, root):
-        pieces += _sources(imported, package, seen, root)
+        with suppress(SyntaxError):  # it cannot be imported, so nothing rests on it
+            pieces += _sources(imported, package, seen, root)
     return pieces
 
 
@@ -131,6 +146,7 @@ def _imported_files(tree: ast.AST, file: Path, package: str, only_root: Path | N
             continue
         elif only_root:
             roots = [only_root]
+            words = words[words[0] == package :]
         else:
             roots = everywhere if words[0] == package else own
         for root in roots:

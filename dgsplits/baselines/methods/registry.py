@@ -51,7 +51,7 @@ from dgsplits.baselines.methods.objectives.tip_adapter import TipAdapter
 from dgsplits.baselines.methods.objectives.trm import Trm
 from dgsplits.baselines.methods.objectives.urm import Urm
 from dgsplits.baselines.methods.objectives.vl2v import Vl2vSd
-from dgsplits.baselines.methods.plugins import OwnCode, check_hooks, own_code, run_plugin
+from dgsplits.baselines.methods.plugins import OwnCode, check_hooks, own_code, run_plugin, uncalled_methods
 from dgsplits.baselines.methods.schedules.attention import AttentionTuning
 from dgsplits.baselines.methods.schedules.clip_adapter import ClipAdapter
 from dgsplits.baselines.methods.schedules.lora import Lora
@@ -214,6 +214,12 @@ def register(part: P) -> P:
         raise DgsplitsError(f"`search` or `scaled` of {options.__name__} names {examples(strays)}, which is no option.")
     if unknown := [need for need in part.needs if need not in list(Need)]:
         logger.warning("%s needs %s, which means nothing. Choose from: %s.", name, examples(unknown), ", ".join(Need))
+    if uncalled := uncalled_methods(part):
+        logger.warning(
+            "%s defines %s, which dgsplits never calls. To have a DomainBed algorithm run whole, use --domainbed.",
+            name,
+            " and ".join(uncalled),
+        )
     adopt(part, own_code(part))
     return part
 
