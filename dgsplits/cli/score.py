@@ -14,7 +14,6 @@ Column = Annotated[
     list[str] | None,
     Option("--column", metavar="ROLE=NAME", help="A table's own name for a column, as in prediction=y_pred."),
 ]
-_Seed = Annotated[int, Option("--seed", help="It has no effect, since the intervals draw nothing at random.")]
 
 
 def column_names(flags: list[str] | None) -> dict[str, list[str]]:
@@ -36,7 +35,6 @@ def evaluate(
     column: Column = None,
     partial: shared.Partial = False,
     thresholds: shared.Thresholds = None,
-    seed: _Seed = 0,
     json: shared.Json = False,
 ) -> None:
     """Score predictions on IP, OOP and all rows, or on CWDG's.
@@ -55,7 +53,6 @@ def evaluate(
         columns=column_names(column),
         partial=partial,
         thresholds=thresholds,
-        seed=seed,
     )
     if json:
         shared.print_json(result)
@@ -75,7 +72,6 @@ def compare(
     partial: shared.Partial = False,
     thresholds: shared.Thresholds = None,
     metric: Metric = "accuracy",
-    seed: _Seed = 0,
     json: shared.Json = False,
 ) -> None:
     """Give the difference between two methods, with a 95% interval.
@@ -98,7 +94,6 @@ def compare(
         partial=partial,
         thresholds=thresholds,
         metric=metric,
-        seed=seed,
     )
     if json:
         shared.print_json(result)

@@ -36,7 +36,6 @@ def compare(
     partial: bool = False,
     thresholds: Thresholds = None,
     metric: str = "accuracy",
-    seed: int = 0,
 ) -> dict[str, Any]:
     """A's number minus B's on the same rows, with an interval over test images and, given several, over seeds.
 
@@ -54,7 +53,6 @@ def compare(
         partial: Compare on the rows and targets that both sides have, where they differ.
         thresholds: Split the release again first, as `resplit` would.
         metric: The number to compare, as in `baselines.table`. A gap stands under its own name, and under `all`.
-        seed: It has no effect, since the intervals draw nothing at random.
 
     Returns:
         For `ip`, `oop` and `all`, and for each of the `domains`: `a`, `b`, `difference`, `interval` and `rows`. Unless

@@ -21,7 +21,6 @@ def evaluate(
     columns: Columns = None,
     partial: bool = False,
     thresholds: Thresholds = None,
-    seed: int = 0,
 ) -> dict[str, Any]:
     """Score predictions on a release's IP, OOP and all rows, or on a CWDG release's test rows.
 
@@ -36,7 +35,6 @@ def evaluate(
         columns: The table's own name for a role, as in `{"prediction": "y_pred"}`. docs/metric.md lists the roles.
         partial: Allow rows without a prediction.
         thresholds: Split the release again first, as `resplit` would: "matched", "quantile" or three cuts.
-        seed: It has no effect, since the intervals draw nothing at random.
 
     Returns:
         The keys of `accuracy`, with `config`, `coverage`, and the `caveats` that apply.

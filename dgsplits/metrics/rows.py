@@ -36,7 +36,6 @@ def accuracy(
     *,
     groups: Sequence[Any] | None = None,
     cwdg: bool = False,
-    seed: int = 0,
 ) -> dict[str, Any]:
     """Accuracy on IP, OOP and all rows, each the mean over domains of the accuracy within a domain.
 
@@ -47,7 +46,6 @@ def accuracy(
         subsets: Each row's subset: ip, oop, mislabeled, ocr or dropped. Without it, only `all` is scored.
         groups: Each row's group, such as its patient. The intervals then treat groups as independent, not rows.
         cwdg: Add the numbers pooled over the rows, and the accuracy of each class.
-        seed: It has no effect, since the intervals draw nothing at random.
 
     Returns:
         Fractions such as `oop_accuracy`, `gap`, `matched_gap` and `all_macro_f1`, with their 95% `intervals` and the

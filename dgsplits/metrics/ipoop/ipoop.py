@@ -67,7 +67,7 @@ class Ipoop(evaluate.Metric):
         row = {"predictions": prediction, "references": reference} | row
         self.add_batch(**{name: [value.item() if hasattr(value, "item") else value] for name, value in row.items()})
 
-    def _compute(self, cwdg: bool = False, seed: int = 0, **stored: Any) -> dict[str, Any]:
+    def _compute(self, cwdg: bool = False, **stored: Any) -> dict[str, Any]:
         columns = {name: json.loads(f"[{','.join(values[:])}]") for name, values in stored.items()}
         if all(subset is None for subset in columns["subsets"]):
             columns["subsets"] = None
