@@ -6,6 +6,7 @@ from typer import Option
 
 import dgsplits
 from dgsplits.cli import options as shared
+from dgsplits.cli.source_flags import with_source_flags
 
 Wording = Annotated[list[str] | None, Option(metavar="CLASS=TEXT", help="Other words for a class. Repeatable.")]
 
@@ -23,6 +24,7 @@ def demo(
     dgsplits.demo(out, model=model)
 
 
+@with_source_flags
 def build(
     sources: shared.Sources,
     out: shared.Out,
@@ -43,17 +45,7 @@ def build(
     ] = False,
     skip_bad: shared.SkipBad = False,
     version: shared.Version = None,
-    rename: shared.Rename = None,
-    path_column: shared.PathColumn = None,
-    label_column: shared.LabelColumn = None,
-    domain_column: shared.DomainColumn = None,
-    split_column: shared.SplitColumn = None,
-    group_column: shared.GroupColumn = None,
-    keep_column: shared.KeepColumn = None,
-    keep_truncated: shared.KeepTruncated = False,
-    pixel_range: shared.PixelRange = None,
-    images: shared.ImageRoot = None,
-    mnist_seed: shared.MnistSeed = 0,
+    source_options: "dgsplits.SourceOptions | None" = None,
     precision: Annotated[str, Option(metavar="P", help="fp32, bf16, fp16 (CUDA) or int8 (CPU).")] = "fp32",
     compile: Annotated[bool, Option("--compile", help="Compile the model first, for a large GPU build.")] = False,
     ray: shared.Ray = None,
@@ -69,19 +61,6 @@ def build(
     Example:
       dgsplits build data/mine --out releases/mine --model google/siglip-base-patch16-224
     """
-    reading = shared.source_options(
-        rename,
-        images,
-        mnist_seed,
-        path=path_column,
-        label=label_column,
-        domain=domain_column,
-        split_column=split_column,
-        group_column=group_column,
-        keep_column=keep_column,
-        keep_truncated=keep_truncated,
-        pixel_range=pixel_range,
-    )
     release = dgsplits.build(
         sources,
         out,
@@ -95,7 +74,7 @@ def build(
         embeddings=embeddings,
         skip_bad=skip_bad,
         version=version,
-        source_options=reading,
+        source_options=source_options,
         precision=precision,
         compile=compile,
         ray=ray,
@@ -151,6 +130,7 @@ def resplit(
     print_release(revised)
 
 
+@with_source_flags
 def cwdg(
     sources: shared.Sources,
     out: shared.Out,
@@ -164,17 +144,7 @@ def cwdg(
     no_images: shared.NoImages = False,
     skip_bad: shared.SkipBad = False,
     version: shared.Version = None,
-    rename: shared.Rename = None,
-    path_column: shared.PathColumn = None,
-    label_column: shared.LabelColumn = None,
-    domain_column: shared.DomainColumn = None,
-    split_column: shared.SplitColumn = None,
-    group_column: shared.GroupColumn = None,
-    keep_column: shared.KeepColumn = None,
-    keep_truncated: shared.KeepTruncated = False,
-    pixel_range: shared.PixelRange = None,
-    images: shared.ImageRoot = None,
-    mnist_seed: shared.MnistSeed = 0,
+    source_options: "dgsplits.SourceOptions | None" = None,
 ) -> None:
     """Hold out one domain for each class, from sources or a release.
 
@@ -183,19 +153,6 @@ def cwdg(
       dgsplits cwdg data/mine --seed 0 --seed 1 --out releases/mine-cwdg
       dgsplits cwdg pacs-siglip --assignment paper-1 --out releases/pacs-cwdg
     """
-    reading = shared.source_options(
-        rename,
-        images,
-        mnist_seed,
-        path=path_column,
-        label=label_column,
-        domain=domain_column,
-        split_column=split_column,
-        group_column=group_column,
-        keep_column=keep_column,
-        keep_truncated=keep_truncated,
-        pixel_range=pixel_range,
-    )
     release = dgsplits.cwdg(
         sources,
         out,
@@ -204,11 +161,12 @@ def cwdg(
         store_images=not no_images,
         skip_bad=skip_bad,
         version=version,
-        source_options=reading,
+        source_options=source_options,
     )
     print_release(release)
 
 
+@with_source_flags
 def adopt(
     ip: Annotated[str, Option(metavar="WHERE", help="The in-pretraining images: a folder, an archive or a manifest.")],
     oop: Annotated[str, Option(metavar="WHERE", help="The out-of-pretraining images.")],
@@ -218,16 +176,7 @@ def adopt(
     no_images: shared.NoImages = False,
     skip_bad: shared.SkipBad = False,
     version: shared.Version = None,
-    rename: shared.Rename = None,
-    path_column: shared.PathColumn = None,
-    label_column: shared.LabelColumn = None,
-    domain_column: shared.DomainColumn = None,
-    split_column: shared.SplitColumn = None,
-    group_column: shared.GroupColumn = None,
-    keep_column: shared.KeepColumn = None,
-    keep_truncated: shared.KeepTruncated = False,
-    pixel_range: shared.PixelRange = None,
-    images: shared.ImageRoot = None,
+    source_options: "dgsplits.SourceOptions | None" = None,
 ) -> None:
     """Write a release from someone else's IP and OOP images.
 
@@ -235,19 +184,6 @@ def adopt(
     Example:
       dgsplits adopt --ip easy.zip --oop hard.zip --name mine --out releases/mine
     """
-    reading = shared.source_options(
-        rename,
-        images,
-        mnist_seed=0,
-        path=path_column,
-        label=label_column,
-        domain=domain_column,
-        split_column=split_column,
-        group_column=group_column,
-        keep_column=keep_column,
-        keep_truncated=keep_truncated,
-        pixel_range=pixel_range,
-    )
     release = dgsplits.adopt(
         ip,
         oop,
@@ -257,7 +193,7 @@ def adopt(
         store_images=not no_images,
         skip_bad=skip_bad,
         version=version,
-        source_options=reading,
+        source_options=source_options,
     )
     print_release(release)
 

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-import dgsplits
 from dgsplits.cli.list_flags import Commands
 from dgsplits.errors import DgsplitsError
 
@@ -59,38 +58,6 @@ Images = Annotated[
     str | None,
     typer.Option("--images", metavar="FOLDER", help="Your copy of the images, for a release without pixels."),
 ]
-ImageRoot = Annotated[
-    str | None,
-    typer.Option("--images", metavar="FOLDER", help="The images of a manifest, a list or a release without pixels."),
-]
-Rename = Annotated[
-    list[str] | None, typer.Option("--rename", metavar="OLD=NEW", help="Read one class name as another. Repeatable.")
-]
-PathColumn = Annotated[
-    str | None, typer.Option("--path-column", metavar="NAME", help="The column of images or their paths.")
-]
-LabelColumn = Annotated[str | None, typer.Option("--label-column", metavar="NAME", help="The column of classes.")]
-DomainColumn = Annotated[str | None, typer.Option("--domain-column", metavar="NAME", help="The column of domains.")]
-SplitColumn = Annotated[
-    str | None,
-    typer.Option("--split-column", metavar="NAME", help="The column of official splits. Default: split."),
-]
-GroupColumn = Annotated[
-    str | None,
-    typer.Option("--group-column", metavar="NAME", help="The column that ties rows together, such as a patient's id."),
-]
-KeepColumn = Annotated[
-    list[str] | None,
-    typer.Option("--keep-column", metavar="NAME", help="Another column to carry into the release. Repeatable."),
-]
-KeepTruncated = Annotated[
-    bool, typer.Option("--keep-truncated", help="Keep truncated JPEGs as DomainBed does, and list them.")
-]
-PixelRange = Annotated[
-    str | None,
-    typer.Option("--pixel-range", metavar="LOW,HIGH", help="Black and white in images of more than 8 bits."),
-]
-MnistSeed = Annotated[int, typer.Option("--mnist-seed", help="The seed that generates the MNIST datasets.")]
 MovedModel = Annotated[
     str | None, typer.Option("--model", metavar="M", help="Where the release's model is now, if it has moved.")
 ]
@@ -129,31 +96,6 @@ def pairs(flag: str, values: list[str] | None) -> dict[str, str]:
         if parsed.setdefault(key, rest) != rest:
             raise DgsplitsError(f"{flag} gives {key!r} two values.")
     return parsed
-
-
-def source_options(
-    rename: list[str] | None,
-    images: str | None,
-    mnist_seed: int,
-    *,
-    keep_truncated: bool = False,
-    pixel_range: str | None = None,
-    split_column: str | None = None,
-    group_column: str | None = None,
-    keep_column: list[str] | None = None,
-    **columns: str | None,
-) -> "dgsplits.SourceOptions":
-    return dgsplits.SourceOptions(
-        columns={role: name for role, name in columns.items() if name},
-        rename=pairs("--rename", rename),
-        image_root=images,
-        mnist_seed=mnist_seed,
-        keep_truncated=keep_truncated,
-        pixel_range=pixel_range,
-        split_column=split_column,
-        group_column=group_column,
-        keep_columns=tuple(keep_column or ()),
-    )
 
 
 def flag(name: str, value: str | None) -> list[str]:
