@@ -81,6 +81,7 @@ def test_saved_objects_are_not_called_workbooks_or_text(tmp_path, name, kind):
         (b'{"id": "a", "prediction": [0.1, 0.9]}', "one value"),
         (b'{"id": "a", "prediction": 1}\n{"id": ', "not valid JSON"),
         (b"PK\x03\x04workbook", "Save the rows as CSV"),
+        ("id,prediction\na,b\n".encode("utf-16-le"), "not text"),
         (b"id,prediction\na,\0\nb,c\n", "not text"),
         (bz2.compress(CLEAN.encode())[:-9], "damaged bzip2"),
         (lzma.compress(CLEAN.encode())[:20] + bytes(40), "damaged xz"),
@@ -123,7 +124,7 @@ def test_nan_is_blank_and_a_note_may_span_lines(tmp_path):
 WESTERN = ["café", "Müller", "São", "œuf", "“x”", "€", "ß", "µm", "dog", "7"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 @given(data=st.data())
 def test_short_files_are_never_misread(tmp_path_factory, encoding, data):
     words = WESTERN if encoding == "cp1252" else [*WESTERN, "猫", "кот", "🐈"]
@@ -133,12 +134,10 @@ def test_short_files_are_never_misread(tmp_path_factory, encoding, data):
     assert read_text(path) == text
 
 
-def test_one_accent_at_the_end_of_a_long_file_is_seen(tmp_path, caplog):
+def test_one_accent_at_the_end_of_a_long_file_is_seen(tmp_path):
     text = "id,prediction\n" + "a.png,dog\n" * 5000 + "b.png,café\n"
     assert read(tmp_path, text.encode())[-1] == ("b.png", "café")
-    assert not caplog.text
     assert read(tmp_path, text.encode("cp1252"))[-1] == ("b.png", "café")
-    assert "Windows-1252" in caplog.text
 
 
 @given(st.lists(st.sampled_from(["a,b", " a , b ,", "", "a", "# note", ",b", "id,prediction", "a,b,c"]), max_size=6))

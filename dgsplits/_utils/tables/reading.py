@@ -64,7 +64,9 @@ def _parse(path: Path, wanted: WantedColumns) -> Table:
     data = read_bytes(path)
     if data.startswith((_PARQUET, _FEATHER)):
         return _parse_columnar(path, data, wanted)
-    text = to_text(path, data)
+    text = to_text(data)
+    if "\0" in text:
+        raise DgsplitsError(f"{path} holds zeros, so it is not text. Save the table as CSV in UTF-8.")
     if not text.strip():
         raise MissingColumnsError(f"{path} is empty.")
     parse = parse_json if is_json(text) else parse_delimited

@@ -3,19 +3,16 @@
 import bz2
 import gzip
 import io
-import logging
 import lzma
-import math
 import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 
 from dgsplits.errors import DgsplitsError
 
-logger = logging.getLogger(__name__)
 MAX_TABLE_BYTES = 2 * 2**30
 _COMPRESSIONS: dict[str, tuple[bytes, Callable[[io.BytesIO], Any]]] = {
     "gzip": (b"\x1f\x8b", gzip.open),
@@ -38,7 +35,7 @@ _SAVED_OBJECTS = {
 
 
 def read_text(path: Path) -> str:
-    return to_text(path, read_bytes(path))
+    return to_text(read_bytes(path))
 
 
 def format_suffix(path: Path) -> str:
@@ -87,14 +84,5 @@ def _decompressed(path: Path, data: bytes) -> bytes:
     return data
 
 
-def to_text(path: Path, data: bytes) -> str:
-    # A short file gives statistics too little to go on: left to choose, they take "café" for UTF-16 or "cafÃ©".
-    # So UTF-16 without a mark needs a zero in its first character, and Windows-1252 comes last.
-    unmarked = ["utf_16_le", "utf_16_be"] if b"\0" in data[:2] else ["utf_8", "cp1252"]
-    matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_16", "utf_32", *unmarked], threshold=math.inf)
-    match = min(matches, key=lambda match: (not match.bom, match.encoding == "cp1252"), default=None)
-    if match is None or "\0" in str(match).rstrip("\0"):
-        raise DgsplitsError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as plain text in UTF-8.")
-    if match.encoding == "cp1252":
-        logger.warning("%s is not UTF-8; reading it as Windows-1252. If names look wrong, save it as UTF-8.", path)
-    return str(match).lstrip("\ufeff").rstrip("\x1a\0")
+def to_text(data: bytes) -> str:
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
