@@ -131,7 +131,7 @@ def sweep(
         _load(plugin, domainbed)
         found = rehearse(file, out, release, settings, images)
         print("\n".join(found.folders))
-        logger.info("%d run(s). %s", len(found.folders) - len(found.refused), found.disk)
+        logger.info("%d run(s).", len(found.folders) - len(found.refused))
         found.raise_refusals()
         return
     result = dgsplits.baselines.sweep(
