@@ -18,6 +18,7 @@ _SELECTION_NOTES = {
     "test": Kind.SELECTED_ON_TEST.mark,
 }
 _WITH_OWN_NOTE = ("selection", "frozen")
+_PLACES = {"backbone": -2, "recipe": -1, "eval_every": 1}  # in a name, where other settings have 0
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ class _Alike:
     def name(self) -> RowName:
         record = self.record
         notes = [record.labels.variant] if record.labels.variant else []
-        notes += [setting_note(key, self.settings.get(key)) for key in self.shown if key not in _WITH_OWN_NOTE]
+        keys = sorted(self.shown, key=lambda key: _PLACES.get(key, 0))
+        notes += [setting_note(key, self.settings.get(key)) for key in keys if key not in _WITH_OWN_NOTE]
         if record.frozen:
             notes.append(Kind.FROZEN.mark)
         if record.imported:
@@ -90,6 +92,7 @@ def _show_unasked_differences(groups: list[_Alike]) -> None:
     ours = [group for group in groups if not group.record.imported]
     _show_if_differing([group for group in ours if not group.record.settings.frozen], ["precision"])
     _show_if_differing([group for group in ours if "overlap" in group.settings], ["overlap"])
+    _show_default_backbone([group for group in ours if group.record.method != ZERO_SHOT])
     _show_where_set(groups, "held_out")
     _show_where_set([group for group in groups if group.record.method != ZERO_SHOT], "search")
     by_method = defaultdict(list)
@@ -97,6 +100,13 @@ def _show_unasked_differences(groups: list[_Alike]) -> None:
         by_method[group.record.method, _code_base(group.record)].append(group)
     for own in by_method.values():
         _show_if_differing(own, ["code", "search"])
+
+
+def _show_default_backbone(groups: list[_Alike]) -> None:
+    """Beside rows that name another. One that varies by dataset would split a row, so it is left to the notes."""
+    unnamed = [group for group in groups if "backbone" not in group.shown]
+    if "backbone" not in _differing([group.settings for group in unnamed]):
+        _show_if_differing(groups, ["backbone"])
 
 
 def _show_where_set(groups: list[_Alike], key: str) -> None:
