@@ -11,6 +11,8 @@ from torch import Tensor
 from torch.nn.functional import conv2d, gelu, linear, multi_head_attention_forward
 from torch.overrides import TorchFunctionMode
 
+from dgsplits.encoders.internals import still_works
+
 # Part of the cache key: raise it whenever int8 would give other embeddings.
 INT8_VERSION = 2
 _ZERO = 128
@@ -23,23 +25,27 @@ _PRODUCTS = (linear, conv2d, multi_head_attention_forward, Tensor.matmul)
 class OneDnnLinear(TorchFunctionMode):
     """fp32 through oneDNN, in place of torch's default, MKL."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        usable = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available()
-        self.operator = getattr(torch.ops.mkldnn, "_linear_pointwise", None) if usable else None
-
     def __torch_function__(self, func: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is linear and not kwargs:
             return self.linear(*args)
         return func(*args, **(kwargs or {}))
 
     def linear(self, inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        if self.operator is None:
-            return linear(inputs, weight, bias)
-        return self.operator(inputs.contiguous(), weight.contiguous(), bias, "none", [], "")
+        return _fp32_linear(inputs, weight, bias)
 
 
-_fp32 = OneDnnLinear()
+def _fp32_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    is_usable = torch.backends.mkldnn.is_available() and torch.backends.mkl.is_available() and still_works(_fp32_trial)
+    return _onednn_linear(inputs, weight, bias) if is_usable else linear(inputs, weight, bias)
+
+
+def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight.contiguous(), bias, "none", [], "")  # noqa: SLF001
+
+
+def _fp32_trial() -> tuple[Tensor, Tensor]:
+    operands = torch.randn(2, 8), torch.randn(4, 8), torch.randn(4)
+    return _onednn_linear(*operands), linear(*operands)
 
 
 class Bf16Weights(TorchFunctionMode):
@@ -90,20 +96,36 @@ class Int8Linear(OneDnnLinear):
 
 
 class _PackedWeight:
-    """For oneDNN's integer product. `torch._int_mm` is 30 times slower than fp32 on a CPU without AVX-512."""
-
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         weight = _rotate(weight)
-        self.scales = weight.abs().amax(1).clamp_min(1e-12) / _WEIGHT_LEVELS
-        self.packed = torch.ops.onednn.qlinear_prepack((weight / self.scales[:, None]).round().to(torch.int8), None)
-        self.zero_points = torch.zeros(len(weight), dtype=torch.long)
+        scales = weight.abs().amax(1).clamp_min(1e-12) / _WEIGHT_LEVELS
+        product_with = _onednn_product if still_works(_int8_trial) else _plain_product
+        self.product = product_with((weight / scales[:, None]).round().to(torch.int8), scales)
         self.bias = weight.new_zeros(len(weight)) if bias is None else bias
 
     def multiply(self, tokens: Tensor, token_scales: Tensor) -> Tensor:
-        outputs = torch.ops.onednn.qlinear_pointwise(
-            tokens, 1.0, _ZERO, self.packed, self.scales, self.zero_points, None, 1.0, 0, torch.float32, "none", [], ""
-        )
+        outputs = self.product(tokens)
         return torch.addcmul(self.bias, outputs, token_scales, out=outputs)
+
+
+def _onednn_product(levels: Tensor, scales: Tensor) -> Callable[[Tensor], Tensor]:
+    """`torch._int_mm` is 30 times slower than fp32 on a CPU without AVX-512."""
+    packed = torch.ops.onednn.qlinear_prepack(levels, None)
+    zero_points = torch.zeros(len(levels), dtype=torch.long)
+    return lambda tokens: torch.ops.onednn.qlinear_pointwise(
+        tokens, 1.0, _ZERO, packed, scales, zero_points, None, 1.0, 0, torch.float32, "none", [], ""
+    )
+
+
+def _plain_product(levels: Tensor, scales: Tensor) -> Callable[[Tensor], Tensor]:
+    """The same whole numbers in fp32, so that the embeddings are still int8's."""
+    return lambda tokens: linear(tokens.float() - _ZERO, levels.float()) * scales
+
+
+def _int8_trial() -> tuple[Tensor, Tensor]:
+    tokens = torch.randint(256, (2, 8), dtype=torch.uint8)
+    weight = torch.randint(-_WEIGHT_LEVELS, _WEIGHT_LEVELS, (4, 8), dtype=torch.int8), torch.rand(4)
+    return _onednn_product(*weight)(tokens), _plain_product(*weight)(tokens)
 
 
 @cache
@@ -117,7 +139,7 @@ def _rotate(rows: Tensor) -> Tensor:
     Tokens and weights turn alike, which leaves their product as it was.
     """
     size = math.gcd(rows.shape[1], _ROTATED_CHANNELS)
-    return _fp32.linear(rows.reshape(-1, size), _hadamard(size)).view(rows.shape)
+    return _fp32_linear(rows.reshape(-1, size), _hadamard(size)).view(rows.shape)
 
 
 def _quantize_tokens(rows: Tensor) -> tuple[Tensor, Tensor]:

@@ -17,6 +17,8 @@ from torch import Tensor, nn
 from torch.nn.modules import module as every_module
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from dgsplits.encoders.internals import still_works
+
 Pair = tuple[Any, Any]  # a convolution and its BatchNorm
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 _WITH_ACTIVATION = ("timm.layers.norm_act", "BatchNormAct2d")  # by name, since timm is slow to import
@@ -36,7 +38,7 @@ class Folds:
     def of(cls, network: nn.Module, example: Tensor) -> Self:
         """Names and order prove nothing, so this follows `example` through a copy of the network."""
         modules = list(network.modules())
-        if not any(map(_is_known_norm, modules)) or any(map(_recomputes, modules)):
+        if not any(map(_is_known_norm, modules)) or any(map(_recomputes, modules)) or not still_works(_trial):
             return cls()
         return cls(_layout(modules), tuple(_sole_readers(deepcopy(network), example)))
 
@@ -52,11 +54,12 @@ class Folds:
 
 
 def has_hooks(module: nn.Module) -> bool:
-    return any(getattr(module, kind) for kind in _HOOKS)
+    """True also where torch keeps them elsewhere, so that they cannot be ruled out."""
+    return any(getattr(module, kind, True) for kind in _HOOKS)
 
 
 def has_global_hooks() -> bool:
-    return any(getattr(every_module, f"_global{kind}") for kind in _HOOKS)
+    return any(getattr(every_module, f"_global{kind}", True) for kind in _HOOKS)
 
 
 @contextmanager
@@ -72,6 +75,14 @@ def folded(pairs: Sequence[Pair]) -> Iterator[None]:
     finally:
         for convolution, norm in pairs:
             del convolution.forward, norm.forward
+
+
+def _trial() -> tuple[Tensor, Tensor]:
+    convolution, norm = nn.Conv2d(2, 2, 1), nn.BatchNorm2d(2, eps=1).eval()
+    images = torch.randn(1, 2, 2, 2)
+    plain = norm(convolution(images))
+    with folded([(convolution, norm)]):
+        return norm(convolution(images)), plain
 
 
 def _scales_and_shifts(pairs: Sequence[Pair]) -> list[tuple[Tensor, Tensor]]:
