@@ -99,7 +99,8 @@ def test_each_kind_of_corpus_equals_brute_force(kind, world, release, tiny_sigli
         ("toon/blue/1.png", "padded.bmp"),
     ]
     recorded = json.loads((made.folder / "release.json").read_text())["methods"]["perceptual_similarity of toys"]
-    assert recorded["said_to_be_embedded_by"] == str(tiny_siglip) and ("recall" in recorded) == kind.startswith("our")
+    assert recorded["said_to_be_embedded_by"].startswith("siglip-")  # a folder's name, without its path
+    assert ("recall" in recorded) == kind.startswith("our")
 
 
 def test_sources_resplit_and_the_new_scores(world, release, tmp_path, cli):
