@@ -113,7 +113,7 @@ def _unpack_tar(archive: Path, destination: Path) -> None:
         bundle.fileobj.seek(bundle.offset)
         if bundle.fileobj.read(512) != bytes(512):
             raise tarfile.ReadError("it ends early")
-    # Links come last, so that nothing is ever written through one.
+    # Links come last, so that nothing is written through one. tarfile's `data` filter can be bypassed (CVE-2025-4517).
     for link, name in links:
         origin = _target(archive, destination, name)
         if not link.parent.resolve().is_relative_to(destination.resolve()):
