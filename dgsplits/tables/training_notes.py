@@ -46,10 +46,9 @@ def _lengths_by_backbone(runs: Sequence[tuple[str, RunRecord]]) -> Iterator[str]
         datasets[backbone].add(record.data.dataset)
     every = set().union(*datasets.values())
     for backbone, by_row in sorted(steps.items()):
-        lengths = {row: _span(own) for row, own in by_row.items()}
-        usual = mode(lengths.values())
-        others = [f"{row}: {length}" for row, length in lengths.items() if length != usual]
-        exceptions = f" (except {examples(others, 3)})" if others else ""
+        usual = mode(map(_span, by_row.values()))
+        others = {row: own for row, own in by_row.items() if _span(own) != usual}
+        exceptions = f" (but {_span(set().union(*others.values()))} for {examples(others, 3)})" if others else ""
         where = "" if datasets[backbone] == every else f" ({', '.join(sorted(datasets[backbone]))})"
         yield f"for {usual} steps{exceptions} on {backbone}{where}"
 
