@@ -10,6 +10,7 @@ from torch.nn.functional import cross_entropy, one_hot, pad
 from dgsplits.baselines import processes
 from dgsplits.baselines.methods.base import Batch, Context, Space, between, log_uniform
 from dgsplits.baselines.methods.objectives.rescaling import Rescaled, RescaledOptions
+from dgsplits.baselines.methods.objectives.switching import Switched
 from dgsplits.baselines.modeling.classifier import Classifier
 
 
@@ -25,7 +26,7 @@ class FishrOptions(RescaledOptions):
     }
 
 
-class Fishr(Rescaled):
+class Fishr(Switched, Rescaled):
     name = "fishr"
     paper = "Rame et al., Fishr: Invariant Gradient Variances for Out-of-Distribution Generalization"
     options_type = FishrOptions
@@ -40,10 +41,6 @@ class Fishr(Rescaled):
         self.register_buffer("sums", torch.zeros(context.domain_count, head.out_features, head.in_features + 1))
         self.register_buffer("masses", torch.zeros(context.domain_count, 1, 1))
 
-    @classmethod
-    def starts_after(cls, options: Any) -> int:
-        return options.switch_step
-
     def loss(self, model: Classifier, batch: Batch) -> Tensor:
         features = model.features(batch.inputs)
         logits = model.head(features)
@@ -51,9 +48,6 @@ class Fishr(Rescaled):
         weight = self.options.weight if batch.step >= self.options.switch_step else 0.0
         loss = cross_entropy(logits, batch.labels) + weight * sums.var(0, correction=0).mean()
         return self.rescaled(loss, weight)
-
-    def resets_optimizer(self, step: int) -> bool:
-        return step == self.options.switch_step
 
     def _moving_sums(self, variances: Tensor, domains: Tensor) -> Tensor:
         sums = variances + self.options.decay * self.sums[domains]

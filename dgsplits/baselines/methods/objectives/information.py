@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy
 from dgsplits.baselines.methods.base import Batch, Case, Need, Space
 from dgsplits.baselines.methods.objectives.invariance import IrmOptions, irm_penalty
 from dgsplits.baselines.methods.objectives.rescaling import Rescaled
+from dgsplits.baselines.methods.objectives.switching import Switched
 from dgsplits.baselines.modeling.classifier import Classifier
 
 
@@ -23,7 +24,7 @@ class IbIrmOptions(IbErmOptions):
     search: ClassVar[Space] = IrmOptions.search | {f"irm_{key}": pick for key, pick in IrmOptions.search.items()}
 
 
-class IbErm(Rescaled):
+class IbErm(Switched, Rescaled):
     name = "ib-erm"
     paper = "Ahuja et al., Invariance Principle Meets Information Bottleneck for Out-of-Distribution Generalization"
     options_type = IbErmOptions
@@ -33,10 +34,6 @@ class IbErm(Rescaled):
     @classmethod
     def needs_equal_domains(cls) -> bool:
         return True
-
-    @classmethod
-    def starts_after(cls, options: Any) -> int:
-        return options.switch_step
 
     def penalties(self, features: Tensor, logits: Tensor, batch: Batch) -> list[tuple[float, Tensor]]:
         """Each with its weight at this step."""
@@ -49,9 +46,6 @@ class IbErm(Rescaled):
         penalties = self.penalties(features, logits, batch)
         loss = cross_entropy(logits, batch.labels) + sum(weight * penalty for weight, penalty in penalties)
         return self.rescaled(loss, max(weight for weight, _ in penalties))
-
-    def resets_optimizer(self, step: int) -> bool:
-        return step == self.options.switch_step
 
 
 class IbIrm(IbErm):

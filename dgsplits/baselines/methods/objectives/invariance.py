@@ -7,6 +7,7 @@ from torch import Tensor
 
 from dgsplits.baselines.methods.base import Batch, Case, Space, log_uniform
 from dgsplits.baselines.methods.objectives.rescaling import Rescaled, RescaledOptions
+from dgsplits.baselines.methods.objectives.switching import Switched
 from dgsplits.baselines.modeling.classifier import Classifier
 
 
@@ -21,12 +22,8 @@ class VrexOptions(IrmOptions):
     weight: NonNegativeFloat = 10.0
 
 
-class SwitchedPenalty(Rescaled):
+class SwitchedPenalty(Switched, Rescaled):
     min_domains = 2
-
-    @classmethod
-    def starts_after(cls, options: Any) -> int:
-        return options.switch_step
 
     def penalty(self, logits: Tensor, batch: Batch) -> Tensor:
         raise NotImplementedError
@@ -36,9 +33,6 @@ class SwitchedPenalty(Rescaled):
         weight = self.options.weight if batch.step >= self.options.switch_step else 1.0
         loss = batch.domain_losses(logits).mean() + weight * self.penalty(logits, batch)
         return self.rescaled(loss, weight)
-
-    def resets_optimizer(self, step: int) -> bool:
-        return step == self.options.switch_step  # Adam's moments do not survive the jump in gradient size
 
 
 class Irm(SwitchedPenalty):

@@ -6,7 +6,8 @@ from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from dgsplits.baselines.methods.base import Batch, Case, Objective, Options, Space
+from dgsplits.baselines.methods.base import Batch, Case, Options, Space
+from dgsplits.baselines.methods.objectives.switching import Switched
 from dgsplits.baselines.modeling.classifier import Classifier
 
 _TUNING_RATE = 5e-5  # DomainBed's first rate, beside which the second ones were chosen
@@ -18,7 +19,7 @@ class SecondPhaseOptions(Options):
     scaled = ("switch_step",)
 
 
-class SecondPhase(Objective):
+class SecondPhase(Switched):
     min_domains = 2
     tuning_rate: ClassVar[float]  # the second rate, when fine-tuning with Adam
     tuning_space: ClassVar[Space]
@@ -31,10 +32,6 @@ class SecondPhase(Objective):
     def search_ranges(cls, case: Case) -> Space:
         return cls.tuning_space if case.tunes_with_adam else {}
 
-    @classmethod
-    def starts_after(cls, options: Any) -> int:
-        return options.switch_step
-
     def risk(self, losses: Tensor) -> Tensor:
         """The second phase's loss, from each row's, with a leading domain axis."""
         raise NotImplementedError
@@ -42,9 +39,6 @@ class SecondPhase(Objective):
     def loss(self, model: Classifier, batch: Batch) -> Tensor:
         losses = cross_entropy(model(batch.inputs), batch.labels, reduction="none")
         return losses.mean() if batch.step < self.options.switch_step else self.risk(batch.by_domain(losses))
-
-    def resets_optimizer(self, step: int) -> bool:
-        return step == self.options.switch_step
 
     def rate_factor(self, step: int) -> float:
         if step < self.options.switch_step:
