@@ -178,7 +178,7 @@ def test_any_averager_may_follow_the_validation_loss_and_end_the_run(release, tm
         ("def loss(self, model, batch): return batch.label", "with AttributeError: 'Batch' object has no attribute"),
         ("def loss(self, model, batch): return model(batch.labels)", "with RuntimeError"),
         ("def __init__(self, options, context): context.modle", "with AttributeError"),
-        ("defaults = classmethod(lambda cls, dataset, recipe: {}['lr'])", "with KeyError"),
+        ("defaults = classmethod(lambda cls, case: {}['lr'])", "with KeyError"),
         ("weight = undefined", "with NameError"),
         ("def loss(self, model, batch) return 1", "with SyntaxError"),
         ("def loss(self, model, batch): return model(batch.inputs)", r"must return a single number, .* \(8, 3\)"),
