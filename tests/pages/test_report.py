@@ -16,7 +16,6 @@ from dgsplits.analysis.pages.report import page as reporting
 from dgsplits.analysis.pages.report.sample import by_priority
 from dgsplits.metrics.caveats import Kind
 from dgsplits.splits.rule import Rule
-from dgsplits.tables.grids import lay_out
 from tests.pages.reading import SUMMARY, by_name, footnotes, numbers_after, ranks, slider_row
 from tests.support.data import make_tree
 from tests.support.generated import generated_predictions, generated_release, generated_table
@@ -48,14 +47,19 @@ def measures(result):
     return [percent(result[key]) for key in MEASURES]
 
 
+def unnumbered(texts):
+    """Each table numbers its own footnotes, so only how many a number has is the same in two."""
+    return [re.sub(r"(?<=[†,])\d+", "", text) for text in texts]
+
+
 def table_row(runs, **options):
     """What `baselines table` prints for the one method: IP, OOP, all, the gap and the matched gap."""
     tables = [
         dgsplits.baselines.table(runs, metric=metric, by="dataset", **options)
         for metric in ("accuracy", "gap", "matched_gap")
     ]
-    accuracies, *gaps = ([entry.text for entry in next(lay_out(table.cells)).rows[0][1:]] for table in tables)
-    return [*accuracies[:3], *(own[0] for own in gaps)]
+    accuracies, *gaps = ([entry.text for entry in table.laid_out()[0].rows[0][1:]] for table in tables)
+    return unnumbered([*accuracies[:3], *(own[0] for own in gaps)])
 
 
 def open_cell(page, label, domain):
@@ -78,7 +82,7 @@ def test_it_opens_with_the_meaning_the_check_the_grid_and_the_tables_numbers(pag
     methods = by_name(page, SUMMARY)
     own = dgsplits.evaluate(release, table.select("id", prediction="zero_shot_label"))
     assert plain(methods["zero-shot"]) == [percent(own[key]) for key in (*MEASURES[:2], "all_accuracy", *MEASURES[2:])]
-    assert methods[ERM] == table_row(runs)
+    assert unnumbered(methods[ERM]) == table_row(runs)
     assert by_name(page, ".accuracies") == {name: slider_row(row) for name, row in methods.items()}
 
 
@@ -305,7 +309,7 @@ def test_other_thresholds_rescore_the_runs_as_a_table_on_that_split_would(page, 
     page.goto(out.as_uri())
     matched = dgsplits.resplit(release, tmp_path / "matched", thresholds="matched:0.3")
     (erm,) = (row for name, row in by_name(page, SUMMARY).items() if name.startswith("erm"))
-    assert erm == table_row(runs, release=matched)
+    assert unnumbered(erm) == table_row(runs, release=matched)
     assert "30% of each cell" in page.inner_text("output") and "not the one stored" in page.inner_text("header")
     page.press(SLIDER, "ArrowRight")
     guesses = release.table().select("id", prediction="zero_shot_label")
@@ -336,7 +340,7 @@ def test_a_cwdg_report_marks_the_held_out_cells_and_pools_its_numbers(page, cwdg
     assert plain(by_name(page, ".accuracies")["zero-shot"]) == measures(in_domain)
     page.select_option(".explorer .domain", index=0)
     erm = by_name(page, SUMMARY)[ERM]
-    assert erm == table_row(tmp_path / "runs") and by_name(page, ".accuracies")[ERM] == slider_row(erm)
+    assert unnumbered(erm) == table_row(tmp_path / "runs") and by_name(page, ".accuracies")[ERM] == slider_row(erm)
 
 
 def test_a_report_on_several_configs_has_the_table_across_them(page, release, tmp_path):
@@ -345,7 +349,7 @@ def test_a_report_on_several_configs_has_the_table_across_them(page, release, tm
         dgsplits.baselines.train(two, "erm", tmp_path / "runs" / config, config=config, **QUICK)
     page.goto(analysis.report(two, tmp_path / "r.html", runs=tmp_path / "runs").as_uri())
     page.get_by_role("button", name="Results across configs").click()
-    (grid,) = lay_out(dgsplits.baselines.table(tmp_path / "runs").cells)
+    (grid,) = dgsplits.baselines.table(tmp_path / "runs").laid_out()
     assert table_rows(page, ".methods") == [[entry.text for entry in grid.rows[0]]]
 
 

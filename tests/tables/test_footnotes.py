@@ -60,9 +60,17 @@ def test_each_backbone_is_given_with_the_length_of_its_own_runs(release, tmp_pat
 
     results = [result("a", "org/one", 600), result("b", "org/one", 600), result("c", "org/two", 50)]
     note = next(training_notes([*results, result("d", "org/one", 70)]))
-    assert re.findall(r"\d+|org/\w+|d:", note) == ["600", "d:", "70", "org/one", "50", "org/two"]
+    assert re.findall(r"\d+|org/\w+|'d'", note) == ["600", "70", "'d'", "org/one", "50", "org/two"]
 
 
 def test_the_manual_lists_every_caveat_once_with_what_to_do():
     rows = re.findall(r"(?m)^\| `(\w+)` \| .+ \| .+ \|$", (ROOT / "docs" / "caveats.md").read_text("utf-8"))
     assert sorted(rows) == sorted(kind.code for kind in Kind)
+
+
+def test_rows_on_two_backbones_are_each_named_by_theirs_first(release, tiny_resnet, tmp_path):
+    brief = {"target": "art", "frozen": True, "steps": 2}
+    train(release, "erm", tmp_path / "own", eval_every=1, **brief)
+    train(release, "erm", tmp_path / "other", eval_every=2, backbone=str(tiny_resnet), **brief)
+    names = [run.name.notes for run in gather_runs(tmp_path).runs]
+    assert [[note.partition("=")[0] for note in notes] for notes in names] == [["backbone", "eval_every", "frozen"]] * 2

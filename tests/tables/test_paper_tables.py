@@ -1,6 +1,5 @@
 """What takes a table into a paper: a baseline, display names, one table, LaTeX and figures."""
 
-import re
 import shutil
 import subprocess
 from statistics import stdev
@@ -55,7 +54,7 @@ def test_a_table_says_how_long_its_runs_were_and_on_what_backbone(runs):
 
 def test_a_row_of_another_length_is_named(release, runs, tmp_path):
     train(release, "mixup", tmp_path / "run", target="art", **QUICK | {"steps": 1})
-    assert re.search(r"for 10 steps, .* is set to 1 for Mix", str(table([runs, tmp_path], names={"mixup": "Mix"})))
+    assert "10 steps (but 1 for 'Mix')" in str(table([runs, tmp_path], names={"mixup": "Mix"}))
 
 
 def test_a_backbone_of_only_some_datasets_is_given_with_them(runs, tmp_path):

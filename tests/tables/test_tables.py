@@ -194,7 +194,7 @@ def test_a_table_is_ready_for_a_paper(runs):
     assert r"\caption{IP, OOP and all rows" in first
     _, *accuracies, _ = lines["erm (frozen)"].split(" & ")
     assert accuracies[-1] == rf"\textbf{{{100 * means['erm (frozen)']:.1f}}}"
-    assert "".join(accuracies).count(r"$^\dagger$") == 2  # a domain's 30 rows are enough, and its parts are not
+    assert "".join(accuracies).count(r"\dag{}") == 2  # a domain's 30 rows are enough, and its parts are not
     assert "textbf" not in lines["oracle (frozen)"] and "textbf" not in table(runs, metric="gap").render("latex")
 
 
