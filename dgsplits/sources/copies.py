@@ -1,18 +1,30 @@
-"""List a known dataset from the first of its addresses that has all of it."""
+"""Get a known dataset from the first of its addresses that has all of it."""
 
 import logging
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
+from dgsplits._utils.files import scratch_dir
+from dgsplits._utils.locks import file_lock
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.sources import mnist
-from dgsplits.sources.download import MIRROR_VARIABLE, PLACED_BY_USER, download_files, folder_of, is_fetched
+from dgsplits.sources.download import (
+    MIRROR_VARIABLE,
+    PLACED_BY_USER,
+    check_on_hub,
+    download_files,
+    folder_of,
+    is_fetched,
+)
 from dgsplits.sources.known import Copy, KnownDataset
 from dgsplits.sources.listing import Listing, SourceOptions
 from dgsplits.sources.tree import list_tree
 
 logger = logging.getLogger(__name__)
+T = TypeVar("T")
 
 
 def list_known(known: KnownDataset, options: SourceOptions, scratch: Path) -> Listing:
@@ -35,14 +47,7 @@ def list_known(known: KnownDataset, options: SourceOptions, scratch: Path) -> Li
             break
         logger.info("%s: %s differs from the published counts by %s images.", known.title, copy.address, miscount)
     if not candidates:
-        first = known.copies[0]
-        names = [download.file for download in first.files]
-        place = folder_of(known, first) / names[0]
-        others = f", with {examples(names[1:], 3)} beside it," if names[1:] else ""
-        raise DgsplitsError(
-            f"No address gave {known.title}:{''.join(failures)}\n"
-            f"Put a copy at {place}{others} and run again, or {own_folder}."
-        )
+        raise _no_copy(known, failures, own_folder)
     _, copy, listing = min(candidates, key=lambda candidate: candidate[0])
     logger.info("%s comes from %s.", known.title, listing.settings["downloaded_from"])
     if copy.hub_dataset:
@@ -52,6 +57,48 @@ def list_known(known: KnownDataset, options: SourceOptions, scratch: Path) -> Li
             known.title,
         )
     return listing
+
+
+def match_known(known: KnownDataset, options: SourceOptions, match: Callable[[Path], T]) -> T:
+    """What `match` makes of the first copy's folder of images that it does not refuse. Each is fetched only once."""
+    failures = []
+    for copy in _in_order(known):
+        try:
+            return match(_image_folder(known, copy, options))
+        except DgsplitsError as error:
+            logger.info("%s: %s failed.", known.title, copy.address)
+            failures.append(f"\n  {error}")
+    raise _no_copy(known, failures, "give your own copy with --images FOLDER")
+
+
+def _image_folder(known: KnownDataset, copy: Copy, options: SourceOptions) -> Path:
+    is_generated = known.name in mnist.GENERATORS
+    if copy.files and not is_generated:
+        return download_files(known, copy)[0]
+    # Listing these writes their images, which are then kept.
+    home = folder_of(known, copy)
+    folder = home / (f"{known.name}-{options.mnist_seed}" if is_generated else "unpacked")
+    with file_lock(home / "images.lock"):
+        if not folder.is_dir():
+            if copy.hub_dataset:
+                check_on_hub(copy.address)
+            with scratch_dir(home) as staging:
+                _list_copy(known, copy, options, staging)
+                staging.rename(folder)
+    return folder
+
+
+def _no_copy(known: KnownDataset, failures: list[str], other_way: str) -> DgsplitsError:
+    first = known.copies[0]
+    home = folder_of(known, first)
+    names = [download.file for download in first.files]
+    others = f", with {examples(names[1:], 3)} beside it," if names[1:] else ""
+    unfit = f" Delete {home / 'unpacked'}." if (home / "unpacked").is_dir() else ""
+    return DgsplitsError(
+        f"No address gave {known.title}:{''.join(failures)}\n"
+        f"Download {first.address} by other means.{unfit} "
+        f"Put a copy at {home / names[0]}{others} and run again, or {other_way}."
+    )
 
 
 def _in_order(known: KnownDataset) -> list[Copy]:

@@ -1,7 +1,11 @@
 """Fetch the files of one copy of a known dataset into the cache."""
 
+import logging
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from dgsplits._utils.files import cache_dir, file_digest, json_digest, scratch_dir
@@ -11,9 +15,11 @@ from dgsplits.errors import DgsplitsError, first_line
 from dgsplits.sources.archive import is_archive, unpack
 from dgsplits.sources.known import Copy, Download, KnownDataset
 
+logger = logging.getLogger(__name__)
 MIRROR_VARIABLE = "DGSPLITS_MIRROR"
 PLACED_BY_USER = "a copy in the cache"
 _RETRIES = 3
+_CONNECT_SECONDS = 5
 _TIMEOUT_SECONDS = 60
 
 
@@ -38,6 +44,7 @@ def download_files(known: KnownDataset, copy: Copy) -> tuple[Path, str]:
     mirror = os.environ.get(MIRROR_VARIABLE)
     with file_lock(home / "lock"):
         if not unpacked.is_dir():
+            logger.info("Fetching %s into %s.", known.title, home)
             for download in copy.files:
                 path = home / download.file
                 if not path.is_file():
@@ -52,12 +59,31 @@ def download_files(known: KnownDataset, copy: Copy) -> tuple[Path, str]:
     return unpacked, origin.read_text(encoding="utf-8") if origin.is_file() else PLACED_BY_USER
 
 
+def check_on_hub(address: str) -> None:
+    """Fail at once where a download would first spend half a minute on retries."""
+    from huggingface_hub import dataset_info
+
+    repository = "/".join(address.removeprefix("hf:").partition("@")[0].split("/")[:2])
+    with _downloading(address):
+        dataset_info(repository, timeout=_CONNECT_SECONDS)
+
+
 def _fetch(url: str, path: Path) -> None:
+    is_on_hub = url.startswith("hf:")
+    if is_on_hub:
+        check_on_hub(url)
+    with _downloading(url):
+        (_fetch_from_hub if is_on_hub else _fetch_from_web)(url, path)
+
+
+@contextmanager
+def _downloading(url: str) -> Iterator[None]:
+    import requests
+
     try:
-        if url.startswith("hf:"):
-            _fetch_from_hub(url, path)
-        else:
-            _fetch_from_web(url, path)
+        yield
+    except requests.ConnectionError as error:
+        raise DgsplitsError(f"Cannot download {url}: no connection ({type(error).__name__}).") from error
     except Exception as error:  # two clients and the network, each with its own exceptions
         reason = " ".join(str(error).split())[:200] or first_line(error)
         raise DgsplitsError(f"Cannot download {url}: {reason.rstrip('.')}.") from error
@@ -80,17 +106,23 @@ def _fetch_from_web(url: str, path: Path) -> None:
             bar.total = total
             bar.update(received - bar.n)
 
+        download = partial(
+            gdown.download,
+            url,
+            str(path),
+            quiet=True,
+            use_cookies=False,
+            resume=True,
+            timeout=(_CONNECT_SECONDS, _TIMEOUT_SECONDS),
+            progress=show,
+        )
         try:
-            gdown.download(
-                url,
-                str(path),
-                quiet=True,
-                use_cookies=False,
-                resume=True,
-                retries=_RETRIES,
-                timeout=_TIMEOUT_SECONDS,
-                progress=show,
-            )
+            try:
+                download()
+            except (gdown.exceptions.DownloadError, OSError):
+                if not bar.n:  # only an address that has sent something is worth the wait
+                    raise
+                download(retries=_RETRIES)
         except gdown.exceptions.DownloadError as error:
             if "byte range" in str(error):  # this server cannot resume, so the part would block every later try
                 for part in path.parent.glob(f"{path.name}*.part"):

@@ -8,6 +8,9 @@ pacs:
   terms: No licence was found, so no right to rehost the images is known.
   citation: Li et al., "Deeper, Broader and Artier Domain Generalization", ICCV 2017.
   copies:
+    - files:  # every image of pacs-siglip came from this commit
+        - file: PACS.zip
+          url: https://github.com/MachineLearning2020/Homework3-PACS/archive/d586a6cf3db84896fb6cc465c7bf51bdaf6d65d8.zip
     - files:
         - {file: PACS.zip, url: "https://drive.google.com/uc?id=1JFr8f805nMUelQWWmfnJR3y4_SYoN5Pd"}
     - files: [{file: PACS.tar.gz, url: "hf:PTeterwak/DomainBed_OOP/all/PACS.tar.gz"}]

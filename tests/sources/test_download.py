@@ -44,6 +44,7 @@ def served_at(monkeypatch):
         known = known_datasets()[name]
         changed = known.model_copy(update={"copies": copies, "domains": dict.fromkeys(known.domains, 14)})
         monkeypatch.setitem(known_datasets(), name, changed)
+        monkeypatch.delenv("DGSPLITS_MIRROR", raising=False)
 
     return replace
 
@@ -82,7 +83,7 @@ def test_a_cut_download_resumes_and_is_not_fetched_again(archive, monkeypatch):
         monkeypatch.setenv("DGSPLITS_MIRROR", url)
         assert len(read_source("pacs").rows) == 29
         assert read_source("PACS").settings == {"downloaded_from": "DGSPLITS_MIRROR"}
-    assert len(ranges) == 2 and int(ranges[1][6:-1]) > 100_000
+    assert len(ranges) == 3 and int(ranges[-1][6:-1]) > 100_000
 
 
 def test_a_server_that_cannot_resume_does_not_block_the_next_try(archive, monkeypatch):

@@ -21,6 +21,7 @@ from dgsplits.baselines.sweeps.sweep_file import read_sweep_file
 from dgsplits.baselines.training.claims import needs_training
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.metrics.caveats import warn
+from dgsplits.release.pixels.lookup import dataset_to_fetch, find_images
 from dgsplits.release.read import Release
 from dgsplits.runs.folder import is_finished
 from dgsplits.runs.plans import record_plan
@@ -81,7 +82,7 @@ def sweep(
         out: The sweep's folder. If it holds runs with other settings, nothing is trained.
         release: A release to use in place of the file's.
         settings: Settings to use in place of the file's.
-        images: Your copy of the images, for fine-tuning on a release without pixels.
+        images: Your copy of the images, for a release without pixels. A known dataset's are otherwise fetched.
         plugins: Python files that register your own methods.
         domainbed: Your DomainBed checkout, for the methods `domainbed:NAME`.
         jobs: How many runs train at once; by default, one for each GPU.
@@ -165,6 +166,7 @@ class _Execution:
             with suppress(DgsplitsError):  # it is reported when its turn comes
                 folder.has_room_for(run, resolve(self.release, run.config, run.method, run.before_selection()))
         groups: dict[str, list[tuple[PlannedRun, str]]] = defaultdict(list)
+        fine_tuned = set()
         for run in runs:
             try:
                 spec = resolve(self.release, run.config, run.method, run.settings)
@@ -176,12 +178,17 @@ class _Execution:
             if not needs_training(self.root / run.folder):
                 self.result.skipped.append(run.folder)
                 continue
+            if not spec.settings.frozen:
+                fine_tuned.add(spec.config)
             key = json_digest(spec.path_identity())[:16]
             variant = json_digest(spec.identity_under_any_rule())
             while any(_clash(run, variant, *other) for other in groups[key]):
                 key = json_digest([key, spec.identity_under_any_rule()])[:16]
             groups[key].append((run, variant))
         folder.refuse_conflicts()
+        for config in sorted(fine_tuned):  # here, so that parallel jobs find the images in the cache
+            if dataset_to_fetch(self.release, config, self.template.images):
+                find_images(self.release, config, None)
         return [replace(self.template, key=key, runs=tuple(run for run, _ in group)) for key, group in groups.items()]
 
     def run(self, jobs: list[Job]) -> None:

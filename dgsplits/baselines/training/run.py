@@ -48,7 +48,7 @@ def train(
         method: A name from `list_methods`, or several joined by `+`.
         out: The run's folder.
         config: Which config to use, if the release has several.
-        images: Your copy of the images, for fine-tuning on a release without pixels.
+        images: Your copy of the images, for a release without pixels. A known dataset's are otherwise fetched.
         settings: Settings by their `--set` keys. Those with a dot, such as `miro.weight`, must go here.
         domainbed: Your DomainBed checkout, whose class NAME is then the method `domainbed:NAME`.
         **keywords: The other settings, such as `target="sketch"` or `lr=1e-4`.

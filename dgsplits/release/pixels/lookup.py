@@ -1,4 +1,4 @@
-"""Image bytes by `sha256`, from a release's own files or from the user's copy."""
+"""Image bytes by `sha256`, from a release's own files, the user's copy or a fetched one."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,7 +16,10 @@ from dgsplits.errors import DgsplitsError, examples
 from dgsplits.images import BadImageError, decode, needs_copy, read_image_file, to_png
 from dgsplits.release.pixels.packed import PackedPixels, stored_images
 from dgsplits.release.read import Release
+from dgsplits.sources.copies import match_known
 from dgsplits.sources.deep_images import rescale
+from dgsplits.sources.known import KnownDataset, known_by_name
+from dgsplits.sources.listing import SourceOptions
 
 SourceSettings = Mapping[str, int | str]
 
@@ -113,28 +116,43 @@ def some_images(
         yield from ((digest, read(digest)) for digest in digests)
 
 
+def dataset_to_fetch(release: Release, config: str | None, images: PathLike | None) -> KnownDataset | None:
+    """None if there are pixels at hand, or no address for them."""
+    if release.manifest.images or images is not None:
+        return None
+    known = known_by_name(release.dataset(config).known or "")
+    return known if known and known.copies else None
+
+
 def find_images(
     release: Release, config: str | None, images: PathLike | None, rows: pl.DataFrame | None = None
 ) -> FilePixels:
-    """The user's own files for a config's rows: all of them, unless `rows` are given."""
+    """The files of a config's rows: all of them, unless `rows` are given. Without `images`, they are fetched."""
+    table = release.table(config) if rows is None else rows
+    settings = release.dataset(config).source_settings
+    if known := dataset_to_fetch(release, config, images):
+        options = SourceOptions(mnist_seed=int(settings.get("mnist_seed", 0)))
+        return match_known(known, options, lambda root: _match(root, str(root), table, settings))
     if images is None:
         raise DgsplitsError(f"{release.name} holds no pixels. Give your copy of the images with --images FOLDER.")
     root = Path(images).expanduser()
     if not root.is_dir():
         raise DgsplitsError(f"--images {images} is not a folder.")
+    return _match(root, f"--images {images}", table, settings)
+
+
+def _match(root: Path, name: str, table: pl.DataFrame, settings: SourceSettings) -> FilePixels:
     paths = [f"{root}/{file}" for file in walk(root) if is_image(root, file) and os.path.isfile(f"{root}/{file}")]
-    table = release.table(config) if rows is None else rows
-    settings = release.dataset(config).source_settings
     wanted = set(table["sha256"])
     found = {}
-    with progress(f"Matching {root}", len(paths)) as bar:
+    with progress("Matching images", len(paths)) as bar:
         for digests in map_ahead(partial(_digests, settings=settings), chunks(paths, 64)):
             found.update({digest: path for digest, path in digests if digest in wanted})
             bar.update(len(digests))
     if len(found) < len(wanted):
         missing = table.filter(~pl.col("sha256").is_in(list(found)))["id"]
         raise DgsplitsError(
-            f"--images {images} lacks {len(missing):,} of the {len(table):,} images needed: {examples(missing)}. "
+            f"{name} lacks {len(missing):,} of the {len(table):,} images needed: {examples(missing)}. "
             "They are matched by sha256, so a resized or re-encoded copy does not count."
         )
     return FilePixels(found.items(), source_settings=settings)
