@@ -9,15 +9,16 @@ from typing import Any
 import torch
 from PIL import Image
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoTokenizer
+from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoModelForImageClassification, AutoTokenizer
 from transformers.utils import logging as transformers_logging
 
 from dgsplits.encoders.checkpoint import Checkpoint
-from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD, Model, TextTower, Tower
+from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD, Model, TextTower, Tower, UnsupportedModelError
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.images.geometry import Geometry
 
 _IMAGE_TEXT_TYPES = ("clip", "siglip")
+_NAFLEX_TYPES = ("siglip2", "siglip2_vision_model")  # the fixed-resolution checkpoints have the type "siglip"
 
 
 class TransformersTower(Tower):
@@ -33,16 +34,49 @@ class TransformersTower(Tower):
         return self.projection(output.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1))
 
 
+class PatchMeanTower(TransformersTower):
+    """Of a CLIP or SigLIP classifier, which pools by the mean and so has never trained the tower's own pooling."""
+
+    def __init__(self, network: nn.Module, is_clip: bool) -> None:
+        super().__init__(network, None)
+        self.first_patch = 1 if is_clip else 0
+        unused = "post_layernorm" if is_clip else "head"
+        for owner in [module for module in network.modules() if hasattr(module, unused)]:
+            setattr(owner, unused, nn.Identity())
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.network(pixel_values=pixels, **self.options).last_hidden_state[:, self.first_patch :].mean(1)
+
+
+class UnmaskedTower(TransformersTower):
+    """Of a masked autoencoder, which would hide and shuffle patches at random, even in evaluation."""
+
+    def __init__(self, network: Any) -> None:
+        super().__init__(network, None)
+        network.config.mask_ratio = 0.0
+        self.patch_size = network.config.patch_size
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        count = (pixels.shape[2] // self.patch_size) * (pixels.shape[3] // self.patch_size)
+        in_order = torch.arange(count, device=pixels.device).expand(len(pixels), -1)
+        return self.network(pixel_values=pixels, noise=in_order, **self.options).last_hidden_state[:, 0]
+
+
 def load_transformers(checkpoint: Checkpoint) -> Model:
     with _quiet():
         network = _load_network(checkpoint)
         processor = AutoImageProcessor.from_pretrained(checkpoint.folder, trust_remote_code=False)
-    if network.config.model_type in _IMAGE_TEXT_TYPES:
+    tower: Tower
+    text = None
+    if _is_image_text_classifier(network.config):
+        tower = PatchMeanTower(network.vision_model, is_clip=network.config.model_type == "clip")
+    elif network.config.model_type in _IMAGE_TEXT_TYPES:
         tower = TransformersTower(network.vision_model, getattr(network, "visual_projection", None))
         text = _text_tower(network, checkpoint)
+    elif network.config.model_type == "vit_mae":
+        tower = UnmaskedTower(network)
     elif network.main_input_name == "pixel_values":
         tower = TransformersTower(network, None)
-        text = None
     else:
         raise DgsplitsError(f"a {network.config.model_type!r} model is neither CLIP, SigLIP nor a vision model")
 
@@ -60,19 +94,30 @@ def load_transformers(checkpoint: Checkpoint) -> Model:
         preprocess=preprocess,
         preprocessing={"library": "transformers", **settings},
         image_size=preprocess(Image.new("RGB", (64, 64))).shape[-1],
-        mean=settings.get("image_mean", IMAGENET_MEAN),
-        std=settings.get("image_std", IMAGENET_STD),
+        mean=settings.get("image_mean") or IMAGENET_MEAN,
+        std=settings.get("image_std") or IMAGENET_STD,
         geometry=_geometry(settings),
     )
 
 
+def _is_image_text_classifier(config: Any) -> bool:
+    is_classifier = any(name.endswith("ForImageClassification") for name in config.architectures or [])
+    return is_classifier and config.model_type in _IMAGE_TEXT_TYPES
+
+
 def _load_network(checkpoint: Checkpoint) -> Any:
     config = AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=False)
+    if config.model_type in _NAFLEX_TYPES:
+        raise UnsupportedModelError(
+            "it is a NaFlex checkpoint of SigLIP 2, which takes patches of any layout in place of an image. "
+            "Use one of fixed resolution, such as google/siglip2-base-patch16-224"
+        )
+    kind: Any = AutoModelForImageClassification if _is_image_text_classifier(config) else AutoModel
     # A ViT classifier's checkpoint has no pooler, and transformers would draw a random one.
     options: dict[str, Any] = {"add_pooling_layer": False} if config.model_type in ("vit", "deit") else {}
     if not checkpoint.weights:
-        return AutoModel.from_config(config, dtype=torch.float32, trust_remote_code=False, **options).eval()
-    network, loading = AutoModel.from_pretrained(
+        return kind.from_config(config, dtype=torch.float32, trust_remote_code=False, **options).eval()
+    network, loading = kind.from_pretrained(
         checkpoint.folder, dtype=torch.float32, output_loading_info=True, trust_remote_code=False, **options
     )
     if loading["missing_keys"]:

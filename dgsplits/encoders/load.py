@@ -3,8 +3,9 @@
 import textwrap
 
 from dgsplits.encoders.checkpoint import Checkpoint, SingleFileError, find_checkpoint
-from dgsplits.encoders.model import Model
+from dgsplits.encoders.model import Model, UnsupportedModelError
 from dgsplits.encoders.model_files import DownloadError
+from dgsplits.encoders.probing import with_measured_inputs
 from dgsplits.errors import DgsplitsError, first_line
 
 DEFAULT_MODEL = "open_clip:ViT-B-16/laion400m_e32"
@@ -21,8 +22,8 @@ def load_model(
 ) -> Model:
     """The model in evaluation mode on the CPU. Any failure names `option`; nothing is ever substituted."""
     try:
-        model = _load(str(name), revision, pretrained, image_size)
-    except (DownloadError, SingleFileError) as error:
+        model = with_measured_inputs(_load(str(name), revision, pretrained, image_size))
+    except (DownloadError, SingleFileError, UnsupportedModelError) as error:
         raise DgsplitsError(f"Cannot load {option} {name}: {str(error).rstrip('.')}.") from error
     except Exception as error:  # four libraries and a network, each with its own exceptions
         raise DgsplitsError(
@@ -57,7 +58,7 @@ def _load(name: str, revision: str | None, pretrained: bool, image_size: int | N
     try:
         return _load_checkpoint(checkpoint, image_size)
     except Exception as error:
-        if not checkpoint.hub_fault:
+        if isinstance(error, UnsupportedModelError) or not checkpoint.hub_fault:
             raise
         raise DownloadError(
             f"the copy in the cache may be incomplete ({_reason(error)}), and {checkpoint.hub_fault}"

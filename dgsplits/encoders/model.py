@@ -3,17 +3,23 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from dgsplits.errors import DgsplitsError
 from dgsplits.images.geometry import Geometry
 
+ChannelOrder = Literal["rgb", "bgr"]
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 _RESNET_STAGES = ("maxpool", "layer1", "layer2", "layer3", "layer4")
+
+
+class UnsupportedModelError(DgsplitsError):
+    """The model is whole, but of a kind that dgsplits cannot run."""
 
 
 @dataclass(frozen=True)
@@ -123,9 +129,10 @@ class Model:
     preprocess: Callable[[Image.Image], Tensor]
     preprocessing: dict[str, Any]
     image_size: int
-    mean: Sequence[float]
+    mean: Sequence[float]  # of red, green and blue in 0 to 1, whatever the channel order
     std: Sequence[float]
     geometry: Geometry | None = None  # where `preprocess` only resizes, crops and normalises
+    channel_order: ChannelOrder | None = "rgb"  # None where no order, mean and deviation give what `preprocess` does
 
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, "revision": self.revision, "weights_digest": self.weights_digest}

@@ -9,6 +9,7 @@ import numpy as np
 from dgsplits._utils.workers import chunks
 from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.pixel_feed import Reader
+from dgsplits.encoders.probing import NOT_REPEATABLE
 from dgsplits.errors import DgsplitsError
 
 # The largest difference that passes. docs/scaling.md has the measurements that these leave room for.
@@ -62,9 +63,12 @@ def _checked(engine: Engine, keys: Sequence[str], vectors: np.ndarray, read: Rea
 
 def compare_with_plain(engine: Engine, vectors: Mapping[str, np.ndarray], read: Reader) -> dict[str, float]:
     """Each vector's difference from the plain route's. One that its precision does not allow is an error."""
-    found = relative_differences(np.stack(list(vectors.values())), engine.encode_plainly(list(vectors), read))
+    plain = engine.encode_plainly(list(vectors), read)
+    found = relative_differences(np.stack(list(vectors.values())), plain)
     tolerance = TOLERANCES[engine.precision]
     if not found.max() <= tolerance:  # which a NaN fails too
+        if relative_differences(engine.encode_plainly(list(vectors), read), plain).max() > TOLERANCES["fp32"]:
+            raise SelfCheckError(f"The self-check failed: {engine.model.name} {NOT_REPEATABLE}")
         raise SelfCheckError(
             f"The self-check failed: an embedding in {engine.precision} on {engine.device.type} differs from plain "
             f"fp32 by {found.max():.3g} of its length, and at most {tolerance} is allowed. {_remedy(engine)}"

@@ -10,9 +10,10 @@ from dgsplits.runs.record import RunRecord
 
 def unseen_facts(record: RunRecord) -> dict[str, Any]:
     """Those in which runs may differ though no setting shows it, so that they would pass for another seed."""
+    model = record.model
     return {
-        "backbone weights": record.model.weights_digest,
-        "preprocessing": record.model.preprocessing,
+        "backbone weights": model.weights_digest,
+        "preprocessing": model.preprocessing or [model.mean, model.std, model.channel_order],
         "process count": record.code.processes,
     }
 

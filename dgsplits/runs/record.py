@@ -104,6 +104,7 @@ class ModelRecord(Section):
     image_size: int
     mean: list[float]
     std: list[float]
+    channel_order: Literal["rgb", "bgr"] = "rgb"  # the mean and deviation are in the order of "rgb" even so
     preprocessing: dict[str, Any] | None = None
     stored_embeddings: str | None = None  # the precision in which a release's own embeddings were computed
     changed_by: list[str] = []  # the parts whose `change_network` must be repeated

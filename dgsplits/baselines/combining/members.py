@@ -21,7 +21,7 @@ from dgsplits.runs.migrate import is_format_1, settings_in_effect
 from dgsplits.runs.record import Combining, RunRecord
 
 _OF_THE_START = ("seed", "init", "frozen", "adapter", "head", "prompt", "bottleneck")
-_OF_THE_INPUTS = ("image_size", "mean", "std", "preprocessing", "stored_embeddings")
+_OF_THE_INPUTS = ("image_size", "mean", "std", "channel_order", "preprocessing", "stored_embeddings")
 
 
 @dataclass(frozen=True)

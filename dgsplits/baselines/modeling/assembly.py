@@ -23,8 +23,9 @@ from dgsplits.encoders.embed import Embedder
 from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.load import load_model
 from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD, Model, TextTower, Tower
+from dgsplits.encoders.probing import feature_width
 from dgsplits.encoders.prompts import class_embeddings
-from dgsplits.errors import DgsplitsError, first_line
+from dgsplits.errors import DgsplitsError
 from dgsplits.release.pixels.lookup import ReleasePixels
 from dgsplits.runs.record import ModelRecord
 
@@ -188,6 +189,7 @@ def _describe(model: Model, image_size: int | None = None, normalization: str = 
         "image_size": image_size or model.image_size,
         "mean": list(model.mean if is_own else IMAGENET_MEAN),
         "std": list(model.std if is_own else IMAGENET_STD),
+        "channel_order": model.channel_order or "rgb",
     }
 
 
@@ -209,16 +211,11 @@ def _load_backbone(spec: RunSpec) -> Model:
         pretrained=pretrained,
         image_size=settings.image_size,
     )
+    if not (settings.frozen or model.channel_order or settings.normalization == "imagenet"):
+        raise DgsplitsError(
+            f"The processor of --backbone {model.name} does more to pixels than to scale and reorder their channels, "
+            "which fine-tuning cannot follow. Use --frozen, or --set normalization=imagenet to do without it."
+        )
     if scorer and scorer.weights_digest != model.weights_digest:
         raise DgsplitsError(f"--backbone {model.name} no longer has the weights that scored {spec.release.name}.")
     return model
-
-
-def feature_width(model: Model, image_size: int) -> int:
-    try:
-        with torch.no_grad():
-            return model.tower(torch.zeros(1, 3, image_size, image_size)).shape[1]
-    except (RuntimeError, ValueError, AssertionError) as error:
-        raise DgsplitsError(
-            f"--backbone {model.name} cannot take --image-size {image_size}: {first_line(error)}"
-        ) from error

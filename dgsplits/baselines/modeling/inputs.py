@@ -19,7 +19,7 @@ from dgsplits.images.crops import CROP_DRAWS
 from dgsplits.runs.record import ModelRecord
 
 # Raise it whenever a step's images would come out otherwise. A checkpoint of another version is not resumed.
-AUGMENTATION_VERSION = 3
+AUGMENTATION_VERSION = 4
 _CACHED_PIXELS = 6 * 224 * 224  # as many as a CPU distorts without going to main memory
 _EVALUATION_PIXELS = 32 * 224 * 224
 _GPU_EVALUATION_PIXELS = 256 * 224 * 224  # which takes less memory than a training step
@@ -51,6 +51,7 @@ class PixelInputs:
         self.uncropped_size = int(self.size * settings.resize_scale)
         self.mean = 255 * torch.tensor(model.mean).view(3, 1, 1)
         self.std = 255 * torch.tensor(model.std).view(3, 1, 1)
+        self.is_bgr = model.channel_order == "bgr"
         self.kept: dict[str, Tensor] = {}
 
     def resized(self, image: Image.Image) -> Tensor:
@@ -90,7 +91,8 @@ class PixelInputs:
     def _normalise(self, images: Tensor) -> Tensor:
         mean = self.mean.to(images.device, non_blocking=True)
         std = self.std.to(images.device, non_blocking=True)
-        return images.sub_(mean).div_(std)
+        images = images.sub_(mean).div_(std)
+        return images.flip(-3) if self.is_bgr else images
 
     def _plain(self, digests: Sequence[str]) -> Tensor:
         """Validation sees the same images dozens of times, so as many as fit are kept resized."""
