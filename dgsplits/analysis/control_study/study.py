@@ -76,7 +76,7 @@ def controls(
         release: An IP/OOP release.
         runs: Runs, folders of runs or tables of predictions, as in `accuracy_by_score`.
         control: "edges", a frozen backbone, or several.
-        images: Your copy of the images, for a release without pixels.
+        images: Your copy of the images, for a release without pixels. A known dataset's are otherwise fetched.
         config: The config, if the release has several.
         thresholds: Split the release again first, as `resplit` would.
         class_order: For tables whose predictions are indices, as in `evaluate`.
@@ -89,7 +89,7 @@ def controls(
         `sentence` gives the figures behind that.
 
     Example:
-        >>> print(dgsplits.analysis.controls("pacs-siglip", "runs", images="data/PACS", thresholds="matched"))
+        >>> print(dgsplits.analysis.controls("pacs-siglip", "runs", thresholds="matched"))
     """
     path = None if out is None else Path(out).expanduser()
     if path and (path.suffix.lower() != ".json" or path.is_dir()):

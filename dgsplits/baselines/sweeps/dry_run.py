@@ -20,7 +20,7 @@ from dgsplits.baselines.training.run import check_loggers
 from dgsplits.encoders.load import load_model
 from dgsplits.encoders.model import Model
 from dgsplits.errors import DgsplitsError, examples, reason_of
-from dgsplits.release.pixels.lookup import find_images
+from dgsplits.release.pixels.lookup import dataset_to_fetch, find_images
 
 
 @dataclass
@@ -44,7 +44,7 @@ def dry_run(
     settings: Mapping[str, Any] | None = None,
     images: PathLike | None = None,
 ) -> DryRun:
-    """It fetches no weights and writes nothing. Without a built release, only the settings can be judged."""
+    """It fetches no weights or images, and writes nothing. Without a built release, only the settings can be judged."""
     runs, opened = plan_with_release(file, release, settings)
     members = [member for run in runs for member in (*run.inner_runs, run)]
     found = DryRun([run.folder for run in members])
@@ -84,7 +84,8 @@ class _Rehearsal:
     def _fault(self, spec: RunSpec) -> str | None:
         try:
             check_loggers(spec.settings.report_to)
-            if not (spec.settings.frozen or spec.release.manifest.images):
+            would_fetch = dataset_to_fetch(spec.release, spec.config, self.images)
+            if not (spec.settings.frozen or spec.release.manifest.images or would_fetch):
                 self._find_images(spec.release, spec.config, self.images)
             with running_own_code([spec.method]):
                 if built := assemble_blank(spec, lambda: self._load(spec.settings.backbone, spec.settings.image_size)):

@@ -1,5 +1,6 @@
 """One self-contained HTML page about a release and its runs."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +18,8 @@ from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.release_runs import runs_on
 from dgsplits.metrics.caveats import ONLY_FEW_ROWS
 from dgsplits.metrics.ipoop.means import SMALL_CELL
-from dgsplits.release.read import ReleaseLike
+from dgsplits.release.pixels.lookup import dataset_to_fetch, find_images
+from dgsplits.release.read import Release, ReleaseLike
 from dgsplits.release.summary import rule_limits
 from dgsplits.runs.gather import Run
 from dgsplits.runs.places import as_list, missing_names
@@ -25,6 +27,7 @@ from dgsplits.runs.predictions import Result
 from dgsplits.runs.record import ZERO_SHOT
 from dgsplits.splits.thresholds import Thresholds
 
+logger = logging.getLogger(__name__)
 PAGE_BYTES = 19_000_000  # give or take a few kilobytes
 _PICTURES_SHARE = 0.8  # of the room that the tables leave
 
@@ -48,7 +51,7 @@ def report(
         runs: Runs, folders of runs, packs, Hub ids, or tables of predictions.
         controls: The file that `controls` wrote to its `out`, or one for each config.
         config: One config. By default, the page lets you switch between them all.
-        images: Your copy of the images, to show those of a release without pixels.
+        images: Your copy of the images, for a release without pixels. A known dataset's are otherwise fetched.
         figures: A folder in which to save each figure and its table too.
         thresholds: Split the release again first, as `resplit` would.
 
@@ -83,7 +86,7 @@ def report(
         "manifest": opened.manifest,
         "rule": view.rule,
         "has_other_rule": view.other_rule is not None,
-        "has_pixels": opened.manifest.images or images is not None,
+        "has_pixels": _has_pixels(opened, configs, images),
         "sections": sections,
         "across": tables_across_configs(_across(view, found)) if len({run.config for run in found}) > 1 else None,
         "missing": missing_names(places),
@@ -92,8 +95,21 @@ def report(
         "rule_limits": rule_limits(view.rule) if view.rule else [],
     }
     room = max(0, PAGE_BYTES - len(render_page("report.html", pictures=[], **values)))
-    pictures = _add_samples(view, sections, predictions, room, images)
+    pictures = _add_samples(view, sections, predictions, room, images, values["has_pixels"])
     return write_page("report.html", path, pictures=pictures, **values)
+
+
+def _has_pixels(release: Release, configs: list[str], images: PathLike | None) -> bool:
+    """A known dataset's are fetched. The page is worth having even if that fails."""
+    if not all(dataset_to_fetch(release, config, images) for config in configs):
+        return release.manifest.images or images is not None
+    try:
+        for config in {release.manifest.configs[config].dataset: config for config in configs}.values():
+            find_images(release, config, None)
+    except DgsplitsError as error:
+        logger.warning("The report will have no pictures. %s", error)
+        return False
+    return True
 
 
 def _predictions(view: SplitView, config: str, files: dict[str, Path], runs: list[Run]) -> list[Result]:
@@ -119,12 +135,13 @@ def _add_samples(
     predictions: dict[str, list[Result]],
     room: int,
     images: PathLike | None,
+    has_pixels: bool,
 ) -> list[str]:
     """Give each section the rows that fit in its part of `room` bytes, and return the pictures that they share."""
     release = view.release
     ordered = {section.name: by_priority(view.table(section.name), view.rule) for section in sections}
     pictures: dict[str, str] = {}
-    if release.manifest.images or images is not None:
+    if has_pixels:
         config_of_dataset = {release.manifest.configs[config].dataset: config for config in ordered}
         budget = int(room * _PICTURES_SHARE / len(config_of_dataset))
         for config in config_of_dataset.values():

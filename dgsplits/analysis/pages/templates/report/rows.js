@@ -2,7 +2,7 @@
 
 const SUBSET_TITLES = new Map([["ip", "IP"], ["oop", "OOP"]]);
 const NO_PREDICTION = -1;
-const NO_PIXELS = "This release holds no pixels. To see them, make the report with --images.";
+const NO_PIXELS = "This release holds no pixels, and none could be fetched. To see them, make the report with --images.";
 
 function rowsOf({ grid, listing }, cells, pictures) {
   return listing.rows.map(([id, cell, subset, scores, guess, predictions, reason, picture]) => ({
