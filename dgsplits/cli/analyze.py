@@ -129,7 +129,7 @@ def controls(
 
     \b
     Example:
-      dgsplits analyze controls pacs-siglip --thresholds matched --runs runs --images data/PACS
+      dgsplits analyze controls pacs-siglip --thresholds matched --runs runs
     """
     finding = dgsplits.analysis.controls(
         release,

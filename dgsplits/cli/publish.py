@@ -67,7 +67,7 @@ def export(
 
     \b
     Example:
-      dgsplits export pacs-siglip --images data/PACS --out exports/pacs
+      dgsplits export pacs-siglip --out exports/pacs
     """
     folder = dgsplits.export(release, out, layout=layout, config=config, images=images)
     print(f"Wrote {out}: {', '.join(sorted(path.name for path in folder.iterdir()))}.")

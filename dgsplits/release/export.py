@@ -49,7 +49,7 @@ def export(
         The folder.
 
     Example:
-        >>> dgsplits.export("pacs-siglip", "exports/pacs", images="data/PACS")
+        >>> dgsplits.export("pacs-siglip", "exports/pacs")
     """
     check_choice("--layout", layout, LAYOUTS)
     opened = as_release(release)
