@@ -178,6 +178,6 @@ def test_a_resumed_run_is_exact_with_any_workers_and_an_older_checkpoint_starts_
     mark.write_text(json.dumps({key: json.loads(mark.read_text())[key] for key in ("runs", "files")}))
     with pytest.raises(ZeroDivisionError):
         train(release, "erm", tmp_path / "cut", **TUNED)
-    assert "drew other augmentations" in caplog.text
+    assert "prepared its images otherwise" in caplog.text
     assert train(release, "erm", tmp_path / "cut", **TUNED, workers=2)["files"] == whole["files"]
     assert steps == [0, 1, 2, 3, 0, 1, 2, 3, 2, 3]

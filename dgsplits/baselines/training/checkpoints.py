@@ -155,8 +155,8 @@ def _fault(checkpoint: Path, candidates: Sequence[Candidate]) -> str | None:
     if not (has_each and runs.issuperset(_identities(candidates))):
         return f"{checkpoint} was saved for other runs"
     settings = candidates[0].spec.settings
-    if settings.augment and not settings.frozen and mark.get("augmentation") != AUGMENTATION_VERSION:
-        return f"{checkpoint} is from a version of dgsplits that drew other augmentations"
+    if not settings.frozen and mark.get("augmentation") != AUGMENTATION_VERSION:
+        return f"{checkpoint} is from a version of dgsplits that prepared its images otherwise"
     for name, digest in digests.items():
         path = checkpoint / name
         if not path.is_file():
