@@ -10,6 +10,7 @@ from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.metrics.score_caveats import OF_NUMBERS
 
 FORMAT_VERSION = 4
+OWN_NETWORK = "domainbed:own"  # the backbone of a hosted algorithm that builds its own network
 ZERO_SHOT = "zero-shot"
 Targets = tuple[str, ...]  # domains that were held out together, and whose official test rows are pooled
 Selection = Literal["validation", "last", "leave-one-domain-out", "oracle", "test"]

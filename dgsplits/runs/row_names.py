@@ -9,7 +9,7 @@ from typing import Any
 
 from dgsplits.metrics.caveats import Kind
 from dgsplits.runs.packs.portable import portable_settings
-from dgsplits.runs.record import ZERO_SHOT, RunRecord
+from dgsplits.runs.record import OWN_NETWORK, ZERO_SHOT, RunRecord
 
 _SELECTION_NOTES = {
     "last": "last step",
@@ -17,6 +17,7 @@ _SELECTION_NOTES = {
     "oracle": f"{Kind.SELECTED_ON_TEST.mark}: oracle",
     "test": Kind.SELECTED_ON_TEST.mark,
 }
+_HOSTED_BATCH_NORM = "domainbed.freeze_bn"
 _WITH_OWN_NOTE = ("selection", "frozen")
 _PLACES = {"backbone": -2, "recipe": -1, "eval_every": 1}  # in a name, where other settings have 0
 
@@ -49,10 +50,14 @@ class _Alike:
     def name(self) -> RowName:
         record = self.record
         notes = [record.labels.variant] if record.labels.variant else []
-        keys = sorted(self.shown, key=lambda key: _PLACES.get(key, 0))
+        has_own_network = record.settings.backbone == OWN_NETWORK
+        shown = [key for key in self.shown if not (has_own_network and key == "backbone")]
+        keys = sorted(shown, key=lambda key: _PLACES.get(key, 0))
         notes += [setting_note(key, self.settings.get(key)) for key in keys if key not in _WITH_OWN_NOTE]
         if record.frozen:
             notes.append(Kind.FROZEN.mark)
+        if has_own_network:
+            notes.append("own network")
         if record.imported:
             notes.append(Kind.IMPORTED.mark if record.has_predictions else f"{Kind.IMPORTED.mark} totals")
         if record.selection in _SELECTION_NOTES:
@@ -93,6 +98,9 @@ def _show_unasked_differences(groups: list[_Alike]) -> None:
     _show_if_differing([group for group in ours if not group.record.settings.frozen], ["precision"])
     _show_if_differing([group for group in ours if "overlap" in group.settings], ["overlap"])
     _show_default_backbone([group for group in ours if group.record.method != ZERO_SHOT])
+    for group in ours:  # before format 4, a hosted algorithm could train BatchNorm that a built-in method froze
+        if group.settings.get(_HOSTED_BATCH_NORM) is False and not group.record.settings.frozen:
+            group.shown[_HOSTED_BATCH_NORM] = None
     _show_where_set(groups, "held_out")
     _show_where_set([group for group in groups if group.record.method != ZERO_SHOT], "search")
     by_method = defaultdict(list)

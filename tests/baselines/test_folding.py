@@ -115,7 +115,7 @@ def test_a_run_ends_with_the_weights_that_it_has_without_folding(release, tiny_r
     if "swad" in method:
         settings["swad.start_patience"] = 1
     else:
-        settings |= {"mpa.burn_in": 1, "domainbed.freeze_bn": True}
+        settings |= {"mpa.burn_in": 1}
     checkout = Path(__file__).parents[1] / "support" / "checkout"
     calls, convolve = [], folding._convolve
     monkeypatch.setattr(folding, "_convolve", lambda *given: calls.append(1) or convolve(*given))

@@ -92,8 +92,8 @@ def test_defaults_and_draws_are_the_registrys(release, cwdg_release):
         (3, registry.random_hparams("Pull", "", random_seed)),
     ):
         spec = resolve(release, None, "DomainBed:pull", asked | {"draw": draw})
-        given = spec.method.hosted.hparams.of_run(spec.settings, spec.options["domainbed:Pull"])
-        assert given == expected | {"accumulate": 2, "weight_decay": 0.25}
+        given = spec.method.hosted.hparams.of_settings(spec.settings, spec.options["domainbed:Pull"])
+        assert given == expected | {"accumulate": 2, "weight_decay": 0.25, "freeze_bn": True}
         assert json.loads(json.dumps(spec.flat_settings()))["domainbed.lambda"] == expected["lambda"]
     settings = resolve(cwdg_release, None, "domainbed:ERM", {}).settings
     assert (settings.lr, settings.weight_decay, settings.batch_size) == (0.004, 0, 4)
@@ -161,9 +161,9 @@ def test_what_an_algorithm_prints_stays_out_of_the_json(release, tmp_path, cli):
     assert "domainbed.lambda=0.5" in cli("baselines", "list", "--domainbed", CHECKOUT).out
 
 
-@pytest.mark.parametrize(("freeze_bn", "moves"), [(False, True), (True, False)])
-def test_batch_norm_follows_freeze_bn_and_the_stem_takes_a_fourth_channel(freeze_bn, moves, run, tuned, tmp_path):
-    run("Context", **tuned, steps=1, **{"domainbed.freeze_bn": freeze_bn})
+@pytest.mark.parametrize(("init", "moves"), [("random", True), ("pretrained", False)])
+def test_batch_norm_is_that_of_built_in_methods_and_the_stem_takes_a_fourth_channel(init, moves, run, tuned, tmp_path):
+    run("Context", **tuned, steps=1, init=init)
     saved = load_file(tmp_path / "run" / "model.safetensors")
     assert next(value for name, value in saved.items() if name.endswith("network.conv1.0.weight")).shape[1] == 4
     assert any(value.any() for name, value in saved.items() if name.endswith("running_mean")) == moves
@@ -217,6 +217,10 @@ def test_a_frozen_run_at_the_registrys_fine_tuning_rate_has_a_caveat(release, tm
 def test_hosted_runs_make_a_soup(run, tmp_path):
     for batch_seed in (1, 2):
         run("Pull", f"runs/{batch_seed}", batch_seed=batch_seed)
+        file = tmp_path / "runs" / str(batch_seed) / "result.json"
+        record = json.loads(file.read_text())
+        record["settings"]["domainbed.freeze_bn"] = False  # as before format 4
+        file.write_text(json.dumps(record))
     close_checkout()
     result = combine(tmp_path / "runs", "soup", tmp_path / "soup", domainbed=CHECKOUT)
     assert load_run(tmp_path / "soup").result == result and result["method"] == "soup of 2 domainbed:Pull"
@@ -238,8 +242,10 @@ class Mine(ERM):
 """
 TWO_RATES = """
 class Mine(Algorithm):
-    def build(self):
-        torch.optim.SGD(self.parameters(), self.hparams["lr_head"])
+    def __init__(self, input_shape, class_count, source_count, hparams):
+        super().__init__(input_shape, class_count, source_count, hparams)
+        self.featurizer = networks.Featurizer(input_shape, hparams)
+        self.rate = hparams.get("lr_head")
 """
 
 
@@ -252,12 +258,13 @@ class Mine(Algorithm):
         ("ERM+lp-ft", {}, "cannot be joined with lp-ft"),
         ("ERM", {"optimizer": "sgd"}, "builds its own optimizers"),
         ("ERM", {"domains_per_step": 1}, "place in the batch"),
-        ("ERM", {"domainbed.resnet18": True}, "with --backbone"),
+        ("ERM", {"domainbed.resnet18": True}, "never reads domainbed.resnet18"),
+        ("ERM", {"domainbed.freeze_bn": True}, "same BatchNorm"),
         ("Pull", {"domainbed.lambda": "high"}, "Bad setting domainbed.lambda"),
         ("Mine", {"source": OWN_NETWORK}, "no network from networks.Featurizer"),
-        ("Mine", {"source": TWO_RATES, "lr": 0.1}, "never reads lr. Set domainbed.lr_head"),
+        ("Mine", {"source": TWO_RATES, "lr": 0.1}, "never reads lr.* Set domainbed.lr_head"),
         ("Mine", {"source": HIDDEN_STATE, "selection": "leave-one-domain-out", "select_step": 2}, "as a buffer"),
-        ("Mine", {"source": "class Mine(ERM):\n def update(self, x, y, **more): pass"}, r"update takes \(self, x, y"),
+        ("Mine", {"source": "class Mine(ERM):\n def update(self, x, y, z): pass"}, r"update takes \(self, x, y"),
         ("Mine", {"source": "class Mine(ERM):\n def update(self, x, more): len(more)"}, r"algorithms.py:\d+ with Type"),
         ("Pull", {"source": "Pull.predict = lambda self, x: x"}, "must give logits"),
     ],

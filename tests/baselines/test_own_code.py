@@ -1,6 +1,6 @@
 import pytest
 
-from dgsplits.baselines.hosting.own_code import algorithm_digest
+from dgsplits.baselines.hosting.own_code import algorithm_code
 
 ALGORITHMS = """
 ALGORITHMS = ["Base", "Mine"]
@@ -22,7 +22,7 @@ def table(algorithm):
 
 
 def digest(algorithms=ALGORITHMS, registry=REGISTRY):
-    return algorithm_digest(algorithms, registry, ["networks"], "Mine", {"Teacher", "Rival", "New"})
+    return algorithm_code(algorithms, registry, ["networks"], "Mine", {"Teacher", "Rival", "New"}).digest
 
 
 @pytest.mark.parametrize("name", ["rate", "size", "weight", "shared", "rival", "own", "most"])

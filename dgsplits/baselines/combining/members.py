@@ -10,9 +10,11 @@ from safetensors.torch import load_file
 
 from dgsplits._utils.files import PathLike
 from dgsplits.baselines.combining.scoring_release import release_of
+from dgsplits.baselines.config.request import setting_keys
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.config.spec import RunSpec
-from dgsplits.baselines.methods.registry import registered_part
+from dgsplits.baselines.hosting.names import PREFIX
+from dgsplits.baselines.methods.registry import parse_method, registered_part
 from dgsplits.baselines.modeling.classifier import Weights
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import Release, ReleaseLike, as_release
@@ -167,7 +169,11 @@ def _shapes_layers(key: str, changed_by: list[str]) -> bool:
 def _spec(folder: Path, record: RunRecord, release: Release) -> RunSpec:
     if unknown := [name for name in record.code.plugins if registered_part(name) is None]:
         raise DgsplitsError(f"{folder} uses your own method {unknown[0]}. Give its file with --plugin.")
-    spec = resolve(release, record.data.config, record.method, record.settings.model_dump())
+    # An older hosted run may record hyperparameters that can no longer be set.
+    settable = setting_keys(parse_method(record.method))
+    recorded = record.settings.model_dump()
+    settings = {key: value for key, value in recorded.items() if key in settable or not key.startswith(f"{PREFIX}.")}
+    spec = resolve(release, record.data.config, record.method, settings)
     has_same_data = spec.data()["rows_digest"] == record.data.rows_digest
     if not (has_same_data and spec.rows.roles().equals(pl.read_parquet(folder / ROWS_FILE, glob=False))):
         raise DgsplitsError(f"{release.name} does not have the rows that {folder} ran on. Give that one as --release.")

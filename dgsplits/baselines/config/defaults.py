@@ -24,6 +24,7 @@ from dgsplits.baselines.methods.registry import Method, Oracle
 from dgsplits.encoders.prompts import DEFAULT_PROMPT
 from dgsplits.errors import check_choice
 from dgsplits.release.benchmark import default_protocol
+from dgsplits.runs.record import OWN_NETWORK
 
 _PIXEL_KEYS = ("color_jitter", "center_crop")
 
@@ -42,11 +43,13 @@ def default_values(facts: DatasetFacts, method: Method, user: Mapping[str, Any])
 
     has_text_head = method.needs(Need.TEXT) or asked.head == "text"
     prefers_scorer = recipe != "wilds" or asked.frozen or has_text_head  # WILDS's rates and sizes are for its networks
-    backbone = asked.backbone or (facts.scorer if prefers_scorer else None) or recipe_backbone(recipe, dataset)
+    own = OWN_NETWORK if method.hosted and not asked.frozen else None
+    backbone = asked.backbone or own or (facts.scorer if prefers_scorer else None) or recipe_backbone(recipe, dataset)
     if asked.frozen and facts.has_embeddings and backbone == facts.scorer:
         of_method.pop("prompt", None)  # other prompts than the release's would need the model itself
     values = base | recipe_defaults(recipe, dataset, backbone, asked.frozen, user.get("optimizer"))
-    values["precision"] = "bf16" if torch.cuda.is_available() and not asked.frozen else "fp32"
+    tunes_our_backbone = not asked.frozen and backbone != OWN_NETWORK
+    values["precision"] = "bf16" if torch.cuda.is_available() and tunes_our_backbone else "fp32"
     if recipe == "wilds":
         benchmark = benchmark_of(dataset)
         values |= benchmark.batches(method, user.get("sampling", benchmark.sampling(method)))

@@ -21,7 +21,7 @@ def refuse_impossible(
     check_prompts(settings.prompt or [])
     faults = list(_model_faults(method, settings))
     if method.hosted:
-        faults += hosting_faults(method.hosted, facts, settings)
+        faults += hosting_faults(method.hosted, settings, options[method.hosted.name])
     if method.trains:
         faults += [*_training_faults(method, settings, options), *_selection_faults(settings)]
     if method.trains and rows:
@@ -34,6 +34,8 @@ def refuse_impossible(
 
 
 def _model_faults(method: Method, settings: Settings) -> Iterator[str]:
+    if settings.has_own_network and (settings.frozen or not method.hosted):
+        yield f"--backbone {settings.backbone} is only for a hosted algorithm, without --frozen."
     if settings.adapter and not settings.frozen:
         yield "An adapter is used only with --frozen."
     if settings.frozen and (part := method.needs(Need.OWN_LAYERS)):

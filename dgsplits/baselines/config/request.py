@@ -10,7 +10,7 @@ from pydantic import JsonValue, ValidationError
 from dgsplits._utils.lists import written_list
 from dgsplits._utils.names import match_names, spell
 from dgsplits.baselines.config.settings import Settings, listed
-from dgsplits.baselines.hosting.names import PREFIX, SHARED_KEYS, refuse_featurizer_key, settings_prefix
+from dgsplits.baselines.hosting.names import PREFIX, SHARED_KEYS, refuse_batch_norm_key, settings_prefix
 from dgsplits.baselines.methods.base import Options, Part
 from dgsplits.baselines.methods.registry import Method
 from dgsplits.errors import DgsplitsError, unknown_choice
@@ -41,7 +41,7 @@ def clean_request(requested: Mapping[str, Any], method: Method, domains: Sequenc
     cleaned = {}
     for given, value in requested.items():
         if plain_key(given) not in keys:
-            refuse_featurizer_key(plain_key(given))
+            refuse_batch_norm_key(plain_key(given))
             raise unknown_choice(f"setting for {method.name}", given, setting_keys(method))
         key = keys[plain_key(given)]
         if key in cleaned:

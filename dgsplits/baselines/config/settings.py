@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, P
 
 from dgsplits._utils import seeding
 from dgsplits.baselines.methods.base import Options, Space, log_uniform, one_of
-from dgsplits.runs.record import Protocol, Selection
+from dgsplits.runs.record import OWN_NETWORK, Protocol, Selection
 
 
 def listed(value: Any) -> Any:
@@ -89,6 +89,10 @@ class Settings(Options, coerce_numbers_to_str=True):
     @property
     def targets(self) -> list[str]:
         return target_list(self.target)
+
+    @property
+    def has_own_network(self) -> bool:
+        return self.backbone == OWN_NETWORK
 
     @property
     def freezes_batch_norm(self) -> bool:

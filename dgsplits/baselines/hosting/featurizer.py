@@ -12,7 +12,7 @@ from dgsplits.baselines.hosting.checkout import Checkout, replaced
 from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.errors import DgsplitsError
 
-_REPLACED = ("Featurizer", "ResNet")  # some algorithms check their featurizer's class
+REPLACED = ("Featurizer", "ResNet")  # some algorithms check their featurizer's class
 
 
 class Featurizer(nn.Module):
@@ -20,9 +20,11 @@ class Featurizer(nn.Module):
 
     supply: ClassVar["Supply | None"] = None
 
-    def __init__(self, input_shape: Sequence[int], hparams: Any = None) -> None:
+    def __init__(self, input_shape: Sequence[int], hparams: Any = None, *more: Any, **named: Any) -> None:
         super().__init__()
         assert self.supply
+        if more or named:
+            raise self.supply.refusal("asks its featurizer for more than an input shape")
         self.body = self.supply.body(tuple(input_shape))
         self.n_outputs = self.supply.width
         self.activation: nn.Module = nn.Identity()
@@ -50,7 +52,7 @@ class Supply:
         self.width = template.head.in_features
         del template.head
         self.count = 0
-        self.bindings = checkout.bindings_of([getattr(checkout.networks, name, None) for name in _REPLACED])
+        self.bindings = checkout.bindings_of([getattr(checkout.networks, name, None) for name in REPLACED])
 
     @contextmanager
     def in_place(self) -> Iterator[None]:
@@ -59,6 +61,12 @@ class Supply:
             for module, name in self.bindings:
                 stack.enter_context(replaced(module, name, Featurizer))
             yield
+
+    def refusal(self, reason: str) -> DgsplitsError:
+        return DgsplitsError(
+            f"{self.name} {reason}, so ours cannot take its place. "
+            "Leave out --backbone and --frozen, and it trains its own network."
+        )
 
     def body(self, input_shape: tuple[int, ...]) -> Classifier:
         body = deepcopy(self.template)

@@ -7,6 +7,7 @@ import re
 import textwrap
 from collections.abc import Mapping
 from contextlib import suppress
+from types import SimpleNamespace
 from typing import Annotated, Any
 
 import numpy as np
@@ -16,22 +17,30 @@ from dgsplits._utils.names import match_names
 from dgsplits.baselines.config.facts import DatasetFacts
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.hosting.checkout import Checkout
-from dgsplits.baselines.hosting.names import FEATURIZER_KEYS, PREFIX, SHARED_KEYS
+from dgsplits.baselines.hosting.names import BATCH_NORM_KEY, PREFIX, SHARED_KEYS
+from dgsplits.baselines.hosting.own_code import keys_named_in
+from dgsplits.baselines.hosting.task import Task
+from dgsplits.baselines.hosting.watching import watched
 from dgsplits.baselines.methods.base import Options
+from dgsplits.encoders.model import default_device
 from dgsplits.errors import DgsplitsError
 
 _PLAIN = (bool, int, float, str, list, dict, type(None))
 _DATASET_NAMES = {"camelyon17": "WILDSCamelyon", "shortcut_mnist": "ColoredMNIST"}  # that differ by more than spelling
+_FLOAT = re.compile(r"[-+]?[\d.]+e[-+]?\d+")  # which YAML 1.1 takes for text, and SWAD's reader does not
+_RUN_FLAGS = ("dataset", "steps", "checkpoint_freq", "seed", "trial_seed", "hparams_seed", "test_envs")
 
 
 class Hparams:
-    """What the checkout's registry holds for one class. `read_keys` are those that its source names."""
+    """What a checkout gives one class: its registry's values, then its config.yaml's, then its trainer's."""
 
-    def __init__(self, checkout: Checkout, kind: type) -> None:
+    def __init__(self, checkout: Checkout, kind: Any) -> None:
         self.checkout = checkout
+        self.kind = kind
         self.name = kind.__name__
-        self.source = "\n".join(_source_of(base) for base in kind.__mro__ if checkout.defines(base))
-        self.read_keys = set(re.findall(r"hparams(?:\[|\.get\()'(\w+)'", self.source))
+        self.code = checkout.code_of(kind)
+        self.class_source = "\n".join(_source_of(base) for base in kind.__mro__ if checkout.defines(base))
+        self.class_keys = keys_named_in(self.class_source)
         registry = ast.walk(ast.parse(inspect.getsource(checkout.hparams_registry)))
         self.registry_words = {str(node.value) for node in registry if isinstance(node, ast.Constant)}
         self.defaults = self._ask("PACS")
@@ -39,7 +48,7 @@ class Hparams:
 
     def settings(self, facts: DatasetFacts, draw: int = 0, seed: int = 0) -> dict[str, Any]:
         """By their `--set` keys. `draw` and `seed` are DomainBed's `hparams_seed` and `trial_seed`."""
-        hparams = self._ask(self._dataset_name(facts), draw, seed)
+        hparams = self._ask(self._dataset_name(facts.known or facts.name), draw, seed)
         values = {f"{PREFIX}.{key}": value for key, value in hparams.items() if key in self.options_type.model_fields}
         values |= {setting: hparams[key] for key, setting in SHARED_KEYS.items() if key in hparams}
         if values.get("augment"):  # DomainBed's datasets may ignore the key, as ours do under --frozen and on MNIST
@@ -47,15 +56,27 @@ class Hparams:
         return values
 
     def keys_like(self, key: str) -> list[str]:
-        """The settings that the class reads and whose names hold this word, as `lr_d` holds `lr`."""
-        return [
-            SHARED_KEYS.get(name, f"{PREFIX}.{name}") for name in sorted(self.read_keys) if f"_{key}_" in f"_{name}_"
-        ]
+        """The settings that the class names and whose names hold this word, as `lr_d` holds `lr`."""
+        return [_setting_of(name) for name in sorted(self.class_keys) if f"_{key}_" in f"_{name}_"]
 
-    def of_run(self, settings: Settings, options: Options) -> dict[str, Any]:
-        """What the algorithm is given."""
+    def of_settings(self, settings: Settings, options: Options) -> dict[str, Any]:
         own = {key: value for key, value in options.model_dump().items() if value is not None or key in self.defaults}
-        return self.defaults | own | {key: getattr(settings, setting) for key, setting in SHARED_KEYS.items()}
+        shared = {key: getattr(settings, setting) for key, setting in SHARED_KEYS.items()}
+        return self.defaults | own | shared | {BATCH_NORM_KEY: settings.freezes_batch_norm}
+
+    def of_run(self, settings: Settings, options: Options, task: Task) -> dict[str, Any]:
+        """What the algorithm is given."""
+        values = self.of_settings(settings, options)
+        return values | self._derived(values, settings, task)
+
+    def changed(self, facts: DatasetFacts, settings: Settings, options: Options) -> dict[str, str]:
+        """The setting of each key that the user gave another value, and that only the algorithm can act on."""
+        unasked = {"dropout": 0.0, "weight_decay": 0.0} | dict.fromkeys(map(_setting_of, dict(options)))
+        unasked |= self.settings(facts, settings.draw, settings.seed)
+        keys = [*dict(options), "lr", "weight_decay", *(["resnet_dropout"] if settings.has_own_network else [])]
+        values = self.of_settings(settings, options)
+        named = {key: _setting_of(key) for key in keys if _setting_of(key) in unasked}
+        return {key: setting for key, setting in named.items() if values.get(key) != unasked[setting]}
 
     def _ask(self, dataset: str, draw: int = 0, seed: int = 0) -> dict[str, Any]:
         registry = self.checkout.hparams_registry
@@ -65,23 +86,78 @@ class Hparams:
                 hparams = registry.random_hparams(self.name, dataset, random_seed)
             else:
                 hparams = registry.default_hparams(self.name, dataset)
-        return {key: _plain(value) for key, value in hparams.items()}
+        config = {key: _with_floats(value) for key, value in self.checkout.config.items()}
+        hparams = {key: _plain(value) for key, value in hparams.items()} | config
+        return hparams | self._assigned(hparams, {"args": self._fixed_arguments()})
 
-    def _dataset_name(self, facts: DatasetFacts) -> str:
+    def _fixed_arguments(self) -> SimpleNamespace:
+        """The defaults of its trainer's flags, but for those that a run of ours decides."""
+        flags = vars(self.checkout.trainers.arguments(algorithm=self.name))
+        return SimpleNamespace(**{name: value for name, value in flags.items() if name not in _RUN_FLAGS})
+
+    def _assigned(self, hparams: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:
+        """Of several trainers, the one that the user runs is unknown, so those may only add keys."""
+        trainers = self.checkout.trainers
+        assigned = trainers.assigned(known).items()
+        return {key: _plain(value) for key, value in assigned if len(trainers.trainers) == 1 or key not in hparams}
+
+    def _derived(self, hparams: dict[str, Any], settings: Settings, task: Task) -> dict[str, Any]:
+        """What its trainer works out from the run, as in `hparams["steps"] = n_steps`."""
+        targets = [place for place, domain in enumerate(task.domains) if domain not in task.sources]
+        flags = {
+            "dataset": self._dataset_name(task.dataset),
+            "steps": settings.steps,
+            "checkpoint_freq": settings.eval_every,
+            "seed": settings.seed,
+            "trial_seed": settings.seed,
+            "hparams_seed": settings.draw,
+            "test_envs": targets,
+        }
+        known = {
+            "args": self.checkout.trainers.arguments(algorithm=self.name, **flags),
+            "hparams": watched(hparams),
+            "dataset": SimpleNamespace(num_classes=len(task.classes), environments=list(task.domains)),
+            "n_steps": settings.steps,
+            "checkpoint_freq": settings.eval_every,
+            "test_envs": targets,
+            "device": str(default_device()),
+        }
+        settled = {*self.checkout.trainers.assigned({"args": self._fixed_arguments()}), *SHARED_KEYS, BATCH_NORM_KEY}
+        derived = {key: value for key, value in self._assigned(hparams, known).items() if key not in settled}
+        return derived | {"class_names": list(task.classes)}
+
+    def _dataset_name(self, dataset: str) -> str:
         """As the registry spells it, if it names the dataset at all."""
-        name = _DATASET_NAMES.get(facts.known or "") or facts.known or facts.name
+        name = _DATASET_NAMES.get(dataset, dataset)
         return match_names([name], self.registry_words).get(name, name)
 
     def _options_type(self) -> type[Options]:
-        """A key that the class reads and the registry lacks can be set too, as with DomainBed's --hparams."""
+        """A key that the code names and the registry lacks can be set too, as with DomainBed's --hparams."""
+        any_run = Settings(recipe="domainbed", protocol="leave-one-domain-out", backbone="")
+        unsettable = {*SHARED_KEYS, BATCH_NORM_KEY, *self._derived(self.defaults, any_run, Task("", [], [], []))}
+        named = keys_named_in(self.code.text)
+        # The rest of config.yaml is for its trainer, and must not be recorded as if it had acted.
+        unsettable |= {key for key in self.checkout.config if key not in named and f"'{key}'" not in self.code.text}
         fields: dict[str, Any] = {}
-        for key, default in (dict.fromkeys(sorted(self.read_keys)) | self.defaults).items():
-            if key in SHARED_KEYS or key in FEATURIZER_KEYS or not isinstance(default, _PLAIN):
+        for key, default in (dict.fromkeys(sorted(named)) | self.defaults).items():
+            if key in unsettable or not isinstance(default, _PLAIN):
                 continue
             if key.startswith("_") or hasattr(Options, key):
                 raise DgsplitsError(f"The hyperparameter {key!r} of {self.name} has a reserved name. Rename it.")
             fields[key] = (_type_of(default), default)
         return create_model(f"{self.name}Options", __base__=Options, **fields)
+
+
+def _setting_of(key: str) -> str:
+    return SHARED_KEYS.get(key, f"{PREFIX}.{key}")
+
+
+def _with_floats(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_floats(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_floats(item) for item in value]
+    return float(value) if isinstance(value, str) and _FLOAT.fullmatch(value) else value
 
 
 def _source_of(kind: type) -> str:

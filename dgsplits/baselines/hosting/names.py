@@ -12,7 +12,7 @@ SHARED_KEYS = {
     "data_augmentation": "augment",
     "resnet_dropout": "dropout",
 }
-FEATURIZER_KEYS = ("resnet18", "resnet50_augmix", "vit", "dinov2", "vit_attn_tune", "vit_dropout")
+BATCH_NORM_KEY = "freeze_bn"  # the run decides it, as for a built-in method
 
 
 def is_hosted(part_name: str) -> bool:
@@ -29,6 +29,6 @@ def file_name(method_name: str) -> str:
     return method_name.replace(f"{PREFIX}:", f"{PREFIX}-")
 
 
-def refuse_featurizer_key(key: str) -> None:
-    if key in [f"{PREFIX}.{name}" for name in FEATURIZER_KEYS]:
-        raise DgsplitsError(f"{key} belongs to DomainBed's own featurizer. Choose the network with --backbone.")
+def refuse_batch_norm_key(key: str) -> None:
+    if key == f"{PREFIX}.{BATCH_NORM_KEY}":
+        raise DgsplitsError(f"{key} cannot be set: a hosted algorithm gets the same BatchNorm as a built-in method.")

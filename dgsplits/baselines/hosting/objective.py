@@ -1,6 +1,5 @@
 """`domainbed:NAME` as the objective of a method."""
 
-import inspect
 import math
 import re
 from collections.abc import Callable, Mapping
@@ -17,8 +16,10 @@ from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.hosting.checkout import Checkout, current_checkout
 from dgsplits.baselines.hosting.featurizer import Supply
 from dgsplits.baselines.hosting.hparams import Hparams
+from dgsplits.baselines.hosting.interface import refuse_other_interface, update_arguments
 from dgsplits.baselines.hosting.names import PREFIX
 from dgsplits.baselines.hosting.network import HostedClassifier
+from dgsplits.baselines.hosting.task import Task
 from dgsplits.baselines.methods.base import Batch, Objective, Options
 from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.errors import DgsplitsError
@@ -36,7 +37,6 @@ class Hosted(Objective):
     kind: ClassVar[type]
     digest: ClassVar[str]  # of the code that it rests on
     hparams: ClassVar[Hparams]
-    takes_unlabeled: ClassVar[bool]
 
     @classmethod
     def changes_network(cls) -> bool:
@@ -44,29 +44,27 @@ class Hosted(Objective):
 
     @classmethod
     def starts_after(cls, options: Any) -> int:
-        waits = [getattr(options, key, None) for key in cls.hparams.read_keys if _WAIT_KEY.fullmatch(key)]
+        waits = [getattr(options, key, None) for key in cls.hparams.class_keys if _WAIT_KEY.fullmatch(key)]
         return max((math.ceil(wait) for wait in waits if isinstance(wait, int | float)), default=0)
 
     @classmethod
     def host(
-        cls, template: Classifier, settings: Settings, options: Options, input_shape: tuple[int, ...], source_count: int
+        cls, template: Classifier | None, settings: Settings, options: Options, input_shape: tuple[int, ...], task: Task
     ) -> HostedClassifier:
-        hparams = cls.hparams.of_run(settings, options)
-        if not hparams.get("freeze_bn", True):  # before it had this key, DomainBed always froze BatchNorm
-            template.free_batch_norm()
-        arguments = (input_shape, template.head.out_features, source_count, hparams)
-        supply = Supply(cls.name, cls.checkout, template, input_shape, settings.init == "random")
-        return HostedClassifier(cls.checkout, supply, cls.kind, arguments, draw("change", settings.seed))
+        """With a `template`, copies of that take the place of its featurizers."""
+        arguments = (input_shape, len(task.classes), len(task.sources), cls.hparams.of_run(settings, options, task))
+        supply = Supply(cls.name, cls.checkout, template, input_shape, settings.init == "random") if template else None
+        return HostedClassifier(cls.name, cls.checkout, supply, cls.kind, arguments, draw("change", settings.seed))
 
     def take_steps(self, model: Classifier, batch: Batch, step_optimizer: Callable[[], None]) -> Tensor:
         hosted = self.context.model.train()
         assert isinstance(hosted, HostedClassifier)
         minibatches = [(inputs.contiguous(), labels) for inputs, labels in batch.each_domain()]
-        arguments = [minibatches, *([None] if self.takes_unlabeled else [])]
+        arguments = update_arguments(self.kind, minibatches, batch.step)
         # Fused attention has no second derivative.
-        attention = sdpa_kernel(SDPBackend.MATH) if "create_graph=True" in self.hparams.source else nullcontext()
+        attention = sdpa_kernel(SDPBackend.MATH) if "create_graph=True" in self.hparams.class_source else nullcontext()
         with hosted.running("update", torch.initial_seed()), attention:
-            return torch.tensor(_loss_in(hosted.algorithm.update(*arguments)), device=batch.labels.device)
+            return torch.tensor(_loss_in(hosted.algorithm.update(**arguments)), device=batch.labels.device)
 
 
 def _loss_in(logged: Any) -> float:
@@ -87,7 +85,7 @@ def hosted_objective(name: str) -> type[Hosted]:
 @lru_cache(maxsize=128)
 def _objective_of(checkout: Checkout, kind: Any) -> type[Hosted]:
     name = f"{PREFIX}:{kind.__name__}"
-    _refuse_other_interface(name, kind)
+    refuse_other_interface(name, kind)
     hparams = Hparams(checkout, kind)
     members = {
         "name": name,
@@ -95,36 +93,7 @@ def _objective_of(checkout: Checkout, kind: Any) -> type[Hosted]:
         "options_type": hparams.options_type,
         "checkout": checkout,
         "kind": kind,
-        "digest": checkout.digest_of(kind),
+        "digest": hparams.code.digest,
         "hparams": hparams,
-        "takes_unlabeled": _accepts(kind.update, 2),
     }
     return type(kind.__name__, (Hosted,), members)
-
-
-def _refuse_other_interface(name: str, kind: Any) -> None:
-    if not issubclass(kind, torch.nn.Module):
-        raise DgsplitsError(f"{name} cannot be hosted: it is no torch module, as an `Algorithm` is.")
-    expected = {
-        "__init__": ("input_shape, num_classes, num_domains, hparams", _accepts(kind.__init__, 4)),
-        "update": ("minibatches, unlabeled", _takes_minibatches(kind.update)),
-        "predict": ("x", _accepts(kind.predict, 1)),
-    }
-    for method, (parameters, fits) in expected.items():
-        if not fits:
-            found = inspect.signature(getattr(kind, method))
-            raise DgsplitsError(f"{name} cannot be hosted: its {method} takes {found}, not (self, {parameters}).")
-
-
-def _takes_minibatches(update: Callable[..., Any]) -> bool:
-    """The forks of SWAD and MIRO take the images and the labels apart."""
-    takes_labels = list(inspect.signature(update).parameters)[2:3] == ["y"]
-    return not takes_labels and (_accepts(update, 1) or _accepts(update, 2))
-
-
-def _accepts(method: Callable[..., Any], count: int) -> bool:
-    try:
-        inspect.signature(method).bind(*[None] * (count + 1))
-    except TypeError:
-        return False
-    return True

@@ -3,27 +3,61 @@
 import ast
 import re
 from collections.abc import Collection
+from dataclasses import dataclass
 
 from dgsplits._utils.files import json_digest
 
 
-def algorithm_digest(algorithms: str, registry: str, rest: list[str], name: str, rivals: Collection[str]) -> str:
+@dataclass(frozen=True)
+class AlgorithmCode:
+    digest: str
+    text: str  # of all but the registry
+    rivals: Collection[str]
+
+    def may_yet_read(self, key: str, built: Collection[str]) -> bool:
+        """Whether code that can still run may read a key, once the constructors of the `built` classes are over."""
+        tree = ast.parse(self.text)
+        unused = set(self.rivals) - set(built)
+        tree.body = [node for node in tree.body if getattr(node, "name", None) not in unused]
+        for node in tree.body:
+            if isinstance(node, ast.ClassDef) and node.name in built:
+                node.body = [member for member in node.body if getattr(member, "name", "") != "__init__"]
+        by_name = rf"'{key}'|hparams\.{key}\b"
+        by_variable = r"hparams(\[|\.get\()(?!'\w+'[],)])|getattr\([\w.]*hparams|\*\*[\w.]*hparams"
+        return bool(re.search(f"{by_name}|{by_variable}", ast.unparse(tree)))
+
+
+def keys_named_in(source: str) -> set[str]:
+    """Those that it asks `hparams` for by name."""
+    named = re.findall(r"hparams(?:\[|\.get\()'(\w+)'|\bhparams\.([a-zA-Z]\w*)\b(?!\()", source)
+    return {key or attribute for key, attribute in named}
+
+
+def algorithm_code(
+    algorithms: str, registry: str, rest: list[str], name: str, rivals: Collection[str]
+) -> AlgorithmCode:
     """From the sources of its modules. `rivals` are the checkout's other algorithms, apart from this one's bases."""
     own_registry = ast.unparse(_BranchesOf(name).visit(ast.parse(registry)))
-    return json_digest([_without_rivals(algorithms, rivals, rest), own_registry, rest])
+    trees = [ast.parse(source) for source in (algorithms, *rest)]
+    _drop_rivals(trees, rivals)
+    statements = [ast.unparse(statement) for statement in trees[0].body]
+    others = [ast.unparse(tree) for tree in trees[1:]]
+    return AlgorithmCode(json_digest([statements, own_registry, others]), "\n".join([*statements, *others]), rivals)
 
 
-def _without_rivals(source: str, rivals: Collection[str], rest: list[str]) -> list[str]:
+def _drop_rivals(trees: list[ast.Module], rivals: Collection[str]) -> None:
     """A rival stays if any code that stays names it."""
-    statements = [statement for statement in ast.parse(source).body if not _only_lists_algorithms(statement)]
-    texts = [(getattr(statement, "name", None), ast.unparse(statement)) for statement in statements]
+    statements = [statement for tree in trees for statement in tree.body if not _only_lists_algorithms(statement)]
+    texts = {statement: ast.unparse(statement) for statement in statements}
     dropped = set(rivals)
     while True:
-        kept = [text for name, text in texts if name not in dropped]
-        named = dropped.intersection(re.findall(r"\w+", "\n".join([*kept, *rest])))
+        kept = {statement for statement in statements if getattr(statement, "name", None) not in dropped}
+        named = dropped.intersection(re.findall(r"\w+", "\n".join(texts[statement] for statement in kept)))
         if not named:
-            return kept
+            break
         dropped -= named
+    for tree in trees:
+        tree.body = [statement for statement in tree.body if statement in kept]
 
 
 def _only_lists_algorithms(statement: ast.stmt) -> bool:

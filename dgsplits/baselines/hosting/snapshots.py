@@ -34,7 +34,7 @@ class Snapshots(TrainerCallback):
         path = Path(args.output_dir, f"checkpoint-{state.global_step}", _FILE)
         gradients = [parameter.grad for parameter in algorithm.parameters()]
         try:
-            torch.save((algorithm, gradients), path, pickle_protocol=4)
+            torch.save((algorithm, gradients, sorted(self.model.reads)), path, pickle_protocol=4)
         except (pickle.PicklingError, AttributeError, TypeError):  # as for a lambda, or an open file
             path.unlink(missing_ok=True)
 
@@ -44,12 +44,14 @@ class Snapshots(TrainerCallback):
         if not (checkpoint / _FILE).is_file():
             return f"{name} keeps state that {checkpoint} could not hold, such as a lambda or a global counter"
         try:
-            algorithm, gradients = torch.load(checkpoint / _FILE, pickle_module=self._reader(), weights_only=False)
+            saved = torch.load(checkpoint / _FILE, pickle_module=self._reader(), weights_only=False)
+            algorithm, gradients, reads = saved
         except Exception as error:  # any class of the user's may fail to be rebuilt
             return f"{name} cannot be restored from {checkpoint} ({first_line(error)})"
         for parameter, gradient in zip(algorithm.parameters(), gradients, strict=True):
             parameter.grad = gradient
         self.model.algorithm = algorithm
+        self.model.reads.update(reads)
         return None
 
     def _reader(self) -> SimpleNamespace:

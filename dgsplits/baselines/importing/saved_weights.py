@@ -1,21 +1,17 @@
 """Predict from the weights that DomainBed's trainer saved, through the user's own checkout. Only this needs torch."""
 
 import pickle
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
-import timm
 import torch
-import torchvision
 from PIL import ImageFile
 
 from dgsplits._utils.files import PathLike, file_digest
 from dgsplits.baselines.hosting.checkout import open_checkout, replaced
+from dgsplits.baselines.hosting.downloads import without_pretrained_weights
 from dgsplits.baselines.importing.datasets import SweptDataset, domain_folders
 from dgsplits.baselines.importing.logs import Log
 from dgsplits.errors import DgsplitsError, examples
@@ -104,7 +100,7 @@ class SavedWeights:
         # A switch that the log lacks came later, and so was off.
         later = {key: False if isinstance(value, bool) else value for key, value in defaults.items()}
         shape = (saved["model_input_shape"], saved["model_num_classes"], saved["model_num_domains"])
-        with _without_pretrained_weights():
+        with without_pretrained_weights(self.checkout):  # they would be fetched only to be replaced
             algorithm = self.checkout.algorithm(log.arguments.algorithm)(*shape, later | log.hparams)
         algorithm.load_state_dict(saved["model_dict"])
         algorithm.to(self.device)
@@ -123,19 +119,6 @@ def _load(path: Path) -> dict[str, Any]:
     if not isinstance(saved, dict) or not saved.keys() >= _SAVED_KEYS:
         raise DgsplitsError(f"{path} is not as DomainBed's trainer saves it, with {examples(sorted(_SAVED_KEYS))}.")
     return saved
-
-
-@contextmanager
-def _without_pretrained_weights() -> Iterator[None]:
-    """They would be downloaded only to be replaced."""
-
-    def untrained(build: Any, *names: Any, pretrained: bool = False, weights: Any = None, **options: Any) -> Any:
-        return build(*names, **options)
-
-    with ExitStack() as stack:
-        for owner, name in ((torchvision.models, "resnet18"), (torchvision.models, "resnet50"), (timm, "create_model")):
-            stack.enter_context(replaced(owner, name, partial(untrained, getattr(owner, name))))
-        yield
 
 
 @torch.no_grad()

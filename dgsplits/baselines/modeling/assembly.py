@@ -1,8 +1,10 @@
 """Gather what a run starts from: its network, its inputs and its class embeddings."""
 
 from collections.abc import Callable
+from contextlib import redirect_stderr, suppress
 from copy import deepcopy
 from dataclasses import dataclass
+from io import StringIO
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,8 +13,13 @@ from torch import Tensor
 
 from dgsplits._utils.files import PathLike, json_digest
 from dgsplits._utils.seeding import draw
+from dgsplits.baselines.config.facts import facts_of
 from dgsplits.baselines.config.spec import RunSpec
-from dgsplits.baselines.methods.base import Need
+from dgsplits.baselines.hosting.downloads import DownloadStopped, without_downloads
+from dgsplits.baselines.hosting.network import HostedClassifier
+from dgsplits.baselines.hosting.refusals import refuse_unread
+from dgsplits.baselines.hosting.task import Task
+from dgsplits.baselines.methods.base import Need, is_mnist
 from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.baselines.modeling.compiling import Compiler
 from dgsplits.baselines.modeling.folding import Folds
@@ -64,10 +71,15 @@ def assemble(spec: RunSpec, images: PathLike | None, device: torch.device, memo:
         memo = Memo()
     texts, logit_scale = _texts(spec, memo)
     record, inputs = _inputs(spec, images, device, memo)
-    tower = None if settings.frozen else _backbone(spec, memo).tower
+    tower = None if settings.frozen or settings.has_own_network else _backbone(spec, memo).tower
     example = example_input(record, settings)
     folds = Folds() if tower is None else Folds.of(tower, example)
-    classifier = _network(spec, tower, record, folds, texts, logit_scale).to(device)
+    if spec.method.hosted:
+        _rehearse(spec, tower, record)
+    classifier = _network(spec, tower, record, folds, texts, logit_scale)
+    if settings.has_own_network:
+        record = record.model_copy(update={"weights_digest": _pretrained_digest(spec, classifier, record)})
+    classifier.to(device)
     if settings.compile and tower is not None and spec.method.objective.can_compile:
         classifier.compiler = Compiler(settings.precision)
     example = example.to(device)
@@ -78,7 +90,10 @@ def assemble_blank(spec: RunSpec, architecture: Callable[[], Model | None]) -> A
     """With random weights and no rows: enough to meet what `assemble` would refuse. None without an architecture."""
     settings = spec.settings
     embeddings = spec.release.manifest.embeddings
-    if embeddings and _needs_no_model(spec):
+    if settings.has_own_network:
+        record = _describe_own(spec)
+        tower = None
+    elif embeddings and _needs_no_model(spec):
         record = ModelRecord(**_describe_stored(spec), feature_width=embeddings.width)
         tower = None
     elif model := architecture():
@@ -91,8 +106,43 @@ def assemble_blank(spec: RunSpec, architecture: Callable[[], Model | None]) -> A
         return None
     texts = torch.ones(len(spec.release.classes(spec.config)), record.feature_width)
     inputs = FeatureInputs([], np.empty((0, record.feature_width)))
-    classifier = _network(spec, tower, record, Folds())
+    classifier = _rehearse(spec, tower, record) if spec.method.hosted else _network(spec, tower, record, Folds())
+    if classifier is None:
+        return None
     return Assembly(classifier, inputs, example_input(record, settings), texts, 1.0, record)
+
+
+def task_of(spec: RunSpec) -> Task:
+    facts = facts_of(spec.release, spec.config)
+    return Task(facts.known or facts.name, spec.release.classes(spec.config), facts.domains, spec.rows.sources)
+
+
+def check_reads(spec: RunSpec, model: Classifier, is_over: bool = False) -> None:
+    """Refuse a setting that a hosted algorithm has not read, if training `is_over` or it never can."""
+    hosted = spec.method.hosted
+    assert hosted and isinstance(model, HostedClassifier)
+    options = spec.options[hosted.name]
+    if spec.settings.draw and hosted.starts_after(options) >= spec.settings.steps:  # DomainBed draws such waits
+        is_over = False
+    changed = hosted.hparams.changed(facts_of(spec.release, spec.config), spec.settings, options)
+    refuse_unread(hosted, model, changed, is_over)
+
+
+def _rehearse(spec: RunSpec, tower: Tower | None, record: ModelRecord) -> Classifier | None:
+    """Meet a hosted algorithm's refusals before it fetches any weights. None if it cannot be built without them."""
+    assert spec.method.hosted
+    with suppress(DownloadStopped), redirect_stderr(StringIO()), without_downloads(spec.method.hosted.checkout):
+        return _network(spec, tower, record, Folds())
+    return None
+
+
+def _pretrained_digest(spec: RunSpec, model: Classifier, record: ModelRecord) -> str | None:
+    """As a backbone's digest, it is the same for every seed."""
+    reseeded = spec.settings.model_copy(update={"seed": spec.settings.seed + 1})
+    with redirect_stderr(StringIO()):  # what it prints has been seen once
+        other = apply_method(None, spec.method.parts, spec.options, reseeded, record, task_of(spec))
+    assert isinstance(model, HostedClassifier) and isinstance(other, HostedClassifier)
+    return model.digest_shared_with(other)
 
 
 def _network(
@@ -104,13 +154,29 @@ def _network(
     logit_scale: float | None = None,
 ) -> Classifier:
     settings = spec.settings
+    start = None if settings.has_own_network else _classifier(spec, tower, record, folds, texts, logit_scale)
+    classifier = apply_method(start, spec.method.parts, spec.options, settings, record, task_of(spec))
+    if spec.method.hosted:
+        check_reads(spec, classifier)
+    return classifier
+
+
+def _classifier(
+    spec: RunSpec,
+    tower: Tower | None,
+    record: ModelRecord,
+    folds: Folds,
+    texts: Tensor | None,
+    logit_scale: float | None,
+) -> Classifier:
+    settings = spec.settings
     torch.manual_seed(draw("head", settings.seed))
     classifier = build_classifier(tower, settings, record.feature_width, len(spec.release.classes(spec.config)))
     classifier.folds = folds
     if texts is not None and logit_scale is not None:
         classifier.head.load_state_dict({"weight": logit_scale * texts, "bias": torch.zeros(len(texts))})
     classifier.head.requires_grad_(not spec.method.needs(Need.FIXED_HEAD))
-    return apply_method(classifier, spec.method.parts, spec.options, settings, record, len(spec.rows.sources))
+    return classifier
 
 
 def _needs_no_model(spec: RunSpec) -> bool:
@@ -129,6 +195,8 @@ def _texts(spec: RunSpec, memo: Memo) -> tuple[Tensor | None, float | None]:
     """The class embeddings, if the head starts from them, and the logit scale, if the model has one."""
     settings = spec.settings
     wants_texts = settings.head == "text"
+    if settings.has_own_network:
+        return None, None
     if _needs_no_model(spec):
         stored, logit_scale = spec.release.class_embeddings(spec.config)
         return torch.tensor(stored) if wants_texts else None, logit_scale
@@ -151,10 +219,8 @@ def _inputs(spec: RunSpec, images: PathLike | None, device: torch.device, memo: 
     changed_by = [part.name for part in spec.method.parts if part.changes_network()]
     pixels = ReleasePixels(release, spec.config, images)
     if not settings.frozen:
-        model = _backbone(spec, memo)
-        described = _describe(model, settings.image_size, settings.normalization)
-        width = feature_width(model, described["image_size"])
-        record = ModelRecord(**described, feature_width=width, changed_by=changed_by)
+        record = _describe_own(spec) if settings.has_own_network else _describe_tuned(spec, _backbone(spec, memo))
+        record = record.model_copy(update={"changed_by": changed_by})
         return record, PixelInputs(image_source(pixels.open(), device, settings.workers), record, settings)
 
     stored = spec.stored_embeddings()
@@ -173,6 +239,24 @@ def _inputs(spec: RunSpec, images: PathLike | None, device: torch.device, memo: 
     features = memo.get(settings.backbone, ("features", release.dataset(spec.config).rows_digest, stored), embed)
     return ModelRecord(**described, feature_width=features.embeddings.shape[1], changed_by=changed_by), features.to(
         device
+    )
+
+
+def _describe_tuned(spec: RunSpec, model: Model) -> ModelRecord:
+    described = _describe(model, spec.settings.image_size, spec.settings.normalization)
+    return ModelRecord(**described, feature_width=feature_width(model, described["image_size"]))
+
+
+def _describe_own(spec: RunSpec) -> ModelRecord:
+    """A hosted algorithm's own network is fed as DomainBed's datasets feed it."""
+    return ModelRecord(
+        name=spec.settings.backbone,
+        revision=None,
+        weights_digest=None,
+        feature_width=0,
+        image_size=spec.settings.image_size or (28 if is_mnist(spec.release.dataset(spec.config).known) else 224),
+        mean=list(IMAGENET_MEAN),
+        std=list(IMAGENET_STD),
     )
 
 

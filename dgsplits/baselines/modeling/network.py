@@ -13,6 +13,7 @@ from torch import nn
 from dgsplits._utils.seeding import draw
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.hosting.objective import Hosted
+from dgsplits.baselines.hosting.task import Task
 from dgsplits.baselines.methods.base import Part
 from dgsplits.baselines.modeling.adapter import Adapter
 from dgsplits.baselines.modeling.classifier import Classifier
@@ -54,26 +55,37 @@ def build_classifier(tower: Tower | None, settings: Settings, width: int, classe
 
 
 def apply_method(
-    classifier: Classifier,
+    classifier: Classifier | None,
     parts: Sequence[type[Part]],
     options: Mapping[str, Any],
     settings: Settings,
     recorded: ModelRecord,
-    source_count: int,
+    task: Task,
 ) -> Classifier:
-    """The network with the layers that the parts add, or the hosted algorithm that is built on it."""
+    """The network with the layers that the parts add, or the hosted algorithm, which may build on no `classifier`."""
     for part in parts:
         if issubclass(part, Hosted):
             input_shape = tuple(example_input(recorded, settings).shape[1:])
-            classifier = part.host(classifier, settings, options[part.name], input_shape, source_count)
-        elif part.changes_network():
+            classifier = part.host(classifier, settings, options[part.name], input_shape, task)
+        elif part.changes_network() and classifier:
             torch.manual_seed(draw("change", settings.seed))
             part.change_network(classifier, options[part.name])
+    assert classifier
     return classifier
 
 
-def load_backbone(recorded: ModelRecord, settings: Settings, location: str | None = None) -> Model:
+def blank_classifier(model: Model | None, settings: Settings, recorded: ModelRecord, task: Task) -> Classifier | None:
+    """What `apply_method` starts from when a run is loaded."""
+    if settings.has_own_network:
+        return None
+    tower = model.tower if model and not settings.frozen else None
+    return build_classifier(tower, settings, recorded.feature_width, len(task.classes))
+
+
+def load_backbone(recorded: ModelRecord, settings: Settings, location: str | None = None) -> Model | None:
     """A fine-tuned run holds all its weights, so only its architecture is fetched."""
+    if settings.has_own_network:
+        return None
     return load_model(
         location or recorded.name,
         option="--backbone",

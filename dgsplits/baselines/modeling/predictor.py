@@ -15,13 +15,14 @@ from dgsplits._utils.files import PathLike
 from dgsplits._utils.workers import chunks
 from dgsplits.baselines.config.request import options_of, validate
 from dgsplits.baselines.config.settings import Settings
+from dgsplits.baselines.hosting.task import Task
 from dgsplits.baselines.methods.registry import is_built_in, load_plugins, registered_part
 from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.baselines.modeling.image_sources import ImageFiles
 from dgsplits.baselines.modeling.inputs import PixelInputs
 from dgsplits.baselines.modeling.network import (
     apply_method,
-    build_classifier,
+    blank_classifier,
     check_probe,
     load_backbone,
     load_weights,
@@ -48,27 +49,27 @@ class _Network:
         """`shared` holds the frozen backbones that are loaded already."""
         self.settings = validate(Settings, record.settings.model_dump())
         digest = record.model.weights_digest
-        if self.settings.frozen:
-            self.model = shared.get(digest) or load_backbone(record.model, self.settings, backbone)
-            if self.model.weights_digest != digest:
-                raise DgsplitsError(f"{self.model.name} does not have the weights that {folder} was trained on.")
-            shared[digest] = self.model
-        else:
-            self.model = load_backbone(record.model, self.settings, backbone)
+        is_shared = self.settings.frozen and digest in shared
+        model = shared[digest] if is_shared else load_backbone(record.model, self.settings, backbone)
         self.device = default_device()
-        self.classifier = _restore(folder, record, self.settings, self.model, prefix).to(self.device).eval()
-        self.model.tower.to(self.device)
+        self.frozen = model if self.settings.frozen else None
+        if self.frozen:
+            if self.frozen.weights_digest != digest:
+                raise DgsplitsError(f"{self.frozen.name} does not have the weights that {folder} was trained on.")
+            shared[digest] = self.frozen
+            self.frozen.tower.to(self.device)
+        self.classifier = _restore(folder, record, self.settings, model, prefix).to(self.device).eval()
         self.inputs = PixelInputs(ImageFiles(read_image_file, self.device), record.model, self.settings)
 
     def logits(self, images: list[Image.Image], embeddings: dict[Any, torch.Tensor]) -> torch.Tensor:
         """`embeddings` holds what each frozen backbone has already made of these images."""
-        if not self.settings.frozen:
+        if self.frozen is None:
             pixels = torch.stack([self.inputs.resized(image) for image in images])
             return self.classifier(self.inputs.finish(pixels.to(self.device)))
-        digest = self.model.weights_digest
+        digest = self.frozen.weights_digest
         if digest not in embeddings:
-            pixels = torch.stack([self.model.preprocess(image) for image in images])
-            embeddings[digest] = self.model.tower(pixels.to(self.device))
+            pixels = torch.stack([self.frozen.preprocess(image) for image in images])
+            embeddings[digest] = self.frozen.tower(pixels.to(self.device))
         return self.classifier(embeddings[digest])
 
 
@@ -161,9 +162,10 @@ def _check_reloadable(folder: Path, record: RunRecord) -> None:
         )
 
 
-def _restore(folder: Path, record: RunRecord, settings: Settings, model: Model, prefix: str) -> Classifier:
-    tower = None if settings.frozen else model.tower
-    classifier = build_classifier(tower, settings, record.model.feature_width, len(record.data.classes))
+def _restore(folder: Path, record: RunRecord, settings: Settings, model: Model | None, prefix: str) -> Classifier:
+    data = record.data
+    task = Task(data.known or data.dataset, data.classes, data.domains, data.sources)
+    classifier = blank_classifier(model, settings, record.model, task)
     parts = []
     for name in record.model.changed_by:
         part = registered_part(name)
@@ -175,7 +177,7 @@ def _restore(folder: Path, record: RunRecord, settings: Settings, model: Model, 
         parts.append(part)
     stored = record.settings.model_dump()
     options = {part.name: options_of(part, stored) for part in parts}
-    classifier = apply_method(classifier, parts, options, settings, record.model, len(record.data.sources))
+    classifier = apply_method(classifier, parts, options, settings, record.model, task)
     load_weights(classifier, folder / WEIGHTS_FILE, prefix)
     with full_fp32():
         check_probe(classifier, record.model, settings, folder)

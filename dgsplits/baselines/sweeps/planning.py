@@ -14,7 +14,7 @@ from dgsplits.baselines.config.defaults import search_ranges, unasked_protocol
 from dgsplits.baselines.config.facts import DatasetFacts, facts_of
 from dgsplits.baselines.config.request import check_values, clean_request, plain_key, setting_keys
 from dgsplits.baselines.config.settings import Settings, listed, target_list
-from dgsplits.baselines.hosting.names import file_name, refuse_featurizer_key
+from dgsplits.baselines.hosting.names import file_name, refuse_batch_norm_key
 from dgsplits.baselines.methods.registry import Method, Oracle, load_plugins, parse_method
 from dgsplits.baselines.sweeps.sweep_file import SweepFile, read_sweep_file
 from dgsplits.errors import DgsplitsError, check_choice
@@ -151,7 +151,7 @@ def _dataset_of(config: str) -> str:
 def _check_keys(sweep: SweepFile, methods: list[Method]) -> None:
     keys = list(dict.fromkeys(plain_key(key) for method in methods for key in setting_keys(method)))
     for key in set(sweep.settings).union(*sweep.variants.values()):
-        refuse_featurizer_key(key)
+        refuse_batch_norm_key(key)
     for key in sweep.settings:
         check_choice("setting for these methods", key, keys)
     for variant in sweep.variants.values():

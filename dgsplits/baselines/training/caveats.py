@@ -10,6 +10,7 @@ from dgsplits.baselines.config.recipes import FROZEN_LR
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.config.wilds import BENCHMARKS
 from dgsplits.baselines.hosting.network import HostedClassifier
+from dgsplits.baselines.hosting.refusals import hosting_cautions
 from dgsplits.baselines.methods.base import Need, Objective
 from dgsplits.baselines.methods.objectives.cad import CondCad
 from dgsplits.baselines.methods.objectives.dfr import Dfr
@@ -40,6 +41,8 @@ def cautions(spec: RunSpec) -> Iterator[str]:
             f"Left out {spec.rows.dropped:,} training row(s) that copy a test image or share its group. "
             "To train on them, add --set overlap=keep."
         )
+    if hosted := spec.method.hosted:
+        yield from hosting_cautions(hosted, settings, spec.options[hosted.name], bool(spec.method.averager))
     if _has_own_validation(spec) and "validation_fraction" in spec.labels["requested"]:
         yield "The dataset has validation rows of its own, so validation_fraction has no effect."
 

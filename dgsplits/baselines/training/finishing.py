@@ -5,6 +5,7 @@ import math
 import torch
 
 from dgsplits._utils.seeding import draw
+from dgsplits.baselines.modeling.assembly import check_reads
 from dgsplits.baselines.modeling.batches import BatchLoader, StepBatches
 from dgsplits.baselines.modeling.classifier import copy_weights
 from dgsplits.baselines.training.selection import Candidate, Evaluator
@@ -24,6 +25,7 @@ def finish(candidate: Candidate, evaluator: Evaluator, batches: StepBatches) -> 
     if not candidate.weights:
         raise DgsplitsError(f"{candidate.spec.method.name} had not started by select_step={settings.select_step}.")
     if candidate.spec.method.hosted:
+        check_reads(candidate.spec, evaluator.model, is_over=True)
         _check_selected_state(candidate, evaluator)
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import torch
 
 from dgsplits.baselines.config.spec import RunSpec
-from dgsplits.baselines.modeling.assembly import Assembly
+from dgsplits.baselines.modeling.assembly import Assembly, task_of
 from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.baselines.modeling.network import (
     UnfitWeightsError,
     apply_method,
-    build_classifier,
+    blank_classifier,
     load_backbone,
     load_weights,
     probe_outputs,
@@ -62,11 +62,10 @@ class ReloadCheck:
         """The network as `load_run` builds it."""
         spec = self.spec
         record = self.built.record
-        tower = None if spec.settings.frozen else load_backbone(record, spec.settings).tower
-        classifier = build_classifier(
-            tower, spec.settings, record.feature_width, len(spec.release.classes(spec.config))
-        )
-        return apply_method(classifier, spec.method.parts, spec.options, spec.settings, record, len(spec.rows.sources))
+        task = task_of(spec)
+        model = None if spec.settings.frozen else load_backbone(record, spec.settings)
+        classifier = blank_classifier(model, spec.settings, record, task)
+        return apply_method(classifier, spec.method.parts, spec.options, spec.settings, record, task)
 
     @torch.no_grad()
     def _difference(self, fresh: Classifier) -> float:

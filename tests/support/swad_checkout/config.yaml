@@ -1,0 +1,4 @@
+swad: LossValley
+swad_kwargs:
+  n_converge: 3
+pull: 1e-2
