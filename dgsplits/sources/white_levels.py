@@ -106,7 +106,7 @@ def _enough(images: Sequence[DeepImage]) -> int:
 
 def _peaked(images: Sequence[DeepImage]) -> list[DeepImage]:
     enough = _enough(images)
-    return [image for image in images if image.levels.white >= 3 * enough]
+    return [image for image in images if image.levels.white > enough]
 
 
 def warn_about_scale(name: str, images: Sequence[DeepImage], black: float, white: float) -> None:

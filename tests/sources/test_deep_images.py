@@ -111,6 +111,8 @@ def test_a_few_pixels_that_set_the_scale_are_named(tmp_path, caplog):
         pytest.param(ramp(0, 1), ramp(0, 1, stray=2), id="one pixel not far off"),
         pytest.param(ramp(0, 1), ramp(0, 1, stray=9999, count=100), id="a region without data"),
         pytest.param(ramp(0, 4000, "u2"), ramp(0, 4000, "u2", stray=65535), id="a hot pixel in 12 bits"),
+        pytest.param(ramp(0, 255), ramp(0, 255, stray=400), id="one bit more among floats"),
+        pytest.param(ramp(0, 4095, "u2"), ramp(0, 4095, "u2", stray=5000), id="one bit more than 12"),
         pytest.param(ramp(0, 255), ramp(0, 1), id="two scales"),
         pytest.param(ramp(0, 1), ramp(-1, 1), id="centred floats"),
         pytest.param(ramp(0, 3000, "i2"), ramp(-1000, 3000, "i2"), id="Hounsfield units"),
