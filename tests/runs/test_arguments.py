@@ -41,5 +41,12 @@ def test_arguments_that_differ_still_differ():
 
 
 def test_declared_choices_are_kept():
-    assert shareable_arguments({"mode": "sinkhorn"}, choices=["sinkhorn"]) == {"mode": "sinkhorn"}
-    assert shareable_arguments({"mode": "sinkhorn"}) != {"mode": "sinkhorn"}
+    assert shareable_arguments({"solver": "sinkhorn"}, choices=["sinkhorn"]) == {"solver": "sinkhorn"}
+    assert shareable_arguments({"solver": "sinkhorn"}) != {"solver": "sinkhorn"}
+
+
+def test_one_word_is_kept_only_under_a_key_that_names_a_choice():
+    kept = {"mine.mode": "sinkhorn", "hparams.loss_type": ["focal", "Dice"]}
+    assert shareable_arguments(kept) == kept
+    hidden = {"auth_mode": "alice", "wandb_entity": "alice", "mode": "alice2", "kind": "alice" * 4, "type": "/alice"}
+    assert "alice" not in json.dumps(shareable_arguments(hidden))
