@@ -114,11 +114,11 @@ def test_trained_imported_and_evaluated_agree(
     assert bool(leaks(trained)) == (name in ("leaky", "cells") or protocol == HELD_OUT)
 
 
-def test_without_a_target_each_domain_has_its_own_leaks(releases, tmp_path, caplog):
+def test_without_a_target_each_domain_has_its_own_leaks(releases, tmp_path):
     rows = releases["leaky"].table().select("id", prediction="label", method=pl.lit("theirs"), seed=0)
     rows.write_csv(tmp_path / "all.csv")
-    dgsplits.evaluate(releases["leaky"], rows)
-    assert "protocol is unclear" in caplog.text
+    with pytest.raises(DgsplitsError, match="protocol is unclear"):
+        dgsplits.evaluate(releases["leaky"], rows)
     with pytest.raises(DgsplitsError, match="protocol is unclear"):
         import_runs(tmp_path / "all.csv", tmp_path / "runs", release=releases["leaky"])
     rows.with_columns(protocol=pl.lit(HELD_OUT)).write_csv(tmp_path / "all.csv")
@@ -149,3 +149,10 @@ def test_a_sweep_follows_the_benchmark(releases, tmp_path, name, targets):
 def test_a_benchmark_that_holds_domains_out_needs_them_named(releases):
     with pytest.raises(DgsplitsError, match=r"autumn\+rock"):
         resolve(releases["nico"], None, "erm", BRIEF)
+
+
+def test_a_copy_of_the_official_split_gives_way_to_a_stated_protocol(releases):
+    release = releases["leaky"]
+    rows = release.table().select("id", prediction="label", split="source_split")
+    assert dgsplits.evaluate(release, rows)["all_rows"] == len(rows.filter(split="test"))
+    assert dgsplits.evaluate(release, rows.with_columns(protocol=pl.lit(HELD_OUT)))["all_rows"] == len(rows)

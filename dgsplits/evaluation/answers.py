@@ -1,7 +1,9 @@
 """The class that each row of a table answers, from a name, an index or a score for each class."""
 
 import logging
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -14,6 +16,7 @@ from dgsplits.metrics.join import as_numbers, name_predictions
 
 logger = logging.getLogger(__name__)
 _LIST = r"^[\w.]*[\[(]"  # as JSON, Python, NumPy, torch and R print one
+_MAY_BE_ANSWERS = re.compile(r"y?(pred(s|icted|ictions?)?|hat)(label|class|idx|index)?|top1|argmax")
 _AROUND_NUMBERS = r"\b(dtype|device|grad_fn|requires_grad)=[^,)]*|[\w.]*\(|[\[\]),;'\"]"
 
 
@@ -27,16 +30,21 @@ class AnswerReader:
     def read(self, layout: Layout, is_chosen: bool) -> pl.Series:
         """`is_chosen` says that the user named the columns, so that they surely hold predictions."""
         if "prediction" in layout.roles:
-            column = self.table.values[layout.roles["prediction"]]
-            return self._of_lists(column) if self._holds_lists(column) else self._named(column.cast(pl.String))
+            return self._of_column(self.table.values[layout.roles["prediction"]])
         readings = {name: self._of_lists(self.table.values[name]) for name in layout.score_lists}
         readings |= {scores.pattern: self._of_columns(scores, is_chosen) for scores in layout.score_columns}
+        for column in self.table.values.select(layout.others_named(_MAY_BE_ANSWERS)):
+            with suppress(DgsplitsError):  # it may hold something else, or indices in an order that nobody gave
+                readings |= {} if is_chosen else {column.name: self._of_column(column)}
         first, *others = readings.values()
         if any((other != first).any() for other in others):
             raise DgsplitsError(
-                f"The scores in {examples(readings)} give different classes. Choose with --column prediction=NAME."
+                f"The columns {examples(readings)} give different classes. Choose with --column prediction=NAME."
             )
         return first
+
+    def _of_column(self, column: pl.Series) -> pl.Series:
+        return self._of_lists(column) if self._holds_lists(column) else self._named(column.cast(pl.String))
 
     def _named(self, answers: pl.Series) -> pl.Series:
         return name_predictions(answers, self.classes, self.order, self.are_names)
@@ -79,6 +87,13 @@ class AnswerReader:
                 f"The columns {examples(scores.columns.values(), 3)} hold only 0 and 1, so they could mark the true "
                 f"class. If they are predictions, add --column prediction='{scores.pattern}'."
             )
+        for column in self.table.values.select([] if is_chosen else scores.strangers):
+            if not column.dtype.is_nested() and (wins := as_numbers(column).to_numpy() > values.max(1)).any():
+                raise DgsplitsError(
+                    f"{column.name!r} is no class of the release, but has the largest score on line "
+                    f"{self._lines(wins)}. To choose among the release's classes alone, add "
+                    f"--column prediction='{scores.pattern}'."
+                )
         answers = pl.Series(list(scores.columns)).gather(self._largest(values, scores.pattern))
         return answers if scores.are_names else self._named(answers)
 

@@ -13,13 +13,14 @@ Columns = Mapping[str, str | Sequence[str]] | None  # from a role to its column'
 KEYS = ("id", "sha256", "path")
 # The names that a role's column is found by. The first that a table has is used.
 _USUAL_NAMES: dict[str, tuple[str, ...]] = {
-    **{role: (role,) for role in (*KEYS, "prediction", "domain", "method", "seed", "protocol")},
+    **{role: (role,) for role in (*KEYS, "prediction", "domain", "method", "seed", "protocol", "split")},
     "label": ("label", "labels", "true_label", "y_true"),
     "target": ("target", "test_env", "test_envs", "test_domain", "target_domain", "held_out", "held_out_domain"),
 }
 _SCORE_LISTS = ("scores", "logits", "probs", "probabilities")
 # What may stand around a class's name or index. Other words could mean features, distances or the true class.
 _SCORE_WORDS = re.compile(r"(p|y?(prob(s|a|ability)?|pred(iction)?|score)|logits?|softmax|conf(idence)?|class)*")
+_NO_CLASS = re.compile("unknown|other|none|background|ood|reject", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class ScoreColumns:
     pattern: str  # as in prob_*
     columns: dict[str, str]  # from each class, or each index, to its column
     are_names: bool
+    strangers: list[str]  # its columns for no class of the release, as in prob_unknown
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,9 @@ class Layout:
         if "prediction" in self.roles:
             return [self.roles["prediction"]]
         return [*self.score_lists, *(name for scores in self.score_columns for name in scores.columns.values())]
+
+    def others_named(self, names: re.Pattern[str]) -> list[str]:
+        return [name for name in self.others if names.fullmatch(name_key(name))]
 
 
 class PredictionColumns(EveryColumn):
@@ -117,10 +122,12 @@ class PredictionColumns(EveryColumn):
                 continue
             numbered = {str(int(middle)): name for middle, name in by_middle.items() if middle.isdecimal()}
             named = {classes[name_key(part)]: name for part, name in by_middle.items() if name_key(part) in classes}
-            if set(numbered) == indices:
-                found.append(ScoreColumns(pattern, numbered, are_names=False))
-            elif len(named) == len(classes):
-                found.append(ScoreColumns(pattern, named, are_names=True))
+            are_names = set(numbered) != indices
+            columns = named if are_names else numbered
+            if len(columns) == len(classes):
+                alike = [name for part, name in by_middle.items() if pattern != "*" or _NO_CLASS.fullmatch(part)]
+                strangers = [name for name in alike if name not in columns.values()]
+                found.append(ScoreColumns(pattern, columns, are_names, strangers))
         return found
 
     def _may_be_scores(self, pattern: str) -> bool:

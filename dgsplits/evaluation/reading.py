@@ -20,6 +20,7 @@ from dgsplits.evaluation.targets import read_targets
 from dgsplits.metrics.join import as_numbers, check_labels
 from dgsplits.release.read import Release
 from dgsplits.release.schema import COLUMNS
+from dgsplits.sources.official_splits import split_named
 
 if TYPE_CHECKING:
     import pandas
@@ -28,6 +29,7 @@ logger = logging.getLogger(__name__)
 Predictions: TypeAlias = "PathLike | pl.DataFrame | pandas.DataFrame"
 _PASSED_ON = ("target", "method", "seed", "protocol")
 _MAY_NUMBER_TARGETS = re.compile("fold|env|held|holdout|dom", re.IGNORECASE)
+_MAY_BE_LABELS = re.compile(r"y|class|targets|truth|(gt|true|groundtruth|actual)(label|class)?")
 _MOST_TARGETS = 200
 
 
@@ -59,7 +61,7 @@ def read_predictions(
         raise DgsplitsError(f"{where}: {error}") from error
     cells = {column.name: column for column in table.values if not column.dtype.is_nested()}
     roles = {role: cells[name].cast(pl.String) for role, name in layout.roles.items() if name in cells}
-    own_rows = rows.select("id", "sha256", "domain", "label").filter(pl.col(keys.name).is_unique())
+    own_rows = rows.select("^(id|sha256|domain|label|split|source_split)$").filter(pl.col(keys.name).is_unique())
     truth = keys.to_frame().join(own_rows, on=keys.name, how="left", maintain_order="left")
     if "target" in roles and "target" not in wanted.chosen and _is_true_class(roles["target"], truth):
         roles.setdefault("label", roles.pop("target"))
@@ -67,10 +69,15 @@ def read_predictions(
         _check_numbered_images(key_column, roles["label"], truth["label"])
     if "label" in roles and answers.order is not None:
         check_labels(roles["label"], truth["label"], wanted.classes, answers.order)
+    if "label" not in wanted.chosen and answers.order is not None:
+        for labels in (cells[name] for name in layout.others_named(_MAY_BE_LABELS) if name in cells):
+            if labels.n_unique() <= len(answers.order) + 1:  # a `y` may be a coordinate
+                check_labels(labels.cast(pl.String), truth["label"], wanted.classes, answers.order)
     if "target" not in roles and "target" not in wanted.chosen:
         _check_unread_targets(where, _unread(layout, table.values), truth["domain"], release.dataset(config).domains)
     passed_on = {role: roles[role] for role in _PASSED_ON if role in roles}
-    return pl.DataFrame({keys.name: keys, "prediction": predictions, "line": table.lines, **passed_on})
+    given = pl.DataFrame({keys.name: keys, "prediction": predictions, "line": table.lines, **passed_on})
+    return _without_training_rows(where, given, roles["split"], truth) if "split" in roles else given
 
 
 def has_predictions(path: Path, release: Release, config: str | None, columns: Columns) -> bool:
@@ -120,6 +127,23 @@ def _from_pandas(frame: "pandas.DataFrame") -> pl.DataFrame:
     return pl.DataFrame(converted)
 
 
+def _without_training_rows(where: object, given: pl.DataFrame, split: pl.Series, truth: pl.DataFrame) -> pl.DataFrame:
+    """Where no row is called test, those called validation are the ones that were held out."""
+    parts = pl.Series([split_named(word) for word in split], dtype=pl.String)
+    is_copy = any((parts == truth[name]).all() for name in ("split", "source_split") if name in truth)
+    if is_copy and {"target", "protocol"} & set(given.columns):
+        return given  # the release's own column says nothing of a model that followed another protocol
+    is_seen = parts.is_in(["train", "validation"] if "test" in parts else ["train"]).fill_null(False)
+    if not is_seen.any():
+        return given
+    advice = "If it does not say what the model saw, add --column split="
+    if is_seen.all():
+        raise DgsplitsError(f"{where}: {split.name!r} calls every row a training row. {advice}")
+    message = "%s: left out the %s row(s) that %r calls training or validation rows. %s"
+    logger.warning(message, where, f"{is_seen.sum():,}", split.name, advice)
+    return given.filter(~is_seen)
+
+
 def _is_true_class(target: pl.Series, truth: pl.DataFrame) -> bool:
     """Much code calls the true class `target`. It then pairs off with the classes, and varies within a domain."""
     rows = truth.with_columns(target=target).drop_nulls("label")
@@ -139,7 +163,7 @@ def _check_numbered_images(key_column: str, labels: pl.Series, truth: pl.Series)
 
 def _unread(layout: Layout, values: pl.DataFrame) -> list[pl.Series]:
     """The columns that could be a target column under another name."""
-    names = [name for name in layout.others if name not in COLUMNS and name != "split"]
+    names = [name for name in layout.others if name not in COLUMNS]
     if "domain" in layout.roles:
         names.append(layout.roles["domain"])
     texts = [values[name] for name in names if values[name].dtype == pl.String]

@@ -1,6 +1,5 @@
 """Which of some predictions count: their protocol, its test rows, and what leaks into those."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
@@ -19,12 +18,7 @@ from dgsplits.runs.own_caveats import outside_leaks
 from dgsplits.runs.record import Protocol, Targets
 from dgsplits.splits.roles import Design, has_official_split, partition
 
-logger = logging.getLogger(__name__)
 _HELD_OUT_ADVICE = f"If whole domains were held out, add a protocol column that says {HELD_OUT}."
-UNCLEAR_PROTOCOL = (
-    "The table has the dataset's official training rows, so its protocol is unclear. If the model trained on those, "
-    f"keep the official test rows alone. {_HELD_OUT_ADVICE}"
-)
 
 
 @dataclass(frozen=True)
@@ -74,14 +68,17 @@ def rows_of_table(
     rows, due = join_predictions(table, given, cwdg=protocol == "cwdg", partial=partial)
     if protocol == "cwdg":
         return TestedRows(protocol, rows, due, leaks=outside_leaks(table, protocol, (), rows))
-    if not (stated or target_sets) and covers_official_training(table, rows):
-        logger.warning("%s", UNCLEAR_PROTOCOL)
+    if not (stated or target_sets) and _covers_official_training(table, rows):
+        raise DgsplitsError(
+            "The table has the dataset's official training rows, so its protocol is unclear. If the model trained on "
+            f"those, keep the official test rows alone. {_HELD_OUT_ADVICE}"
+        )
     named = {domain for own in target_sets for domain in own}
     target_sets += [[domain] for domain in sorted(set(rows["domain"].unique()) - named)]
     return TestedRows(protocol, rows, due, leaks=_leaks(table, protocol, target_sets, rows))
 
 
-def covers_official_training(table: pl.DataFrame, rows: pl.DataFrame) -> bool:
+def _covers_official_training(table: pl.DataFrame, rows: pl.DataFrame) -> bool:
     """Whether `rows` have official training rows of every domain, as one model's answers on all splits would."""
     if not has_official_split(table):
         return False

@@ -143,6 +143,8 @@ def test_a_column_of_scores_for_each_class(names, order, columns, clean, scores,
         (lambda s: {"prediction": np.where(s == s[4, 1], np.nan, s)}, ORDER, "on line 5"),
         (lambda s: {"prediction": s * 0}, ORDER, "one largest"),
         (lambda s: {"logits": s, "probs": -s}, ORDER, "different classes"),
+        (lambda s: {"logits": s, "pred": s.argmin(1)}, ORDER, "different classes"),
+        (lambda s: {f"p_{name}": s[:, n % 3] + n // 3 for n, name in enumerate([*ORDER, "x"])}, None, "'p_x' is no"),
         (lambda s: dict(zip(ORDER, (s.T > -6) * 1, strict=True)), None, "could mark the true"),
         (lambda s: {f"feature_{n}": s[:, n] for n in range(3)}, ORDER, "--column prediction=NAME"),
         (lambda s: {f"p{n}": s[:, n % 3] for n in range(4)}, ORDER, "--column prediction=NAME"),
@@ -153,12 +155,30 @@ def test_unclear_scores_are_refused(answers, order, cause, clean, scores, read):
         read(pl.DataFrame({"id": clean["id"], **answers(scores)}), order)
 
 
-@pytest.mark.parametrize("name", ["label", "y_true", "target"])
+@pytest.mark.parametrize("name", ["label", "y_true", "target", "gt", "y", "class", "true", "targets", "ground_truth"])
 def test_true_indices_must_agree_with_the_class_order(name, clean, read):
     given = clean.select("id", INDEX, TRUE_INDEX.alias(name))
     read(given, ORDER)
     with pytest.raises(DgsplitsError, match="contradicts --class-order"):
         read(given, "release")
+
+
+def test_other_columns_that_agree_change_nothing(clean, scores, read):
+    given = pl.DataFrame(scores, [f"prob_{name}" for name in ORDER]).with_columns(clean["id"])
+    read(given.with_columns(pred=clean["prediction"], prob_unknown=-99, y=pl.int_range(18)), ORDER)
+    read(given.with_columns(pred=pl.lit("red"), prob_unknown=99), prediction="prob_*")
+
+
+@pytest.mark.parametrize(("seen", "held_out"), [("Train", "test"), ("val", "test"), ("train", "val")])
+def test_rows_that_a_split_column_calls_seen_are_not_scored(seen, held_out, release, tmp_path):
+    split = pl.when(domain="art").then(pl.lit(held_out)).otherwise(pl.lit(seen))
+    rows = release.table().select("id", prediction="label", split=split, method=pl.lit("Mine"), seed=0)
+    rows.write_csv(tmp_path / "p.csv")
+    (run,) = import_runs(tmp_path / "p.csv", tmp_path / "runs", release=release)
+    assert [list(dgsplits.evaluate(release, own)["domains"]) for own in (rows, run)] == [["art"], ["art"]]
+    assert dgsplits.evaluate(release, rows, columns={"split": ""})["all_rows"] == 90
+    with pytest.raises(DgsplitsError, match="--column split="):
+        dgsplits.evaluate(release, rows.with_columns(split=pl.lit("train")))
 
 
 def test_corrected_and_unknown_labels_contradict_nothing(clean, read):

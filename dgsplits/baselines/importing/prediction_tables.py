@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from dgsplits._utils.local_paths import text_without_paths
 from dgsplits._utils.tables import TABLE_SUFFIXES
 from dgsplits._utils.walking import find_files
 from dgsplits.baselines.importing.records import ImportedRun, describe_data
@@ -16,7 +17,6 @@ from dgsplits.evaluation.columns import Columns
 from dgsplits.evaluation.predictions import join
 from dgsplits.evaluation.reading import has_predictions, read_predictions
 from dgsplits.evaluation.targets import read_targets
-from dgsplits.evaluation.tested_rows import UNCLEAR_PROTOCOL, covers_official_training
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.metrics.join import key_column
 from dgsplits.metrics.rows import HELD_OUT
@@ -113,7 +113,7 @@ class TableImporter:
             try:
                 _refuse_repeated_ids(own)
                 kept = self._without_sources(own, targets) if targets else own
-                runs += self._runs_of(kept, method, seed, targets, source)
+                runs += self._runs_of(kept, text_without_paths(method), seed, targets, source)
             except DgsplitsError as error:
                 hint = self._stray_row(own, given.filter(method=method, seed=seed), targets)
                 raise DgsplitsError(f"{source} ({method}, seed {seed}): {hint}{error}") from error
@@ -154,8 +154,11 @@ class TableImporter:
         result = join(self.release, given, self.config, "names", self.partial, targets=targets)
         rows = result.read_rows()
         table = self.release.table(self.config)
-        if not targets and "protocol" not in given:
-            self._refuse_unclear_protocol(result.protocol, given, rows)
+        if result.protocol == "cwdg" and "protocol" not in given and len(given) > len(rows):
+            raise DgsplitsError(
+                "The table has more than the test rows of this CWDG release, so its protocol is unclear. For a CWDG "
+                "run keep the test rows alone, and for domains that were held out whole add a target column."
+            )
         if absent := sorted(set(targets) - set(rows["domain"])):
             what = "an official test row" if result.protocol == "given" else "a row"
             raise DgsplitsError(f"No prediction is for {what} of the target {examples(absent)}.")
@@ -173,16 +176,6 @@ class TableImporter:
             if len(own) < len(table.filter(domain=domain)):
                 caveats.append(Caveat(Kind.PARTIAL))
             yield ImportedRun(method, seed, HELD_OUT, [domain], data, origin, own, caveats=caveats)
-
-    def _refuse_unclear_protocol(self, protocol: str, given: pl.DataFrame, rows: pl.DataFrame) -> None:
-        """A table with rows that a split of the release trains on may come from one model, which trained on them."""
-        if protocol == "cwdg" and len(given) > len(rows):
-            raise DgsplitsError(
-                "The table has more than the test rows of this CWDG release, so its protocol is unclear. For a CWDG "
-                "run keep the test rows alone, and for domains that were held out whole add a target column."
-            )
-        if protocol == HELD_OUT and covers_official_training(self.release.table(self.config), rows):
-            raise DgsplitsError(UNCLEAR_PROTOCOL)
 
     def _targets(self, target: str) -> list[str]:
         return read_targets(target, self.release.dataset(self.config).domains)
