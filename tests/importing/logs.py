@@ -2,6 +2,8 @@
 
 import json
 
+from dgsplits.baselines.importing.datasets import DOMAINBED_DATASETS
+
 STEPS = (0, 10, 20)
 
 
@@ -16,6 +18,8 @@ def lines_of(
 ):
     args = {"algorithm": "ERM", "dataset": "Toys", "test_envs": held_out, "trial_seed": 0, "hparams_seed": 0} | args
     args.setdefault("seed", hash((*held_out, args["trial_seed"], args["hparams_seed"])) % 1000)
+    if args["dataset"] in DOMAINBED_DATASETS:  # which would run for longer by default
+        args.setdefault("steps", steps[-1] + 1)
     hparams = {"lr": 0.1 / (1 + args["hparams_seed"]), "batch_size": 4} | json.loads(args.get("hparams") or "{}")
     return [
         {"step": step, "args": args, "hparams": hparams | (resolved or {})}

@@ -65,10 +65,27 @@ def test_a_corrected_table_replaces_its_own_runs_and_keeps_a_copy(tmp_path, rele
         import_runs(predictions(release, tmp_path / "namesake.csv"), out, release=release)
 
 
-def test_one_path_may_hold_each_seed_in_turn(tmp_path, release):
-    for seed in (0, 1, 2, 2):
+def test_a_corrected_seed_is_no_second_seed(tmp_path, release, caplog):
+    for seed in (0, 1):
         import_runs(predictions(release, tmp_path / "mine.csv", seeds=[seed]), tmp_path / "runs", release=release)
-    assert {record.settings.seed for record in read_records(tmp_path / "runs").values()} == {0, 1, 2}
+    assert {record.settings.seed for record in read_records(tmp_path / "runs").values()} == {1}
+    assert len(list((tmp_path / "runs" / "imported" / ".replaced").rglob("predictions.parquet"))) == 3
+    assert "identical" not in caplog.text
+
+
+def test_a_sweep_that_shares_no_run_with_the_last_at_its_path_sets_that_aside(tmp_path):
+    for algorithm in ("ERM", "CORAL"):
+        shutil.rmtree(tmp_path / "sweep", ignore_errors=True)
+        runs = import_runs(write_log(tmp_path / "sweep", lines_of([0], algorithm=algorithm)), tmp_path / "runs")
+    assert set(read_records(tmp_path / "runs")) == set(runs)
+    assert len(list((tmp_path / "runs").rglob("result.replaced.json"))) == len(runs)
+
+
+@pytest.mark.parametrize(("method", "is_named"), [("Mine", True), ("CLIP zero-shot", False)])
+def test_seeds_with_identical_predictions_are_named(tmp_path, release, caplog, method, is_named):
+    for seed in (0, 1):
+        import_runs(predictions(release, tmp_path / f"{seed}.csv", method, [seed]), tmp_path / "runs", release=release)
+    assert ("identical" in caplog.text) == is_named
 
 
 def test_a_run_that_another_source_gave_too_stays(tmp_path, release):

@@ -18,6 +18,11 @@ def imported(tmp_path):
     return sorted(record.all_accuracy for record in records if record.selection == "validation")
 
 
+def missing(tmp_path):
+    caveats = table(tmp_path / "runs", selection="validation").caveats
+    return [name for caveat in caveats if caveat.code == "missing_runs" for name in caveat.names]
+
+
 def attempt(accuracy, steps, length=None, target=0, **args):
     lines = lines_of([target], flat(accuracy), steps, **args)
     return [line | {"args": line["args"] | {"steps": length}} for line in lines]
@@ -49,6 +54,23 @@ def test_a_short_run_was_cut_off_unless_the_done_must_be_its_own(tmp_path, start
     assert imported(tmp_path) == expected
 
 
+@pytest.mark.parametrize(("dataset", "finished"), [("Toys", {}), ("SVIRO", {"length": 5001})])
+def test_a_method_that_stops_short_of_the_default_length_is_missing(tmp_path, dataset, finished):
+    """The sweep's other jobs tell that length, or else DomainBed's own for the dataset does."""
+    write_log(tmp_path / "sweep" / "whole", attempt(0.6, WHOLE, dataset=dataset, **finished))
+    write_log(tmp_path / "sweep" / "cut", attempt(0.2, [0, 300, 600], dataset=dataset, algorithm="CORAL"))
+    assert imported(tmp_path) == [0.6]
+    assert missing(tmp_path) == [f"{dataset}/CORAL/env0/seed-0"]
+
+
+def test_a_target_that_was_cut_short_is_missing_until_it_finishes(tmp_path):
+    write_log(tmp_path / "sweep" / "0", attempt(0.6, WHOLE))
+    for steps, names in (([0, 300], ["Toys/ERM/env1/seed-0"]), (WHOLE, [])):
+        write_log(tmp_path / "sweep" / "1", attempt(0.6, steps, target=1))
+        imported(tmp_path)
+        assert missing(tmp_path) == names
+
+
 def test_an_abandoned_folder_does_not_block_the_run_that_followed(tmp_path):
     write_log(tmp_path / "sweep" / "a", attempt(0.2, [0, 300], resolved={"lr": 1}), done=False)
     write_log(tmp_path / "sweep" / "b", attempt(0.6, WHOLE))
@@ -58,10 +80,18 @@ def test_an_abandoned_folder_does_not_block_the_run_that_followed(tmp_path):
 def test_copies_of_a_runs_own_arguments_make_no_rows(tmp_path):
     for target in range(3):
         own = {"test_envs": [target], "output_dir": f"out/{target}", "target_domain": "abc"[target]}
+        own |= {"target": "abc"[target], "seed": target, "train_envs": sorted({0, 1, 2} - {target}), "out_dir": target}
         write_log(tmp_path / "sweep" / str(target), lines_of([target], resolved=own, output_dir=f"out/{target}"))
     imported(tmp_path)
     shown = cells(table(tmp_path / "runs", selection="validation"))
     assert shown == {("ERM (imported totals)", column): 0.5 for column in ("env0", "env1", "env2", "mean")}
+
+
+def test_a_choice_among_the_sources_is_a_row_of_its_own(tmp_path):
+    for seed, sources in enumerate(([1], [1, 2])):
+        write_log(tmp_path / "sweep" / str(seed), lines_of([0], train_envs=sources, trial_seed=seed))
+    imported(tmp_path)
+    assert len(cells(table(tmp_path / "runs", selection="validation"))) == 2
 
 
 def test_an_interval_parts_rows_only_within_a_dataset(tmp_path):

@@ -35,6 +35,7 @@ _ORDERS = {
         for level in ("easy", "medium", "hard")
     },
 }
+DOMAINBED_DATASETS = {*_ORDERS, "VLCS"}
 _OUR_NAMES = {"WILDSCamelyon": "camelyon17"}
 _ROUNDING = 1e-6  # of a count of images that is worked out from an accuracy
 _HOW_TO_NAME = "List the domains with --domains, in the order that its code numbered them."

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import polars as pl
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from dgsplits._utils.files import json_digest, write_json
@@ -50,24 +49,14 @@ class _Entry(BaseModel, frozen=True):
     """One import."""
 
     sources: list[str]  # digests, since a path is private
-    logs: list[str]
-    predictions: list[str]  # a digest for each run from a table
     runs: list[str]
-
-    def has_version(self, later: "_Entry") -> bool:
-        """Whether they share a run or a log, or all its predictions came back under other names."""
-        is_renamed = bool(self.predictions) and set(self.predictions) <= set(later.predictions)
-        return is_renamed or bool({*self.runs, *self.logs} & {*later.runs, *later.logs})
 
 
 _ENTRIES = TypeAdapter(list[_Entry])
 
 
 class Ledger:
-    """A run is ours if it was selected among these very logs, or if only earlier versions of these sources gave it.
-
-    A script may write each model's predictions to one path in turn, so the same path alone does not make a version.
-    """
+    """A run is ours if it was selected among these very logs, or if only earlier versions of these sources gave it."""
 
     def __init__(self, root: Path, reading: Reading, runs: Mapping[Path, ImportedRun]) -> None:
         self.root = root
@@ -77,19 +66,16 @@ class Ledger:
         self.logs: dict[str, list[Log]] = defaultdict(list)
         for log in reading.logs:
             self.logs[log.digest].append(log)
-        self.entry = _Entry(
-            sources=reading.source_digests,
-            logs=sorted(self.logs),
-            predictions=[_answers_digest(run) for run in runs.values() if not run.origin.logs],
-            runs=list(map(self._name, runs)),
-        )
         self.earlier: list[_Entry] = []
         self.others: list[_Entry] = []
         for entry in self._read():
-            is_earlier = reading.covered.issuperset(entry.sources) and entry.has_version(self.entry)
+            is_earlier = reading.covered.issuperset(entry.sources)
             (self.earlier if is_earlier else self.others).append(entry)
         self.only_earlier = {run for entry in self.earlier for run in entry.runs}
         self.only_earlier -= {run for entry in self.others for run in entry.runs}
+        left = (folder for folder in self.records if folder not in runs and self._name(folder) in self.only_earlier)
+        kept = [folder for folder in left if self._was_not_asked_for(self.records[folder])]
+        self.entry = _Entry(sources=reading.source_digests, runs=[self._name(folder) for folder in (*runs, *kept)])
 
     def is_ours(self, folder: Path) -> bool:
         return self._name(folder) in self.only_earlier or self._is_of_these_logs(self.records[folder])
@@ -152,12 +138,6 @@ def _may_give(log: Log, record: RunRecord) -> bool:
     is_older = record.imported is not None and Path(record.imported.source).name != record.imported.source
     # Earlier versions kept the source's whole path, and its arguments as they were.
     return is_of_method and is_of_seed and (is_older or requested_of(log) == record.labels.requested)
-
-
-def _answers_digest(run: ImportedRun) -> str:
-    assert run.rows is not None
-    answers = run.rows.select(pl.concat_str("id", "prediction", separator="\t").sort()).to_series()
-    return json_digest([run.seed, answers.to_list()])[:16]
 
 
 def _path_digest(path: Path) -> str:

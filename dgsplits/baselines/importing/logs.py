@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, Json, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, Json, ValidationError
 
 from dgsplits._utils.files import json_digest
+from dgsplits._utils.local_paths import text_without_paths
 from dgsplits._utils.tables import read_text
 from dgsplits._utils.walking import find_files
 from dgsplits.baselines.importing.attempts import Attempt, Line, read_attempts, unreadable
@@ -21,9 +22,10 @@ from dgsplits.runs.folder import DOMAINBED_LOG, has_result
 
 logger = logging.getLogger(__name__)
 Accuracies = dict[tuple[int, str], float]  # by environment, and by "in" or "out"
+_Name = Annotated[str, AfterValidator(text_without_paths)]
 _ACCURACY = re.compile(r"env(\d+)_(in|out)(?:_acc)?")
 _PRINTED_ARGUMENT = re.compile(r"^\t(algorithm|dataset): (\S+)", re.MULTILINE)
-_USUAL_STEPS = 5001  # of every dataset in DomainBed
+USUAL_STEPS = 5001  # the N_STEPS of every dataset in DomainBed
 _RESULT_NAME = re.compile(r".*\.jsonl|.*(result|prediction).*\.(json|csv|tsv|parquet|xlsx|txt)", re.IGNORECASE)
 _FORK_DOMAIN = re.compile(r"^\tenv(\d+): (.+) \(#\d+\)", re.MULTILINE)
 _FORK_TARGET = re.compile(r"\| Test envs = \[(\d+)\]")
@@ -31,8 +33,8 @@ _FORK_SCORE = re.compile(r"\| (SWAD|iid|training-domain validation) = ([\d.]+)%"
 
 
 class Arguments(BaseModel, extra="allow", frozen=True):
-    algorithm: str
-    dataset: str
+    algorithm: _Name
+    dataset: _Name
     trial_seed: int = 0
     seed: int = 0
     hparams_seed: int = 0
@@ -168,9 +170,9 @@ def _finished_by_steps(log: Log, in_file: Sequence[Log]) -> Log:
         return log
     if log.last_step + 1 == log.arguments.steps:
         return replace(log, is_finished=True)
-    if not (log.folder / "done").exists() or _stops_short(log):
+    if not (log.folder / "done").exists() or _stops_short(log, log.arguments.steps):
         return log
-    rivals = [other for other in in_file if not _stops_short(other)]
+    rivals = [other for other in in_file if not _stops_short(other, other.arguments.steps)]
     if _reaches_its_end(log):
         rivals = [other for other in rivals if other.arguments.dataset == log.arguments.dataset]
         rivals = [other for other in rivals if other.arguments.steps == log.arguments.steps]
@@ -180,11 +182,16 @@ def _finished_by_steps(log: Log, in_file: Sequence[Log]) -> Log:
     return replace(log, is_finished=is_longest, may_be_cut=not _was_started_once(log.folder))
 
 
+def was_cut_before(log: Log, steps: int) -> bool:
+    """For a run whose own arguments do not give its length."""
+    return log.may_be_cut and not _reaches_its_end(log) and _stops_short(log, steps)
+
+
 def _reaches_its_end(log: Log) -> bool:
     """The trainer evaluates out of turn only at its last step."""
     intervals = [later - earlier for earlier, later in pairwise(log.by_step)]
     is_out_of_turn = len(intervals) > 1 and intervals[-1] < min(intervals[:-1])
-    return is_out_of_turn or log.last_step + 1 == (log.arguments.steps or _USUAL_STEPS)
+    return is_out_of_turn or log.last_step + 1 == (log.arguments.steps or USUAL_STEPS)
 
 
 def _was_started_once(folder: Path) -> bool:
@@ -193,10 +200,10 @@ def _was_started_once(folder: Path) -> bool:
     return path.is_file() and read_text(path).splitlines().count("Args:") == 1
 
 
-def _stops_short(log: Log) -> bool:
+def _stops_short(log: Log, steps: int | None) -> bool:
     """Whether a whole evaluation is missing at its end. Early versions made none at the very last step."""
     interval = max((later - earlier for earlier, later in pairwise(log.by_step)), default=1)
-    return log.arguments.steps is not None and log.last_step + interval < log.arguments.steps
+    return steps is not None and log.last_step + interval < steps
 
 
 def _accuracies(path: Path, attempt: Attempt, held_out: list[int]) -> dict[int, Accuracies]:

@@ -3,7 +3,7 @@
 import logging
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,13 @@ import polars as pl
 
 from dgsplits._utils.files import atomic_path, file_digest, write_json, writing
 from dgsplits._utils.locks import file_lock
+from dgsplits._utils.names import name_key
 from dgsplits.baselines.importing.ledger import IMPORTED, Ledger, Reading, search_of
 from dgsplits.baselines.importing.records import ImportedRun
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.runs.folder import PREDICTIONS_FILE, RESULT_FILE, DamagedRunError, has_result, is_finished, read_record
 from dgsplits.runs.plans import pending_runs
-from dgsplits.runs.record import RunRecord, digest_of_scores
+from dgsplits.runs.record import ZERO_SHOT, RunRecord, digest_of_scores
 
 logger = logging.getLogger(__name__)
 _NEW = "new"
@@ -57,9 +58,23 @@ def save_runs(runs: Sequence[ImportedRun], root: Path, reading: Reading) -> list
             _remove_empty_folders(folder, root)
     if stale:
         logger.info("Took out %s run(s) that these sources no longer give.", f"{len(stale):,}")
+    _warn_about_twins(by_folder)
     counts = "; ".join(f"{count:,} {state}" for state, count in Counter(states.values()).items())
     logger.info("Imported %s run(s) into %s: %s.", f"{len(runs):,}", root, counts)
     return list(by_folder)
+
+
+def _warn_about_twins(runs: Mapping[Path, ImportedRun]) -> None:
+    """One model that is counted as two seeds makes a standard error too small."""
+    trained = {folder.parent: run for folder, run in runs.items() if name_key(ZERO_SHOT) not in name_key(run.method)}
+    methods = set()
+    for cell, run in trained.items():
+        digests = [file_digest(path) for path in cell.glob(f"seed-*/{PREDICTIONS_FILE}")]
+        if len(set(digests)) < len(digests):
+            methods.add(run.method)
+    if methods:
+        message = "Two seeds of %s have identical predictions. If they are one model's, keep one."
+        logger.warning(message, examples(sorted(methods)))
 
 
 def _name(run: ImportedRun) -> str:
@@ -110,7 +125,8 @@ def _set_aside(folders: Sequence[Path], root: Path) -> None:
         (folder / RESULT_FILE).rename(folder / _ASIDE_RESULT)
         folder.rename(place)
     names = examples((folder.relative_to(root).as_posix() for folder in folders), 3)
-    logger.warning("Moved %d run(s) of an earlier import of these sources to %s: %s.", len(folders), aside, names)
+    message = "Moved %d run(s) of an earlier import of these sources to %s: %s. To keep both, give each its own path."
+    logger.warning(message, len(folders), aside, names)
 
 
 def _remove_empty_folders(folder: Path, root: Path) -> None:

@@ -3,14 +3,15 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from dgsplits._utils.files import json_digest
 from dgsplits.baselines.importing.attempts import differing_keys
-from dgsplits.baselines.importing.logs import Log
+from dgsplits.baselines.importing.datasets import DOMAINBED_DATASETS
+from dgsplits.baselines.importing.logs import USUAL_STEPS, Log, was_cut_before
 from dgsplits.errors import DgsplitsError, examples
 
 logger = logging.getLogger(__name__)
@@ -20,7 +21,12 @@ _OF_ONE_RUN = re.compile(
     r"algorithm|dataset|hparams|(trial_|hparams_)?seed|(real_)?test_envs|(unique_)?name|configs|.*_(dir|root)"
     r"|skip_model_save|save_model_every_checkpoint|model_save|tb_freq|show|evalmode|prebuild_loader|device|gpu"
 )
-_TARGET = re.compile(r"(real_)?(test|target)_(env|domain)s?(_(id|idx|name)s?)?")
+# What forks call a run's domains, seed and folder, among its arguments or its hyperparameters.
+_COPIED = re.compile(
+    r"(real_)?(test|target|held_out)_(env|domain)s?(_(id|idx|name)s?)?|targets?"
+    r"|(trial_|hparams_|random_)?seed|(out|output|save|log|checkpoint)_(dir|path)"
+)
+_SOURCES = re.compile(r"(train|source)_(env|domain)s?(_(id|idx|name)s?)?|sources?")
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,9 @@ class Search:
 
 def asked_of(log: Log) -> dict[str, Any]:
     arguments = {key: value for key, value in log.arguments.model_dump().items() if not _OF_ONE_RUN.fullmatch(key)}
-    arguments = {key: value for key, value in arguments.items() if value is not None and not _TARGET.fullmatch(key)}
+    arguments = {
+        key: value for key, value in arguments.items() if value is not None and not _is_copied(key, value, log)
+    }
     return arguments | _of_the_method(log.arguments.hparams or {}, log)
 
 
@@ -81,14 +89,24 @@ def hparams_of(log: Log) -> dict[str, Any]:
 def _of_the_method(hparams: dict[str, Any], log: Log) -> dict[str, Any]:
     """Forks copy a run's target, seed or folder among the hyperparameters, where their algorithm can read it."""
     copies = {key for key, value in log.arguments if _OF_ONE_RUN.fullmatch(key) and hparams.get(key) == value}
-    return {f"hparams.{key}": value for key, value in hparams.items() if not (key in copies or _TARGET.fullmatch(key))}
+    return {
+        f"hparams.{key}": value for key, value in hparams.items() if not (key in copies or _is_copied(key, value, log))
+    }
 
 
-def sort_into_searches(logs: Iterable[Log]) -> list[Search]:
-    """Those in which a run finished."""
+def _is_copied(key: str, value: Any, log: Log) -> bool:
+    """A choice among the sources, or a fraction that is called `target`, is a setting of the method."""
+    if _SOURCES.fullmatch(key):
+        sources = re.split("[,+]", value) if isinstance(value, str) else value
+        return isinstance(sources, list) and len(sources) + len(log.held_out) == log.environments
+    return bool(_COPIED.fullmatch(key)) and not isinstance(value, float | bool)
+
+
+def sort_into_searches(logs: Sequence[Log]) -> list[Search]:
+    """Those in which no run finished too."""
     groups = defaultdict(list)
     left_out = defaultdict(list)
-    for log in (log for log in logs if not log.is_replaced):
+    for log in (log for log in _held_to_default_length(logs) if not log.is_replaced):
         if len(log.held_out) > 2:
             left_out["that hold out more than two domains, which no rule of DomainBed reads"].append(log)
         elif getattr(log.arguments, "debug", False) and log.format == "swad":
@@ -104,8 +122,20 @@ def sort_into_searches(logs: Iterable[Log]) -> list[Search]:
             left_out["that are unfinished"].append(log)
     for reason, own in left_out.items():
         logger.warning("Left out %d run(s) %s: %s.", len(own), reason, examples((str(log.folder) for log in own), 3))
-    searches = [search for search in searches if search.first.is_finished]
     return sorted(searches, key=lambda search: (search.first.arguments.dataset, search.method))
+
+
+def _held_to_default_length(logs: Sequence[Log]) -> list[Log]:
+    """Without --steps, every algorithm runs for its dataset's N_STEPS, which a fork may have raised."""
+    lengths = defaultdict(int, dict.fromkeys(DOMAINBED_DATASETS, USUAL_STEPS))
+    for log in (log for log in logs if log.arguments.steps is None):
+        lengths[log.arguments.dataset] = max(lengths[log.arguments.dataset], log.last_step + 1)
+    return [
+        replace(log, is_finished=False)
+        if was_cut_before(log, log.arguments.steps or lengths[log.arguments.dataset])
+        else log
+        for log in logs
+    ]
 
 
 def _finished_first(logs: Sequence[Log]) -> list[Log]:
@@ -134,5 +164,6 @@ def _refuse_other_hparams(logs: Sequence[Log]) -> None:
         if keys := [key.removeprefix("hparams.") for key in differing_keys([hparams_of(other), hparams_of(log)])]:
             raise DgsplitsError(
                 f"{other.folder} and {log.folder} have the same arguments, but differ in the hyperparameter "
-                f"{examples(keys)}, so they are no repeats of one method. Import each sweep by itself."
+                f"{examples(keys)}, so they are no repeats of one method. Import each sweep by itself or, if that "
+                "only describes a run, delete it from the `hparams` of the logs."
             )

@@ -36,7 +36,9 @@ def sweep_runs(
     namer: DatasetNamer,
     weights: "SavedWeights | None",
 ) -> list[ImportedRun]:
-    searches = sort_into_searches(logs)
+    begun = sort_into_searches(logs)
+    searches = [search for search in begun if search.first.is_finished]
+    missing = _missing_runs(begun)
     if (namer.config or namer.domains) and len({search.first.arguments.dataset for search in searches}) > 1:
         raise DgsplitsError(
             f"--{'config' if namer.config else 'domains'} is for one dataset, and the sweep has several."
@@ -48,12 +50,23 @@ def sweep_runs(
         own = [_totals(search, dataset, rule, choice) for rule in by_rule if rule != LAST for choice in by_rule[rule]]
         if weights:
             own += _predicted(search, dataset, by_rule, weights)
-        runs += (replace(run, caveats=[*run.caveats, *_lost_jobs(search, dead_jobs)]) for run in own)
+        runs += (replace(run, caveats=[*run.caveats, *missing, *_lost_jobs(search, dead_jobs)]) for run in own)
     if not runs:
         raise DgsplitsError("No log is of a finished run that holds out one domain.")
     if weights and all(run.rows is None for run in runs):
         raise DgsplitsError("No run has weights to predict from. Leave out --domainbed and --images to import totals.")
     return runs
+
+
+def _missing_runs(searches: Sequence[Search]) -> list[Caveat]:
+    """Those of which no job finished. The other runs carry their names, since they leave no record of their own."""
+    is_finished: dict[str, bool] = {}
+    for search in searches:
+        for log in (log for log in search.logs if len(log.held_out) == 1):
+            name = f"{log.arguments.dataset}/{search.method}/env{log.held_out[0]}/seed-{log.arguments.trial_seed}"
+            is_finished[name] = is_finished.get(name) or log.is_finished
+    names = sorted(name for name in is_finished if not is_finished[name])
+    return [Caveat(Kind.MISSING_RUNS, len(names), tuple(names))] if names else []
 
 
 def _lost_jobs(search: Search, dead_jobs: Sequence[Mapping[str, str]]) -> list[Caveat]:
