@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import dgsplits
+from dgsplits.baselines import table
 from dgsplits.baselines.methods.registry import load_plugins
 from tests.baselines.conftest import own_methods  # noqa: F401
 from tests.importing.logs import lines_of, write_log
@@ -103,6 +104,25 @@ def test_releases_and_what_is_made_of_them(private, shared, hub, cli):  # noqa: 
     for name, data in hub.repositories["datasets/a-lab/toys"].files.items():
         put(shared / "pushed" / name, data)
     assert not leaks(shared)
+
+
+def test_groups_and_methods_that_are_paths(private, shared, cli):
+    files = sorted((private / "toys").glob("*/*/[0-9].png"))
+    rows = [(str(file), file.parent.name, file.parts[-3], f"{private}/patient{n // 2}") for n, file in enumerate(files)]
+    pl.DataFrame(rows, ["path", "label", "domain", "video"], orient="row").write_csv(private / "videos.csv")
+    cli("cwdg", private / "videos.csv", "--group-column", "video", "--out", shared / "release")
+    release = dgsplits.Release(shared / "release")
+    assert release.table()["group"].n_unique() == len(files) // 2
+    answers = release.table().filter(split="test").select("id", prediction="label", seed=0)
+    answers.with_columns(method=pl.lit(f"{private}/best.pt")).write_csv(private / "answers.csv")
+    log = write_log(private / "fork", lines_of([0], algorithm=f"{private}/mine.py"))
+    for source, flags in ((private / "answers.csv", ["--release", release]), (log, [])):
+        cli("baselines", "import", source, "--out", shared / source.stem, *flags)
+        pack = dgsplits.results.pack(shared / source.stem, shared / f"{source.stem}.parquet")
+        assert not any(b"patient" in data for data in contents(pack))
+    cli("results", "check", shared / "answers.parquet", "--release", release)
+    assert table(shared / "answers.parquet").cells == table(shared / "answers").cells
+    assert not [name for name, _ in leaks(shared) if not name.endswith("result.json")]
 
 
 @pytest.fixture

@@ -102,7 +102,7 @@ def _content_digest(pack: Pack, run: str) -> str:
     settings = {key: value for key, value in portable["settings"].items() if key not in EXECUTION_KEYS}
     predictions = [pack.rows[run].column_digests.get(name) for name in ("id", "prediction")]
     data = [record.data.config, record.data.rows_digest, record.data.split_digest]
-    return json_digest([record.method, record.code.plugins, settings, data, record.all_accuracy, predictions])
+    return json_digest([portable["method"], record.code.plugins, settings, data, record.all_accuracy, predictions])
 
 
 def _names(places: Sequence[Place], records: dict[Path, RunRecord]) -> dict[Path, str]:
@@ -147,8 +147,8 @@ def _rows(
         if record := records.get(run):
             earlier = place.packed.get(run)
             own_source = (earlier and earlier.plugin_source) or (source if record.code.plugins else None)
-            text = json.dumps(portable_record(record))
-            row = replace(row, method=record.method, record=text, plugin_source=own_source)
+            portable = portable_record(record)
+            row = replace(row, method=portable["method"], record=json.dumps(portable), plugin_source=own_source)
         if record and record.has_predictions:
             row = replace(row, predictions=as_predictions(_with_subsets(place, run, release)))
         yield replace(row, digest=row.true_digest())

@@ -74,11 +74,14 @@ def push(file: PathLike, repository: str, *, public: bool = False) -> PushedPack
 
 
 def _refuse_private_settings(place: Place, file: Path) -> None:
-    """Older packs hold every argument of their runs."""
-    for record in place.records.values():
+    """Older packs hold every argument of their runs, and the names of their groups."""
+    for run, record in place.records.items():
         settings = record.settings.model_dump()
         shared = portable_settings(record, settings)
-        if private := [key for key in settings if shared.get(key) != settings[key]]:
+        private = [key for key in settings if shared.get(key) != settings[key]]
+        if "group" in place.packed[run].column_digests and not place.packed[run].frame().equals(place.predictions(run)):
+            private.append("group")
+        if private:
             raise DgsplitsError(
                 f"Nothing was sent, since {file} holds text that may be private, in {examples(private, 3)}. "
                 f"Clean it with `dgsplits results pack {file} --out {file}`."

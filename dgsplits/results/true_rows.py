@@ -9,6 +9,7 @@ from dgsplits.errors import examples
 from dgsplits.metrics.caveats import Kind
 from dgsplits.release.builtin import release_path, releases
 from dgsplits.release.read import Release
+from dgsplits.runs.groups import with_hidden_groups
 from dgsplits.runs.packs.reading import UnsoundPackError
 from dgsplits.runs.places import Place
 from dgsplits.runs.record import RunRecord
@@ -90,7 +91,7 @@ def _fault(record: RunRecord, rows: pl.DataFrame, table: pl.DataFrame, release: 
         return f"has {len(foreign):,} row(s) that are not test rows of {release}: {examples(foreign, 3)}"
     if not is_partial and len(absent := due.join(rows, on="id", how="anti")["id"]):
         return f"lacks {len(absent):,} of the test rows of {release}: {examples(absent, 3)}"
-    true = rows.select("id").join(due, on="id", maintain_order="left")
+    true = with_hidden_groups(rows.select("id").join(due, on="id", maintain_order="left"))
     for name in _FACTS:
         if name == "group" and name not in rows and not stores_groups:
             continue

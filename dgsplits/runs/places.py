@@ -12,6 +12,7 @@ from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import HUB_ID, perhaps_a_folder
 from dgsplits.runs.folder import PREDICTIONS_FILE, checked_file, read_records, refuse_foreign_sweep
+from dgsplits.runs.groups import with_hidden_groups
 from dgsplits.runs.packs.builtin import builtin_results
 from dgsplits.runs.packs.file import PackRow, is_pack
 from dgsplits.runs.packs.reading import read_pack
@@ -92,8 +93,8 @@ def missing_names(places: Sequence[Place]) -> list[str]:
 
 def read_predictions(folder: Path, record: RunRecord, packed: PackRow | None) -> pl.DataFrame:
     if packed and record.has_predictions:
-        return packed.frame()
-    return pl.read_parquet(checked_file(folder, record, PREDICTIONS_FILE), glob=False)
+        return with_hidden_groups(packed.frame())
+    return with_hidden_groups(pl.read_parquet(checked_file(folder, record, PREDICTIONS_FILE), glob=False))
 
 
 def open_pack(path: Path, name: str) -> Place:

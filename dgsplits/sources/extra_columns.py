@@ -4,6 +4,7 @@ import logging
 
 import polars as pl
 
+from dgsplits._utils.local_paths import without_path
 from dgsplits._utils.tables import Table
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.sources.labels import MISSING_MARKS
@@ -60,7 +61,7 @@ def add_group_and_kept_columns(listing: Listing, table: Table, where: object, op
                 f"{where}: {options.group_column!r} is empty, or marked as missing, on line {blank}. "
                 "Give every row a group."
             )
-        listing.add_column("group", _one_spelling_each(groups))
+        listing.add_column("group", _one_spelling_each(groups).map_elements(without_path, pl.String))
     for column in options.keep_columns:
         name = column
         if column.casefold() in _TAKEN_NAMES:
