@@ -139,7 +139,8 @@ def test_cwdg_rows_are_pooled_and_a_target_means_held_out(cwdg_release, saved, o
     import_runs(saved(predicted(rows.filter(split="test"), seeds=[0])), out, release=cwdg_release)
     with pytest.raises(DgsplitsError, match="its protocol is unclear"):
         import_runs(saved(predicted(rows)), out, release=cwdg_release)
-    import_runs(saved(predicted(rows, seeds=[0]).with_columns(target=pl.lit("toon"))), out, release=cwdg_release)
+    held_out = predicted(rows, seeds=[0]).with_columns(target=pl.lit("toon"))
+    import_runs(saved(held_out, "toon.csv"), out, release=cwdg_release)
     tables = table(out)
     assert cells(tables, "cwdg")[MINE, "toys"] == 0.5
     assert cells(tables) == {(MINE, "toon"): 0.5}
@@ -193,7 +194,7 @@ def test_an_imported_run_has_no_weights_to_load_or_combine(release, saved, out, 
 def test_a_leaderboard_ranks_what_was_imported_into_its_folder(release, saved, out, tmp_path):
     release = dgsplits.resplit(release, tmp_path / "embedded", thresholds="quantile", embeddings=True)
     import_runs(saved(predicted(release.table(), ("erm",))), out, release=release)
-    import_runs(saved(predicted(release.table().filter(domain="art"), ("partial",))), out, release=release)
+    import_runs(saved(predicted(release.table().filter(domain="art"), ("partial",)), "art.csv"), out, release=release)
     board = dgsplits.analysis.leaderboard(release, out, methods=["erm"], settings={"steps": 2})
     assert "are not ranked: 'partial (imported)'" in str(board)
     assert "not drawn" not in board.figure.get_supxlabel()
