@@ -1,11 +1,12 @@
 """Run a user's file of methods, and digest the code that a method of theirs is made of."""
 
 import ast
+import dis
 import inspect
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -77,6 +78,13 @@ def _is_ours(definition: Any) -> bool:
 class OwnCode:
     digest: str
     files: set[Path]
+    fileless: tuple[type, ...] = ()  # classes that `digest` does not cover yet
+
+    def as_now(self) -> "OwnCode":
+        """A notebook may change a constant at any time, and its methods then run with the new value."""
+        if not self.fileless:
+            return self
+        return OwnCode(json_digest([self.digest, *map(_describe_class, self.fileless)]), self.files)
 
 
 def own_code(part: type) -> OwnCode:
@@ -86,6 +94,7 @@ def own_code(part: type) -> OwnCode:
     compiled methods.
     """
     pieces = []
+    fileless = []
     seen: set[Path] = set()
     cells: set[Path] = set()  # what a traceback calls the code that has no file
     for kind in (*part.__mro__, *part.options_type.__mro__):  # type: ignore[attr-defined]
@@ -96,9 +105,9 @@ def own_code(part: type) -> OwnCode:
         if file and file.endswith(".py") and Path(file).is_file():
             pieces += _sources(Path(file).resolve(), package, seen)
         else:
-            pieces.append(_describe_class(kind))
+            fileless.append(kind)
             cells |= {Path(member.__code__.co_filename) for member in filter(inspect.isfunction, vars(kind).values())}
-    return OwnCode(json_digest(pieces), {file.resolve() for file in seen | cells})
+    return OwnCode(json_digest(pieces), {file.resolve() for file in seen | cells}, tuple(fileless))
 
 
 def package_sources(files: list[Path], root: Path, package: str = "") -> list[str]:
@@ -167,7 +176,8 @@ def _imports(tree: ast.AST) -> Iterator[tuple[int, list[str]]]:
 
 def _describe_class(kind: type) -> str:
     members = {name: value for name, value in vars(kind).items() if not name.startswith("__") or name == "__init__"}
-    return repr({name: _describe(value, set()) for name, value in members.items()})
+    logs = _written_names(members.values())
+    return repr({name: _describe(value, set()) for name, value in members.items() if name not in logs})
 
 
 def _describe(value: Any, seen: set[int]) -> Any:
@@ -177,8 +187,29 @@ def _describe(value: Any, seen: set[int]) -> Any:
         return [value.co_code, value.co_names, [_describe(constant, seen) for constant in value.co_consts]]
     if inspect.isfunction(value) and value.__module__ == "__main__" and id(value) not in seen:
         seen.add(id(value))
-        named = [value.__globals__.get(name) for name in value.__code__.co_names]
-        return [_describe(item, seen) for item in (value.__code__, value.__defaults__, *named)]
-    if isinstance(value, tuple | list):
-        return [_describe(item, seen) for item in value]
+        scope = {**value.__globals__, **inspect.getclosurevars(value).nonlocals}
+        read = {step.argval for step in _steps(value.__code__) if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF")}
+        named = [scope.get(name) for name in sorted(read - _written_names([value]))]
+        return _describe([value.__code__, value.__defaults__, value.__kwdefaults__, *named], seen)
+    if isinstance(value, tuple | list | dict):
+        return [_describe(item, seen) for item in (value.items() if isinstance(value, dict) else value)]
     return value if isinstance(value, str | int | float) else None
+
+
+def _written_names(members: Iterable[Any]) -> set[str]:
+    """The counters and logs that these functions keep, which change with every run and are no constants."""
+    steps = [step for function in filter(inspect.isfunction, members) for step in _steps(function.__code__)]
+    return {
+        step.argval
+        for step, second, third in zip(steps, steps[1:], steps[2:], strict=False)
+        if step.opname in ("STORE_GLOBAL", "STORE_DEREF")
+        or second.argval in ("append", "extend")
+        or (second.opname.startswith("LOAD") and third.opname == "STORE_SUBSCR")
+        if isinstance(step.argval, str)
+    }
+
+
+def _steps(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from _steps(inner)

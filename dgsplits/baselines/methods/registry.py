@@ -160,7 +160,7 @@ class Method:
     @property
     def plugins(self) -> dict[str, str]:
         """The digest of each part that is the user's own code."""
-        digests = {part.name: _OWN_CODE[part].digest for part in self.parts if part in _OWN_CODE}
+        digests = {part.name: code.digest for part, code in own_parts([self]).items()}
         return digests | ({self.hosted.name: self.hosted.digest} if self.hosted else {})
 
     @property
@@ -174,7 +174,7 @@ class Method:
 
 
 def own_parts(methods: Iterable[Method]) -> dict[type[Part], OwnCode]:
-    return {part: _OWN_CODE[part] for method in methods for part in method.parts if part in _OWN_CODE}
+    return {part: _OWN_CODE[part].as_now() for method in methods for part in method.parts if part in _OWN_CODE}
 
 
 def running_own_code(methods: Iterable[Method]) -> AbstractContextManager[None]:
