@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from dgsplits._utils.files import file_digest, json_digest
-from dgsplits.runs.packs.builtin import builtin_results
+from dgsplits.runs.packs.builtin import frozen_results
 from dgsplits.runs.packs.receipts import PACKAGE, Receipt, read_receipt
 from dgsplits.runs.record import RunRecord
 
@@ -39,4 +39,4 @@ def _receipt_for(record: RunRecord) -> Receipt | None:
 
 @cache
 def _receipts() -> list[Receipt]:
-    return [read_receipt(pack) for pack in builtin_results().values()]
+    return [read_receipt(pack) for pack in frozen_results().values()]
