@@ -1,4 +1,4 @@
-"""The command that ranks the frozen methods."""
+"""The command that ranks methods."""
 
 from pathlib import Path
 from typing import Annotated
@@ -20,15 +20,22 @@ def leaderboard(
     plugin: Plugins = None,
     domainbed: Domainbed = None,
     jobs: Annotated[int | None, Option(min=1, help="How many runs train at once.")] = None,
+    against: Annotated[
+        str | None, Option(metavar="RESULTS", help="Train only --method, as these runs were, and rank it among them.")
+    ] = None,
+    images: shared.Images = None,
 ) -> None:
-    """Rank your method among the frozen ones, beside erm, on three splits.
+    """Rank your method among the frozen ones on three splits, or among any results.
 
     Methods that the built-in results hold with the same settings are not trained again.
 
     \b
     Example:
       dgsplits leaderboard pacs-siglip --method mine --plugin mine.py
+      dgsplits leaderboard pacs-siglip --against pacs-resnet50-results --method mine --plugin mine.py
     """
+    from dgsplits.analysis.ranking.against import against_folder
+
     board = dgsplits.analysis.leaderboard(
         release,
         out,
@@ -38,7 +45,11 @@ def leaderboard(
         plugins=plugin or [],
         domainbed=domainbed,
         jobs=jobs,
+        against=against,
+        images=images,
     )
+    if against is not None:
+        out = str(against_folder(out, against))
     lacks_every_named = bool(method and board.failed and not board.verdicts)
     if not lacks_every_named:  # a table of the others would only bury the reason
         print(f"{board.ranking()}\n\nWrote this table, its figure and its runs to {out}.", flush=True)

@@ -1,1 +1,1 @@
-"""Every frozen method on one release, ranked beside ERM."""
+"""Leaderboards: the frozen methods on one release, or your own among anyone's results."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from math import inf
+from statistics import median_high
 
 from matplotlib.figure import Figure
 
@@ -27,7 +28,7 @@ _DRAWN_SPLITS = ("all", "oop", "matched_oop", "cwdg")
 def ranked_methods(cells: Sequence[Statistic], split: str = "all") -> list[str]:
     """The best on `split` first. Last come those that lack a seed, are on other rows, or saw the target."""
     on_split = {cell.method: cell for cell in cells if cell.column == split}
-    seeds = max(cell.seeds for cell in cells)
+    seeds = median_high(cell.seeds for cell in cells)  # one row with more must not put all the others last
     saw_target = {cell.method: cell.saw_target for cell in cells}
 
     def place(method: str) -> tuple[bool, bool, bool, float, str]:

@@ -1,6 +1,6 @@
 """A leaderboard's folder, which holds the runs of one dataset under one set of settings."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
@@ -14,6 +14,7 @@ from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.sweeps.folders import SweepFolder
 from dgsplits.baselines.sweeps.planning import plan_runs
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
+from dgsplits.building.resplit import resplit
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Kind
 from dgsplits.metrics.rows import HELD_OUT
@@ -36,6 +37,7 @@ def runs_folder(root: Path, protocol: str) -> Path:
 class RankedRuns(Gathered):
     other_data: list[str]  # the configs of the runs that are left out
     protocol: str  # of all but the CWDG runs
+    domains: Sequence[str] = ()  # those that a mean is over, if not all
 
 
 def ranked_runs(root: Path, release: Release) -> RankedRuns:
@@ -48,7 +50,7 @@ def ranked_runs(root: Path, release: Release) -> RankedRuns:
     records = {run: record for place in places for run, record in place.records.items()}
     ours = (record.data.dataset for record in records.values() if not record.imported)
     config = next(ours, None) or release.config_name(None)
-    of_dataset = {run: record for run, record in records.items() if _is_on(record, release.dataset(config), config)}
+    of_dataset = {run: record for run, record in records.items() if is_on(record, release.dataset(config), config)}
     protocol = dataset_protocol(release, config)
     benchmark = release_benchmark(release, config)
     target_sets = benchmark.target_sets if benchmark else []
@@ -58,14 +60,25 @@ def ranked_runs(root: Path, release: Release) -> RankedRuns:
         if class_wise and record.is_cwdg and record.data.split_digest == class_wise.split_digest:
             configs[run] = class_wise.config
     runs = [run for place in places for run in table_runs([place.only(configs)], any_split=True)]
-    runs = [_under_name(configs[run.folder], run) for run in runs]
-    if all(run.record.frozen or run.record.method == ZERO_SHOT for run in runs):
-        runs = [replace(run, name=run.name.without(Kind.FROZEN.mark)) for run in runs]
+    runs = without_common_frozen_mark([under_name(configs[run.folder], run) for run in runs])
     other_data = sorted({record.data.config for run, record in records.items() if run not in configs})
     return RankedRuns(runs, [run for place in places for run in place.missing], other_data, protocol)
 
 
-def _is_on(record: RunRecord, dataset: DatasetInfo, name: str) -> bool:
+def without_common_frozen_mark(runs: list[Run]) -> list[Run]:
+    if all(run.record.frozen or run.record.method == ZERO_SHOT for run in runs):
+        return [replace(run, name=run.name.without(Kind.FROZEN.mark)) for run in runs]
+    return runs
+
+
+def matched_split(release: Release, config: str, out: Path) -> Release | None:
+    """None where it is the release's own split, whose columns it would only repeat."""
+    matched = resplit(release, out, thresholds="matched", store_images=False)
+    own_subsets, matched_subsets = (split.table(config).select("id", "subset") for split in (release, matched))
+    return None if own_subsets.equals(matched_subsets) else matched
+
+
+def is_on(record: RunRecord, dataset: DatasetInfo, name: str) -> bool:
     """Of totals that were imported without a release, only the names of the dataset and its domains are known."""
     data = record.data
     if data.rows_digest:
@@ -78,17 +91,21 @@ def _follows(record: RunRecord, protocol: str, target_sets: list[list[str]]) -> 
     return record.settings.protocol == protocol and list(record.pooled_targets) in (target_sets or [[]])
 
 
-def _under_name(config: str, run: Run) -> Run:
+def under_name(config: str, run: Run) -> Run:
     """The same data may have been imported under another name, which would give it columns of its own."""
     data = run.record.data.model_copy(update={"config": config})
     return replace(run, record=run.record.model_copy(update={"data": data}))
 
 
-def refuse_other_contents(root: Path, specs: Mapping[str, RunSpec]) -> None:
-    """The table ranks every run in the folder, so all must be of the data that `specs` have."""
+def refuse_release_folder(root: Path) -> None:
     for folder in (root.resolve(), *root.resolve().parents):
         if _is_release(folder):
             raise DgsplitsError(f"--out {root} would write into the release {folder}. Choose a folder outside it.")
+
+
+def refuse_other_contents(root: Path, specs: Mapping[str, RunSpec]) -> None:
+    """The table ranks every run in the folder, so all must be of the data that `specs` have."""
+    refuse_release_folder(root)
     data = next(iter(specs.values())).data()
     folders = [runs_folder(root, protocol) for protocol in (HELD_OUT, "given")]
     for record in (record for runs in folders if runs.is_dir() for record in read_records(runs).values()):
@@ -124,11 +141,11 @@ def _is_release(folder: Path) -> bool:
     return True
 
 
-def save_sweep_file(root: Path, protocol: str, sweep: SweepFile) -> Path:
+def save_sweep_file(root: Path, name: str, sweep: SweepFile) -> Path:
     """Another request gets a file of its own, so that each run keeps the file that made it."""
     content = sweep.model_dump(mode="json", exclude_unset=True)
     text = yaml.safe_dump(content, sort_keys=False, default_flow_style=None, width=116)
-    paths = (root / (f"{protocol}-{number}.yaml" if number > 1 else f"{protocol}.yaml") for number in count(1))
+    paths = (root / (f"{name}-{number}.yaml" if number > 1 else f"{name}.yaml") for number in count(1))
     path = next(path for path in paths if not path.exists() or path.read_bytes() == text.encode())
     with atomic_path(path) as partial:
         partial.write_bytes(text.encode())

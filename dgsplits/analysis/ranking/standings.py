@@ -68,6 +68,7 @@ def rank(gathered: RankedRuns, release: Release, matched: Release | None, refere
     baseline = reference or _reference(gathered.runs)
 
     def compared(results: Sequence[Result], splits: Mapping[str, str]) -> Tables:
+        results = [replace(result, domains=gathered.domains or result.domains) for result in results]
         tables = tabulate(results, missing, by="dataset")
         cells = [cell for cell in tables.cells if cell.table in splits and cell.mean is not None]
         cells = [cell for cell in cells if len(cell.targets) != 1]  # of NICO++'s pairs, only their mean is ranked

@@ -6,16 +6,22 @@ from pathlib import Path
 from typing import Any
 
 from dgsplits._utils.files import PathLike
+from dgsplits.analysis.ranking.against import against_folder, rank_against
 from dgsplits.analysis.ranking.board import Leaderboard, present
 from dgsplits.analysis.ranking.entries import describe_sweep, entry_remarks, first_runs, named_methods
-from dgsplits.analysis.ranking.folder import refuse_other_contents, refuse_other_runs, runs_folder, save_sweep_file
+from dgsplits.analysis.ranking.folder import (
+    matched_split,
+    refuse_other_contents,
+    refuse_other_runs,
+    runs_folder,
+    save_sweep_file,
+)
 from dgsplits.analysis.ranking.reuse import Reuse, builtin_rows, find_reuse
 from dgsplits.analysis.ranking.standings import standings
 from dgsplits.baselines.methods.registry import Oracle, load_plugins, parse_method
 from dgsplits.baselines.sweeps.execute import failure_lines, sweep, without_failure_warnings
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
 from dgsplits.building.cwdg import cwdg
-from dgsplits.building.resplit import resplit
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.benchmark import dataset_protocol
@@ -35,6 +41,8 @@ def leaderboard(
     plugins: Sequence[PathLike] = (),
     domainbed: PathLike | None = None,
     jobs: int | None = None,
+    against: PathLike | None = None,
+    images: PathLike | None = None,
 ) -> Leaderboard:
     """Train the frozen methods with three seeds, and compare each with `erm` on three splits of one dataset.
 
@@ -42,8 +50,10 @@ def leaderboard(
     A folder that holds another dataset, split or settings is refused. On a built-in release, every method whose
     code and settings are those of the built-in results is ranked from these, with no training.
 
+    With `against`, it trains only `methods`, as those results were trained, and ranks them among those.
+
     Args:
-        release: An IP/OOP release that stores its embeddings.
+        release: An IP/OOP release that stores its embeddings or, with `against`, any release of the results' rows.
         out: The folder for the sweep files, the other two splits, the runs, and the table as CSV with its figure.
         config: The dataset, if the release has several.
         methods: Train at most these and `erm`. By default, every method that can run frozen, your own included.
@@ -51,6 +61,8 @@ def leaderboard(
         plugins: Python files that register your own methods.
         domainbed: Your checkout of DomainBed, whose algorithms `methods` may then name as `domainbed:NAME`.
         jobs: How many runs train at once.
+        against: A pack, a folder of runs, a Hub id or built-in results. All then goes into `out/against-NAME`.
+        images: Your copy of the images, for fine-tuning on a release without pixels.
 
     Returns:
         A `Finding` with a row for each method and split, and with `failed`: the reason for each run that failed.
@@ -59,17 +71,20 @@ def leaderboard(
         >>> print(dgsplits.analysis.leaderboard("pacs-siglip", "leaderboard", methods=["swad", "clipood"]))
     """
     opened = as_release(release)
-    config = opened.config_name(config)
     resolve_out(out)
-    root = Path(out).expanduser()
     load_plugins(plugins, domainbed)
+    execution: dict[str, Any] = {"images": images, "plugins": plugins, "domainbed": domainbed, "jobs": jobs}
+    if against is not None:
+        return rank_against(opened, against, against_folder(out, against), config, methods, settings or {}, **execution)
+    config = opened.config_name(config)
+    root = Path(out).expanduser()
     held_out = describe_sweep(opened, config, methods, settings or {})
     refuse_other_contents(root, first_runs(held_out, opened))
     builtin = builtin_rows(opened)
     own_protocol = dataset_protocol(opened, config)
     reuse = find_reuse(runs_folder(root, own_protocol), builtin[own_protocol], held_out, opened)
 
-    matched = _matched_split(opened, config, root / "releases" / "matched")
+    matched = matched_split(opened, config, root / "releases" / "matched")
     sweeps = protocol_sweeps(held_out, opened, root)
     reuses = {own_protocol: reuse}
     if "cwdg" in sweeps:
@@ -85,7 +100,7 @@ def leaderboard(
         file = save_sweep_file(root, protocol, description.model_copy(update={"methods": untrained}))
         try:
             with without_failure_warnings():
-                result = sweep(file, runs_folder(root, protocol), plugins=plugins, domainbed=domainbed, jobs=jobs)
+                result = sweep(file, runs_folder(root, protocol), **execution)
         except DgsplitsError as error:
             if protocol == own_protocol:
                 raise
@@ -130,13 +145,6 @@ def _reuse_remarks(reuse: Reuse, asked: SweepFile) -> Iterator[str]:
             f"The built-in runs of {examples(reuse.outdated)} are not used, since the code, the release or a library "
             "that they rest on has changed. Leave out --method to train them all."
         )
-
-
-def _matched_split(release: Release, config: str, out: Path) -> Release | None:
-    """None where it is the release's own split, whose columns it would only repeat."""
-    matched = resplit(release, out, thresholds="matched", store_images=False)
-    own_subsets, matched_subsets = (split.table(config).select("id", "subset") for split in (release, matched))
-    return None if own_subsets.equals(matched_subsets) else matched
 
 
 def _class_wise_split(release: Release, out: Path) -> Release | None:
