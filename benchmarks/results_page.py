@@ -1,4 +1,4 @@
-"""Remake the tables of docs/results.md and its evidence pages from baselines/measured.
+"""Remake the tables of docs/results.md and its evidence pages from baselines/measured and the built-in packs.
 
 python -m benchmarks.results_page [RUNS]
 
@@ -9,20 +9,21 @@ tables in baselines/measured are first made again from those that are there.
 import re
 import shutil
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import polars as pl
 
 import dgsplits
+from benchmarks.reproduce import MEASURED, TABLES
 from dgsplits._utils.text import markdown_table, percent
 from dgsplits.analysis.ranking.display import as_markdown, ranked_methods
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.runs.gather import gather_runs
-from dgsplits.tables.grids import Statistic
+from dgsplits.tables.grids import MEAN, Statistic
 from dgsplits.tables.rendering import Tables
 
 ROOT = Path(__file__).parents[1]
-MEASURED = ROOT / "baselines" / "measured"
 PAGES = [ROOT / page for page in ("docs/results.md", "benchmarks/leaderboards.md", "benchmarks/fine_tuning.md")]
 LEADERBOARDS = ("pacs", "terra", "cells")
 TOP_METHODS = 5
@@ -33,8 +34,6 @@ DOMAINBED = {
     ("colored_mnist_long", "+90%"): 0.717,
     ("colored_mnist", "+80%"): 0.729,
     ("colored_mnist", "-90%"): 0.100,
-    ("rotated_mnist_0", "0"): 0.959,
-    ("rotated_mnist_30", "30"): 0.988,
 }
 MARKED_TABLE = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
@@ -80,31 +79,41 @@ def domainbed_table():
     for (sweep, target), published in DOMAINBED.items():
         ours = accuracy(sweep, table="all", column=target)
         steps = read(f"{sweep}_validation").filter(target=target)["step"].max()
-        dataset = "ColoredMNIST" if sweep.startswith("colored") else "RotatedMNIST, bilinear"
-        rows.append([dataset, target, steps, percent(ours), percent(published), percent(ours - published)])
+        rows.append(["ColoredMNIST", target, steps, percent(ours), percent(published), percent(ours - published)])
     return markdown_table(["Dataset", "Held out", "Steps", "Ours", "DomainBed", "Difference"], rows)
 
 
-def validation_scores(sweep):
-    return dict(read(f"{sweep}_validation").select("method", "selection_score").unique(maintain_order=True).rows())
-
-
 def search_table():
-    searches = {"sketch": "resnet18_search", "CWDG": "resnet18_cwdg_search"}
-    rows = [
-        [method, held_out, percent(score)]
-        for held_out, sweep in searches.items()
-        for method, score in validation_scores(sweep).items()
-    ]
-    return markdown_table(["Method and setting", "Held out", "Validation"], rows)
+    scores = read("resnet18_search_validation").select("method", "selection_score").unique(maintain_order=True)
+    return markdown_table(["Method and setting", "Validation"], [[row, percent(score)] for row, score in scores.rows()])
 
 
-def tuned_table(sweep, titles, **where):
+def accuracies_of(pack):
+    """By method, and then by table and column."""
+    entries = defaultdict(dict)
+    for cell in dgsplits.baselines.table(pack).cells:
+        entries[cell.method.removesuffix(" (frozen)")][cell.table, cell.domain or MEAN] = percent(cell.mean)
+    return entries
+
+
+def resnet_table():
+    ours = accuracies_of("pacs-resnet50-results")
+    columns = ["art_painting", "cartoon", "photo", "sketch", MEAN]
     rows = [
-        [method, percent(score), *(percent(accuracy(sweep, table=part, method=method, **where)) for part in titles)]
-        for method, score in validation_scores(sweep).items()
+        [method, *(ours[method]["all", column] for column in columns), f"{published:.1f}"]
+        for method, published in TABLES["resnet50"].accuracies.items()
     ]
-    return markdown_table(["Method", "Validation", *titles.values()], rows)
+    return markdown_table(["Method", *columns, "Published"], rows)
+
+
+def siglip_table():
+    ours = accuracies_of("pacs-siglip-tuned-results")
+    frozen = {cell.method: percent(cell.mean) for cell in leaderboard("pacs") if cell.column == "all"}
+    rows = [
+        [method, *(ours[method][part, MEAN] for part in ("ip", "oop", "all")), f"{published:.1f}", frozen[method]]
+        for method, published in TABLES["siglip"].accuracies.items()
+    ]
+    return markdown_table(["Method", "IP", "OOP", "All", "The paper's All", "Our frozen All"], rows)
 
 
 def leaderboard(name):
@@ -129,8 +138,8 @@ def tables():
     return {
         "domainbed": domainbed_table(),
         "search": search_table(),
-        "sketch": tuned_table("resnet18_pacs", {"ip": "IP", "oop": "OOP", "all": "All"}, column="sketch"),
-        "cwdg": tuned_table("resnet18_pacs_cwdg", {"cwdg": "CWDG"}, scope="dataset"),
+        "resnet50": resnet_table(),
+        "siglip": siglip_table(),
         **{name: top_of_leaderboard(name) for name in LEADERBOARDS},
     }
 

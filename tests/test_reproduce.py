@@ -1,5 +1,6 @@
 """`make reproduce`, for a few steps of a tiny network."""
 
+import re
 import shutil
 
 import pytest
@@ -8,59 +9,66 @@ import dgsplits
 from benchmarks import reproduce
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.sweeps.planning import plan_with_release
-from tests.support.data import make_tree
+from dgsplits.runs.gather import gather_runs
+from dgsplits.runs.record import EXECUTION_KEYS
+from tests.support.mirror import mirror_of, pacs_tree
 
-DOMAINS = ("art_painting", "cartoon", "photo", "sketch")
+TINY = {"steps": 3, "eval_every": 1, "batch_size": 4, "image_size": 32, "workers": 0}
 
 
-def test_the_runs_have_the_settings_of_the_published_ones():
-    runs, release = plan_with_release(reproduce.SWEEP, None, None)
-    assert {(run.method, run.settings["target"], run.settings["seed"]) for run in runs} == {
-        (method, target, seed) for method in ("erm", "swad") for target in DOMAINS for seed in range(3)
+@pytest.mark.parametrize(("table", "pack"), [("resnet50", "pacs-resnet50"), ("siglip", "pacs-siglip-tuned")])
+def test_the_sweep_files_give_the_runs_of_the_built_in_packs(table, pack):
+    runs, release = plan_with_release(reproduce.TABLES[table].sweep, None, {"precision": "bf16"})
+    stored = {
+        (run.record.method, run.record.settings.target): run.record for run in gather_runs(f"{pack}-results").runs
     }
-    shared = {"backbone": "timm/resnet50.tv_in1k", "lr": 5e-5, "batch_size": 32, "steps": 5000, "frozen": False}
+    assert {(run.method, run.settings["target"]) for run in runs} == set(stored)
+    assert {run.method for run in runs} == set(reproduce.TABLES[table].accuracies)
     for run in {run.method: run for run in runs}.values():
-        spec = resolve(release, run.config, run.method, run.settings)
-        assert spec.settings.model_dump().items() >= shared.items()
-        assert (spec.settings.selection, spec.settings.eval_every) == (
-            "validation",
-            {"erm": 300, "swad": 100}[run.method],
-        )
-        assert len(spec.rows.train) + len(spec.rows.validation) + len(spec.rows.test) == 9991
+        recorded = stored[run.method, run.settings["target"]].settings.model_dump(exclude={"overlap", *EXECUTION_KEYS})
+        assert resolve(release, run.config, run.method, run.settings).flat_settings().items() >= recorded.items()
 
 
-def test_it_prints_beside_the_published_resumes_and_leaves_a_pack(tiny_resnet, tmp_path, monkeypatch, capsys):
-    one_seed = tmp_path / reproduce.SWEEP.name
-    one_seed.write_text(reproduce.SWEEP.read_text().replace("[0, 1, 2]", "[0]"))
-    monkeypatch.setattr(reproduce, "SWEEP", one_seed)
-    images = make_tree(tmp_path / "images", DOMAINS, count=3)
+def printed_rows(text, methods):
+    lines = re.sub(r" †[\d,]+", "", text).splitlines()
+    return {words[0]: words for words in map(str.split, lines) if words and words[0] in methods}
+
+
+def test_it_fetches_the_images_prints_beside_the_published_and_resumes(tiny_resnet, tmp_path, capsys, empty_cache):
+    images = pacs_tree(tmp_path / "pacs")
     release = dgsplits.cwdg(images, tmp_path / "release", store_images=False)
-    out = tmp_path / "runs"
-    settings = {"backbone": tiny_resnet, "protocol": "leave-one-domain-out", "steps": 3, "eval_every": 1}
-    settings |= {"batch_size": 2, "image_size": 32, "workers": 0}
-    arguments = [str(images), f"--out={out}", f"--release={release.folder}"]
+    settings = TINY | {"backbone": tiny_resnet, "protocol": "leave-one-domain-out"}
+    arguments = [f"--out={tmp_path}", f"--release={release.folder}", "--seeds=1"]
     arguments += [f"--set={key}={value}" for key, value in settings.items()]
 
-    reproduce.main(arguments)
+    with mirror_of(images):
+        reproduce.main(arguments)
     first = capsys.readouterr().out
-    means = {cell.method: cell.mean for cell in dgsplits.baselines.table(out / "pack.parquet").cells if not cell.domain}
-    rows = [line.split() for line in first.splitlines() if line.startswith(("erm", "swad", "published"))]
-    assert [(row[0], row[-1][:4]) for row in rows] == [
-        ("erm", f"{100 * means['erm']:.1f}"),
-        ("published", "85.5"),
-        ("swad", f"{100 * means['swad']:.1f}"),
-        ("published", "88.1"),
-    ]
-    assert rows[1][1:5] == ["84.7", "80.8", "97.2", "79.3"]
+    cells = dgsplits.baselines.table(tmp_path / "resnet50" / "pack.parquet").cells
+    means = {cell.method: f"{100 * cell.mean:.1f}" for cell in cells if not cell.domain}
+    rows = printed_rows(first, means)
+    assert [rows[method][-1] for method in ("erm", "swad")] == ["85.5", "88.1"]
+    assert all(rows[method][-2] == mean for method, mean in means.items())
     assert "These runs depart from" in first and "steps=3" in first
 
-    shutil.rmtree(next(out.glob("*/sketch/swad")))
+    shutil.rmtree(next(tmp_path.glob("resnet50/runs/*/sketch/swad")))
     reproduce.main(arguments)
     resumed = first.replace("8 runs finished, 0 were", "1 runs finished, 7 were")
     assert capsys.readouterr().out == resumed != first
 
 
+def test_the_cwdg_table_is_on_the_papers_assignment(tiny_siglip, tiny_resnet, tmp_path, capsys, monkeypatch):
+    images = pacs_tree(tmp_path / "pacs")
+    scored = dgsplits.build(images, tmp_path / "scored", model=tiny_siglip, thresholds="matched", store_images=False)
+    monkeypatch.setattr(reproduce, "RELEASE", scored)
+    settings = [f"--set={key}={value}" for key, value in (TINY | {"backbone": tiny_resnet}).items()]
+    reproduce.main(["cwdg", f"--out={tmp_path}", f"--images={images}", "--seeds=1", *settings])
+    rows = printed_rows(capsys.readouterr().out, ("erm", "grl", "idfm"))
+    assert {method: row[-1] for method, row in rows.items()} == {"erm": "79.6", "grl": "86.2", "idfm": "88.8"}
+    assert {run.record.data.assignment for run in gather_runs(tmp_path / "cwdg" / "pack.parquet").runs} == {"paper-1"}
+
+
 def test_other_images_than_those_of_pacs_are_refused_before_any_run(tree, tiny_resnet, tmp_path):
     with pytest.raises(SystemExit, match="lacks 9,991 of the 9,991 images"):
-        reproduce.main([str(tree), f"--out={tmp_path / 'runs'}", f"--set=backbone={tiny_resnet}"])
+        reproduce.main([f"--images={tree}", f"--out={tmp_path / 'runs'}", f"--set=backbone={tiny_resnet}"])
     assert not (tmp_path / "runs").exists()
