@@ -11,7 +11,7 @@ def test_the_pages_show_every_table_as_it_was_measured():
 
 def test_a_leaderboard_has_every_method_of_its_sweep_files_with_three_seeds():
     for name in results_page.LEADERBOARDS:
-        table = results_page.leaderboard(name)
+        cells = list(results_page.leaderboard(name))
         for file, split in [("leave-one-domain-out.yaml", "all"), ("cwdg.yaml", "cwdg")]:
             sweep = read_sweep_file(results_page.MEASURED / "leaderboards" / name / file, None)
-            assert set(table.filter(split=split, seeds=3)["method"]) == set(sweep.methods)
+            assert {cell.method for cell in cells if (cell.column, cell.seeds) == (split, 3)} == set(sweep.methods)

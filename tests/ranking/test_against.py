@@ -12,7 +12,7 @@ from dgsplits.analysis.ranking.rivals import find_rivals
 from dgsplits.analysis.ranking.terms import terms_of
 from dgsplits.baselines.config.facts import facts_of
 from dgsplits.baselines.config.resolving import resolve
-from dgsplits.baselines.methods.registry import parse_method
+from dgsplits.baselines.methods import registry
 from dgsplits.runs.folder import read_records
 from tests.support.domainbed import SWAD_CHECKOUT
 from tests.support.mirror import mirror_of, pacs_tree
@@ -54,7 +54,8 @@ def lab(release, tiny_resnet, tmp_path_factory):
 
 
 @pytest.fixture
-def plugin(tmp_path):
+def plugin(tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "_PARTS", dict(registry._PARTS))
     (tmp_path / "mine.py").write_text(PLUGIN)
     return tmp_path / "mine.py"
 
@@ -66,7 +67,7 @@ def changed(record, requested=None, **settings):
 
 def joining(release, records, method, **given):
     facts = facts_of(release, "pacs")
-    request = terms_of(records, facts, given).request(parse_method(method), facts, given)
+    request = terms_of(records, facts, given).request(registry.parse_method(method), facts, given)
     return resolve(release, "pacs", method, request | {"target": "sketch"})
 
 
