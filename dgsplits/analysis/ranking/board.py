@@ -11,6 +11,7 @@ from dgsplits.analysis.ranking.display import as_markdown, draw, table_notes, ve
 from dgsplits.analysis.ranking.standings import Standings
 from dgsplits.baselines.sweeps.execute import failure_lines
 from dgsplits.errors import examples
+from dgsplits.metrics.rows import BENCHMARK_METRICS
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,12 @@ def present(
     """`failed` gives the reason for each run that failed just now."""
     tables = standings.tables
     notes = [" ".join(table_notes(tables, standings.protocol)), *remarks]
+    known = next((result.known for result, _ in tables.results if result.known in BENCHMARK_METRICS), None)
+    if known and standings.protocol == "given":
+        notes.append(
+            f"The rows are ranked by plain accuracy, not by this benchmark's own {BENCHMARK_METRICS[known][0]}, "
+            "which `dgsplits baselines table` shows for the same runs."
+        )
     if standings.unranked:
         notes.append(
             f"These lack a seed with a run on every domain, and are not ranked: {examples(standings.unranked)}."
