@@ -47,6 +47,7 @@ def log_sweep(folder, dataset, accuracy):
             "trial_seed": 0,
             "hparams_seed": 0,
             "seed": target,
+            "steps": 1,
         }
         scores = {f"env{domain}_{part}_acc": accuracy for domain in range(4) for part in ("in", "out")}
         (job / "results.jsonl").write_text(json.dumps(dict(step=0, args=args, hparams={}, **scores)) + "\n")
