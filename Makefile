@@ -44,5 +44,4 @@ gpu-check: setup
 	$(BIN)/python -m benchmarks.gpu
 
 reproduce: setup
-	$(if $(IMAGES),,$(error Name your copy of PACS, as in: make reproduce IMAGES=data/PACS))
-	$(BIN)/python -m benchmarks.reproduce "$(IMAGES)" $(ARGS)
+	$(BIN)/python -m benchmarks.reproduce $(TABLE) $(if $(IMAGES),--images "$(IMAGES)") $(ARGS)
