@@ -23,6 +23,7 @@ def test_no_run_trains_on_an_official_test_row(name, models, request, tmp_path):
     accuracy = fmean(record.as_dict()["given"]["accuracy"] for record in read_records(root / "runs").values())
     assert board.table.filter(split="all")["accuracy"].to_list() == [pytest.approx(accuracy)]
     assert "cwdg" not in board.table["split"]
+    assert ("worst_group_accuracy" in str(board)) == (name == "birds")
 
     (config,) = release.configs
     specs = first_runs(describe_sweep(release, config, [], {}), release)
