@@ -17,6 +17,7 @@ from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.errors import DgsplitsError
 
 Space = dict[str, Callable[[float], Any]]
+Route = Literal["plain", "compiled", "graphs"]  # of the backbone's training pass, from the safest to the fastest
 
 
 class Options(BaseModel, extra="forbid", frozen=True, allow_inf_nan=False):
@@ -205,6 +206,7 @@ class Part:
     min_batch: ClassVar[int] = 1
     needs: ClassVar[tuple[Need | str, ...]] = ()
     unsearched: ClassVar[tuple[str, ...]] = ()  # shared settings that a random search must leave at their defaults
+    route: ClassVar[Route | None] = None  # the fastest that is safe for it, where `safe_route` would misjudge that
 
     @classmethod
     def defaults(cls, case: Case) -> dict[str, Any]:
@@ -232,7 +234,17 @@ class Part:
 
     @classmethod
     def changes_network(cls) -> bool:
-        return any("change_network" in vars(kind) for kind in cls.__mro__ if kind is not Part)
+        return cls.overrides("change_network")
+
+    @classmethod
+    def overrides(cls, *names: str) -> bool:
+        return any(name in vars(kind) for kind in cls.__mro__ if kind.__module__ != __name__ for name in names)
+
+    @classmethod
+    def safe_route(cls) -> Route:
+        """CUDA graphs replay one forward and one backward pass, of fixed layers and a fixed set of parameters."""
+        is_plain_kind = not cls.overrides("backward", "take_steps", "before_step", "change_network")
+        return cls.route or ("graphs" if is_plain_kind else "compiled")
 
 
 def check_loss(loss: object, source: Callable[..., Any], needs_gradient: bool = False) -> None:
@@ -261,6 +273,10 @@ class Objective(Part, nn.Module):
     def __init__(self, options: Any, context: Context) -> None:
         super().__init__()
         self.options, self.context = options, context
+
+    @classmethod
+    def safe_route(cls) -> Route:
+        return super().safe_route() if cls.can_compile else "plain"
 
     def loss(self, model: Classifier, batch: Batch) -> Tensor:
         return cross_entropy(model(batch.inputs), batch.labels)

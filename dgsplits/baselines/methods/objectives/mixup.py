@@ -22,6 +22,7 @@ class Mixup(Objective):
     paper = "Xu et al., Adversarial Domain Adaptation with Domain Mixup"
     options_type = MixupOptions
     min_domains = 2
+    route = "compiled"  # it takes a pass for each pair
 
     def draw(self, batch: Batch) -> list[tuple[int, int, float]]:
         """Pairs of domains, each with the first one's share."""

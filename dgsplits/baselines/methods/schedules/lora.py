@@ -26,6 +26,7 @@ class Lora(Schedule):
     paper = "Hu et al., LoRA: Low-Rank Adaptation of Large Language Models"
     options_type = LoraOptions
     needs = (Need.OWN_LAYERS, Need.PRETRAINED)
+    route = "graphs"  # the layers that it adds never change
 
     def __init__(self, options: Any, context: Context) -> None:
         super().__init__(options, context)
