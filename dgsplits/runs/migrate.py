@@ -3,6 +3,7 @@
 Format 1 lacks `files`, `scores_digest`, rows.parquet, the subsets of its predictions and some later settings.
 Format 2 lacks `caveats`, `pooled` and the groups of its predictions.
 Format 3 lacks `overlap`, which was `keep`, and counts no copy of a test image among the validation rows.
+It also lacks `jitter_strength`, `grl.adversary` and `batch_norm`, which followed from other settings.
 """
 
 from collections.abc import Iterator, Mapping
@@ -15,7 +16,16 @@ from dgsplits.runs.record import EPOCH_STEPS, SCALED, ZERO_SHOT, RunRecord
 # Settings that came later, with the value that they had in effect.
 _OPT_IN_SETTINGS = {"batch_seed": 0, "domains_per_step": None}  # those of them that no default ever changes
 # An identity names these only where they have another value, so that those of earlier runs still hold.
-_IMPLIED_SETTINGS = {"sampling": "domains", "resize_scale": 1.0, "groupdro.over": "domains", "overlap": "keep"}
+_IMPLIED_SETTINGS = {
+    "sampling": "domains",
+    "resize_scale": 1.0,
+    "groupdro.over": "domains",
+    "overlap": "keep",
+    "jitter_strength": 0.3,
+    "grl.adversary": "reversal",
+}
+# The keys that `batch_norm` replaced, each with the value that made it live.
+_LIVE_BATCH_NORM = {"domainbed.freeze_bn": False, "erm++.live_batch_norm": True}
 _FORMAT_1_SETTINGS = {"color_jitter": True, "center_crop": False, "selection_metric": "accuracy", **_OPT_IN_SETTINGS}
 # Format 1 does not record which of its values were drawn or derived, so these are its rules.
 _FORMAT_1_SEARCHED = ("lr", "weight_decay", "batch_size", "dropout")
@@ -70,16 +80,29 @@ def settings_in_effect(record: RunRecord) -> dict[str, Any]:
     owners = {"", *record.method.split("+")}
     implied = {key: value for key, value in _IMPLIED_SETTINGS.items() if key.rpartition(".")[0] in owners}
     overlap = "drop" if record.data.overlap_rows_dropped else "keep"  # with nothing to drop, they are the same run
-    return _FORMAT_1_SETTINGS | implied | record.settings.model_dump() | {"overlap": overlap}
+    settings = _FORMAT_1_SETTINGS | implied | record.settings.model_dump() | {"overlap": overlap}
+    return settings if record.imported else _with_batch_norm(settings)
+
+
+def _implied_batch_norm(settings: Mapping[str, Any]) -> str:
+    was_freed = any(settings.get(key) is value for key, value in _LIVE_BATCH_NORM.items())
+    is_live = was_freed or settings.get("init") == "random" or settings.get("recipe") == "wilds"
+    return "live" if is_live and not settings.get("frozen") else "frozen"
+
+
+def _with_batch_norm(settings: Mapping[str, Any]) -> dict[str, Any]:
+    current = {key: value for key, value in settings.items() if key not in _LIVE_BATCH_NORM}
+    return {"batch_norm": _implied_batch_norm(settings)} | current
 
 
 def without_implied(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in settings.items() if (key, value) not in _IMPLIED_SETTINGS.items()}
+    implied = _IMPLIED_SETTINGS | {"batch_norm": _implied_batch_norm(settings)}
+    return {key: value for key, value in settings.items() if (key, value) not in implied.items()}
 
 
 def identity_in_effect(stored: Mapping[str, Any]) -> dict[str, Any]:
     """The content of a settings.json, with the settings that came later and that a user can only have asked for."""
-    return _OPT_IN_SETTINGS | _IMPLIED_SETTINGS | dict(stored)
+    return _OPT_IN_SETTINGS | _IMPLIED_SETTINGS | _with_batch_norm(stored)
 
 
 def unrecorded_differences(stored: Mapping[str, Any], identity: Mapping[str, Any], has_plugins: bool) -> list[str]:

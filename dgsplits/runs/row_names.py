@@ -17,7 +17,7 @@ _SELECTION_NOTES = {
     "oracle": f"{Kind.SELECTED_ON_TEST.mark}: oracle",
     "test": Kind.SELECTED_ON_TEST.mark,
 }
-_HOSTED_BATCH_NORM = "domainbed.freeze_bn"
+_CHANGED_DEFAULTS = ("batch_norm", "jitter_strength", "grl.adversary")  # older runs had other values, unasked
 _WITH_OWN_NOTE = ("selection", "frozen")
 _PLACES = {"backbone": -2, "recipe": -1, "eval_every": 1}  # in a name, where other settings have 0
 
@@ -98,9 +98,7 @@ def _show_unasked_differences(groups: list[_Alike]) -> None:
     _show_if_differing([group for group in ours if not group.record.settings.frozen], ["precision"])
     _show_if_differing([group for group in ours if "overlap" in group.settings], ["overlap"])
     _show_default_backbone([group for group in ours if group.record.method != ZERO_SHOT])
-    for group in ours:  # before format 4, a hosted algorithm could train BatchNorm that a built-in method froze
-        if group.settings.get(_HOSTED_BATCH_NORM) is False and not group.record.settings.frozen:
-            group.shown[_HOSTED_BATCH_NORM] = None
+    _show_changed_defaults([group for group in ours if not group.record.settings.frozen])
     _show_where_set(groups, "held_out")
     _show_where_set([group for group in groups if group.record.method != ZERO_SHOT], "search")
     by_method = defaultdict(list)
@@ -108,6 +106,18 @@ def _show_unasked_differences(groups: list[_Alike]) -> None:
         by_method[group.record.method, _code_base(group.record)].append(group)
     for own in by_method.values():
         _show_if_differing(own, ["code", "search"])
+
+
+def _show_changed_defaults(groups: list[_Alike]) -> None:
+    """Among the runs that would have the same default today. One that was asked for is in its row's name already."""
+    peers = defaultdict(list)
+    for group in groups:
+        for key in (key for key in _CHANGED_DEFAULTS if key in group.settings and key not in group.shown):
+            is_the_methods_own = (key, group.settings[key]) == ("batch_norm", "live") and "erm++" in group.record.method
+            if not is_the_methods_own:
+                peers[key, group.settings.get("recipe"), group.settings.get("init")].append(group)
+    for (key, _, _), own in peers.items():
+        _show_if_differing(own, [key])
 
 
 def _show_default_backbone(groups: list[_Alike]) -> None:

@@ -47,7 +47,7 @@ def photo(width, height, kind="JPEG", **options):
 def test_each_image_is_what_torchvision_makes_of_its_draw():
     pixels = torch.randint(256, (200, 3, 5, 6), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
     pixels[:, :, 0] = torch.tensor([[0, 255, 90, 255, 0, 9], [0, 255, 90, 255, 200, 7], [0, 255, 90, 0, 200, 9]])
-    drawn = Distortions.of(uniform(len(pixels), DISTORTION_DRAWS))
+    drawn = Distortions.of(uniform(len(pixels), DISTORTION_DRAWS), 0.4)
     assert len(set(map(tuple, drawn.orders))) == 24
     for place, ours in enumerate(distort(pixels, drawn, changes_colours=True)):
         image = pixels[place] / 255
@@ -62,12 +62,13 @@ def test_each_image_is_what_torchvision_makes_of_its_draw():
         torch.testing.assert_close(ours, 255 * image, atol=0.01, rtol=0)
 
 
-def test_the_draws_have_torchvisions_distribution():
+@pytest.mark.parametrize("strength", [0.3, 0.4])
+def test_the_draws_have_torchvisions_distribution(strength):
     torch.manual_seed(0)
-    jitter = v2.ColorJitter(0.3, 0.3, 0.3, 0.3)
+    jitter = v2.ColorJitter(strength, strength, strength, strength)
     names = ["brightness_factor", "contrast_factor", "saturation_factor", "hue_factor"]
     theirs = [[params[name] for name in names] for params in (jitter.make_params([]) for _ in range(COUNT))]
-    drawn = Distortions.of(uniform(50_000, DISTORTION_DRAWS))
+    drawn = Distortions.of(uniform(50_000, DISTORTION_DRAWS), strength)
     assert_alike(drawn.changes + np.array([1, 1, 1, 0]), theirs)
     orders = Counter(map(tuple, drawn.orders))
     assert len(orders) == 24 and chisquare(list(orders.values())).pvalue > 1e-3
@@ -123,7 +124,7 @@ def test_an_image_does_not_depend_on_the_rest_of_its_batch(monkeypatch):
     torch.testing.assert_close(pixels.finish(pixels.training(keys, draws)), together)
     crops = pixels.training(keys, draws)
     unnormalised = 255 * (together * torch.tensor(model.std).view(3, 1, 1) + torch.tensor(model.mean).view(3, 1, 1))
-    expected = distort(crops.pixels, Distortions.of(crops.draws), changes_colours=True)
+    expected = distort(crops.pixels, Distortions.of(crops.draws, 0.3), changes_colours=True)
     torch.testing.assert_close(unnormalised, expected, atol=1e-3, rtol=0)
 
 

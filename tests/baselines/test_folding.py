@@ -81,7 +81,7 @@ def test_only_a_convolution_that_its_batch_norm_alone_reads_is_folded(wiring, co
 @pytest.mark.parametrize(
     "change",
     [
-        lambda model: model.free_batch_norm(),
+        lambda model: model.always_eval.clear(),
         lambda model: model.backbone.network.conv1.register_forward_hook(lambda _, __, output: output.relu()),
         lambda model: model.backbone.network.bn1.register_forward_pre_hook(lambda _, given: given[0].relu()),
         lambda model: setattr(model.backbone.network, "bn1", nn.Identity()),

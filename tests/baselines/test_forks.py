@@ -75,9 +75,10 @@ def test_a_run_records_its_pretrained_weights_and_a_table_says_whose_network_it_
     older = tmp_path / "runs" / "older" / "result.json"
     record = json.loads(older.read_text())
     record["settings"]["domainbed.freeze_bn"] = False
+    del record["settings"]["batch_norm"]
     older.write_text(json.dumps(record))
     names = {cell.method for cell in table(tmp_path / "runs").cells}
-    marks = sorted(("own network" in name, "freeze_bn=False" in name) for name in names)
+    marks = sorted(("own network" in name, "batch_norm=live" in name) for name in names)
     assert marks == [(False, False), (False, True), (True, False)]
     assert load_run(older.parent).classes == record["data"]["classes"]
 

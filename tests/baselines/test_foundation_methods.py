@@ -94,12 +94,9 @@ def test_dfr_drops_a_shortcut_that_only_the_sizes_of_the_cells_support():
     assert logits[:, 1].sigmoid().tolist() == pytest.approx([0.25, 0.25, 0.75, 0.75], abs=0.03)
 
 
-def test_erm_plus_plus_probes_first_and_frees_batch_norm():
+def test_erm_plus_plus_probes_first():
     model = toy_model()
-    model.backbone.norm = nn.BatchNorm1d(1)
-    model.always_eval = [model.backbone.norm]
     objective = toy_part(ErmPlusPlus, model, probe_steps=2)
-    assert model.train().backbone.norm.training and model.has_live_batch_norm
     for step, reaches_backbone in ((1, False), (2, True)):
         objective.backward(model, toy_batch(step))
         assert (model.backbone.network[0].weight.grad is not None) == reaches_backbone

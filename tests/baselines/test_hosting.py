@@ -259,7 +259,7 @@ class Mine(Algorithm):
         ("ERM", {"optimizer": "sgd"}, "builds its own optimizers"),
         ("ERM", {"domains_per_step": 1}, "place in the batch"),
         ("ERM", {"domainbed.resnet18": True}, "never reads domainbed.resnet18"),
-        ("ERM", {"domainbed.freeze_bn": True}, "same BatchNorm"),
+        ("ERM", {"domainbed.freeze_bn": True}, "batch_norm=live"),
         ("Pull", {"domainbed.lambda": "high"}, "Bad setting domainbed.lambda"),
         ("Mine", {"source": OWN_NETWORK}, "no network from networks.Featurizer"),
         ("Mine", {"source": TWO_RATES, "lr": 0.1}, "never reads lr.* Set domainbed.lr_head"),

@@ -18,11 +18,12 @@ KEYS = ("optimizer", "lr", "weight_decay", "beta1", "beta2", "batch_size", "lr_s
 RECIPES = {
     "ipoop": dict(zip(KEYS, ("adam", 5e-5, 0, 0.9, 0.999, 32, "constant", 5000, 200), strict=True)),
     "domainbed": dict(zip(KEYS, ("adam", 5e-5, 0, 0.9, 0.999, 32, "constant", 5000, 300), strict=True)),
-    # 30 epochs of 54 rows, at 32 from each of two sources.
-    "cwdg": dict(zip(KEYS, ("sgd", 0.01, 5e-4, 0.9, 0.999, 32, "constant", 25, 1), strict=True)),
+    # 30 epochs of 54 rows, at 16 from each of two sources.
+    "cwdg": dict(zip(KEYS, ("sgd", 0.01, 5e-4, 0.9, 0.999, 16, "constant", 51, 2), strict=True)),
 }
 CLIPOOD = dict(zip(KEYS, ("adamw", 5e-6, 0.1, 0.9, 0.999, 12, "cosine", 5000, 500), strict=True))
 FROZEN = {"optimizer": "adam", "lr": 1e-3, "weight_decay": 0}
+FROZEN_CWDG = {"batch_size": 32, "steps": 25, "eval_every": 1}
 
 
 def declared_departures(method, recipe):
@@ -35,13 +36,14 @@ def declared_departures(method, recipe):
     if method == "lora" and recipe != "cwdg":
         return {"lr": 5e-4}
     if method in ("clip-adapter", "tip-adapter"):  # which are always frozen
-        return FROZEN | ({"steps": 1, "eval_every": 1} if method == "tip-adapter" else {})
+        frozen = FROZEN | (FROZEN_CWDG if recipe == "cwdg" else {})
+        return frozen | ({"steps": 1, "eval_every": 1} if method == "tip-adapter" else {})
     if method == "rdm" and recipe == "domainbed":
         return {"batch_size": 88}
     if method == "l2-sp":
         return {"weight_decay": 0}
     if method == "oracle" and recipe == "cwdg":
-        return {"steps": 24}  # 76 rows, from three sources
+        return {"batch_size": 11, "steps": 69, "eval_every": 3}  # 76 rows, from three sources
     return {}
 
 
@@ -71,9 +73,9 @@ def test_frozen_runs_take_adam_under_every_recipe(release, recipe):
     assert {key: resolved[key] for key in FROZEN} == FROZEN
 
 
-def test_asking_for_sgd_gives_a_frozen_run_the_cwdg_recipe_whole(release):
+def test_asking_for_sgd_gives_a_frozen_run_the_cwdg_recipes_optimizer(release):
     resolved = settings(release, recipe="cwdg", frozen=True, optimizer="sgd")
-    assert {key: resolved[key] for key in KEYS} == RECIPES["cwdg"]
+    assert {key: resolved[key] for key in KEYS} == RECIPES["cwdg"] | FROZEN_CWDG
 
 
 def test_a_table_tells_frozen_runs_under_sgd_from_those_under_adam(cwdg_release, tmp_path):
@@ -106,9 +108,10 @@ def test_weights_that_diverge_outside_fine_tuning_with_adam_are_lower_there(rele
     assert [settings(release, "iga", **case)["iga.weight"] for case in cases] == [1000, 1000, 0.01]
 
 
-def test_grl_reverses_gently_wherever_the_backbone_trains(release):
+def test_grl_confuses_gently_wherever_the_backbone_trains(release):
     cases = ({"frozen": True}, {"optimizer": "sgd"}, {"optimizer": "adam"}, {"optimizer": "adamw"})
-    assert [settings(release, "grl", **case)["grl.weight"] for case in cases] == [1, 0.1, 0.01, 0.01]
+    assert [settings(release, "grl", **case)["grl.weight"] for case in cases] == [1, 0.1, 0.1, 0.1]
+    assert [settings(release, "grl", **case)["grl.adversary"] for case in cases] == ["reversal", *["confusion"] * 3]
 
 
 def test_the_authors_settings_on_vlcs(tmp_path, tiny_siglip):

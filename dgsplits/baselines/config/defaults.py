@@ -9,6 +9,7 @@ import torch
 from dgsplits._utils.seeding import uniform
 from dgsplits.baselines.config.facts import DatasetFacts
 from dgsplits.baselines.config.recipes import (
+    CWDG_BATCH,
     RECIPES,
     default_rate,
     recipe_backbone,
@@ -42,7 +43,8 @@ def default_values(facts: DatasetFacts, method: Method, user: Mapping[str, Any])
         of_method = {key: value for key, value in of_method.items() if key not in _PIXEL_KEYS}
 
     has_text_head = method.needs(Need.TEXT) or asked.head == "text"
-    prefers_scorer = recipe != "wilds" or asked.frozen or has_text_head  # WILDS's rates and sizes are for its networks
+    has_own_backbones = recipe in ("cwdg", "wilds")  # which its rates and sizes are meant for
+    prefers_scorer = not has_own_backbones or asked.frozen or has_text_head
     own = OWN_NETWORK if method.hosted and not asked.frozen else None
     backbone = asked.backbone or own or (facts.scorer if prefers_scorer else None) or recipe_backbone(recipe, dataset)
     if asked.frozen and facts.has_embeddings and backbone == facts.scorer:
@@ -59,10 +61,20 @@ def default_values(facts: DatasetFacts, method: Method, user: Mapping[str, Any])
         values["selection_metric"] = facts.headline_metric
     values["lr"] = default_rate(case, backbone)
     values |= of_method
+    if (values | dict(user)).get("init") == "random":  # there are no statistics to keep
+        values["batch_norm"] = "live"
     values["backbone"] = absolute_if_folder(backbone)
     if method.hosted:  # no recipe's optimizer reaches it
         values |= {"optimizer": "adam", "weight_decay": 0.0} | method.hosted.hparams.settings(facts)
     return values
+
+
+def shared_batch(method: Method, settings: Settings, source_count: int) -> dict[str, int]:
+    """The CWDG paper's batch is that of a whole step, so each domain gets the nearest equal share."""
+    if settings.recipe != "cwdg" or settings.frozen:
+        return {}
+    share = round(CWDG_BATCH / settings.domains_in_batch(source_count))
+    return {"batch_size": max(share, *(part.min_batch for part in method.parts))}
 
 
 def unasked_protocol(facts: DatasetFacts, method: Method, user: Mapping[str, Any]) -> str:

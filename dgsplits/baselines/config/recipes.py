@@ -10,6 +10,7 @@ from dgsplits.encoders.load import DEFAULT_MODEL
 RECIPES = ("ipoop", "cwdg", "domainbed", "wilds")
 # For Adam and AdamW. A fine-tuning rate would leave an adapter and a head far from trained.
 FROZEN_LR = 1e-3
+CWDG_BATCH = 32  # in all
 _BACKBONES = {"ipoop": DEFAULT_MODEL, "cwdg": "timm/inception_resnet_v2.tf_in1k", "domainbed": "torchvision:resnet50"}
 
 
@@ -44,6 +45,7 @@ def recipe_defaults(
         values["validation_fraction"] = 0.1
         if not frozen or asked_optimizer == "sgd":  # under Adam, this decay would outweigh an adapter's gradients
             values["weight_decay"] = 5e-4
+        values |= {} if frozen else _cwdg_tuning(backbone)
     elif recipe == "wilds":
         values |= {} if frozen else _wilds_tuning(dataset, backbone)
     elif is_mnist(dataset):
@@ -59,9 +61,15 @@ def recipe_defaults(
     return values
 
 
+def _cwdg_tuning(backbone: str) -> dict[str, Any]:
+    """The paper's other backbones have ImageNet's statistics already, and one that it never used must keep its own."""
+    normalization = "imagenet" if backbone == _BACKBONES["cwdg"] else "checkpoint"
+    return {"batch_norm": "live", "jitter_strength": 0.4, "normalization": normalization}
+
+
 def _wilds_tuning(dataset: str | None, backbone: str) -> dict[str, Any]:
     benchmark = benchmark_of(dataset)
-    values = benchmark.pixels() | {"weight_decay": benchmark.weight_decay}
+    values = benchmark.pixels() | {"weight_decay": benchmark.weight_decay, "batch_norm": "live"}
     return values | ({"init": benchmark.init} if backbone == benchmark.backbone else {})
 
 

@@ -60,12 +60,19 @@ def _model_faults(method: Method, settings: Settings) -> Iterator[str]:
     if method.needs(Need.TRAINED_HEAD) and (part := method.needs(Need.FIXED_HEAD)):
         yield f"{method.needs(Need.TRAINED_HEAD)} trains the head, and {part} never trains it."
     resizes = settings.image_size or settings.center_crop or settings.resize_scale != 1
-    own_pixels = resizes or settings.augment or not settings.color_jitter or settings.normalization != "checkpoint"
+    usual_strength = Settings.model_fields["jitter_strength"].default
+    own_jitter = not settings.color_jitter or settings.jitter_strength != usual_strength
+    own_pixels = resizes or settings.augment or own_jitter or settings.normalization != "checkpoint"
     if settings.frozen and (own_pixels or settings.precision != "fp32"):
         yield (
             "--frozen and zero-shot use cached embeddings from the checkpoint's own preprocessing, so --image-size, "
-            "augment, color_jitter, center_crop, resize_scale, normalization and precision do not apply."
+            "augment, color_jitter, jitter_strength, center_crop, resize_scale, normalization and precision "
+            "do not apply."
         )
+    if settings.frozen and settings.init == "pretrained" and not settings.freezes_batch_norm:
+        yield "--frozen never runs the backbone in training, so batch_norm=live does not apply."
+    if settings.init == "random" and settings.freezes_batch_norm:
+        yield "A backbone from --init random has no statistics to keep, so it needs batch_norm=live."
     if not settings.augment and (part := method.needs(Need.TWO_VIEWS)):
         yield f"{part} needs two augmented views of each image, which neither --frozen nor augment=false gives."
     if method.protocol is ZeroShot and not settings.frozen:

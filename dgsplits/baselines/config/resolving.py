@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dgsplits.baselines.config.defaults import default_values, drawn_values
+from dgsplits.baselines.config.defaults import default_values, drawn_values, shared_batch
 from dgsplits.baselines.config.facts import DatasetFacts, facts_of
 from dgsplits.baselines.config.recipes import recipe_epochs
 from dgsplits.baselines.config.refusals import refuse_impossible
@@ -49,6 +49,7 @@ def _resolve(
     rows = partition(release.table(config), design_of(undrawn, method))
     if rows.train.is_empty() or rows.test.is_empty():
         raise DgsplitsError(f"These settings leave {len(rows.train)} rows to train on and {len(rows.test)} to test.")
+    defaults = shared_batch(method, undrawn, len(rows.sources)) | defaults
     settings, options = _settle(facts, method, defaults, user, rows)
 
     resolved = flatten(settings, options)
@@ -83,8 +84,15 @@ def resolve_settings(facts: DatasetFacts, method_name: str, requested: Mapping[s
     """As `resolve`, where there are no rows yet. A length in epochs then counts as the default number of steps."""
     method = parse_method(method_name)
     defaults, user = _defaults_and_user(facts, method, clean_request(requested, method, facts.domains))
+    undrawn = validate(Settings, defaults | user)
+    defaults = shared_batch(method, undrawn, _likely_source_count(facts, undrawn)) | defaults
     settings, _ = _settle(facts, method, defaults, user, rows=None)
     return settings
+
+
+def _likely_source_count(facts: DatasetFacts, settings: Settings) -> int:
+    held_out = len(settings.targets) or int(settings.protocol == "leave-one-domain-out")
+    return len(settings.sources or []) or max(1, len(facts.domains) - held_out)
 
 
 def _defaults_and_user(

@@ -42,6 +42,7 @@ class Settings(Options, coerce_numbers_to_str=True):
     backbone: str
     init: Literal["pretrained", "random"] = "pretrained"
     frozen: bool = False
+    batch_norm: Literal["frozen", "live"] = "frozen"  # whether the backbone's statistics follow the batches
     adapter: PositiveInt | None = None  # the hidden units of what a frozen run trains in place of the backbone
     head: Literal["random", "text"] = "random"
     prompt: Prompts | None = None
@@ -52,6 +53,7 @@ class Settings(Options, coerce_numbers_to_str=True):
     normalization: Literal["checkpoint", "imagenet"] = "checkpoint"
     augment: bool = True
     color_jitter: bool = True  # with the random grayscale; without them, augmentation is a crop and a flip
+    jitter_strength: Annotated[float, Field(gt=0, le=0.5)] = 0.3  # of brightness, contrast, saturation and hue
     center_crop: bool = False  # evaluate on the middle of the image, not on all of it squashed
     resize_scale: Annotated[float, Field(ge=1, le=2)] = 1.0  # resize to this many times the size, and keep the middle
     precision: Literal["fp32", "bf16"] = "fp32"
@@ -96,8 +98,7 @@ class Settings(Options, coerce_numbers_to_str=True):
 
     @property
     def freezes_batch_norm(self) -> bool:
-        """DomainBed keeps a pretrained network's statistics, and WILDS does not."""
-        return self.init == "pretrained" and self.recipe != "wilds"
+        return self.batch_norm == "frozen"
 
     @property
     def step_seed(self) -> int:

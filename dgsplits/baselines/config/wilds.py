@@ -54,7 +54,7 @@ class Benchmark:
         if settings["backbone"] == self.backbone:
             own["init"] = self.init
         if not settings["frozen"]:
-            own |= self.pixels() | {"optimizer": self.optimizer}
+            own |= self.pixels() | {"optimizer": self.optimizer, "batch_norm": "live"}
         # DANN came with version 2.0. CORAL is in both, and only an augmented run of it is meant for the later.
         follows_2_0 = method.objective is Dann or (method.objective is Coral and settings["augment"])
         lacks_randaugment = follows_2_0 and not settings["frozen"]

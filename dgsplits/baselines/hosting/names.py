@@ -12,7 +12,7 @@ SHARED_KEYS = {
     "data_augmentation": "augment",
     "resnet_dropout": "dropout",
 }
-BATCH_NORM_KEY = "freeze_bn"  # the run decides it, as for a built-in method
+BATCH_NORM_KEY = "freeze_bn"  # it follows the setting batch_norm
 
 
 def is_hosted(part_name: str) -> bool:
@@ -31,4 +31,4 @@ def file_name(method_name: str) -> str:
 
 def refuse_batch_norm_key(key: str) -> None:
     if key == f"{PREFIX}.{BATCH_NORM_KEY}":
-        raise DgsplitsError(f"{key} cannot be set: a hosted algorithm gets the same BatchNorm as a built-in method.")
+        raise DgsplitsError(f"{key} cannot be set. Give batch_norm=frozen or batch_norm=live, which every method has.")

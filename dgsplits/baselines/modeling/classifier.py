@@ -53,11 +53,6 @@ class Classifier(nn.Module):
     def device(self) -> torch.device:
         return next(self.head.parameters()).device
 
-    def free_batch_norm(self) -> None:
-        """Let its statistics follow the batches, even in a pretrained backbone."""
-        self.has_live_batch_norm = any(isinstance(module, _BatchNorm) for module in self.backbone.modules())
-        self.always_eval = [module for module in self.always_eval if not isinstance(module, _BatchNorm)]
-
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         for module in self.always_eval:

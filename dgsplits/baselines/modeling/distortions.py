@@ -13,7 +13,6 @@ from torch import Tensor
 
 BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)  # as torchvision numbers them
 DISTORTION_DRAWS = 10
-_STRENGTH = 0.3
 _GRAYSCALE_CHANCE = 0.1
 
 
@@ -27,12 +26,12 @@ class Distortions:
     orders: np.ndarray  # the four operations, first to last
 
     @classmethod
-    def of(cls, draws: np.ndarray) -> Self:
+    def of(cls, draws: np.ndarray, strength: float) -> Self:
         """`draws` has `DISTORTION_DRAWS` uniform numbers for each image."""
         return cls(
             flips=draws[:, 0] < 0.5,
             grays=draws[:, 1] < _GRAYSCALE_CHANCE,
-            changes=(_STRENGTH * (2 * draws[:, 2:6] - 1)).astype(np.float32),
+            changes=(strength * (2 * draws[:, 2:6] - 1)).astype(np.float32),
             orders=draws[:, 6:10].argsort(1),
         )
 

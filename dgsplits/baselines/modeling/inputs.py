@@ -45,6 +45,7 @@ class PixelInputs:
         self.size = model.image_size
         self.augments = settings.augment
         self.changes_colours = settings.color_jitter
+        self.jitter_strength = settings.jitter_strength
         self.draw_count = CROP_DRAWS + DISTORTION_DRAWS
         self.workers = source.workers
         self.center_crop = settings.center_crop
@@ -84,7 +85,8 @@ class PixelInputs:
         count = max(1, _CACHED_PIXELS // self.size**2) if pixels.is_cpu else len(pixels)
         for start in range(0, len(pixels), count):
             some = slice(start, start + count)
-            distorted = distort(pixels[some], Distortions.of(batch.draws[some]), self.changes_colours)
+            distortions = Distortions.of(batch.draws[some], self.jitter_strength)
+            distorted = distort(pixels[some], distortions, self.changes_colours)
             finished[some] = self._normalise(distorted)
         return finished
 

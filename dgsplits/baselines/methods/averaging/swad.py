@@ -45,6 +45,8 @@ class Swad(Averager):
         # The other recipes reproduce papers that have an interval of their own.
         if case.recipe == "domainbed":
             values["eval_every"] = _AUTHORS_INTERVALS.get(case.dataset, 100)
+            if case.dataset == "domain_net" and not case.frozen:
+                values["steps"] = 15_000
         return values
 
     @classmethod

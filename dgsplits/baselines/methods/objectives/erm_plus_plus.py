@@ -7,13 +7,12 @@ from pydantic import NonNegativeInt
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from dgsplits.baselines.methods.base import Batch, Context, Need, Objective, Options
+from dgsplits.baselines.methods.base import Batch, Case, Need, Objective, Options
 from dgsplits.baselines.modeling.classifier import Classifier
 
 
 class ErmPlusPlusOptions(Options):
     probe_steps: NonNegativeInt = 500
-    live_batch_norm: bool = True
     retrain: bool = True
     scaled = ("probe_steps",)
 
@@ -26,10 +25,9 @@ class ErmPlusPlus(Objective):
     options_type = ErmPlusPlusOptions
     needs = (Need.TRAINED_HEAD,)
 
-    def __init__(self, options: Any, context: Context) -> None:
-        super().__init__(options, context)
-        if options.live_batch_norm:
-            context.model.free_batch_norm()
+    @classmethod
+    def defaults(cls, case: Case) -> dict[str, Any]:
+        return {} if case.frozen else {"batch_norm": "live"}
 
     @classmethod
     def starts_after(cls, options: Any) -> int:

@@ -1,18 +1,19 @@
-"""A domain head behind a gradient reversal layer."""
+"""A domain head that the features learn to defeat, by a reversed gradient or by a confusion loss."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import NonNegativeFloat
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, linear
 
 from dgsplits.baselines.methods.base import Batch, Case, Context, Need, Objective, Options
 from dgsplits.baselines.modeling.classifier import Classifier
 
 
 class GrlOptions(Options):
-    weight: NonNegativeFloat = 1.0  # the reversal's strength rises from 0 to this
+    weight: NonNegativeFloat = 1.0  # the adversary's strength rises from 0 to this
+    adversary: Literal["reversal", "confusion"] = "reversal"
 
 
 class Grl(Objective):
@@ -28,11 +29,10 @@ class Grl(Objective):
 
     @classmethod
     def defaults(cls, case: Case) -> dict[str, Any]:
-        # The backbone can raise the domain loss without bound by growing its features, and SGD's steps grow with them.
-        if case.optimizer == "sgd":
-            return {"grl.weight": 0.1}
-        # At 1 a ResNet-18 falls to chance, and at 0.1 it loses validation accuracy once the ramp is up.
-        return {} if case.frozen else {"grl.weight": 0.01}
+        # Under reversal, a backbone can raise the domain loss without bound by growing its features, and collapses.
+        if not case.frozen:
+            return {"grl.adversary": "confusion", "grl.weight": 0.1}
+        return {"grl.weight": 0.1} if case.optimizer == "sgd" else {}
 
     @classmethod
     def starts_after(cls, options: Any) -> int:
@@ -44,7 +44,19 @@ class Grl(Objective):
     def loss(self, model: Classifier, batch: Batch) -> Tensor:
         features = model.features(batch.inputs)
         fixed = features.detach()
-        reversed_features = fixed - self.strength(batch.step) * (features - fixed)
-        class_loss = cross_entropy(model.head(features), batch.labels)
-        domain_loss = cross_entropy(self.domain_head(reversed_features), batch.domains)
+        strength = self.strength(batch.step)
+        if self.options.adversary == "confusion":
+            confusion = self._confusion(features)
+            return self._head_losses(model, batch, features, fixed) + strength * confusion
+        reversed_features = fixed - strength * (features - fixed)
+        return self._head_losses(model, batch, features, reversed_features)
+
+    def _head_losses(self, model: Classifier, batch: Batch, for_classes: Tensor, for_domains: Tensor) -> Tensor:
+        class_loss = cross_entropy(model.head(for_classes), batch.labels)
+        domain_loss = cross_entropy(self.domain_head(for_domains), batch.domains)
         return class_loss + domain_loss
+
+    def _confusion(self, features: Tensor) -> Tensor:
+        """The cross-entropy to a uniform answer, which only the features learn from."""
+        logits = linear(features, self.domain_head.weight.detach(), self.domain_head.bias.detach())
+        return -logits.log_softmax(1).mean()
