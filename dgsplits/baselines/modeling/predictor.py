@@ -33,7 +33,7 @@ from dgsplits.encoders.precision import full_fp32
 from dgsplits.errors import DgsplitsError
 from dgsplits.images import BadImageError, from_pillow, read_image_file
 from dgsplits.runs.folder import WEIGHTS_FILE, checked_file, read_record
-from dgsplits.runs.migrate import is_format_1
+from dgsplits.runs.migrate import is_format_1, settings_in_effect
 from dgsplits.runs.record import RunRecord
 from dgsplits.sources.deep_images import decode_new_file
 
@@ -47,7 +47,7 @@ class _Network:
 
     def __init__(self, folder: Path, record: RunRecord, backbone: str | None, shared: dict[Any, Model], prefix: str):
         """`shared` holds the frozen backbones that are loaded already."""
-        self.settings = validate(Settings, record.settings.model_dump())
+        self.settings = validate(Settings, settings_in_effect(record) | record.settings.model_dump())
         digest = record.model.weights_digest
         is_shared = self.settings.frozen and digest in shared
         model = shared[digest] if is_shared else load_backbone(record.model, self.settings, backbone)
