@@ -19,7 +19,7 @@ _WORDS = (
     "mean|sum|max|min|median|l|kl|mse|ce|mmd|gaussian|rbf|batch|layer|norm|head|stem|block|train|val|test|fp|bf",
     "adam|adamw|sgd|rmsprop|relu|gelu|tanh|sigmoid|softmax|ema|lossvalley|iidmax|domain|generalization|adaptation",
     "resnet|densenet|convnext|regnety|vit|deit|swin|dinov|clip|swag|moco|barlowtwins|augmix|imagenet|mlp|cnn",
-    "tiny|small|base|large|patch|b|s|gf|domains|cells|rows",
+    "tiny|small|base|large|patch|b|s|gf|domains|cells|rows|reversal|confusion",
     _CHOICE_KEYS,
 )
 _WORD = rf"(?:{'|'.join(_WORDS)})\d{{0,3}}|\d{{1,3}}(?:gf)?"
