@@ -21,7 +21,6 @@ from dgsplits.baselines.hosting.refusals import refuse_unread
 from dgsplits.baselines.hosting.task import Task
 from dgsplits.baselines.methods.base import Need, is_mnist
 from dgsplits.baselines.modeling.classifier import Classifier
-from dgsplits.baselines.modeling.compiling import Compiler
 from dgsplits.baselines.modeling.folding import Folds
 from dgsplits.baselines.modeling.image_sources import image_source
 from dgsplits.baselines.modeling.inputs import FeatureInputs, Inputs, PixelInputs
@@ -80,8 +79,6 @@ def assemble(spec: RunSpec, images: PathLike | None, device: torch.device, memo:
     if settings.has_own_network:
         record = record.model_copy(update={"weights_digest": _pretrained_digest(spec, classifier, record)})
     classifier.to(device)
-    if settings.compile and tower is not None and spec.method.objective.can_compile:
-        classifier.compiler = Compiler(settings.precision)
     example = example.to(device)
     return Assembly(classifier, inputs, example, None if texts is None else texts.to(device), logit_scale, record)
 
