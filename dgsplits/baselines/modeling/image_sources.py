@@ -1,6 +1,7 @@
 """Where a fine-tuning run gets its images and their random crops: from files, or from a dataset decoded once."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -10,9 +11,10 @@ from torch import Tensor
 from torchvision.transforms import v2
 
 from dgsplits.baselines import processes
+from dgsplits.baselines.modeling.batched_crops import resized_crops
 from dgsplits.encoders.pixel_feed import pinned, pixels_from_workers
 from dgsplits.images import decode
-from dgsplits.images.crops import crop_box, random_crops
+from dgsplits.images.crops import Box, crop_box, random_crops
 from dgsplits.release.pixels.decoded import DecodedPixels
 from dgsplits.release.pixels.lookup import FilePixels
 from dgsplits.release.pixels.packed import PackedPixels
@@ -57,15 +59,24 @@ class DecodedImages:
         return Image.fromarray(self._pixels(self.decoded.values, digest))
 
     def crops(self, digests: Sequence[str], draws: np.ndarray, size: int) -> Tensor:
-        crops = torch.stack(
-            [self._crop(digest, own, size) for digest, own in zip(digests, draws.tolist(), strict=True)]
-        )
-        return pinned(crops, self.device)
+        boxes = [self._box(digest, own) for digest, own in zip(digests, draws.tolist(), strict=True)]
+        if self.values.is_cpu:  # where torchvision's resize of bytes is faster than products of floats
+            return pinned(torch.stack([*map(partial(self._crop, size=size), digests, boxes)]), self.device)
+        return resized_crops(self.values.view(-1, 3), np.array([*map(self._window, digests, boxes)]), size)
 
-    def _crop(self, digest: str, draws: list[float], size: int) -> Tensor:
-        pixels = self._pixels(self.values, digest)
-        left, top, right, bottom = crop_box(pixels.shape[1], pixels.shape[0], draws)
-        return v2.functional.resize_image(pixels[top:bottom, left:right].permute(2, 0, 1), [size, size])
+    def _box(self, digest: str, draws: list[float]) -> Box:
+        _, height, width = self.decoded.places[digest]
+        return crop_box(width, height, draws)
+
+    def _crop(self, digest: str, box: Box, size: int) -> Tensor:
+        left, top, right, bottom = box
+        pixels = self._pixels(self.values, digest)[top:bottom, left:right]
+        return v2.functional.resize_image(pixels.permute(2, 0, 1), [size, size])
+
+    def _window(self, digest: str, box: Box) -> tuple[int, int, int, int]:
+        offset, _, width = self.decoded.places[digest]
+        left, top, right, bottom = box
+        return offset // 3 + top * width + left, width, bottom - top, right - left
 
     def _pixels(self, values: Values, digest: str) -> Values:
         offset, height, width = self.decoded.places[digest]
