@@ -14,8 +14,9 @@ OWN_NETWORK = "domainbed:own"  # the backbone of a hosted algorithm that builds 
 ZERO_SHOT = "zero-shot"
 Targets = tuple[str, ...]  # domains that were held out together, and whose official test rows are pooled
 Selection = Literal["validation", "last", "leave-one-domain-out", "oracle", "test"]
-Protocol = Literal["leave-one-domain-out", "cwdg", "given"]
+Protocol = Literal["leave-one-domain-out", "cwdg", "given", "single-source"]
 Combining = Literal["soup", "greedy-soup", "ensemble"]
+FallBack = Literal["self-check", "error"]
 TEST_SELECTIONS = ("test", "oracle")
 # These change how a run is carried out and its result by no more than rounding, so a resumed run may change them.
 EXECUTION_KEYS = ("workers", "report_to", "checkpoint_seconds", "keep_weights", "compile")
@@ -121,6 +122,17 @@ class CodeRecord(Section):
     plugins: dict[str, str] = {}  # from a method of the user's own to the digest of its code
 
 
+class Cost(Section):
+    """What training took. It is no part of a run's identity."""
+
+    device: str
+    seconds: float  # of its steps, evaluations and checkpoints
+    peak_memory: int | None  # in bytes: what torch reserved on a GPU, or else the most that the process has held
+    shared_by: int = 1  # the runs that these steps served, each of which records all of their cost
+    route: str = "plain"  # of the backbone's training pass
+    fell_back: FallBack | None = None  # why `compile=auto` gave up a faster route
+
+
 class Member(Section):
     """One of the runs that were combined."""
 
@@ -187,6 +199,7 @@ class RunRecord(Section):
     data: DataRecord
     model: ModelRecord
     code: CodeRecord
+    cost: Cost | None = None  # of a run that was trained here, since format 4
     scores_digest: str | None = None  # see `digest_of_scores`
     files: dict[str, str] = {}  # digests of the folder's other files
 
@@ -201,7 +214,7 @@ class RunRecord(Section):
     @property
     def is_pooled(self) -> bool:
         """Whether its number is over all its test rows at once, not a mean over domains."""
-        return self.settings.protocol != "leave-one-domain-out"
+        return self.settings.protocol not in ("leave-one-domain-out", "single-source")
 
     @property
     def pooled_targets(self) -> Targets:
