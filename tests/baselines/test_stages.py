@@ -6,7 +6,7 @@ import timm
 import torch
 import transformers
 
-from dgsplits.baselines.methods.objectives.miro import _recording
+from dgsplits.baselines.modeling.tapping import recording
 from dgsplits.encoders.from_transformers import TransformersTower
 from dgsplits.encoders.model import Tower
 
@@ -36,7 +36,7 @@ def tower(name):
 def test_every_stage_is_tapped_and_every_block_tuned(name, channels, blocks):
     with torch.device("meta"):
         built = tower(name).eval()
-        with _recording(built.taps()) as layers:
+        with recording(built.taps()) as layers:
             built(torch.zeros(1, 3, 224, 224))
     assert [layer.shape[-1] for layer in layers] == channels
     tuned = set(built.attention_parameters())

@@ -79,7 +79,7 @@ class Settings(Options, coerce_numbers_to_str=True):
     report_to: Names = Field(default_factory=list)
     checkpoint_seconds: NonNegativeFloat = 10.0  # the least time between two checkpoints
     keep_weights: bool = True
-    compile: bool = False  # the backbone, with torch.compile
+    compile: bool | Literal["auto"] = "auto"  # the backbone's training pass
 
     search: ClassVar[Space] = {
         "lr": log_uniform(-5, -3.5),

@@ -13,7 +13,7 @@ from torch.nn.functional import normalize
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from dgsplits._utils.files import atomic_path, writing
-from dgsplits.baselines.modeling.compiling import Compiler, Route, plain_route
+from dgsplits.baselines.modeling.compiling import Compiler, Forward, plain_route
 from dgsplits.baselines.modeling.folding import Folds, folded
 from dgsplits.encoders.model import Tower
 
@@ -67,7 +67,7 @@ class Classifier(nn.Module):
         if inputs.dim() == 4 and self.channels_last:
             inputs = inputs.contiguous(memory_format=torch.channels_last)
 
-        def one_pass(route: Route) -> Tensor:
+        def one_pass(route: Forward) -> Tensor:
             precision = torch.autocast(inputs.device.type, torch.bfloat16) if self.bf16 else nullcontext()
             may_fold = self.training and route is plain_route  # a compiler would take each pass for a new network
             with folded(self.folds.usable(backbone) if may_fold else []), precision:

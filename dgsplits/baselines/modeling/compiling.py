@@ -1,71 +1,114 @@
-"""A backbone's training pass through torch.compile, checked against the plain route before it is trusted."""
+"""A backbone's training pass through torch.compile. Each form of the pass stays plain until a check has proved it."""
 
-from collections.abc import Callable
+import gc
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from dgsplits.baselines.modeling.folding import has_global_hooks, has_hooks
-from dgsplits.errors import DgsplitsError, first_line
+from dgsplits.baselines.modeling.tapping import TAP_KEY, is_tapped
 
-Route = Callable[[nn.Module, Tensor], Tensor]
-Pass = Callable[[Route], Tensor]  # one pass of a batch through the backbone, by the given route
+Forward = Callable[[nn.Module, Tensor], Tensor]
+Pass = Callable[[Forward], Tensor]  # one pass of a batch through the backbone, by the given route
+Side = Literal["plain", "fast"]
 
-# The largest difference that passes, as a share of the length of the features, and of the whole gradient.
-_TOLERANCES = {"fp32": (0.001, 0.05), "bf16": (0.15, 0.5)}
+_STEPS_TO_REPLAY = 3  # a CUDA graph is warmed up in the first and recorded in the second
+_MOST_COMPILATIONS = 64  # in a process. Past its own limit of 8, torch would run the plain layers, unfolded
 
 
 def plain_route(backbone: nn.Module, inputs: Tensor) -> Tensor:
     return backbone(inputs)
 
 
+def _tapped_route(backbone: nn.Module, inputs: Tensor) -> Tensor:
+    """A function of its own, since torch would reuse what it compiled before there were hooks."""
+    return backbone(inputs)
+
+
 @cache
-def _compiled_route() -> Route:
+def _compiled(route: Forward, has_graphs: bool) -> Forward:
     """One for the process. The weights are its inputs, so every run of the same architecture and batch shares it."""
-    return torch.compile(plain_route, dynamic=False, options={"fallback_random": True})  # dropout draws as it would
+    options = {"fallback_random": True, "triton.cudagraphs": has_graphs}  # dropout draws as it would
+    return torch.compile(route, dynamic=False, options=dict(options))
+
+
+def forget_compilations() -> None:
+    _compiled.cache_clear()
+    with suppress(Exception):  # a broken recording must not stop the plain route
+        torch.compiler.reset()
+    gc.collect()
 
 
 class Compiler:
-    def __init__(self, precision: str) -> None:
-        self.tolerances = _TOLERANCES[precision]
-        self._checked: set[Any] = set()
+    def __init__(self, has_graphs: bool) -> None:
+        self.has_graphs = has_graphs
+        self.was_tried = False
+        self.was_used = False  # in a step that counts
+        self.met_unproven = False  # in the latest step
+        self._proven: set[Hashable] = set()
+        self._on_trial: Counter[Hashable] = Counter()
+        self._side: Side | None = None
+        self._features: list[Tensor] = []
+        self._passes = 0
+
+    def begin_step(self) -> None:
+        """The last step's gradients must have been cleared, since they may lie in a graph's memory."""
+        self._passes = 0
+        self.met_unproven = False
+        if self.has_graphs:
+            torch.compiler.cudagraph_mark_step_begin()
 
     def run(self, backbone: nn.Module, inputs: Tensor, one_pass: Pass) -> Tensor:
         layers = list(backbone.modules())
-        weights = [weight for weight in backbone.parameters() if weight.requires_grad]
-        if not (weights and torch.is_grad_enabled()) or has_global_hooks() or any(map(has_hooks, layers)):
+        trained = tuple(weight.requires_grad for weight in backbone.parameters())
+        is_hooked = has_global_hooks() or any(has_hooks(layer, but=TAP_KEY) for layer in layers)
+        if is_hooked or not (any(trained) and torch.is_grad_enabled()):
             return one_pass(plain_route)
-        graph = (inputs.shape, len(weights), tuple(layer.training for layer in layers))
-        if graph not in self._checked:
-            self._check(backbone, weights, one_pass)
-            self._checked.add(graph)
-        return one_pass(_compiled_route())
+        self._passes += 1
+        taps = tuple(map(is_tapped, layers))
+        modes = tuple(layer.training for layer in layers)
+        form = (self._passes, inputs.shape, inputs.requires_grad, trained, modes, taps)
+        if self._chooses_fast(form):
+            features = one_pass(_compiled(_tapped_route if any(taps) else plain_route, self.has_graphs))
+            features = features.clone()  # a method may keep them, and a graph writes over its outputs
+        else:
+            features = one_pass(plain_route)
+        if self._side:
+            self._features.append(features.detach().clone())
+        return features
 
-    def _check(self, backbone: nn.Module, weights: list[Any], one_pass: Pass) -> None:
-        expected = _trial(backbone, weights, one_pass, plain_route)
+    @contextmanager
+    def trying(self, side: Side) -> Iterator[list[Tensor]]:
+        """For one step of a check, whose passes all take that side. Gives the features of each."""
+        self._side = side
+        self._features = []
+        self.begin_step()
         try:
-            found = _trial(backbone, weights, one_pass, _compiled_route())
-        except torch._dynamo.exc.TorchDynamoException as error:  # noqa: SLF001
-            raise DgsplitsError(f"The backbone does not compile: {first_line(error)}. Leave compile out.") from error
-        for name, ours, plain, most in zip(("features", "gradients"), found, expected, self.tolerances, strict=True):
-            difference = float((ours - plain).norm() / plain.norm().clamp(min=1e-12))
-            if plain.isfinite().all() and not difference <= most:  # a diverged run is the loss's to report
-                raise DgsplitsError(
-                    f"The self-check failed: the compiled backbone's {name} differ from the plain ones by "
-                    f"{difference:.2g} of their length, and at most {most} passes. Leave compile out."
-                )
+            with torch._dynamo.config.patch(recompile_limit=_MOST_COMPILATIONS):  # noqa: SLF001
+                yield self._features
+        finally:
+            self._side = None
+        if self.has_graphs and self._passes > 1:  # the method is not of the plain kind after all
+            self.has_graphs = False
+            self._on_trial.clear()
+            self._proven.clear()
 
+    def trust_what_was_tried(self) -> None:
+        least = _STEPS_TO_REPLAY if self.has_graphs else 1
+        self._proven.update(form for form, steps in self._on_trial.items() if steps >= least)
+        self._on_trial.clear()
 
-def _trial(backbone: nn.Module, weights: list[Any], one_pass: Pass, route: Route) -> tuple[Tensor, Tensor]:
-    """Features and a gradient. The random state and BatchNorm's statistics are left as they were."""
-    buffers = [(buffer, buffer.clone()) for buffer in backbone.buffers()]
-    device = weights[0].device
-    with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        features = one_pass(route)
-    directions = torch.arange(features.numel(), device=device).sin().view_as(features)
-    gradients = torch.autograd.grad(features, weights, directions, materialize_grads=True)
-    for buffer, before in buffers:
-        buffer.data.copy_(before)  # unseen by autograd, which may hold this buffer for an earlier pass
-    return features.detach(), torch.cat([gradient.flatten() for gradient in gradients])
+    def _chooses_fast(self, form: Hashable) -> bool:
+        if self._side == "fast":
+            self._on_trial[form] += 1
+        if self._side:
+            return self._side == "fast"
+        is_proven = form in self._proven
+        self.was_used |= is_proven
+        self.met_unproven |= not is_proven
+        return is_proven

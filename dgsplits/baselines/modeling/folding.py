@@ -53,9 +53,9 @@ class Folds:
         return [(group[0], group[1]) for group in groups if not (group[1].training or any(map(has_hooks, group)))]
 
 
-def has_hooks(module: nn.Module) -> bool:
-    """True also where torch keeps them elsewhere, so that they cannot be ruled out."""
-    return any(getattr(module, kind, True) for kind in _HOOKS)
+def has_hooks(module: nn.Module, but: int | None = None) -> bool:
+    """Any but the one with that key. True also where torch keeps them elsewhere, so that they cannot be ruled out."""
+    return any(key != but for kind in _HOOKS for key in getattr(module, kind, ["unknown"]))
 
 
 def has_global_hooks() -> bool:

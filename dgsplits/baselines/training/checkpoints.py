@@ -22,6 +22,7 @@ from dgsplits.runs.folder import CHECKPOINTS
 
 logger = logging.getLogger(__name__)
 RETRAINING = "retraining-"  # begins the name of a folder that holds the checkpoints of a second training
+FELL_BACK = "fell-back-on-"  # begins the name of a file that keeps a resumed run on the plain route
 SHARED_CHECKPOINTS = ".checkpoints"  # in a sweep's folder, since its runs may share a training
 _WHOLE = "whole"  # written last, with the digest of each other file
 COPIES_IN_A_CHECKPOINT = 5  # the weights, Adam's two moments, the selected weights and an average
@@ -125,6 +126,8 @@ def remove_checkpoints(folder: Path, keep: Path | None = None) -> None:
 
 
 def remove_all_checkpoints(folder: Path) -> None:
+    for mark in folder.glob(f"{FELL_BACK}*"):
+        mark.unlink(missing_ok=True)
     for own in (*folder.glob(f"{RETRAINING}*"), folder):
         remove_checkpoints(own)
         with suppress(OSError):  # it stays if it holds a lock or a logger's files

@@ -19,6 +19,7 @@ from dgsplits.baselines.modeling.batches import StepBatches, cell_shares
 from dgsplits.baselines.modeling.classifier import Classifier, copy_weights
 from dgsplits.baselines.training.caveats import found_caveats
 from dgsplits.baselines.training.checkpoints import RETRAINING, EvaluateAndSave, resume
+from dgsplits.baselines.training.cost import Meter
 from dgsplits.baselines.training.finishing import finish
 from dgsplits.baselines.training.selection import Candidate, Evaluator
 from dgsplits.baselines.training.trainer import MethodTrainer, make_optimizer
@@ -68,18 +69,18 @@ def _cell_shares(spec: RunSpec) -> np.ndarray:
 
 
 def fit(
-    specs: list[RunSpec], built: Assembly, evaluator: Evaluator, rules: StepRules, checkpoints: Path
+    specs: list[RunSpec], built: Assembly, evaluator: Evaluator, rules: StepRules, checkpoints: Path, meter: Meter
 ) -> list[Candidate]:
     spec = evaluator.spec
     objective = rules.objective
     if not (spec.method.trains and objective.uses_gradients):
         return [_fit_without_steps(member, evaluator, objective) for member in specs]
     start = copy_weights(evaluator.model) if objective.retrains(objective.options) else None
-    candidates = _take_steps(specs, evaluator, rules, checkpoints)
+    candidates = _take_steps(specs, evaluator, rules, checkpoints, meter)
     for candidate in candidates:
         if start:
             evaluator.model.load_state_dict(start)
-            _retrain(candidate, built, checkpoints / f"{RETRAINING}{candidate.spec.file_stem()}")
+            _retrain(candidate, built, checkpoints / f"{RETRAINING}{candidate.spec.file_stem()}", meter)
         with evaluator.using(candidate.weights):
             _refit(candidate, evaluator, objective)
             candidate.caveats = list(found_caveats(evaluator, objective))
@@ -105,17 +106,19 @@ def _refit(candidate: Candidate, evaluator: Evaluator, objective: Objective) -> 
     candidate.weights = copy_weights(evaluator.model)
 
 
-def _retrain(candidate: Candidate, built: Assembly, checkpoints: Path) -> None:
+def _retrain(candidate: Candidate, built: Assembly, checkpoints: Path, meter: Meter) -> None:
     """The history and the selection's score stay those of the first training, which had rows held out."""
     spec = candidate.spec.on_all_source_rows(candidate.best["step"])
     logger.info("Training again on all %d source rows, for %d steps.", len(spec.rows.train), spec.settings.steps)
     evaluator = Evaluator(built.classifier, built.inputs, spec)
-    (retrained,) = _take_steps([spec], evaluator, make_step_rules(spec, built), checkpoints)
+    (retrained,) = _take_steps([spec], evaluator, make_step_rules(spec, built), checkpoints, meter)
     candidate.weights = retrained.weights
     candidate.fitted = {"retrained_rows": len(spec.rows.train)}
 
 
-def _take_steps(specs: list[RunSpec], evaluator: Evaluator, rules: StepRules, checkpoints: Path) -> list[Candidate]:
+def _take_steps(
+    specs: list[RunSpec], evaluator: Evaluator, rules: StepRules, checkpoints: Path, meter: Meter
+) -> list[Candidate]:
     methods = {spec.method.name: spec for spec in specs}  # the rules of one method share its average
     averagers = {name: _make_averager(spec, evaluator.model, len(methods) == 1) for name, spec in methods.items()}
     candidates = [Candidate(spec, averagers[spec.method.name]) for spec in specs]
@@ -137,12 +140,13 @@ def _take_steps(specs: list[RunSpec], evaluator: Evaluator, rules: StepRules, ch
         checkpoints,
         finish_inputs=evaluator.inputs.finish,
         assess=partial(_assess, candidates, evaluator),
-        callbacks=[*filter(None, [*averagers.values(), snapshots]), EvaluateAndSave(candidates, model)],
+        callbacks=[*filter(None, [*averagers.values(), snapshots]), meter, EvaluateAndSave(candidates, model)],
         workers=evaluator.inputs.workers,
     )
     checkpoint = resume(checkpoints, candidates, snapshots)
     if checkpoint:
         logger.info("Resuming from %s.", checkpoint)
+        meter.resume(Path(checkpoint))
     trainer.train(resume_from_checkpoint=checkpoint)
     for candidate in candidates:
         finish(candidate, evaluator, batches)

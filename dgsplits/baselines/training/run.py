@@ -13,12 +13,14 @@ from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.launch import without_leftover_ranks
 from dgsplits.baselines.methods.registry import load_plugins, running_own_code
-from dgsplits.baselines.modeling.assembly import Memo, assemble
+from dgsplits.baselines.modeling.assembly import Assembly, Memo, assemble
 from dgsplits.baselines.training.caveats import cautions, foreseen_caveats
 from dgsplits.baselines.training.checkpoints import remove_all_checkpoints
 from dgsplits.baselines.training.claims import check_folder, claim_folder, locked, needs_training
+from dgsplits.baselines.training.cost import Meter
 from dgsplits.baselines.training.fitting import fit, make_step_rules
 from dgsplits.baselines.training.reload_check import ReloadCheck
+from dgsplits.baselines.training.routes import Attempt, searching_convolutions, train_by_best_route
 from dgsplits.baselines.training.saving import write_results
 from dgsplits.baselines.training.selection import Evaluator
 from dgsplits.encoders.precision import full_fp32
@@ -92,7 +94,19 @@ def _train_together(
     for caution in cautions(spec):
         logger.warning("%s", caution)
     warn(foreseen_caveats(spec))
-    built = assemble(spec, images, processes.join(), memo)
+    device = processes.join()
+
+    def train_by(attempt: Attempt) -> list[Path]:
+        built = assemble(spec, images, device, memo)
+        return _train_assembled(runs, built, attempt, checkpoints, wait)
+
+    return train_by_best_route(spec, device, checkpoints, train_by)
+
+
+def _train_assembled(
+    runs: Mapping[Path, RunSpec], built: Assembly, attempt: Attempt, checkpoints: Path, wait: bool
+) -> list[Path]:
+    spec = next(iter(runs.values()))
     rules = make_step_rules(spec, built)
     with locked([*runs], wait):
         runs = {folder: member for folder, member in runs.items() if not is_finished(folder)}
@@ -103,10 +117,15 @@ def _train_together(
         evaluator = Evaluator(built.classifier, built.inputs, spec)
         # Two sweeps may hold different runs of one training path, and so want the same checkpoints.
         with locked([] if checkpoints.parent in runs else [checkpoints], wait):
-            candidates = fit(list(runs.values()), built, evaluator, rules, checkpoints)
+            meter = Meter(built.example.device, attempt, len(runs))
+            built.classifier.compiler = attempt.compiler
+            with searching_convolutions():
+                candidates = fit(list(runs.values()), built, evaluator, rules, checkpoints, meter)
+            built.classifier.compiler = None
+            cost = meter.read()
             reload_check = ReloadCheck(spec, built)
             for folder, candidate in zip(runs, candidates, strict=True):
-                write_results(folder, candidate, evaluator, reload_check)
+                write_results(folder, candidate, evaluator, reload_check, cost)
             if processes.rank() == 0:
                 remove_all_checkpoints(checkpoints)
     processes.barrier()

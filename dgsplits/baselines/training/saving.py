@@ -23,14 +23,16 @@ from dgsplits.metrics.rows import score_rows
 from dgsplits.metrics.score_caveats import with_caveats
 from dgsplits.runs.folder import PREDICTIONS_FILE, RESULT_FILE, ROWS_FILE, WEIGHTS_FILE
 from dgsplits.runs.own_caveats import recorded_caveats
-from dgsplits.runs.record import FORMAT_VERSION, TEST_SELECTIONS, RunRecord, digest_of_scores
+from dgsplits.runs.record import FORMAT_VERSION, TEST_SELECTIONS, Cost, RunRecord, digest_of_scores
 from dgsplits.runs.versions import source_digest
 
 logger = logging.getLogger(__name__)
 _LIBRARIES = ("torch", "torchvision", "transformers", "timm", "open_clip_torch", "peft", "pillow")
 
 
-def write_results(folder: Path, candidate: Candidate, evaluator: Evaluator, reload_check: ReloadCheck) -> None:
+def write_results(
+    folder: Path, candidate: Candidate, evaluator: Evaluator, reload_check: ReloadCheck, cost: Cost
+) -> None:
     """Score the test rows with the selected weights, and save those very weights."""
     spec = candidate.spec
     with evaluator.using(candidate.weights):
@@ -57,6 +59,7 @@ def write_results(folder: Path, candidate: Candidate, evaluator: Evaluator, relo
         "fitted": candidate.fitted,
         "model": model.model_dump(exclude_unset=True),
         "code": describe_code(spec.method.plugins, evaluator.model.device),
+        "cost": cost.model_dump(),
     }
     warn(candidate.caveats)
     write_run(folder, spec, rows, outcome, [*foreseen_caveats(spec), *candidate.caveats])

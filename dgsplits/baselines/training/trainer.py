@@ -2,24 +2,28 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 from transformers import PrinterCallback, Trainer, TrainerCallback, TrainerState, TrainingArguments
 
 from dgsplits._utils.files import writing
 from dgsplits._utils.seeding import draw
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.settings import Settings
-from dgsplits.baselines.methods.base import Batch, Objective, Schedule, check_loss
+from dgsplits.baselines.methods.base import Batch, Objective, Schedule
 from dgsplits.baselines.modeling.batches import BatchLoader
 from dgsplits.baselines.modeling.classifier import Classifier, save_weights
+from dgsplits.baselines.training.learner import Learner
+from dgsplits.baselines.training.route_check import REMEDY, RouteCheck
 from dgsplits.errors import DgsplitsError
 
 _MOST_UNREAD_LOSSES = 100  # the steps that a diverged run may waste
-_GOES_BACK_TWICE = "This method goes back through the backbone twice, which a compiled one cannot. Leave compile out."
+_GOES_BACK_TWICE = f"This method goes back through the backbone twice, which a compiled one cannot.{REMEDY}"
 _EXPLANATIONS = {
     "more than 1 value per channel": "BatchNorm was given a batch of one image, and cannot train on it. "
     "Raise --set batch_size, which is for each domain.",
@@ -28,49 +32,13 @@ _EXPLANATIONS = {
 }
 
 
-def make_optimizer(parameters: Iterable[Any], settings: Settings) -> torch.optim.Optimizer:
+def make_optimizer(parameters: Iterable[Any], settings: Settings) -> Optimizer:
     shared: dict[str, Any] = {"lr": settings.lr, "weight_decay": settings.weight_decay, "fused": True}
     if settings.optimizer == "sgd":
         # Fused SGD fails when only some parameters have a momentum yet, as after a probe phase.
         return torch.optim.SGD(parameters, momentum=settings.beta1, **shared | {"fused": False, "foreach": True})
     kind = torch.optim.Adam if settings.optimizer == "adam" else torch.optim.AdamW
     return kind(parameters, betas=(settings.beta1, settings.beta2), **shared)
-
-
-class Learner(nn.Module):
-    """The Trainer's model, and all that a checkpoint holds: the classifier, and the objective's own state.
-
-    It lists its layers and weights once, since walking them at each step costs as much as a small network's pass.
-    """
-
-    def __init__(self, classifier: Classifier, objective: Objective) -> None:
-        super().__init__()
-        self.classifier = classifier
-        self.objective = objective
-        self.weights = list(self.parameters())
-        self.layers = list(self.modules())
-        self._modes_in_training: list[bool] = []
-
-    def forward(self, batch: Batch, step_optimizer: Callable[[], None]) -> Tensor:
-        loss = self.objective.take_steps(self.classifier, batch, step_optimizer)
-        check_loss(loss, self.objective.take_steps)
-        return loss
-
-    def resume_training_mode(self) -> None:
-        """`train()`, if an evaluation or a method has switched any layer since the last call."""
-        if self._modes() != self._modes_in_training:
-            self.train()
-            self._modes_in_training = self._modes()
-
-    def gradients(self) -> list[Tensor]:
-        return [weight.grad for weight in self.weights if weight.grad is not None]
-
-    def zero_grad(self, set_to_none: bool = True) -> None:
-        for weight in self.weights:
-            weight.grad = None
-
-    def _modes(self) -> list[bool]:
-        return [layer.training for layer in self.layers]
 
 
 class LossWatch:
@@ -130,6 +98,9 @@ class MethodTrainer(Trainer):
         self.process_count = processes.world_size()
         groups = [{"params": list(classifier.parameters())}, *objective.parameter_groups()]
         self._own_optimizer = make_optimizer(groups, settings)
+        self.route_check = classifier.compiler and RouteCheck(
+            classifier.compiler, self.learner, self._own_optimizer, self._rehearse, settings.precision
+        )
         super().__init__(
             model=self.learner,
             args=_arguments(settings, folder),
@@ -166,11 +137,7 @@ class MethodTrainer(Trainer):
         step = self.state.global_step
         classifier = self.learner.classifier
         objective = self.learner.objective
-        # Dropout then depends on the step alone: not on data workers, evaluations or a restart.
-        seed = draw("step", self.settings.step_seed, step, self.rank)
-        torch.default_generator.manual_seed(seed)
-        if self.device.type == "cuda":
-            torch.cuda.manual_seed(seed)
+        self._seed(step)
         self.learner.resume_training_mode()
         self.schedule.before_step(classifier, step)
         assert self.optimizer
@@ -178,16 +145,33 @@ class MethodTrainer(Trainer):
             self.optimizer.state.clear()
         for group in self.optimizer.param_groups:  # the scheduler sets each rate anew after every step
             group["lr"] *= objective.rate_factor(step)
-        # This goes past DDP's wrapper, whose one reduction per backward pass suits neither several passes
-        # nor parameters that take turns. The final gradients are averaged here instead.
-        loss = self.learner(self._batch(inputs, step), self._step_optimizer)
-        if self.process_count > 1:
-            shared = [loss, *self.learner.gradients()]
-            if classifier.has_live_batch_norm:
-                shared += [buffer for buffer in classifier.buffers() if buffer.is_floating_point()]
-            processes.average(shared)
+        if self.route_check:
+            self.route_check.before_step(step)
+        loss = self._find_gradients(self.learner, self.optimizer, inputs, step)
         self.losses.add(loss.detach(), step + 1)  # the mean over the processes, so all of them stop together
         return loss
+
+    def _seed(self, step: int) -> None:
+        """Dropout then depends on the step alone: not on data workers, evaluations or a restart."""
+        seed = draw("step", self.settings.step_seed, step, self.rank)
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+
+    def _find_gradients(self, learner: Learner, optimizer: Optimizer, inputs: dict[str, Any], step: int) -> Tensor:
+        # This goes past DDP's wrapper, whose one reduction per backward pass suits neither several passes
+        # nor parameters that take turns. The final gradients are averaged here instead.
+        loss = learner(self._batch(inputs, step), partial(_step_optimizer, learner, optimizer))
+        if self.process_count > 1:
+            shared = [loss, *learner.gradients()]
+            if learner.classifier.has_live_batch_norm:
+                shared += [buffer for buffer in learner.classifier.buffers() if buffer.is_floating_point()]
+            processes.average(shared)
+        return loss
+
+    def _rehearse(self, learner: Learner, optimizer: Optimizer, step: int) -> None:
+        self._seed(step)
+        self._find_gradients(learner, optimizer, self.batches[step * self.process_count + self.rank], step)
 
     def _batch(self, inputs: dict[str, Any], step: int) -> Batch:
         context = self.learner.objective.context
@@ -204,12 +188,6 @@ class MethodTrainer(Trainer):
             rows=inputs.get("rows"),
             second_view=self.finish_inputs(inputs["second_view"]) if "second_view" in inputs else None,
         )
-
-    def _step_optimizer(self) -> None:
-        assert self.optimizer
-        processes.average(self.learner.gradients())
-        self.optimizer.step()
-        self.learner.zero_grad()
 
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         self.losses.check()
@@ -232,6 +210,12 @@ class MethodTrainer(Trainer):
 
     def _get_grad_norm(self, model: nn.Module, grad_norm: Any = None) -> Any:
         return grad_norm  # nothing is clipped, and the norm alone costs two passes over every gradient
+
+
+def _step_optimizer(learner: Learner, optimizer: Optimizer) -> None:
+    processes.average(learner.gradients())
+    optimizer.step()
+    learner.zero_grad()
 
 
 @contextmanager

@@ -1,8 +1,6 @@
 """MIRO: keep intermediate features predictable from the pretrained ones."""
 
 import math
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -13,7 +11,7 @@ from torch.nn.functional import softplus
 from dgsplits.baselines.methods.base import Batch, Case, Context, Need, Objective, Options
 from dgsplits.baselines.methods.objectives.teacher import Teacher
 from dgsplits.baselines.modeling.classifier import Classifier
-from dgsplits.encoders.model import Tap
+from dgsplits.baselines.modeling.tapping import recording
 from dgsplits.errors import DgsplitsError
 
 _FIRST_VARIANCE = 0.1
@@ -38,7 +36,7 @@ class Miro(Objective):
         self.teacher_taps = self.teacher.backbone.taps()
         if not self.taps:
             raise DgsplitsError("miro finds no stages in this --backbone. Use a transformer, a ResNet or a timm model.")
-        with _recording(self.teacher_taps) as layers:
+        with recording(self.teacher_taps) as layers:
             self.teacher(context.example)
         start = math.log(math.expm1(_FIRST_VARIANCE - _LEAST_VARIANCE))
         self.variances = nn.ParameterList(torch.full(layer.shape[-1:], start) for layer in layers)
@@ -57,7 +55,7 @@ class Miro(Objective):
         return [{"params": list(self.parameters()), "lr": self.options.lr_multiplier * self.context.lr}]
 
     def loss(self, model: Classifier, batch: Batch) -> Tensor:
-        with _recording(self.taps) as layers, _recording(self.teacher_taps) as targets:
+        with recording(self.taps) as layers, recording(self.teacher_taps) as targets:
             loss = super().loss(model, batch)
             self.teacher(batch.inputs)
         for layer, target, raw in zip(layers, targets, self.variances, strict=True):
@@ -65,22 +63,3 @@ class Miro(Objective):
             errors = (layer - target).square().flatten(0, -2).mean(0)
             loss = loss + self.options.weight * (errors / variance + variance.log()).mean() / 2
         return loss
-
-
-@contextmanager
-def _recording(taps: list[Tap]) -> Iterator[list[Tensor]]:
-    """Each tap's output in fp32, channels last."""
-    layers: list[Tensor] = []
-
-    def recorder(axis: int) -> Any:
-        def record(module: nn.Module, inputs: Any, output: Any) -> None:
-            layer = output[0] if isinstance(output, tuple) else output
-            layer = layer.to(torch.float32, copy=True)  # a later ReLU may work in place
-            layers.append(layer.movedim(axis, -1) if layer.dim() == 4 else layer)
-
-        return record
-
-    with ExitStack() as hooks:
-        for tap in taps:
-            hooks.enter_context(tap.module.register_forward_hook(recorder(tap.channel_axis)))
-        yield layers

@@ -1,0 +1,224 @@
+"""`compile=auto`: its decision, its self-check and its way back. A planted route stands in for the compiler."""
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from dgsplits import DgsplitsError
+from dgsplits.baselines import list_methods, train
+from dgsplits.baselines.config.resolving import resolve
+from dgsplits.baselines.methods.base import Objective
+from dgsplits.baselines.methods.objectives.erm_plus_plus import ErmPlusPlus
+from dgsplits.baselines.methods.registry import parse_method
+from dgsplits.baselines.modeling import compiling
+from dgsplits.baselines.modeling.compiling import Compiler
+from dgsplits.baselines.training import routes
+from dgsplits.baselines.training.route_check import RouteCheckError
+from dgsplits.baselines.training.trainer import MethodTrainer
+from tests.support.toy import fit, toy_model, toy_part
+
+SETTINGS = {"target": "art", "steps": 6, "eval_every": 2, "batch_size": 2, "lr": 0.01, "dropout": 0.1}
+SETTINGS |= {"selection": "last", "checkpoint_seconds": 0}
+TRIAL_PASSES = 4
+OBJECTIVES = {parse_method(entry["name"]).objective for entry in list_methods()}
+
+
+@pytest.fixture
+def plant(monkeypatch):
+    """Makes `fault(features, passes so far)` the fast route, and returns the list of its passes."""
+
+    def planted(fault=lambda features, count: features):
+        passes = []
+
+        def route(backbone, inputs):
+            passes.append(inputs)
+            return fault(backbone(inputs), len(passes))
+
+        monkeypatch.setattr(compiling, "_compiled", lambda *_: route)
+        return passes
+
+    monkeypatch.setattr(routes, "_failed", {})
+    monkeypatch.setattr(routes, "forget_compilations", lambda: None)
+    return planted
+
+
+@pytest.fixture
+def as_on_gpu(monkeypatch):
+    planned = routes.planned_route
+    monkeypatch.setattr(routes, "planned_route", lambda spec, *_: planned(spec, "cuda"))
+    monkeypatch.setattr(routes, "_STEPS_THAT_REPAY", {"graphs": 1, "compiled": 1})
+
+
+@pytest.fixture(scope="module")
+def plain_weights(release, tmp_path_factory):
+    out = tmp_path_factory.mktemp("plain")
+    train(release, "groupdro", out, compile=False, **SETTINGS)
+    return load_file(out / "model.safetensors")
+
+
+def assert_weights(out, expected):
+    torch.testing.assert_close(load_file(out / "model.safetensors"), expected, rtol=0, atol=0)
+
+
+def doubled_gradient(features, count):
+    return 2 * features - features.detach()
+
+
+def failing_at(number):
+    def fault(features, count):
+        if count == number:
+            raise torch.OutOfMemoryError("planted")
+        return features
+
+    return fault
+
+
+@pytest.mark.parametrize(
+    ("method", "settings", "device", "processes", "route"),
+    [
+        ("erm", {}, "cuda", 1, "graphs"),
+        ("miro+swad", {}, "cuda", 1, "graphs"),
+        ("lora", {}, "cuda", 1, "graphs"),
+        ("mixup", {}, "cuda", 1, "compiled"),
+        ("sagm", {}, "cuda", 1, "compiled"),
+        ("lp-ft", {}, "cuda", 1, "compiled"),
+        ("iga", {"compile": True}, "cuda", 1, "plain"),
+        ("zero-shot", {}, "cuda", 1, "plain"),
+        ("erm", {"steps": 600}, "cuda", 1, "plain"),
+        ("erm", {"steps": 600, "compile": True}, "cuda", 1, "graphs"),
+        ("erm", {"compile": False}, "cuda", 1, "plain"),
+        ("erm", {"frozen": True, "compile": True}, "cuda", 1, "plain"),
+        ("erm", {}, "cuda", 2, "plain"),
+        ("erm", {"compile": True}, "cuda", 2, "compiled"),
+        ("erm", {}, "cpu", 1, "plain"),
+        ("erm", {"compile": True}, "cpu", 1, "compiled"),
+    ],
+)
+def test_the_plan_decides(release, method, settings, device, processes, route):
+    spec = resolve(release, None, method, {"target": "art", "steps": 5000} | settings)
+    assert routes.planned_route(spec, device, processes) == route
+
+
+def test_a_sound_route_is_used_and_its_check_leaves_no_trace(release, plant, as_on_gpu, plain_weights, tmp_path):
+    passes = plant()
+    cost = train(release, "groupdro", tmp_path, **SETTINGS)["cost"]
+    assert (cost["route"], cost["fell_back"], len(passes)) == ("graphs", None, TRIAL_PASSES + 6)
+    assert_weights(tmp_path, plain_weights)
+
+
+@pytest.mark.parametrize(
+    ("fault", "why"),
+    [
+        (doubled_gradient, "self-check"),
+        (failing_at(1), "error"),
+        (failing_at(TRIAL_PASSES + 4), "error"),  # between two checkpoints
+        (lambda features, count: features * (torch.nan if count > TRIAL_PASSES + 2 else 1), "error"),
+    ],
+)
+def test_auto_falls_back_once_and_ends_with_the_plain_weights(
+    fault, why, release, plant, as_on_gpu, plain_weights, tmp_path, caplog
+):
+    plant(fault)
+    for out in (tmp_path / "first", tmp_path / "second"):
+        cost = train(release, "groupdro", out, **SETTINGS)["cost"]
+        assert (cost["route"], cost["fell_back"]) == ("plain", why)
+        assert_weights(out, plain_weights)
+        assert not (out / "checkpoints").exists()
+    assert sum(record.name == routes.__name__ for record in caplog.records) == 1
+
+
+def test_a_process_that_the_fault_ended_resumes_plainly(release, plant, as_on_gpu, tmp_path, monkeypatch):
+    passes = plant(failing_at(1))
+    take_step = MethodTrainer.training_step
+
+    def poisoned(*arguments):
+        if passes:
+            raise RuntimeError("an illegal memory access")
+        return take_step(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="illegal"):
+        patch.setattr(MethodTrainer, "training_step", poisoned)
+        train(release, "erm", tmp_path, **SETTINGS)
+    assert train(release, "erm", tmp_path, **SETTINGS)["cost"]["fell_back"] == "error"
+    assert len(passes) == 1
+
+
+def test_only_true_stops(release, plant, tmp_path):
+    plant(doubled_gradient)
+    with pytest.raises(DgsplitsError, match="gradients differ"):
+        train(release, "erm", tmp_path, compile=True, **SETTINGS)
+
+
+def fit_toy(kind, folder, compiler=None, **options):
+    model = toy_model(dropout=0.1)
+    model.compiler = compiler
+    torch.manual_seed(0)
+    return fit(model, toy_part(kind, model, texts=torch.eye(4, 9), **options), folder).state_dict()
+
+
+@pytest.mark.parametrize(
+    ("fault", "named"),
+    [
+        (lambda features, count: features.flip(0), "features"),
+        (lambda features, count: features * torch.nan, "features"),
+        (lambda features, count: features.detach() + 0 * features, "gradients"),
+        (lambda features, count: doubled_gradient(features, count) if count > 2 else features, "gradients"),  # a replay
+    ],
+)
+def test_each_kind_of_wrong_route_is_noticed(fault, named, plant, tmp_path):
+    plant(fault)
+    with pytest.raises(RouteCheckError, match=named):
+        fit_toy(Objective, tmp_path, Compiler(has_graphs=True))
+
+
+@pytest.mark.parametrize("kind", sorted(OBJECTIVES, key=lambda kind: kind.name), ids=lambda kind: kind.name)
+def test_every_objective_is_checked_without_a_trace_and_declares_its_passes(kind, plant, tmp_path):
+    if kind.safe_route() == "plain" or not kind.uses_gradients or kind.changes_network():
+        pytest.skip("it is never compiled, or needs more than the toy network")
+    plant()
+    options = dict.fromkeys(kind.options_type.scaled, 2)
+    has_graphs = kind.safe_route() == "graphs"
+    compiler = Compiler(has_graphs)
+    checked = fit_toy(kind, tmp_path, compiler, **options)
+    torch.testing.assert_close(checked, fit_toy(kind, tmp_path, **options), rtol=0, atol=0)
+    assert compiler.was_used and compiler.has_graphs == has_graphs
+
+
+def test_a_later_phase_is_checked_too(plant, tmp_path):
+    plant(doubled_gradient)
+    with pytest.raises(RouteCheckError):
+        fit_toy(ErmPlusPlus, tmp_path, Compiler(has_graphs=True), probe_steps=5)
+
+
+def test_a_plugin_with_two_passes_loses_its_graphs_and_keeps_its_own_state(plant, tmp_path):
+    class Twice(Objective):
+        calls = 0
+
+        def loss(self, model, batch):
+            self.calls += 1
+            return super().loss(model, batch) + super().loss(model, batch) / self.calls
+
+    plant()
+    compiler = Compiler(has_graphs=True)
+    torch.testing.assert_close(fit_toy(Twice, tmp_path, compiler), fit_toy(Twice, tmp_path), rtol=0, atol=0)
+    assert compiler.was_used and not compiler.has_graphs
+
+
+def test_a_hook_keeps_a_pass_plain(plant, tmp_path):
+    passes = plant()
+    model = toy_model()
+    model.compiler = Compiler(has_graphs=True)
+    model.backbone.network[1].register_forward_hook(lambda *_: None)
+    fit(model, toy_part(Objective, model), tmp_path)
+    assert not passes
+
+
+@pytest.mark.parametrize("is_deterministic", [False, True])
+def test_cudnn_searches_unless_results_must_repeat(is_deterministic):
+    torch.use_deterministic_algorithms(is_deterministic)
+    try:
+        with routes.searching_convolutions():
+            assert torch.backends.cudnn.benchmark != is_deterministic
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert not torch.backends.cudnn.benchmark
