@@ -2,6 +2,7 @@
 
 from .combining.run import combine
 from .importing.run import import_runs
+from .methods.adaptation.base import Adaptation, AdaptationOptions
 from .methods.averaging.base import Averager
 from .methods.averaging.beta import BetaAverage
 from .methods.averaging.mpa import Mpa
@@ -16,6 +17,8 @@ from .table_of_runs import table
 from .training.run import train
 
 __all__ = [
+    "Adaptation",
+    "AdaptationOptions",
     "Averager",
     "Batch",
     "BetaAverage",

@@ -2,16 +2,16 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import open_clip
-import torch
 from open_clip.transform import PreprocessCfg, image_transform_v2
 
 from dgsplits._utils.files import file_digest
 from dgsplits.encoders.checkpoint import Checkpoint
-from dgsplits.encoders.model import Model, TextTower, Tower
+from dgsplits.encoders.model import Model, Tower
+from dgsplits.encoders.text_tower import TextTower
 from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.images.geometry import INTERPOLATIONS, Geometry
 
@@ -67,10 +67,9 @@ def _wrap(network: Any, location: str, name: str, revision: str | None, digest: 
     settings = open_clip.get_model_preprocess_cfg(network)
     config = PreprocessCfg(**settings)
     height, width = config.input_size[1:]
-
-    def encode(texts: Sequence[str]) -> torch.Tensor:
-        return network.encode_text(open_clip.get_tokenizer(location)(list(texts)))
-
+    tokenizer = cache(lambda: open_clip.get_tokenizer(location))
+    logit_scale = network.logit_scale.exp().item()
+    text = TextTower(network, lambda texts: tokenizer()(texts), type(network).encode_text, logit_scale)
     resizes = {"squash": (height, width), "shortest": height if height == width else None}
     resize = resizes.get(config.resize_mode) if config.interpolation in INTERPOLATIONS else None
     return Model(
@@ -79,7 +78,7 @@ def _wrap(network: Any, location: str, name: str, revision: str | None, digest: 
         weights_digest=digest,
         architecture=architecture,
         tower=Tower(network.visual),
-        text=TextTower(encode, network.logit_scale.exp().item()),
+        text=text,
         preprocess=image_transform_v2(config, is_train=False),
         preprocessing={"library": "open_clip", **json.loads(json.dumps(settings))},
         image_size=height,

@@ -2,8 +2,9 @@
 
 import inspect
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import torch
@@ -13,7 +14,8 @@ from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoModelFor
 from transformers.utils import logging as transformers_logging
 
 from dgsplits.encoders.checkpoint import Checkpoint
-from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD, Model, TextTower, Tower, UnsupportedModelError
+from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD, Model, Tower, UnsupportedModelError
+from dgsplits.encoders.text_tower import TextTower
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.images.geometry import Geometry
 
@@ -127,26 +129,29 @@ def _load_network(checkpoint: Checkpoint) -> Any:
 
 def _text_tower(network: Any, checkpoint: Checkpoint) -> TextTower:
     is_siglip = network.config.model_type == "siglip"
+    tokenizer = cache(lambda: _load_tokenizer(checkpoint))
 
-    def encode(texts: Sequence[str]) -> Tensor:
-        tokenizer = _load_tokenizer(checkpoint)
+    def tokenize(texts: list[str]) -> Tensor:
         # Both SigLIPs learnt from lower-case text. The first one's tokenizer sees to that; Gemma's, which the
         # checkpoints of SigLIP 2 name under the same model type, does not.
         if is_siglip:
             texts = [text.lower() for text in texts]
         # SigLIP pools the last position, so anything but full-length padding on the right changes its embeddings.
-        tokens = tokenizer(
-            list(texts),
+        tokens = tokenizer()(
+            texts,
             padding="max_length",
             padding_side="right",
             max_length=network.config.text_config.max_position_embeddings,
             truncation=True,
             return_tensors="pt",
         )
-        mask = None if is_siglip else tokens.get("attention_mask")
-        return network.get_text_features(input_ids=tokens["input_ids"], attention_mask=mask).pooler_output
+        return tokens["input_ids"]
 
-    return TextTower(encode, network.logit_scale.exp().item())
+    def run(network: Any, tokens: Tensor) -> Tensor:
+        """Neither needs a mask: SigLIP learnt without one, and no token of CLIP's sees the padding after it."""
+        return network.get_text_features(input_ids=tokens).pooler_output
+
+    return TextTower(network, tokenize, run, network.logit_scale.exp().item())
 
 
 def _load_tokenizer(checkpoint: Checkpoint) -> Any:

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from dgsplits.encoders.text_tower import TextTower
 from dgsplits.errors import DgsplitsError
 from dgsplits.images.geometry import Geometry
 
@@ -61,10 +62,14 @@ class Tower(nn.Module):
                 found |= dict.fromkeys(parameter for path, parameter in own if not re.search("norm|ln_", path))
         return list(found)
 
+    def stem(self) -> list[Tap]:
+        """The first convolution, if there is one."""
+        return [Tap(module, 1) for module in self.network.modules() if isinstance(module, nn.Conv2d)][:1]
+
     def taps(self) -> list[Tap]:
         """Layers from the stem to the end: each stage, or each quarter of a plain transformer. Empty if unknown."""
         stacks = self.stacks()
-        stem = [Tap(module, 1) for module in self.network.modules() if isinstance(module, nn.Conv2d)][:1]
+        stem = self.stem()
         listed = self._listed_layers()
         is_plain = len({layer["reduction"] for layer in listed}) == 1  # timm lists every block of such a one
         stages = self._resnet_stages() or ([] if is_plain else self._listed_stages())
@@ -110,12 +115,6 @@ def _is_attention(name: str, module: nn.Module) -> bool:
 
 def _has_attention(block: nn.Module) -> bool:
     return any(_is_attention(name, module) for name, module in block.named_children())
-
-
-@dataclass(frozen=True)
-class TextTower:
-    encode: Callable[[Sequence[str]], Tensor]
-    logit_scale: float
 
 
 @dataclass(frozen=True)

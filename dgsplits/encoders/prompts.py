@@ -23,13 +23,17 @@ def check_prompts(prompts: Sequence[str]) -> None:
             raise DgsplitsError(f"The prompt {prompt!r} has no {{}} for the class name, as in {DEFAULT_PROMPT!r}.")
 
 
+def class_words(classes: Sequence[str], wording: Mapping[str, str]) -> dict[str, str]:
+    return {name: wording.get(name, default_words(name)) for name in classes}
+
+
 def class_embeddings(
     model: Model, classes: Sequence[str], prompts: Sequence[str], wording: Mapping[str, str]
 ) -> np.ndarray:
     """A unit vector per class: the renormalised mean of its prompts' unit embeddings."""
     if model.text is None:
         raise DgsplitsError(f"{model.name} has no text tower. Use an image-text model.")
-    words = {name: wording.get(name, default_words(name)) for name in classes}
+    words = class_words(classes, wording)
     warn_about_meaningless_words(words)
     texts = [prompt.replace("{}", words[name]) for name in classes for prompt in prompts]
     with torch.no_grad(), full_fp32():

@@ -13,6 +13,7 @@ from dgsplits.baselines import list_methods
 from dgsplits.baselines.methods.base import Objective, Schedule
 from dgsplits.baselines.methods.registry import parse_method
 from dgsplits.baselines.training.trainer import MethodTrainer
+from dgsplits.encoders.text_tower import TextTower
 from tests.support.toy import ToyTower, toy_batch, toy_model, toy_part, toy_settings
 
 META = torch.device("meta")
@@ -83,6 +84,13 @@ def on_meta(monkeypatch):
     monkeypatch.setattr(Accelerator, "device", META)
 
 
+def text_tower_on_meta():
+    def tokenize(texts):
+        return torch.tensor([[len(text)] + [0] * 31 for text in texts])
+
+    return TextTower(nn.Embedding(4, 9, device=META), tokenize, lambda network, tokens: network(tokens).mean(1), 10.0)
+
+
 def take_steps_on_meta(folder, objective, schedule=None, averager=None):
     settings = toy_settings(steps=STEPS + 1, eval_every=STEPS + 1, optimizer="sgd")
     model = toy_model(dropout=0.1)
@@ -93,6 +101,7 @@ def take_steps_on_meta(folder, objective, schedule=None, averager=None):
         kind.change_network(model, kind.options_type(**options[kind]))
     context = toy_part(Objective, model.to(META), settings, torch.zeros(4, 9, device=META)).context
     context = replace(context, example=context.example.to(META), class_shares=context.class_shares.to(META))
+    context = replace(context, text_tower=text_tower_on_meta(), class_words=("a",) * 4)
     parts = [kind(kind.options_type(**options[kind]), context) for kind in (objective, schedule)]
     batch = toy_batch()
     inputs = torch.zeros(24, 9) if schedule.name == "clip-adapter" else batch.inputs

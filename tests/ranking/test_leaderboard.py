@@ -126,7 +126,7 @@ def test_a_difference_is_that_of_the_table_when_seeds_test_other_rows(ranked, tm
 
 def test_every_method_that_applies_takes_part():
     names = {method["name"] for method in list_methods()}
-    assert names - set(frozen_methods(3)) == {"attn-tune", "lora"}
+    assert names - set(frozen_methods(3)) == {"attn-tune", "lora", "mixstyle", "dsu", "coop", "t3a", "tent"}
     assert {"erm", "coral"} & set(frozen_methods(1)) == {"erm"}
 
 

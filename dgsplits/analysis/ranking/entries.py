@@ -82,7 +82,11 @@ def frozen_methods(source_count: int) -> list[str]:
 
 def _all_frozen() -> list[Method]:
     methods = [parse_method(name) for name in (*(entry["name"] for entry in list_methods()), *_JOINED_METHODS)]
-    return [method for method in methods if not method.needs(Need.OWN_LAYERS)]
+    return [method for method in methods if not (_needs_model(method) or method.adaptation)]
+
+
+def _needs_model(method: Method) -> bool:
+    return bool(method.needs(Need.OWN_LAYERS) or method.needs(Need.TEXT_TOWER))
 
 
 def _lacking_domains(source_count: int) -> list[str]:

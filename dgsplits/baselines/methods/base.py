@@ -1,4 +1,4 @@
-"""What a method is made of: an objective, a parameter schedule and a weight average."""
+"""What a method is made of: an objective, a parameter schedule, a weight average and a test-time adaptation."""
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,6 +14,7 @@ from torch.nn.functional import cross_entropy
 
 from dgsplits._utils.seeding import draw
 from dgsplits.baselines.modeling.classifier import Classifier
+from dgsplits.encoders.text_tower import TextTower
 from dgsplits.errors import DgsplitsError
 
 Space = dict[str, Callable[[float], Any]]
@@ -162,6 +163,8 @@ class Context:
     class_shares: Tensor | None = None  # of a batch, on average
     ids: Sequence[str] = ()  # of all the training rows
     cell_shares: Tensor | None = None  # as `class_shares`, with a line for each source
+    text_tower: TextTower | None = None  # frozen and on the device, under `Need.TEXT_TOWER`
+    class_words: Sequence[str] = ()  # what stands for each class in a prompt
 
     def generator(self, step: int) -> np.random.Generator:
         """The same in every process, and after a resume."""
@@ -172,6 +175,7 @@ class Need(StrEnum):
     """What a part needs of its run. Each flag equals its string, which a plugin may give in its place."""
 
     TEXT = "text"  # a text tower, and the head that it gives
+    TEXT_TOWER = "text tower"  # the tower itself, to run in training
     PRETRAINED = "pretrained"
     BACKBONE = "backbone"  # one that trains, or an adapter
     FEATURES = "features"  # as BACKBONE, or a bottleneck

@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +13,9 @@ from dgsplits.baselines.blame import blaming
 from dgsplits.baselines.hosting.checkout import open_checkout
 from dgsplits.baselines.hosting.names import PREFIX, is_hosted, settings_prefix
 from dgsplits.baselines.hosting.objective import Hosted, hosted_objective
+from dgsplits.baselines.methods.adaptation.base import Adaptation, AdaptationOptions
+from dgsplits.baselines.methods.adaptation.t3a import T3a
+from dgsplits.baselines.methods.adaptation.tent import Tent
 from dgsplits.baselines.methods.averaging.base import Averager
 from dgsplits.baselines.methods.averaging.beta import BetaAverage
 from dgsplits.baselines.methods.averaging.mpa import Mpa
@@ -23,6 +26,7 @@ from dgsplits.baselines.methods.objectives.alignment import Coral, Mmd
 from dgsplits.baselines.methods.objectives.cad import Cad, CondCad
 from dgsplits.baselines.methods.objectives.causirl import CausirlCoral, CausirlMmd
 from dgsplits.baselines.methods.objectives.clipood import Clipood
+from dgsplits.baselines.methods.objectives.coop import Coop
 from dgsplits.baselines.methods.objectives.dann import Cdann, Dann
 from dgsplits.baselines.methods.objectives.dfr import Dfr
 from dgsplits.baselines.methods.objectives.eqrm import Eqrm
@@ -45,8 +49,10 @@ from dgsplits.baselines.methods.objectives.rdm import Rdm
 from dgsplits.baselines.methods.objectives.rsc import Rsc
 from dgsplits.baselines.methods.objectives.sagm import Sagm
 from dgsplits.baselines.methods.objectives.sagnet import SagNet
+from dgsplits.baselines.methods.objectives.sam import Sam
 from dgsplits.baselines.methods.objectives.sd import Sd
 from dgsplits.baselines.methods.objectives.selfreg import SelfReg
+from dgsplits.baselines.methods.objectives.styles import Dsu, MixStyle
 from dgsplits.baselines.methods.objectives.tip_adapter import TipAdapter
 from dgsplits.baselines.methods.objectives.trm import Trm
 from dgsplits.baselines.methods.objectives.urm import Urm
@@ -131,6 +137,12 @@ _BUILT_IN: tuple[type[Part], ...] = (
     ClipAdapter,
     Lora,
     ErmPlusPlus,
+    Sam,
+    MixStyle,
+    Dsu,
+    Coop,
+    T3a,
+    Tent,
 )
 _PARTS = {part.name: part for part in _BUILT_IN}  # by the name in lower case
 _OWN_CODE: dict[type[Part], OwnCode] = {}  # of the user's own parts, as they were when registered
@@ -138,7 +150,13 @@ _LOADED_FILES: set[Path] = set()
 # Unless another is named.
 _OWN_AVERAGE: dict[type[Part], type[Averager]] = {Vl2vSd: Swad, Clipood: BetaAverage, ErmPlusPlus: Mpa}
 _WORD = re.compile(r"(?:^|\+)(\s*erm\+\+\s*(?=\+|$)|[^+]*)", re.IGNORECASE)  # one name has pluses of its own
-_ROLES = {"protocol": (ZeroShot, Oracle), "objective": Objective, "parameters": Schedule, "averaging": Averager}
+_ROLES = {
+    "protocol": (ZeroShot, Oracle),
+    "objective": Objective,
+    "parameters": Schedule,
+    "averaging": Averager,
+    "adaptation": Adaptation,
+}
 
 
 @dataclass(frozen=True)
@@ -148,10 +166,18 @@ class Method:
     objective: type[Objective]
     schedule: type[Schedule] | None
     averager: type[Averager] | None
+    adaptation: type[Adaptation] | None = None
 
     @property
     def parts(self) -> list[type[Part]]:
-        return [part for part in (self.protocol, self.objective, self.schedule, self.averager) if part]
+        return [part for part in (self.protocol, self.objective, self.schedule, self.averager, self.adaptation) if part]
+
+    @property
+    def plain(self) -> "Method":
+        """The method that it trains as."""
+        if self.adaptation is None:
+            return self
+        return replace(self, name=self.name.removesuffix(f"+{self.adaptation.name}"), adaptation=None)
 
     @property
     def trains(self) -> bool:
@@ -187,7 +213,7 @@ def register(part: P) -> P:
     """Make a method of your own usable by its `name`, in any case. Use it as a class decorator.
 
     Args:
-        part: A subclass of `Objective`, `Schedule` or `Averager` that sets `name`.
+        part: A subclass of `Objective`, `Schedule`, `Averager` or `Adaptation` that sets `name`.
 
     Returns:
         The class itself.
@@ -201,14 +227,16 @@ def register(part: P) -> P:
     """
     name = vars(part).get("name")
     is_plain = isinstance(name, str) and name and not re.search(r"[+./\\\s]", name)
-    if not (issubclass(part, Objective | Schedule | Averager) and is_plain):
+    if not (issubclass(part, Objective | Schedule | Averager | Adaptation) and is_plain):
         raise DgsplitsError(
-            f"{part.__name__} must subclass Objective, Schedule or Averager, and set its own `name`, "
+            f"{part.__name__} must subclass Objective, Schedule, Averager or Adaptation, and set its own `name`, "
             "without a space, a slash, a dot or a plus."
         )
     if is_built_in(part.name) or is_hosted(part.name):
         raise DgsplitsError(f"The name {name!r} belongs to a built-in method. Choose another.")
     check_hooks(part)
+    if issubclass(part, Adaptation):
+        _check_adaptation(part)
     options = part.options_type
     if strays := [key for key in (*options.search, *options.scaled) if key not in options.model_fields]:
         raise DgsplitsError(f"`search` or `scaled` of {options.__name__} names {examples(strays)}, which is no option.")
@@ -222,6 +250,15 @@ def register(part: P) -> P:
         )
     adopt(part, own_code(part))
     return part
+
+
+def _check_adaptation(part: type[Adaptation]) -> None:
+    if not issubclass(part.options_type, AdaptationOptions):
+        raise DgsplitsError(f"The options of {part.__name__} must subclass AdaptationOptions.")
+    if part.options_type.search or part.overrides("search_ranges"):
+        raise DgsplitsError(f"{part.__name__} cannot have search ranges, since only the target could judge its draws.")
+    if part.changes_network():
+        raise DgsplitsError(f"{part.__name__} has no say in training. Change its copy of the network in `__init__`.")
 
 
 def adopt(part: type[Part], code: OwnCode) -> None:
@@ -274,14 +311,18 @@ def parse_method(name: str) -> Method:
     if issubclass(objective, Hosted) and "parameters" in chosen:
         schedule = chosen["parameters"].name
         raise DgsplitsError(f"{objective.name} chooses what it trains itself, so it cannot be joined with {schedule}.")
+    adaptation = chosen.pop("adaptation", None)
+    if issubclass(objective, Hosted) and adaptation:
+        raise DgsplitsError(f"{objective.name} predicts in its own way, so it cannot be joined with {adaptation.name}.")
     own_average = _OWN_AVERAGE.get(objective)
     words = [chosen[role].name for role in _ROLES if role in chosen and chosen[role] not in (Objective, own_average)]
     method = Method(
-        name="+".join(words) or "erm",
+        name=("+".join(words) or "erm") + (f"+{adaptation.name}" if adaptation else ""),
         protocol=chosen.get("protocol"),
         objective=objective,
         schedule=chosen.get("parameters"),
         averager=chosen.get("averaging", own_average),
+        adaptation=adaptation,
     )
     if len({part.name.lower() for part in method.parts}) < len(method.parts):
         raise DgsplitsError(f"Two parts of {name} have one name, and so would share their settings. Rename yours.")

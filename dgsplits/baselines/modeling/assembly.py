@@ -28,9 +28,10 @@ from dgsplits.baselines.modeling.network import apply_method, build_classifier, 
 from dgsplits.encoders.embed import Embedder
 from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.load import load_model
-from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD, Model, TextTower, Tower
+from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD, Model, Tower
 from dgsplits.encoders.probing import feature_width
 from dgsplits.encoders.prompts import class_embeddings
+from dgsplits.encoders.text_tower import TextTower
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.pixels.lookup import ReleasePixels
 from dgsplits.runs.record import ModelRecord
@@ -62,6 +63,7 @@ class Assembly:
     class_embeddings: Tensor | None
     logit_scale: float | None
     record: ModelRecord
+    text_tower: TextTower | None = None
 
 
 def assemble(spec: RunSpec, images: PathLike | None, device: torch.device, memo: Memo) -> Assembly:
@@ -80,7 +82,9 @@ def assemble(spec: RunSpec, images: PathLike | None, device: torch.device, memo:
         record = record.model_copy(update={"weights_digest": _pretrained_digest(spec, classifier, record)})
     classifier.to(device)
     example = example.to(device)
-    return Assembly(classifier, inputs, example, None if texts is None else texts.to(device), logit_scale, record)
+    texts = None if texts is None else texts.to(device)
+    text_tower = _own_text_tower(spec, lambda: _backbone(spec, memo), device)
+    return Assembly(classifier, inputs, example, texts, logit_scale, record, text_tower)
 
 
 def assemble_blank(spec: RunSpec, architecture: Callable[[], Model | None]) -> Assembly | None:
@@ -106,7 +110,15 @@ def assemble_blank(spec: RunSpec, architecture: Callable[[], Model | None]) -> A
     classifier = _rehearse(spec, tower, record) if spec.method.hosted else _network(spec, tower, record, Folds())
     if classifier is None:
         return None
-    return Assembly(classifier, inputs, example_input(record, settings), texts, 1.0, record)
+    check_adaptation(spec, classifier)
+    text_tower = _own_text_tower(spec, architecture, torch.device("cpu"))
+    return Assembly(classifier, inputs, example_input(record, settings), texts, 1.0, record, text_tower)
+
+
+def check_adaptation(spec: RunSpec, model: Classifier) -> None:
+    """Meet its refusals before the training, and not after it."""
+    if kind := spec.method.adaptation:
+        kind.on_copy(spec.options[kind.name], model)
 
 
 def task_of(spec: RunSpec) -> Task:
@@ -178,14 +190,24 @@ def _classifier(
 
 def _needs_no_model(spec: RunSpec) -> bool:
     has_own_texts = spec.settings.head == "text" and spec.settings.prompt != spec.release.manifest.prompt
-    return bool(spec.stored_embeddings()) and not has_own_texts
+    return bool(spec.stored_embeddings()) and not (has_own_texts or spec.method.needs(Need.TEXT_TOWER))
 
 
 def _text_tower(spec: RunSpec, model: Model) -> TextTower:
     if model.text is None:
-        needing = spec.method.needs(Need.TEXT) or "head=text"
+        needing = spec.method.needs(Need.TEXT) or spec.method.needs(Need.TEXT_TOWER) or "head=text"
         raise DgsplitsError(f"{needing} needs a text tower, and --backbone {model.name} has none. Use CLIP or SigLIP.")
     return model.text
+
+
+def _own_text_tower(spec: RunSpec, load: Callable[[], Model | None], device: torch.device) -> TextTower | None:
+    """A copy without the image half, since the runs of a sweep share the model."""
+    model = load() if spec.method.needs(Need.TEXT_TOWER) else None
+    if model is None:
+        return None
+    text_tower = deepcopy(_text_tower(spec, model), {id(model.tower.network): None})
+    text_tower.network.requires_grad_(False).to(device)
+    return text_tower
 
 
 def _texts(spec: RunSpec, memo: Memo) -> tuple[Tensor | None, float | None]:

@@ -15,6 +15,7 @@ from dgsplits.baselines import processes
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.hosting.network import HostedClassifier
 from dgsplits.baselines.hosting.scoring import hosted_logits
+from dgsplits.baselines.methods.adaptation.base import adapted_logits
 from dgsplits.baselines.methods.averaging.base import Averager, load_state, save_state
 from dgsplits.baselines.methods.base import RowFeatures
 from dgsplits.baselines.modeling.classifier import Classifier, Weights, copy_weights
@@ -37,9 +38,24 @@ class Evaluator:
             logits = hosted_logits(self.model, self.inputs, rows)
         else:
             logits = self._outputs(self.model, rows)
-        if not logits.isfinite().all():
-            raise DgsplitsError("The model's outputs are not finite. Try a lower --set lr=VALUE.")
-        return logits
+        return _finite(logits)
+
+    def test_logits(self, spec: RunSpec) -> Tensor:
+        """What a run is scored by. Selection never calls this, so nothing is chosen by how the target adapts."""
+        kind = spec.method.adaptation
+        rows = spec.rows.test
+        if kind is None:
+            return self.logits(rows)
+
+        def batches(digests: list[str], size: int) -> Iterator[Tensor]:
+            return (self.inputs.finish(batch.to(self.model.device)) for batch in self.inputs.evaluation(digests, size))
+
+        logits = torch.empty(len(rows), len(self.classes))
+        for own in rows.select("domain", "sha256").with_row_index().partition_by("domain"):
+            logits[own["index"].to_list()] = adapted_logits(
+                kind, spec.options[kind.name], self.model, own["sha256"].to_list(), batches, spec.settings.seed
+            )
+        return _finite(logits)
 
     def features(self, rows: pl.DataFrame) -> Tensor:
         """What the head sees."""
@@ -76,7 +92,7 @@ class Evaluator:
         return {f"validation_{key}": value for key, value in measured.items()}
 
     def test(self, rows: pl.DataFrame) -> dict[str, float]:
-        measured = self.measure(rows, pooled=self.spec.settings.protocol != "leave-one-domain-out")
+        measured = self.measure(rows, pooled=self.spec.settings.protocol in ("cwdg", "given"))
         return {f"test_{key}": value for key, value in measured.items() if key != "loss"}
 
     @torch.no_grad()
@@ -173,6 +189,12 @@ class Candidate:
 
     def path(self, checkpoint: Path) -> Path:
         return checkpoint / f"selected-{self.spec.file_stem()}.safetensors"
+
+
+def _finite(logits: Tensor) -> Tensor:
+    if not logits.isfinite().all():
+        raise DgsplitsError("The model's outputs are not finite. Try a lower learning rate, with --set.")
+    return logits
 
 
 def _metric(rows: pl.DataFrame, metric: str, pooled: bool) -> float | None:

@@ -1,0 +1,1 @@
+"""Methods that go on learning from the test images, without their labels."""
