@@ -14,13 +14,13 @@ from dgsplits.evaluation.sides import Side, read_side
 from dgsplits.metrics.caveats import Caveat, Kind, merged, warn
 from dgsplits.metrics.ipoop.counts import GAPS, METRIC_CHOICES, PARTS
 from dgsplits.metrics.ipoop.means import mean_of_means
-from dgsplits.metrics.rows import HELD_OUT, what_it_needs
+from dgsplits.metrics.rows import HELD_OUT, is_pooled, what_it_needs
 from dgsplits.release.read import ReleaseLike, as_release
 from dgsplits.runs.predictions import caveats_of
 from dgsplits.runs.record import Targets
 from dgsplits.runs.same_rows import rows_to_compare
 from dgsplits.splits.thresholds import Thresholds
-from dgsplits.tables.versus import Pair, as_entry, difference_caveats, difference_over_configs
+from dgsplits.tables.versus import Pair, as_entry, difference_caveats, difference_over_configs, if_calibrated
 
 
 def compare(
@@ -58,7 +58,8 @@ def compare(
         For `ip`, `oop` and `all`, and for each of the `domains`: `a`, `b`, `difference`, `interval` and `rows`. Unless
         `covers_seeds` is true, the intervals leave out the variation between seeds and cannot show a better method.
         `caveats` lists whatever else may mislead. Runs on the official test rows of several `targets`, such as
-        NICO++'s pairs, give the mean over those, which are then the `domains`.
+        NICO++'s pairs, give the mean over those, which are then the `domains`. Under `ece`, each entry has
+        `if_calibrated`: what `a` and `b` would get on those rows if they were calibrated.
 
     Example:
         >>> dgsplits.compare("releases/pacs", "runs", "runs", method_a="swad", method_b="erm")["oop"]["interval"]
@@ -68,6 +69,9 @@ def compare(
     a = read_side(opened, predictions_a, method_a, "--method-a", config, class_order, partial, columns)
     b = read_side(opened, predictions_b, method_b, "--method-b", a.config, class_order, partial, columns)
     sides = {"a": a, "b": b}
+    for name, side in sides.items():
+        if not all(result.allows(metric) for result in side.results):
+            raise DgsplitsError(f"Side {name.upper()} has no {metric}, which needs {what_it_needs(metric)}.")
     given = {name: side.rows() for name, side in sides.items()}
     shared = with_subsets(rows_to_compare(a.results, b.results, partial), opened, a.config, thresholds)
     rows = {name: own.drop("subset", strict=False).join(shared, on="id") for name, own in given.items()}
@@ -79,7 +83,7 @@ def compare(
     }
     comparison = _Comparison(pairs or {"": Pair.of(whole[0], whole[1], protocol)}, sides, metric)
     entries = comparison.entries()
-    if protocol != HELD_OUT:
+    if is_pooled(protocol):
         entries[protocol] = entries["all"]
     coverage = min(side.coverage * len(rows[name]) / len(given[name]) for name, side in sides.items())
     results = a.results + b.results
@@ -90,7 +94,7 @@ def compare(
     return {
         **entries,
         "metric": metric,
-        "pooled": protocol != HELD_OUT,
+        "pooled": is_pooled(protocol),
         "targets": list(pairs),
         "resampled": next(iter(comparison.pairs.values())).a.images.resampled,
         "methods": {name: side.method for name, side in sides.items()},
@@ -144,7 +148,7 @@ class _Comparison:
             return None
         if is_shown:
             self.caveats += difference_caveats(found, "AB", [side.is_trained for side in self.sides.values()])
-        return as_entry(found)
+        return as_entry(found) | (if_calibrated(pairs, part) if self.metric == "ece" else {})
 
 
 def _several_targets(a: Side, b: Side, shared_domains: set[str]) -> list[Targets]:

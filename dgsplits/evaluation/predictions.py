@@ -11,7 +11,7 @@ from dgsplits.evaluation.reading import Predictions, read_predictions
 from dgsplits.evaluation.tested_rows import rows_of_run, rows_of_table
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.metrics.collapse import one_class_caveats
-from dgsplits.metrics.rows import HELD_OUT
+from dgsplits.metrics.rows import HELD_OUT, is_pooled
 from dgsplits.release.other_rule import table_under
 from dgsplits.release.read import Release
 from dgsplits.release.schema import COLUMNS
@@ -19,6 +19,8 @@ from dgsplits.runs.gather import Run
 from dgsplits.runs.places import holds_runs
 from dgsplits.runs.predictions import ROW_COLUMNS, Result
 from dgsplits.splits.thresholds import Thresholds
+
+_ANSWER_COLUMNS = "^(id|domain|prediction|confidence|label_probability)$"
 
 
 def join(
@@ -43,9 +45,7 @@ def join(
             config = record.data.config
     config = release.config_name(config)
     table = own_columns(release.table(config))
-    source = (
-        predictions.predictions().select("id", "domain", "prediction") if isinstance(predictions, Run) else predictions
-    )
+    source = predictions.predictions().select(_ANSWER_COLUMNS) if isinstance(predictions, Run) else predictions
     given = read_predictions(source, release, config, class_order, columns).drop("line", "method", "seed", strict=False)
     caveats = record.own_caveats() if record else []
     if record and record.data.rows_digest != release.dataset(config).rows_digest:
@@ -58,7 +58,7 @@ def join(
         tested = rows_of_table(release, config, table, given, partial, targets, HELD_OUT if is_held_out else None)
     if len(tested.rows) < tested.due:
         caveats.append(Caveat(Kind.PARTIAL))
-    caveats += one_class_caveats(tested.rows, tested.protocol != HELD_OUT)
+    caveats += one_class_caveats(tested.rows, is_pooled(tested.protocol))
     return Result(
         method=run.row if run else "predictions",
         config=config,

@@ -37,7 +37,8 @@ def evaluate(
         thresholds: Split the release again first, as `resplit` would: "matched", "quantile" or three cuts.
 
     Returns:
-        The keys of `accuracy`, with `config`, `coverage`, and the `caveats` that apply.
+        The keys of `accuracy`, with `config`, `coverage`, and the `caveats` that apply. Predictions with
+        probabilities also get `oop_ece`, `oop_nll`, `oop_aurc` and the like.
 
     Example:
         >>> dgsplits.evaluate("releases/pacs", "predictions.csv")["oop_accuracy"]
@@ -46,5 +47,5 @@ def evaluate(
     result = join(opened, predictions, config, class_order, partial, columns=columns)
     rows = with_subsets(result.read_rows(), opened, result.config, thresholds)
     warn(result.caveats)
-    scores = with_caveats(score_rows(rows, result.protocol), result.caveats)
+    scores = with_caveats(score_rows(rows, result.protocol, with_losses=True), result.caveats)
     return scores | {"config": result.config, "coverage": result.coverage} | released_flags(result.caveats)

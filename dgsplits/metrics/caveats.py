@@ -44,6 +44,7 @@ class Kind(Enum):
         "Imported totals are on at most {count}% of the target. They have no predictions, and so no IP or OOP figure."
     )
     TOTALS_LEFT_OUT = "This needs predictions, so it leaves out the imported totals: {names}."
+    NO_PROBABILITIES = "This needs probabilities, so it leaves out the runs that did not keep them: {names}."
     UNLIKE_LOG = "On the same rows, the saved weights of a run do not give the accuracy that its log shows."
     LAST_STEP = "The predictions are from model.pkl, which holds the last step, not the best on validation rows."
     INCOMPLETE_SEARCH = "Up to {count} draw(s) of a search were missing or unfinished, so it chose among the rest."

@@ -1,11 +1,12 @@
 """The results of `evaluate` and `compare` as text."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dgsplits._utils.text import percent, percent_span, plain_table
 from dgsplits.metrics.caveats import Caveat, Footnotes, codes_of, of_support
-from dgsplits.metrics.ipoop.counts import GAPS, PARTS, REWEIGHTED
+from dgsplits.metrics.ipoop.confidence import BINS, IF_CALIBRATED
+from dgsplits.metrics.ipoop.counts import GAPS, LOSSES, PARTS, REWEIGHTED
 from dgsplits.metrics.ipoop.means import SMALL_CELL
 from dgsplits.metrics.score_caveats import headline, with_caveats
 
@@ -17,6 +18,9 @@ METRIC_NAMES = {
     REWEIGHTED: "Accuracy reweighted to the training cells",
     "gap": "IP minus OOP accuracy",
     "matched_gap": "IP minus OOP accuracy within each domain and class",
+    "ece": f"Expected calibration error ({BINS} bins)",
+    "nll": "Negative log-likelihood",
+    "aurc": "Area under the risk-coverage curve",
 }
 _SUMMARIES = {
     "reweighted, as WILDS reports": REWEIGHTED,
@@ -27,10 +31,27 @@ _SUMMARIES = {
 }
 
 
+def as_shown(value: float | None, metric: str) -> str:
+    """An NLL is in nats, and the rest are in percent. A good model's AURC is well under 1%."""
+    if value is None or metric not in ("nll", "aurc"):
+        return percent(value)
+    return f"{value:z.3f}" if metric == "nll" else f"{100 * value:z.2f}"
+
+
+def unit_of(metric: str) -> str:
+    return "nats" if metric == "nll" else "%"
+
+
+def _span_as_shown(bounds: Sequence[float] | None, metric: str) -> str:
+    if bounds and metric == "nll":
+        return " to ".join(f"{bound:.3f}" if round(bound, 3) else f"{bound:.1g}" for bound in bounds)
+    return percent_span(bounds)
+
+
 def format_scores(result: dict[str, Any]) -> str:
     """The results of older runs lack some keys, and print without those lines."""
     result = with_caveats(result)
-    lines = [_accuracy_table(result), *_gap_lines(result)]
+    lines = [_accuracy_table(result), *_gap_lines(result), *_loss_table(result)]
     if "classes" in result:
         classes = [[name, _with_rows(result, entry)] for name, entry in result["classes"].items()]
         lines += ["", plain_table(["class", "accuracy % (rows)"], classes)]
@@ -57,6 +78,19 @@ def _accuracy_table(result: dict[str, Any]) -> str:
     # The header's rule is repeated, so that no domain's name can pass for a summary.
     lines.insert(-len(summaries), lines[1])
     return "\n".join(lines)
+
+
+def _loss_table(result: dict[str, Any]) -> list[str]:
+    parts = [part for part in PARTS if result[f"{part}_rows"]]
+    shown = headline(result)
+    rows = []
+    for metric in (metric for metric in LOSSES if f"all_{metric}" in shown):
+        keys = [f"{part}_{metric}" for part in parts]
+        rows.append([f"{metric.upper()} ({unit_of(metric)})", *(_number(result, shown, key, metric) for key in keys)])
+        rows.append([_interval_title(result), *(_span_as_shown(shown["intervals"][key], metric) for key in keys)])
+        if metric == "ece":
+            rows.append(["ECE if calibrated", *(percent(shown[f"{part}_{IF_CALIBRATED}"]) for part in parts)])
+    return ["", plain_table(["lower is better", *parts], rows)] if rows else []
 
 
 def _headline_title(result: Mapping[str, Any]) -> str:
@@ -96,7 +130,7 @@ def format_comparison(result: dict[str, Any]) -> str:
     basis = "pooled over the test rows" if result["pooled"] and metric != "matched_gap" else "as a mean over domains"
     if result.get("targets"):
         basis = "as a mean over the targets, each on its official test rows"
-    lines.append(f"{METRIC_NAMES[metric]}, {basis}:")
+    lines.append(f"{METRIC_NAMES[metric]}, {basis}{' (lower is better)' if metric in LOSSES else ''}:")
     lines.append(_difference_table("subset", parts, result))
     targets = result["domains"]
     if len(targets) > 1 and (result.get("targets") or not result["pooled"]):
@@ -119,16 +153,20 @@ def _difference_table(title: str, entries: dict[str, Any], result: dict[str, Any
         scope = f"seeds and {units}"
     else:
         scope = f"{units} only" if max(result["seeds"].values()) == 1 else "incomplete"
+    metric = result["metric"]
     rows = [
         [
             name,
             f"{entry['rows']:,}{_marks(result, entry)}",
-            *(percent(entry[key]) for key in ("a", "b", "difference")),
-            percent_span(entry["interval"]),
+            *(as_shown(entry[key], metric) for key in ("a", "b", "difference")),
+            _span_as_shown(entry["interval"], metric),
+            *(map(percent, entry["if_calibrated"].values()) if metric == "ece" else ()),
         ]
         for name, entry in entries.items()
     ]
-    return plain_table([title, "rows", "A (%)", "B (%)", "A - B", f"95% interval, {scope}"], rows)
+    sides = [f"{side} ({unit_of(metric)})" for side in "AB"]
+    if_calibrated = ["A if calibrated", "B if calibrated"] if metric == "ece" else []
+    return plain_table([title, "rows", *sides, "A - B", f"95% interval, {scope}", *if_calibrated], rows)
 
 
 def _closing_lines(result: Mapping[str, Any]) -> list[str]:
@@ -142,8 +180,8 @@ def _with_rows(result: Mapping[str, Any], entry: Mapping[str, Any]) -> str:
     return f"{percent(entry['accuracy'])} ({entry['rows']:,}){marks}"
 
 
-def _number(result: Mapping[str, Any], shown: Mapping[str, Any], key: str) -> str:
-    return percent(shown.get(key)) + _marks(result, shown.get("support", {}).get(key, {}))
+def _number(result: Mapping[str, Any], shown: Mapping[str, Any], key: str, metric: str = "accuracy") -> str:
+    return as_shown(shown.get(key), metric) + _marks(result, shown.get("support", {}).get(key, {}))
 
 
 def _span(shown: Mapping[str, Any], key: str) -> str:

@@ -7,6 +7,7 @@ import polars as pl
 
 from dgsplits._utils.names import match_names
 from dgsplits.errors import DgsplitsError, examples
+from dgsplits.metrics.ipoop.confidence import PROBABILITIES
 
 _HAS_PREDICTION = pl.col("prediction").is_not_null()
 
@@ -114,7 +115,8 @@ def join_predictions(
             f"{table[key][0]!r}. Check --config, or join by a sha256 column if your files are named differently."
         )
     _refuse_repeats(table, predictions, key)
-    joined = table.join(predictions.select(key, "prediction").unique(), on=key, how="left", maintain_order="left")
+    answers = predictions.select(key, "prediction", *(name for name in PROBABILITIES if name in predictions))
+    joined = table.join(answers.unique(key, keep="first"), on=key, how="left", maintain_order="left")
     due = joined.filter(split="test") if cwdg else _covered_domains(joined, key)
     missing = due.filter(~_HAS_PREDICTION)["id"]
     if len(missing) == len(due):

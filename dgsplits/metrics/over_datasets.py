@@ -26,7 +26,8 @@ def estimate_over(datasets: Sequence[Answers], metric: str = "accuracy", part: s
     counted = [found for found in estimates if found]
     left_out = [name for found in counted for name in found.domains_left_out]
     classes = [name for found in counted for name in found.classes_left_out]
-    return Estimate(mean.value, mean, counted[0].is_rate, influences, _groups(datasets), left_out, classes)
+    bias = float(np.mean([found.bias for found in counted]))
+    return Estimate(mean.value, mean, metric, influences, _groups(datasets), left_out, classes, bias)
 
 
 def _influence(answers: Answers, found: Estimate | None, seed: int) -> np.ndarray:

@@ -13,9 +13,12 @@ from dgsplits.metrics.collapse import one_class_caveats
 from dgsplits.metrics.ipoop import scoring
 from dgsplits.metrics.ipoop.answers import UNTESTED, Answers, Images
 from dgsplits.metrics.ipoop.columns import InputError
+from dgsplits.metrics.ipoop.confidence import COLUMN_OF
 from dgsplits.metrics.ipoop.counts import REWEIGHTED
+from dgsplits.metrics.probabilities import whole_probabilities
 
-HELD_OUT: Final = "leave-one-domain-out"  # the one protocol whose numbers are means over domains
+HELD_OUT: Final = "leave-one-domain-out"
+SINGLE_SOURCE: Final = "single-source"
 _GIVEN_METRICS = ("accuracy", "macro_f1", "worst_group_accuracy", REWEIGHTED)
 # What a benchmark reports on its official test rows besides accuracy, its headline first.
 BENCHMARK_METRICS = {"waterbirds": ("worst_group_accuracy", REWEIGHTED), "iwildcam": ("macro_f1",)}
@@ -64,28 +67,43 @@ def accuracy(
         raise MetricInputError(str(error)) from None
 
 
-def score_rows(rows: pl.DataFrame, protocol: str = HELD_OUT) -> dict[str, Any]:
-    """All the numbers of one seed's rows."""
-    result = scoring.describe(answers_of(rows, protocol), cwdg=protocol == "cwdg")
+def is_pooled(protocol: str) -> bool:
+    """Whether its numbers are over all the test rows at once, and not means over domains."""
+    return protocol not in (HELD_OUT, SINGLE_SOURCE)
+
+
+def score_rows(rows: pl.DataFrame, protocol: str = HELD_OUT, *, with_losses: bool = False) -> dict[str, Any]:
+    """All the numbers of one seed's rows. A run's record states no losses, so those always come from its rows."""
+    answers = answers_of(rows, protocol)
+    result = scoring.describe(answers if with_losses else replace(answers, probabilities={}), cwdg=protocol == "cwdg")
     if protocol == "given":
         pooled = result["pooled"]
         result["given"] = {metric: pooled[f"all_{metric}"] for metric in _GIVEN_METRICS if f"all_{metric}" in pooled}
-    if caveats := merged(one_class_caveats(rows, protocol != HELD_OUT)):
+    if caveats := merged(one_class_caveats(rows, is_pooled(protocol))):
         result["caveats"] = [caveat.as_dict() for caveat in caveats]
     return result
 
 
 def what_it_needs(metric: str) -> str:
     """For the message of a metric that some rows lack."""
+    if metric in COLUMN_OF:
+        return (
+            f"each row's {COLUMN_OF[metric]}. Older runs and packs may lack it, so pack or train them again. "
+            "A table needs that column, or each class's logit or probability"
+        )
     return "Waterbirds' official test rows, in all four cells" if metric == REWEIGHTED else "both IP and OOP rows"
 
 
 def answers_of(rows: pl.DataFrame, protocol: str = HELD_OUT) -> Answers:
-    """From `label`, `domain` and `prediction`, and any `subset` and `group`. Several seeds need `seed` and `id`."""
+    """From `label`, `domain` and `prediction`, and any `subset`, `group` and probabilities.
+
+    Several seeds need `seed` and `id`.
+    """
     if "seed" in rows:
         return paired_answers([rows], protocol)[0]
     images = _images(rows, protocol)
-    return Answers(images, {0: _guesses(rows, images)}, protocol != HELD_OUT)
+    probabilities = {name: {0: rows[name].cast(pl.Float64).to_numpy()} for name in whole_probabilities(rows)}
+    return Answers(images, {0: _guesses(rows, images)}, is_pooled(protocol), probabilities)
 
 
 def paired_answers(sides: Sequence[pl.DataFrame], protocol: str = HELD_OUT) -> list[Answers]:
@@ -99,10 +117,16 @@ def paired_answers(sides: Sequence[pl.DataFrame], protocol: str = HELD_OUT) -> l
     paired = []
     for side in sides:
         by_seed = {}
+        probabilities: dict[str, dict[int, np.ndarray]] = {name: {} for name in whole_probabilities(side)}
         for own in side.sort("seed").partition_by("seed"):
-            guesses = by_seed[own["seed"][0]] = np.full(len(listed), UNTESTED)
-            guesses[listed["id"].search_sorted(own["id"]).to_numpy()] = _guesses(own, images)
-        paired.append(Answers(images, by_seed, protocol != HELD_OUT))
+            seed = own["seed"][0]
+            tested = listed["id"].search_sorted(own["id"]).to_numpy()
+            by_seed[seed] = np.full(len(listed), UNTESTED)
+            by_seed[seed][tested] = _guesses(own, images)
+            for name, values in probabilities.items():
+                values[seed] = np.full(len(listed), np.nan)
+                values[seed][tested] = own[name].to_numpy()
+        paired.append(Answers(images, by_seed, is_pooled(protocol), probabilities))
     return paired
 
 

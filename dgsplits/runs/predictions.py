@@ -8,7 +8,8 @@ import polars as pl
 
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Caveat, Kind, across_runs, merged
-from dgsplits.metrics.rows import HELD_OUT
+from dgsplits.metrics.ipoop.confidence import COLUMN_OF
+from dgsplits.metrics.rows import is_pooled
 from dgsplits.release.read import Release
 from dgsplits.runs.folder import NO_PREDICTIONS
 from dgsplits.runs.gather import Run
@@ -16,7 +17,7 @@ from dgsplits.runs.migrate import is_format_1, settings_in_effect
 from dgsplits.runs.record import ZERO_SHOT, Protocol, Targets
 from dgsplits.runs.versions import are_of_one_version
 
-ROW_COLUMNS = "^(id|domain|label|subset|group|prediction)$"
+ROW_COLUMNS = "^(id|domain|label|subset|group|prediction|confidence|label_probability)$"
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Result:
 
     @property
     def is_pooled(self) -> bool:
-        return self.protocol != HELD_OUT
+        return is_pooled(self.protocol)
 
     @property
     def is_trained(self) -> bool:
@@ -49,6 +50,10 @@ class Result:
     def has_predictions(self) -> bool:
         """Imported totals have none, so their `read_rows` raises."""
         return self.run is None or self.run.record.has_predictions
+
+    def allows(self, metric: str) -> bool:
+        """False if the metric is of probabilities that it did not keep."""
+        return metric not in COLUMN_OF or (self.has_predictions and COLUMN_OF[metric] in self.read_rows())
 
     @property
     def saw_target(self) -> bool:
@@ -98,6 +103,16 @@ def caveats_of(results: Sequence[Result], metric: str = "accuracy", missing: Seq
 def totals_left_out(results: Sequence[Result]) -> Caveat:
     names = dict.fromkeys(result.method for result in results if not result.has_predictions)
     return Caveat(Kind.TOTALS_LEFT_OUT, names=tuple(names))
+
+
+def those_that_allow(metric: str, results: Sequence[Result]) -> tuple[list[Result], list[Caveat]]:
+    """With the caveat that names the others. Imported totals stay, since they have a caveat of their own."""
+    kept = []
+    lacking = []
+    for result in results:
+        (kept if not result.has_predictions or result.allows(metric) else lacking).append(result)
+    names = tuple(dict.fromkeys(result.method for result in lacking))
+    return kept, [Caveat(Kind.NO_PROBABILITIES, names=names)] if names else []
 
 
 def _side_by_side_caveats(results: Sequence[Result], metric: str) -> Iterator[Caveat]:

@@ -11,8 +11,9 @@ from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Kind, merged, of_estimate
 from dgsplits.metrics.ipoop.estimates import Difference
 from dgsplits.metrics.ipoop.spread import LEVEL
+from dgsplits.metrics.rows import what_it_needs
 from dgsplits.runs.folder import NO_PREDICTIONS
-from dgsplits.runs.predictions import Result, rows_by_seed, totals_left_out
+from dgsplits.runs.predictions import Result, rows_by_seed, those_that_allow, totals_left_out
 from dgsplits.runs.record import Targets
 from dgsplits.tables.grids import Statistic
 from dgsplits.tables.rendering import Tables
@@ -22,12 +23,14 @@ from dgsplits.tables.versus import Pair, difference_caveats, difference_over_con
 def against_baseline(tables: Tables, results: Sequence[Result], baseline: str) -> Tables:
     """Each number on the baseline's rows gets its difference from it. Holm's rule says which of a column differ."""
     columns: dict[tuple[str, str], dict[Statistic, Difference]] = defaultdict(dict)
-    untested = []
+    untested = list(tables.untested)
     if any(result.method == baseline and not result.has_predictions for result in results):
         raise DgsplitsError(f"The baseline {baseline} has {NO_PREDICTIONS}")
     if (totals := totals_left_out(results)).names:
         untested.append(totals)
-    results = [result for result in results if result.has_predictions]
+    results, _ = those_that_allow(tables.metric, [result for result in results if result.has_predictions])
+    if not any(result.method == baseline for result in results):
+        raise DgsplitsError(f"The baseline {baseline} has no {tables.metric}: it needs {what_it_needs(tables.metric)}.")
     for statistic, found, are_trained in _differences(tables, results, baseline):
         own = difference_caveats(found, (statistic.method, baseline), are_trained)
         untested += [caveat for caveat in own if caveat.kind is Kind.ONE_SEED]
@@ -85,6 +88,8 @@ def _on_rows_of(baseline: str, cells: Sequence[Statistic]) -> list[Statistic]:
 
 
 def _difference(statistic: Statistic, pairs: Sequence[Pair]) -> Difference | None:
+    if statistic.label is not None:
+        pairs = [pair.of_class(statistic.label) for pair in pairs]
     if statistic.domain is not None:
         return pairs[0].within(statistic.domain).difference(statistic.metric, statistic.part)
     return difference_over_configs(pairs, statistic.metric, statistic.part, statistic.pools_assignments)

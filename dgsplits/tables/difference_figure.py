@@ -8,6 +8,7 @@ from matplotlib.ticker import FixedLocator
 from dgsplits._utils.figure_style import panels, short_names, styled
 from dgsplits.errors import examples
 from dgsplits.metrics.caveats import Caveat
+from dgsplits.metrics.ipoop.counts import LOSSES
 from dgsplits.tables.grids import ABOVE, BELOW, Statistic, footnotes_of, verdict
 
 _COLOURS = {ABOVE: "C0", BELOW: "C3", "": "0.6"}
@@ -25,10 +26,12 @@ def draw_differences(columns: Columns, baseline: str, quantity: str, caveats: Se
     methods = list(dict.fromkeys(cell.method for cell in cells))
     is_logarithmic = any(100 * abs(end or 0) > _FAR_POINTS for cell in cells for end in (cell.low, cell.high))
     footnotes = footnotes_of(cells, caveats)
+    unit = "hundredths of a nat" if cells[0].metric == "nll" else "points"
+    blue, red = ("below", "above") if cells[0].metric in LOSSES else ("above", "below")
     lines = [
-        f"{quantity} minus that of {baseline}, in points, with its 95% interval.",
-        *([f"The scale is logarithmic beyond {_LINEAR_POINTS} point."] if is_logarithmic else []),
-        "Blue lies above and red below it even after correcting for the number of methods (Holm).",
+        f"{quantity} minus that of {baseline}, in {unit}, with its 95% interval.",
+        *([f"The scale is logarithmic beyond {_LINEAR_POINTS}."] if is_logarithmic else []),
+        f"Blue lies {blue} and red {red} it even after correcting for the number of methods (Holm).",
         *_shortfalls(columns, baseline),
     ]
     across = min(len(columns), 3 if len(columns) % 3 == 0 else 4)  # three keep IP, OOP and All in line

@@ -6,7 +6,8 @@ from typing import Any
 
 from dgsplits._utils.text import percent
 from dgsplits.metrics.caveats import Caveat, Footnotes, Kind, codes_of
-from dgsplits.metrics.ipoop.counts import GAPS, REWEIGHTED
+from dgsplits.metrics.display import as_shown
+from dgsplits.metrics.ipoop.counts import GAPS, LOSSES, REWEIGHTED
 from dgsplits.runs.record import Targets
 from dgsplits.runs.same_rows import WHOLE
 
@@ -39,6 +40,11 @@ TITLES = {
     "given_worst_group": "Official test rows, worst-group accuracy",
     "given_reweighted": "Official test rows, accuracy reweighted to the training cells",
     "given_macro_f1": "Official test rows, macro-F1",
+    "single-source_ip": "Single source, IP",
+    "single-source_oop": "Single source, OOP",
+    "single-source": "Single source, all rows",
+    "single-source_gap": "Single source, {gap}",
+    "single-source_matched_gap": "Single source, matched gap",
     "lowest": "Lowest test accuracy in the second half of a run",
     "highest": "Highest test accuracy (SELECTED ON TEST)",
 }
@@ -46,6 +52,12 @@ GAP_TITLES = {"gap": "Gap", "matched_gap": "Matched gap"}
 _SIDE_BY_SIDE = {
     ("summary", "IP, OOP and all rows"): {"ip": "IP", "oop": "OOP", "all": "All", "matched_gap": "Matched gap"},
     ("cwdg_summary", "CWDG"): {"cwdg_ip": "IP", "cwdg_oop": "OOP", "cwdg": "All", "cwdg_matched_gap": "Matched gap"},
+    ("single-source_summary", "Single source"): {
+        "single-source_ip": "IP",
+        "single-source_oop": "OOP",
+        "single-source": "All",
+        "single-source_matched_gap": "Matched gap",
+    },
     ("benchmark", "Official test rows, as the benchmark reports them"): BENCHMARK_HEADINGS,
     ("given_summary", "Official test rows"): {
         "given_ip": "IP",
@@ -70,7 +82,7 @@ class Statistic:
     part: str = "all"  # or ip, oop or gap
     metric: str = "accuracy"
     paper: float | None = None
-    scope: str = "domain"  # or one dataset, or the mean over several
+    scope: str = "domain"  # or one dataset, or the mean over several, or a class
     small: bool = False  # it rests on a cell of few rows
     saw_target: bool = False  # in training or in selection, so it competes with no other
     configs: tuple[str, ...] = ()  # those that it is a mean over
@@ -85,6 +97,8 @@ class Statistic:
     high: float | None = None
     p_value: float | None = None  # corrected for the comparisons of its column
     differs: bool = False
+    label: str | None = None  # the class, where it is of only one
+    if_calibrated: float | None = None  # the ECE that a calibrated model would get on the same rows
 
     @property
     def caveats(self) -> tuple[str, ...]:
@@ -134,7 +148,7 @@ def lay_out(cells: list[Statistic], text: CellText) -> Iterator[Grid]:
     """First the parts side by side, then each table whose columns those do not already show."""
     shown: set[Statistic] = set()
     for (name, title), parts in _SIDE_BY_SIDE.items():
-        own = [cell for cell in cells if cell.table in parts]
+        own = [cell for cell in cells if cell.table in parts and cell.label is None]
         if len({cell.column for cell in own}) > 1:
             own = [cell for cell in own if cell.scope != "domain"]
         if len({cell.table for cell in own}) > 1:
@@ -202,10 +216,10 @@ def _rows(cells: list[Statistic], places: list[tuple[str, str]], text: CellText)
 def _best(column: list[Statistic]) -> set[str]:
     """Methods that tie as printed are all the best. A gap has no best, and nor has one rival."""
     rivals = (cell for cell in column if cell.is_rival and cell.metric not in GAPS)
-    printed = {cell.method: float(percent(cell.mean)) for cell in rivals}
+    printed = {cell.method: float(as_shown(cell.mean, cell.metric)) for cell in rivals}
     if len(printed) < 2:
         return set()
-    top = max(printed.values())
+    top = (min if column[0].metric in LOSSES else max)(printed.values())
     return {method for method, value in printed.items() if value == top}
 
 
@@ -213,9 +227,11 @@ def as_text(cell: Statistic | None, seeds: int, footnotes: Footnotes) -> str:
     """A cell with fewer than `seeds` shows how many it has."""
     if cell is None:
         return "-"
-    text = percent(cell.mean)
+    text = as_shown(cell.mean, cell.metric)
     if cell.standard_error is not None:
-        text += f" ± {percent(cell.standard_error)}"
+        text += f" ± {as_shown(cell.standard_error, cell.metric)}"
+    if cell.if_calibrated is not None:
+        text += f" [{percent(cell.if_calibrated)}]"
     text += footnotes.marks(cell.caveats)
     if 0 < cell.seeds < seeds:
         text += f" (n={cell.seeds})"
@@ -227,4 +243,5 @@ def as_text(cell: Statistic | None, seeds: int, footnotes: Footnotes) -> str:
 def verdict(cell: Statistic) -> str:
     if not cell.differs or cell.difference is None:
         return ""
-    return ABOVE if cell.difference > 0 else BELOW
+    is_better = cell.difference < 0 if cell.metric in LOSSES else cell.difference > 0
+    return ABOVE if is_better else BELOW

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dgsplits.metrics.ipoop.counts import GAPS, PARTS, Counts, Score, absent_classes, scores
+from dgsplits.metrics.ipoop.confidence import IF_CALIBRATED
+from dgsplits.metrics.ipoop.counts import GAPS, LOSSES, PARTS, Counts, Score, absent_classes, scores
 from dgsplits.metrics.rows import BENCHMARK_METRICS, HELD_OUT, answers_of
 from dgsplits.runs.predictions import Result
 from dgsplits.runs.record import RunRecord, Targets
@@ -23,6 +24,7 @@ class Measurement:
     part: str = "all"
     metric: str = "accuracy"
     absent_classes: tuple[str, ...] = ()  # of the test rows, which a metric over classes had to leave out
+    if_calibrated: float | None = None  # beside an ECE
 
 
 def table_name(protocol: str, part: str) -> str:
@@ -36,6 +38,9 @@ def measure(result: Result, metric: str) -> Iterator[Measurement]:
     if result.run and not result.has_predictions:
         yield from _totals(result.run.record) if metric == "accuracy" else ()
         return
+    if metric in LOSSES:
+        yield from _losses(result, metric)
+        return
     classes: list[str] = []
     if result.run and result.is_as_recorded and metric == "accuracy":
         domains = list(result.run.record.domains)
@@ -48,12 +53,49 @@ def measure(result: Result, metric: str) -> Iterator[Measurement]:
     for part in ("gap",) if metric in GAPS else PARTS:
         is_absent = absent_classes(counts, metric, part, result.is_pooled)
         for number, score in scores(counts, metric, part, result.is_pooled).items():
-            place = result.targets if result.is_pooled else domains[number]
+            place = _place(result, domains, number)
             absent = tuple(classes[index] for index in np.flatnonzero(is_absent[number]))
-            yield Measurement(table_name(result.protocol, part), place, score, result.protocol, part, metric, absent)
+            yield replace(_measurement(result, place, score, part, metric), absent_classes=absent)
     if metric == "accuracy":
         yield from _of_benchmark(result)
         yield from _extremes(result.run.record) if result.run else ()
+
+
+def measure_classes(result: Result, metric: str) -> dict[str, list[Measurement]]:
+    """For each class of its dataset. Each has a score in every place that was tested, if only an empty one."""
+    if not result.has_predictions:
+        return {}
+    answers = answers_of(result.read_rows(), result.protocol)
+    images = answers.images
+    (counts,) = answers.counts.values()
+    empty = dict.fromkeys(scores(counts, "accuracy", "all", result.is_pooled), Score(None, 0))
+    by_class: dict[str, list[Measurement]] = {}
+    for name in result.run.record.data.classes if result.run else images.classes:
+        is_tested = name in images.classes
+        own = {part: counts[part].of_class(images.classes.index(name)) for part in PARTS} if is_tested else {}
+        by_class[name] = [
+            _measurement(result, _place(result, images.domain_names, number), score, part, metric)
+            for part in (("gap",) if metric in GAPS else PARTS)
+            for number, score in (empty | (scores(own, metric, part, result.is_pooled) if own else {})).items()
+        ]
+    return by_class
+
+
+def _losses(result: Result, metric: str) -> Iterator[Measurement]:
+    answers = answers_of(result.read_rows(), result.protocol)
+    for part in PARTS:
+        if_calibrated = answers.scores(IF_CALIBRATED, part)[0] if metric == "ece" else None
+        for number, score in answers.scores(metric, part)[0].items():
+            found = _measurement(result, _place(result, answers.images.domain_names, number), score, part, metric)
+            yield replace(found, if_calibrated=if_calibrated[number].value) if if_calibrated else found
+
+
+def _place(result: Result, domains: list[str], number: int) -> Place:
+    return result.targets if result.is_pooled else domains[number]
+
+
+def _measurement(result: Result, place: Place, score: Score, part: str, metric: str) -> Measurement:
+    return Measurement(table_name(result.protocol, part), place, score, result.protocol, part, metric)
 
 
 def matched_gaps(result: Result) -> Iterator[Measurement]:

@@ -12,8 +12,8 @@ from dgsplits._utils.text import markdown_text, plain_table, spreadsheet_text
 from dgsplits.errors import check_choice
 from dgsplits.metrics.caveats import Caveat, Footnotes, Kind, merged
 from dgsplits.metrics.display import METRIC_NAMES
-from dgsplits.metrics.ipoop.counts import GAPS
-from dgsplits.metrics.rows import HELD_OUT
+from dgsplits.metrics.ipoop.counts import GAPS, LOSSES
+from dgsplits.metrics.rows import is_pooled
 from dgsplits.runs.predictions import Result, caveats_of
 from dgsplits.tables.grids import (
     ABOVE,
@@ -54,7 +54,7 @@ class Tables:
     winning_draws: list[WinningDraw] = field(default_factory=list)
     split: str | None = None  # the release that the predictions are scored on, where that is not their own
     baseline: str | None = None
-    untested: list[Caveat] = field(default_factory=list)  # why some rows have no difference from the baseline
+    untested: list[Caveat] = field(default_factory=list)  # why some rows are absent, or not set against the baseline
     # Each result with the tables that it is in, so that any choice of cells has the notes of its own runs.
     results: list[tuple[Result, set[str]]] = field(default_factory=list, compare=False, repr=False)
 
@@ -140,25 +140,34 @@ class Tables:
         metrics = ({cell.metric for cell in self.cells} - added) or added or {self.metric}
         first, *others = (name for metric, name in METRIC_NAMES.items() if metric in metrics)
         names = ", ".join([first, *(name[0].lower() + name[1:] for name in others)])
-        yield f"{names} in {'points' if metrics.issubset(GAPS) else 'percent'}{self.basis}."
+        unit = "points" if metrics.issubset(GAPS) else "nats" if self.metric == "nll" else "percent"
+        yield f"{names} in {unit}{self.basis}."
+        if self.metric in LOSSES:
+            yield "Lower is better."
+        if self.metric == "ece":
+            yield "Few rows raise it, so the brackets give what a calibrated model would get on as many."
+        if any(cell.label and not (cell.domain or is_pooled(str(cell.protocol))) for cell in self.cells):
+            yield "A class's number is a mean over domains."
         if added == {"matched_gap"}:  # which a table has unasked only on an uneven split
             yield _UNEVEN_NOTE
         if any(cell.pools_assignments for cell in self.cells):
             yield "The error of a mean over CWDG assignments covers the choice of assignment as well as the seeds."
         if self.split:
             yield f"The stored predictions are scored on the split of {self.split}."
-        if any(cell.protocol not in (HELD_OUT, None) for cell in self.cells) and self.metric != "matched_gap":
-            yield POOLED_NOTE
+        if any(cell.protocol and is_pooled(cell.protocol) for cell in self.cells) and self.metric != "matched_gap":
+            yield POOLED_NOTE.replace("An accuracy", "A number") if self.metric in LOSSES else POOLED_NOTE
 
     def signs(self, entries: Sequence[Entry] = ()) -> Iterator[str]:
         if any(0 < cell.seeds < self.seeds for cell in self.cells):
             yield "An entry with fewer seeds gives their number as n."
         if any(entry.is_best for entry in entries):
             rivals = " of those that never saw the target" if any(cell.saw_target for cell in self.cells) else ""
-            yield f"Bold marks the highest mean{rivals}, which need not be a significant lead."
+            best = "lowest" if self.metric in LOSSES else "highest"
+            yield f"Bold marks the {best} mean{rivals}, which need not be a significant lead."
         if any(cell.difference is not None for cell in self.cells):
+            sides = "better or worse than" if self.metric in LOSSES else "above or below"
             yield (
-                f"{ABOVE} and {BELOW} mark a method above or below {self.baseline}, by a test over seeds and test "
+                f"{ABOVE} and {BELOW} mark a method {sides} {self.baseline}, by a test over seeds and test "
                 "images at the 5% level, with Holm's correction in each column. An unmarked entry may still differ."
             )
         if any(cell.paper for cell in self.cells):
@@ -176,6 +185,7 @@ class Tables:
     def _csv(self) -> str:
         buffer = io.StringIO()
         columns = [*_CSV_COLUMNS, *(_BASELINE_COLUMNS if self.baseline else ())]
+        columns += ["if_calibrated"] if self.metric == "ece" else []
         writer = csv.DictWriter(buffer, columns, extrasaction="ignore", lineterminator="\n")
         writer.writeheader()
         of_cells = {code for cell in self.cells for code in cell.caveats}
@@ -199,6 +209,7 @@ class Tables:
             alone = self.only(name)  # so that its caption gives its own seeds and footnotes
             (grid,) = alone.laid_out()
             label = name if self.metric == "accuracy" else f"{name}-{self.metric}"
+            label += "-by-class" if any(cell.label is not None for cell in self.cells) else ""
             blocks.append(latex_table(grid, " ".join([f"{grid.title}.", *alone.notes([grid])]), label))
         if self.winning_draws:
             grid = draws_grid(self.winning_draws)

@@ -14,11 +14,11 @@ from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.metrics.caveats import Caveat, Kind, merged, of_mean
 from dgsplits.metrics.ipoop.counts import METRIC_CHOICES, Score
 from dgsplits.metrics.ipoop.means import Mean, average, mean_of_means
-from dgsplits.runs.predictions import Result
+from dgsplits.runs.predictions import Result, those_that_allow
 from dgsplits.runs.record import Targets
 from dgsplits.runs.same_rows import TOTALS, WHOLE, RowSets, name_of_mean, refuse_unlike_seeds
 from dgsplits.tables.grids import MEAN, TITLES, Statistic, WinningDraw
-from dgsplits.tables.measurements import Measurement, Place, matched_gaps, measure
+from dgsplits.tables.measurements import Measurement, Place, matched_gaps, measure, measure_classes
 from dgsplits.tables.rendering import Tables
 from dgsplits.tables.uneven_split import on_uneven_splits
 
@@ -41,6 +41,7 @@ class _Measured:
 
 ByRow = dict[str, dict[str, _Measured]]  # by method, then by config
 Totals = dict[str, tuple[Mean, list[Caveat]]]  # a method's mean on each config
+ByResult = Sequence[tuple[Result, list[Measurement]]]
 Published = dict[str, dict[str, dict[str, float]]]  # by table, method and dataset
 
 
@@ -59,26 +60,64 @@ def tabulate(
     check_choice("--metric", metric, METRIC_CHOICES)
     if by is None:
         by = "dataset" if len({result.config for result in results if not result.is_pooled}) > 1 else "domain"
-    check_choice("--by", by, ("domain", "dataset"))
+    check_choice("--by", by, ("domain", "dataset", "class"))
     published = {}
     if paper and metric == "accuracy":
         published = yaml.safe_load(files(__package__).joinpath("paper_figures.yaml").read_text())
     refuse_unlike_seeds(results)
+    results, left_out = those_that_allow(metric, results)
+    if by == "class":
+        return _by_class(results, missing, metric)
     by_result = [(result, list(measure(result, metric))) for result in results]
     if checks_split and metric in ("accuracy", "gap"):
         uneven = set(map(id, on_uneven_splits(results)))
         for result, own in by_result:
             own += matched_gaps(result) if id(result) in uneven else ()
-    measured = _collect(by_result)
-    samples = {found.table: found for _, own in by_result for found in own}
-    tables = (_Table(samples[name], measured[name], results, published) for name in TITLES if name in measured)
-    statistics = _marking_other_rows([statistic for table in tables for statistic in table.statistics(by)])
+    row_sets = RowSets(results)
+    statistics = _statistics(by_result, by, row_sets, published)
+    if metric == "ece":
+        of_calibrated = _statistics([(result, _as_if_calibrated(own)) for result, own in by_result], by, row_sets, {})
+        statistics = [
+            replace(own, if_calibrated=twin.mean) for own, twin in zip(statistics, of_calibrated, strict=True)
+        ]
     if paper and not any(statistic.paper for statistic in statistics):
         logger.warning("No paper's figure applies: they are accuracies, and means over all domains of a known dataset.")
     methods = {statistic.method for statistic in statistics}
     winners = _winning_draws([result for result in results if result.method in methods])
     in_tables = [(result, {found.table for found in own}) for result, own in by_result]
-    return Tables(statistics, list(missing), metric, winners, results=in_tables)
+    return Tables(statistics, list(missing), metric, winners, untested=left_out, results=in_tables)
+
+
+def _statistics(by_result: ByResult, by: str, row_sets: RowSets, published: Published) -> list[Statistic]:
+    results = [result for result, _ in by_result]
+    measured = _collect(by_result, row_sets)
+    samples = {found.table: found for _, own in by_result for found in own}
+    tables = (_Table(samples[name], measured[name], results, published) for name in TITLES if name in measured)
+    return _marking_other_rows([statistic for table in tables for statistic in table.statistics(by)])
+
+
+def _as_if_calibrated(measurements: list[Measurement]) -> list[Measurement]:
+    return [replace(found, score=found.score._replace(value=found.if_calibrated)) for found in measurements]
+
+
+def _by_class(results: Sequence[Result], missing: Sequence[str], metric: str) -> Tables:
+    """A class's column is its mean over the domains or, where the runs lack one of those, each domain's number."""
+    check_choice("--metric with --by class", metric, ("accuracy", "gap"))
+    measured = [(result, measure_classes(result, metric)) for result in results]
+    row_sets = RowSets(results)
+    has_several = len({result.config for result in results}) > 1
+    cells = []
+    for config, label in dict.fromkeys((result.config, label) for result, own in measured for label in own):
+        by_result = [(result, own.get(label, [])) for result, own in measured if result.config == config]
+        statistics = _statistics(by_result, "domain", row_sets, {})
+        with_means = {own.table for own in statistics if own.scope == "dataset"}
+        for own in (own for own in statistics if own.scope == "dataset" or own.table not in with_means):
+            place = [] if own.scope == "dataset" and not own.targets else [own.column]
+            column = "/".join([*([config] if has_several else []), *place, label])
+            cells.append(replace(own, column=column, scope="class", label=label))
+    cells.sort(key=lambda cell: list(TITLES).index(cell.table))
+    in_tables = [(result, {found.table for own in by_class.values() for found in own}) for result, by_class in measured]
+    return Tables(cells, list(missing), metric, results=in_tables)
 
 
 def _marking_other_rows(statistics: Sequence[Statistic]) -> list[Statistic]:
@@ -102,11 +141,10 @@ def _usual_rows(column: Sequence[Statistic]) -> str:
     return max(counts, key=lambda name: (name != TOTALS, counts[name]))
 
 
-def _collect(by_result: Sequence[tuple[Result, list[Measurement]]]) -> dict[str, ByRow]:
+def _collect(by_result: ByResult, row_sets: RowSets) -> dict[str, ByRow]:
     """By table. One that would hold no number, such as OOP for a release without scores, is left out."""
     tables: dict[str, ByRow] = defaultdict(lambda: defaultdict(lambda: defaultdict(_Measured)))
     filled = set()
-    row_sets = RowSets([result for result, _ in by_result])
     for result, measurements in by_result:
         for found in measurements:
             own = tables[found.table][result.method][result.config]

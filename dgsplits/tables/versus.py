@@ -9,7 +9,9 @@ import polars as pl
 
 from dgsplits.metrics.caveats import Caveat, Kind, of_estimate
 from dgsplits.metrics.ipoop.answers import Answers
+from dgsplits.metrics.ipoop.confidence import IF_CALIBRATED
 from dgsplits.metrics.ipoop.estimates import Difference, difference, estimate
+from dgsplits.metrics.ipoop.means import mean_of_means
 from dgsplits.metrics.ipoop.spread import Spread, Uncertainty, total
 from dgsplits.metrics.over_datasets import estimate_over
 from dgsplits.metrics.rows import paired_answers
@@ -27,6 +29,9 @@ class Pair:
     def within(self, domain: str) -> "Pair":
         place = self.a.images.domain_names.index(domain)
         return Pair(self.a.within(place), self.b.within(place))
+
+    def of_class(self, name: str) -> "Pair":
+        return Pair(self.a.of_class(name), self.b.of_class(name))
 
     def difference(self, metric: str, part: str) -> Difference | None:
         """None unless both have such rows in the same domains."""
@@ -66,6 +71,12 @@ def difference_caveats(found: Difference, names: Sequence[str], are_trained: Seq
     lone = tuple(name for name, is_lone in zip(names, lone_seeds(found, are_trained), strict=True) if is_lone)
     one_seed = [Caveat(Kind.ONE_SEED, names=lone)] if lone else []
     return [*one_seed, *of_estimate(found.a), *of_estimate(found.b)]
+
+
+def if_calibrated(pairs: Sequence[Pair], part: str) -> dict[str, Any]:
+    a = mean_of_means({place: pair.a.mean(IF_CALIBRATED, part) for place, pair in enumerate(pairs)})
+    b = mean_of_means({place: pair.b.mean(IF_CALIBRATED, part) for place, pair in enumerate(pairs)})
+    return {"if_calibrated": {"a": a.value, "b": b.value}}
 
 
 def as_entry(found: Difference) -> dict[str, Any]:

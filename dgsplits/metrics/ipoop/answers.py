@@ -1,13 +1,14 @@
 """A method's predictions, as numbers. Every figure that dgsplits shows of a method is worked out from these."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .columns import InputError, factorize, places
+from .confidence import COLUMN_OF, Guesses, value_of
 from .counts import Counts, Score, absent_classes, scores
 from .means import Mean, average
 
@@ -50,6 +51,7 @@ class Answers:
     images: Images
     by_seed: dict[int, np.ndarray]  # the index of the class that the seed gave each image
     is_pooled: bool = False  # whether a number is over all the rows at once, not a mean over domains
+    probabilities: dict[str, dict[int, np.ndarray]] = field(default_factory=dict)  # by column, and then by seed
 
     @cached_property
     def counts(self) -> dict[int, dict[str, Counts]]:
@@ -61,7 +63,20 @@ class Answers:
         }
 
     def scores(self, metric: str, part: str) -> dict[int, dict[int, Score]]:
+        if metric in COLUMN_OF:
+            return {seed: self._losses(seed, metric, part) for seed in self.probabilities.get(COLUMN_OF[metric], {})}
         return {seed: scores(counts, metric, part, self.is_pooled) for seed, counts in self.counts.items()}
+
+    def rows_by_place(self, seed: int, part: str) -> dict[int, np.ndarray]:
+        """The part's rows in each place that the seed tested."""
+        place = self.images.domain * (not self.is_pooled)
+        is_tested = self.by_seed[seed] != UNTESTED
+        tested = np.unique(place[is_tested & self.images.parts["all"]]).tolist()
+        return {own: np.flatnonzero(is_tested & self.images.parts[part] & (place == own)) for own in tested}
+
+    def guesses(self, seed: int, metric: str, rows: np.ndarray) -> Guesses:
+        is_right = self.by_seed[seed][rows] == self.images.label[rows]
+        return Guesses(is_right, self.probabilities[COLUMN_OF[metric]][seed][rows])
 
     def mean(self, metric: str = "accuracy", part: str = "all") -> Mean:
         """A gap is of both IP and OOP, whatever the `part`."""
@@ -82,7 +97,20 @@ class Answers:
             {part: is_in[rows] for part, is_in in images.parts.items()},
             None if images.group is None else np.unique(images.group[rows], return_inverse=True)[1],
         )
-        return replace(self, images=own, by_seed={seed: guesses[rows] for seed, guesses in self.by_seed.items()})
+        probabilities = {name: _at(rows, by_seed) for name, by_seed in self.probabilities.items()}
+        return Answers(own, _at(rows, self.by_seed), self.is_pooled, probabilities)
+
+    def of_class(self, name: Any) -> "Answers":
+        """Only that class's images count."""
+        is_of_class = np.isin(self.images.label, places([name], self.images.classes))
+        parts = {part: is_in & is_of_class for part, is_in in self.images.parts.items()}
+        return replace(self, images=replace(self.images, parts=parts))
+
+    def _losses(self, seed: int, metric: str, part: str) -> dict[int, Score]:
+        return {
+            place: Score(value_of(metric, self.guesses(seed, metric, rows)) if len(rows) else None, len(rows))
+            for place, rows in self.rows_by_place(seed, part).items()
+        }
 
     def _count(self, guesses: np.ndarray, is_counted: np.ndarray) -> Counts:
         label = self.images.label
@@ -97,6 +125,10 @@ class Answers:
         domain_count, class_count = self.images.shape
         cells = (self.images.domain * class_count + class_of)[is_counted]
         return np.bincount(cells, minlength=domain_count * class_count).reshape(domain_count, class_count)
+
+
+def _at(rows: np.ndarray, by_seed: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
+    return {seed: values[rows] for seed, values in by_seed.items()}
 
 
 def number_groups(groups: Sequence[Any] | None) -> np.ndarray | None:

@@ -11,7 +11,8 @@ RATES = ("accuracy", "class_balanced_accuracy", "macro_f1", "worst_group_accurac
 GAPS = ("gap", "matched_gap")
 METRICS = (*RATES, *GAPS)
 REWEIGHTED = "reweighted_accuracy"  # only where a benchmark gives each cell a weight
-METRIC_CHOICES = (*RATES, REWEIGHTED, *GAPS)
+LOSSES = ("ece", "nll", "aurc")  # of probabilities, which confidence.py defines. A lower value is better
+METRIC_CHOICES = (*RATES, REWEIGHTED, *GAPS, *LOSSES)
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,9 @@ class Counts:
         """As one domain."""
         guesses = None if self.guesses is None else self.guesses.sum(0, keepdims=True)
         return Counts(self.rows.sum(0, keepdims=True), self.hits.sum(0, keepdims=True), guesses)
+
+    def of_class(self, label: int) -> "Counts":
+        return Counts(self.rows[:, [label]], self.hits[:, [label]])
 
     def side_by_side(self) -> "Counts":
         """As one domain in which the cells stay apart."""
@@ -101,7 +105,7 @@ def _reweighted(counts: Counts, is_pooled: bool) -> tuple[np.ndarray, np.ndarray
 
 def absent_classes(parts: Mapping[str, Counts], metric: str, part: str, is_pooled: bool) -> np.ndarray:
     """For each place and class, whether a metric over classes leaves out test rows, since a part lacks that class."""
-    if metric in ("accuracy", REWEIGHTED, "gap"):
+    if metric in ("accuracy", REWEIGHTED, "gap", *LOSSES):
         return np.zeros_like(parts["all"].rows, bool)
     if is_pooled and metric != "matched_gap":
         parts = {name: counts.pooled() for name, counts in parts.items()}

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .answers import Answers
-from .counts import GAPS
+from .confidence import REACH, ece_bias
+from .counts import GAPS, LOSSES
 from .influence import Influence, Term, influence_on
 from .means import Mean
 from .spread import Sampling, Spread, Uncertainty, by_group, effective_count, over_seeds
@@ -20,11 +21,21 @@ _NORMAL = Spread(1, np.inf)
 class Estimate:
     value: float
     mean: Mean
-    is_rate: bool  # from 0 to 1, where a gap is from -1 to 1
+    metric: str
     influences: list[Influence]  # one for each seed that counts
     group: np.ndarray | None
     domains_left_out: list[str]
     classes_left_out: list[str]
+    bias: float = 0.0  # how much of the value may be owed to noise alone, as part of an ECE is
+
+    @property
+    def is_rate(self) -> bool:
+        """Whether it is a share of right answers."""
+        return self.metric not in (*GAPS, *LOSSES)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return (-1 if self.metric in GAPS else 0, np.inf if self.metric == "nll" else 1)
 
     @property
     def weight(self) -> np.ndarray:
@@ -47,7 +58,10 @@ class Estimate:
         """
         sampling = _sampling([self])
         if not self.is_rate:
-            return _around(self.value, _spread([self], sampling), limit=1)
+            margin = _spread([self], sampling).margin()
+            # A loss comes mostly from a few rows, so a sample that is short of them looks both low and steady.
+            unseen = REACH.get(self.metric, 0) * sampling.unit_weight
+            return np.clip([self.value - margin - self.bias, self.value + margin + unseen], *self.limits).tolist()
         # The variance of independent right-or-wrong answers follows from their rate, so it costs no freedom.
         freedom = np.inf if self.group is None else sampling.freedom
         imagined = sampling.unit_weight**2
@@ -71,10 +85,14 @@ class Difference:
     @property
     def p_value(self) -> float:
         """Two-sided. It is under 0.05 just where the interval leaves out 0."""
-        return self.spread.chance_of(self.value)
+        higher = self.a if self.value > 0 else self.b
+        return self.spread.chance_of(max(abs(self.value) - higher.bias, 0))
 
     def interval(self) -> list[float]:
-        return _around(self.value, self.spread, limit=1 if self.a.is_rate else 2)
+        margin = self.spread.margin()
+        lowest, highest = self.a.limits
+        ends = [self.value - margin - self.a.bias, self.value + margin + self.b.bias]
+        return np.clip(ends, lowest - highest, highest - lowest).tolist()
 
 
 def estimate(answers: Answers, metric: str = "accuracy", part: str = "all") -> Estimate | None:
@@ -85,7 +103,19 @@ def estimate(answers: Answers, metric: str = "accuracy", part: str = "all") -> E
     influences = [influence_on(answers, seed, metric, part, mean.places) for seed in mean.by_seed]
     left_out = [answers.images.domain_names[place] for place in mean.empty_places]
     classes = answers.classes_left_out(metric, part)
-    return Estimate(mean.value, mean, metric not in GAPS, influences, answers.images.group, left_out, classes)
+    bias = _ece_bias(answers, part, mean) if metric == "ece" else 0.0
+    return Estimate(mean.value, mean, metric, influences, answers.images.group, left_out, classes, bias)
+
+
+def _ece_bias(answers: Answers, part: str, mean: Mean) -> float:
+    group = answers.images.group
+    each = [
+        ece_bias(answers.guesses(seed, "ece", rows), None if group is None else group[rows])
+        for seed in mean.by_seed
+        for place, rows in answers.rows_by_place(seed, part).items()
+        if place in mean.places
+    ]
+    return float(np.mean(each))
 
 
 def difference(a: Estimate, b: Estimate) -> Difference:
@@ -127,7 +157,7 @@ def _sampling(sides: Sequence[Estimate]) -> Sampling:
 
 def _spread(sides: Sequence[Estimate], sampling: Sampling) -> Uncertainty:
     # Two imagined images that lie a whole 1 from the mean keep the interval open where nearly all answers are alike.
-    imagined = 2 * sampling.unit_weight**2
+    imagined = 2 * (REACH.get(sides[0].metric, 1) * sampling.unit_weight) ** 2
     return over_seeds(Spread(sampling.variance, sampling.freedom), _between_seeds(sides), _luck(sides), imagined)
 
 
@@ -148,8 +178,3 @@ def _luck(sides: Sequence[Estimate]) -> float:
         shifts = np.array([by_group(influence.shift, side.group) for influence in side.influences])
         luck += float(shifts.var(0, ddof=1).sum()) / len(shifts)
     return luck
-
-
-def _around(value: float, spread: Uncertainty, limit: float) -> list[float]:
-    margin = spread.margin()
-    return [float(max(value - margin, -limit)), float(min(value + margin, limit))]

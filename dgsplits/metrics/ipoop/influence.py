@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .answers import UNTESTED, Answers
-from .counts import REWEIGHTED, Counts, matched_rows, ratio
+from .confidence import row_values
+from .counts import LOSSES, REWEIGHTED, Counts, matched_rows, ratio
 
 _WHOLE = 1 - 1e-9
 
@@ -76,8 +77,18 @@ def _terms(answers: Answers, seed: int, metric: str, part: str, places: list[int
     elif metric == "gap":
         yield _rate_term(answers, seed, "accuracy", "ip", places)
         yield _rate_term(answers, seed, "accuracy", "oop", places)._replace(sign=-1)
+    elif metric in LOSSES:
+        yield _loss_term(answers, seed, metric, part, places)
     else:
         yield _rate_term(answers, seed, metric, part, places)
+
+
+def _loss_term(answers: Answers, seed: int, metric: str, part: str, places: list[int]) -> Term:
+    by_place = answers.rows_by_place(seed, part)
+    rows = [by_place[place] for place in places]
+    values = [row_values(metric, answers.guesses(seed, metric, own)) for own in rows]
+    place = np.repeat(places, [len(own) for own in rows])
+    return Term(np.concatenate(rows), np.concatenate(values), 1 / (np.bincount(place)[place] * len(places)), place)
 
 
 def _rate_term(answers: Answers, seed: int, metric: str, part: str, places: list[int]) -> Term:

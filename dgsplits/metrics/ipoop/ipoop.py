@@ -10,6 +10,7 @@ import evaluate
 # ruff: noqa: F401
 from .answers import Answers
 from .columns import as_list, check_classes, check_lengths
+from .confidence import Guesses
 from .counts import Counts
 from .estimates import Estimate
 from .influence import Influence

@@ -8,7 +8,8 @@ import numpy as np
 
 from .answers import Answers, Images
 from .columns import as_list, check_classes, check_lengths, check_spelling, places
-from .counts import GAPS, PARTS, REWEIGHTED, Counts, matched_rows
+from .confidence import COLUMN_OF, IF_CALIBRATED
+from .counts import GAPS, LOSSES, PARTS, REWEIGHTED, Counts, matched_rows
 from .estimates import estimate
 from .means import SMALL_CELL
 
@@ -73,7 +74,11 @@ def _summary(answers: Answers) -> dict[str, Any]:
     estimates |= {gap: estimate(answers, gap) for gap in GAPS}
     if answers.is_pooled and images.cell_weights is not None:
         estimates |= {f"{part}_{REWEIGHTED}": estimate(answers, REWEIGHTED, part) for part in PARTS}
+    losses = [metric for metric in LOSSES if COLUMN_OF[metric] in answers.probabilities]
+    estimates |= {f"{part}_{metric}": estimate(answers, metric, part) for metric in losses for part in PARTS}
     summary: dict[str, Any] = {key: found.value if found else None for key, found in estimates.items()}
+    if "ece" in losses:
+        summary |= {f"{part}_{IF_CALIBRATED}": answers.mean(IF_CALIBRATED, part).value for part in PARTS}
     for part in PARTS:
         summary[f"{part}_worst_group_accuracy"] = pooled.mean("worst_group_accuracy", part).value
         summary[f"{part}_class_balanced_accuracy"] = answers.mean("class_balanced_accuracy", part).value
