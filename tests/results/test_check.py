@@ -65,7 +65,9 @@ def test_a_run_that_is_taken_out_or_repeated_is_named(pack, tmp_path):
 
 @pytest.mark.parametrize("cause", FORGERIES)
 def test_the_release_shows_rows_that_were_changed_along_with_their_numbers(cause, pack, release, tmp_path):
-    changed = forged(pack, tmp_path / "p.parquet", RUN, rows=FORGERIES[cause])
+    changed = forged(
+        pack, tmp_path / "p.parquet", RUN, rows=lambda rows: FORGERIES[cause](rows.drop("label_probability"))
+    )
     assert "12 run(s) are unchecked. Add --release" in str(check(changed))
     ((run, fault),) = faults(changed, release=release).items()
     assert run == RUN and cause in fault
@@ -117,7 +119,7 @@ def test_a_cut_foreign_or_newer_file_gets_a_clear_error(pack, release, tmp_path,
         (lambda: rows.clear().write_parquet(path), "is not a pack"),
         (lambda: rows.drop("record").write_parquet(path), "'record' is missing"),
         (lambda: rows.with_columns(predictions=1).write_parquet(path), "'predictions' is missing or of another type"),
-        (lambda: rows.select(format_version=2).write_parquet(path), "Upgrade dgsplits"),
+        (lambda: rows.select(format_version=99).write_parquet(path), "Upgrade dgsplits"),
         (lambda: edited(pack, path, RUN, record=lambda r: r.update(format_version=99)), "Upgrade dgsplits"),
     ]:
         write()

@@ -12,19 +12,20 @@ import pyarrow.parquet as pq
 
 from dgsplits._utils.files import bytes_digest, json_digest
 from dgsplits.errors import DgsplitsError, first_line
+from dgsplits.metrics.ipoop.confidence import PROBABILITIES
 from dgsplits.release.manifest import check_format_version
 from dgsplits.runs.packs.footer import most_values
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_FILE_BYTES = 500_000_000
 MOST_UNPACKED_BYTES = 5_000_000_000
 MOST_RUNS = 100_000
 MOST_PREDICTIONS = 50_000_000
 
 TEXT_FIELDS = ("id", "domain", "label", "subset", "group", "prediction")
-_FEATURE_FIELDS = ("bottleneck_0", "bottleneck_1")
+_NUMBER_FIELDS = ("bottleneck_0", "bottleneck_1", *PROBABILITIES)  # format 1 has no probabilities
 _PREDICTION = pa.struct(
-    [*((name, pa.string()) for name in TEXT_FIELDS), *((name, pa.float32()) for name in _FEATURE_FIELDS)]
+    [*((name, pa.string()) for name in TEXT_FIELDS), *((name, pa.float32()) for name in _NUMBER_FIELDS)]
 )
 _TEXT_COLUMNS = ("run", "method", "record", "plugin_source", "next_run", "digest")
 _SCHEMA = pa.schema(
@@ -34,6 +35,7 @@ _SCHEMA = pa.schema(
         ("predictions", pa.list_(_PREDICTION)),
     ]
 )
+_IS_RIGHT = pl.col("prediction").cast(pl.String) == pl.col("label").cast(pl.String)
 _PREDICTIONS_PER_GROUP = 2_000_000
 _PAGE_BYTES = 1 << 24  # large, since runs repeat one another's ids and only one page is compressed at a time
 
@@ -49,14 +51,20 @@ class PackRow:
     digest: str | None = None  # as it is stored
 
     def columns(self) -> dict[str, pa.Array]:
-        """Of its predictions: those that the run's own file had."""
+        """Of its predictions: those that hold anything, as they are stored."""
         if self.predictions is None:
             return {}
-        fields = ((field, self.predictions.field(field.name)) for field in _PREDICTION)
+        present = {field.name for field in self.predictions.type}
+        fields = ((field, self.predictions.field(field.name)) for field in _PREDICTION if field.name in present)
         return {field.name: values.cast(field.type) for field, values in fields if values.null_count < len(values)}
 
     def frame(self) -> pl.DataFrame:
-        return pl.DataFrame(self.columns())
+        stored = pl.DataFrame(self.columns())
+        if "confidence" not in stored:
+            return stored
+        implied = pl.when(_IS_RIGHT).then("confidence")
+        whole = stored.with_columns(label_probability=pl.coalesce("^label_probability$", implied))
+        return stored if whole["label_probability"].has_nulls() else whole
 
     @cached_property
     def column_digests(self) -> dict[str, str]:
@@ -82,13 +90,17 @@ def _digest_of_values(values: pa.Array) -> str:
     return bytes_digest(pc.binary_join(in_one_list, "\0")[0].as_buffer())
 
 
-def as_predictions(frame: pl.DataFrame) -> pa.StructArray:
-    """Confidences are left out: no number rests on them, and they do not compress."""
-    arrays = [
-        frame[field.name].to_arrow().cast(field.type) if field.name in frame else pa.nulls(len(frame), field.type)
-        for field in _PREDICTION
-    ]
+def _with_every_field(columns: dict[str, pa.Array], length: int) -> pa.StructArray:
+    arrays = [columns.get(field.name, pa.nulls(length)).cast(field.type) for field in _PREDICTION]
     return pa.StructArray.from_arrays(arrays, fields=list(_PREDICTION))
+
+
+def as_predictions(frame: pl.DataFrame) -> pa.StructArray:
+    """Probabilities hardly compress, so a right answer's is stored once. None is rounded, so no number changes."""
+    if set(PROBABILITIES) <= set(frame.columns):
+        is_implied = _IS_RIGHT & (pl.col("label_probability") == pl.col("confidence"))
+        frame = frame.with_columns(label_probability=pl.when(is_implied).then(None).otherwise("label_probability"))
+    return _with_every_field({column.name: column.to_arrow() for column in frame}, len(frame))
 
 
 def write_rows(path: Path, rows: Iterable[PackRow], compression_level: int = 15) -> None:
@@ -99,6 +111,7 @@ def write_rows(path: Path, rows: Iterable[PackRow], compression_level: int = 15)
         compression="zstd",
         compression_level=compression_level,
         use_dictionary=["method", "plugin_source", *leaves],
+        use_byte_stream_split=[f"predictions.list.element.{name}" for name in PROBABILITIES],
         data_page_size=_PAGE_BYTES,
         dictionary_pagesize_limit=8 * _PAGE_BYTES,
         write_statistics=False,
@@ -147,8 +160,10 @@ def _check_header(path: Path, name: str, metadata: pq.FileMetaData) -> None:
         first = next(file.iter_batches(1, columns=["format_version"]), None)
     if first is None:
         raise DgsplitsError(f"{name} is damaged: it declares runs, but holds none. Get it again.")
-    check_format_version(first.to_pylist()[0], Path(name), FORMAT_VERSION)
-    if odd := [field.name for field in _SCHEMA if not _has_field(schema, field)]:
+    (stated,) = first.to_pylist()
+    check_format_version(stated, Path(name), FORMAT_VERSION)
+    later = PROBABILITIES if stated["format_version"] == 1 else ()
+    if odd := [field.name for field in _SCHEMA if not _has_field(schema, field, later)]:
         raise DgsplitsError(f"{name} is not a whole pack: its column {odd[0]!r} is missing or of another type.")
     check_limit(name, metadata.num_rows, MOST_RUNS, "runs")
     check_limit(name, most_values(path, metadata), MOST_PREDICTIONS, "predictions")
@@ -156,16 +171,16 @@ def _check_header(path: Path, name: str, metadata: pq.FileMetaData) -> None:
     check_limit(name, sum(group.total_byte_size for group in groups), MOST_UNPACKED_BYTES, "bytes when unpacked")
 
 
-def _has_field(holder: pa.Schema | pa.StructType, wanted: pa.Field) -> bool:
+def _has_field(holder: pa.Schema | pa.StructType, wanted: pa.Field, optional: Sequence[str]) -> bool:
     """Libraries differ in the widths that they write, and in the type that they give a column of nulls."""
     place = holder.get_field_index(wanted.name)
     if place < 0:
-        return False
+        return wanted.name in optional
     found = holder.field(place).type
     if pa.types.is_list(wanted.type):
         is_list = pa.types.is_list(found) or pa.types.is_large_list(found)
         is_nested = is_list and pa.types.is_struct(found.value_type)
-        return is_nested and all(_has_field(found.value_type, field) for field in _PREDICTION)
+        return is_nested and all(_has_field(found.value_type, field, optional) for field in _PREDICTION)
     is_text = found in (pa.string(), pa.large_string(), pa.string_view())
     is_number = pa.types.is_integer(found) or pa.types.is_floating(found)
     return pa.types.is_null(found) or (is_text if wanted.type == pa.string() else is_number)
@@ -197,12 +212,15 @@ def _row_groups(rows: Iterable[PackRow]) -> Iterator[list[PackRow]]:
     yield group
 
 
+def _as_list(row: PackRow) -> pa.Array:
+    if row.predictions is None:
+        return pa.nulls(1, pa.list_(_PREDICTION))
+    length = len(row.predictions)
+    return pa.ListArray.from_arrays([0, length], _with_every_field(row.columns(), length))
+
+
 def _as_table(rows: list[PackRow]) -> pa.Table:
-    nothing = pa.nulls(1, pa.list_(_PREDICTION))
-    lists = [
-        nothing if row.predictions is None else pa.ListArray.from_arrays([0, len(row.predictions)], row.predictions)
-        for row in rows
-    ]
+    lists = list(map(_as_list, rows))
     texts = {name: [getattr(row, name) for row in rows] for name in _TEXT_COLUMNS}
     columns = {"format_version": [FORMAT_VERSION] * len(rows), **texts, "predictions": pa.concat_arrays(lists)}
     return pa.table(columns, schema=_SCHEMA)

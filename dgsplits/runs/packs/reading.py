@@ -16,7 +16,9 @@ from pydantic import ValidationError
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.ipoop.answers import Answers
 from dgsplits.metrics.ipoop.columns import InputError
+from dgsplits.metrics.ipoop.confidence import PROBABILITIES
 from dgsplits.metrics.ipoop.counts import PARTS, Score
+from dgsplits.metrics.probabilities import probability_faults
 from dgsplits.metrics.rows import answers_of
 from dgsplits.release.manifest import check_format_version
 from dgsplits.runs.migrate import upgraded_record
@@ -86,6 +88,7 @@ def _checked_record(row: PackRow, scorer: "_Scorer", name: str) -> RunRecord | N
     if record and record.has_predictions:
         _check_rows(record, row)
         _check_numbers(record, scorer.answers(row))
+        _check_probabilities(record, row)
     elif record and not all("all" in parts for parts in record.domains.values()):
         raise _Fault("has neither predictions nor totals")
     if row.digest != row.true_digest():
@@ -118,6 +121,13 @@ def _check_rows(record: RunRecord, row: PackRow) -> None:
             raise _Fault(f"has a row with no {column}")
         if names is not None and (odd := set(values.unique().to_pylist()) - set(names)):
             raise _Fault(f"has rows of another release: its dataset has no {column} {min(odd)!r}")
+
+
+def _check_probabilities(record: RunRecord, row: PackRow) -> None:
+    if row.column_digests.keys().isdisjoint(PROBABILITIES):
+        return
+    for column, fault in probability_faults(row.frame(), len(record.data.classes)).items():
+        raise _Fault(f"has a {column} that {fault}")
 
 
 def _check_numbers(record: RunRecord, answers: Answers) -> None:
