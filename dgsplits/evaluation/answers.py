@@ -13,6 +13,7 @@ from dgsplits.errors import DgsplitsError, examples
 from dgsplits.evaluation.class_order import ClassOrder, read_class_order
 from dgsplits.evaluation.columns import Layout, ScoreColumns
 from dgsplits.metrics.join import as_numbers, name_predictions
+from dgsplits.splits.scores import class_indices
 
 logger = logging.getLogger(__name__)
 _LIST = r"^[\w.]*[\[(]"  # as JSON, Python, NumPy, torch and R print one
@@ -43,18 +44,36 @@ class AnswerReader:
             )
         return first
 
+    def scores_by_class(self, source: str | ScoreColumns) -> np.ndarray:
+        """From a column of lists or a set of columns, in the order of the release's classes."""
+        if isinstance(source, str):
+            name, scores = source, self._in_lists(self.table.values[source])
+            keys = pl.Series(range(len(self.classes))).cast(pl.String)
+        else:
+            name, scores = source.pattern, self._in_columns(source)
+            keys = pl.Series(list(source.columns))
+        self._check_numbers(scores, name)
+        if isinstance(source, str) or not source.are_names:
+            if self.order is None and (isinstance(source, str) or not keys.is_in(self.classes).all()):
+                raise DgsplitsError(
+                    f"The scores in {name!r} have no known order. Name them with --column logits=NAME or "
+                    "probabilities=NAME, and add --class-order."
+                )
+            keys = self._named(keys)
+        return scores[:, np.argsort(class_indices(keys, self.classes))]
+
     def _of_column(self, column: pl.Series) -> pl.Series:
-        return self._of_lists(column) if self._holds_lists(column) else self._named(column.cast(pl.String))
+        return self._of_lists(column) if self.holds_lists(column) else self._named(column.cast(pl.String))
 
     def _named(self, answers: pl.Series) -> pl.Series:
         return name_predictions(answers, self.classes, self.order, self.are_names)
 
-    def _holds_lists(self, column: pl.Series) -> bool:
+    def holds_lists(self, column: pl.Series) -> bool:
         if column.dtype != pl.String:
             return column.dtype.is_nested()
         return column.str.contains(_LIST + r".*\d").all() and not column.is_in(self.classes).any()
 
-    def _of_lists(self, column: pl.Series) -> pl.Series:
+    def _in_lists(self, column: pl.Series) -> np.ndarray:
         count = len(self.classes)
         lists = column
         if not column.dtype.is_nested():
@@ -66,8 +85,14 @@ class AnswerReader:
                 f"{column.name!r} must hold one class, or a list with a score for each of the {count} classes. "
                 f"Line {self.table.lines[row]} has {lists.list.len()[row]} value(s): {str(column[row])[:60]!r}."
             )
-        scores = lists.list.to_array(count).to_numpy()
-        if (np.sort(scores) == np.arange(count)).all():
+        return lists.list.to_array(count).to_numpy()
+
+    def _in_columns(self, scores: ScoreColumns) -> np.ndarray:
+        return np.column_stack([as_numbers(self.table.values[name]) for name in scores.columns.values()])
+
+    def _of_lists(self, column: pl.Series) -> pl.Series:
+        scores = self._in_lists(column)
+        if (np.sort(scores) == np.arange(len(self.classes))).all():
             raise DgsplitsError(
                 f"The lists in {column.name!r} could be scores, or the classes' indices from best to worst. "
                 "Give each row's one class instead."
@@ -81,7 +106,7 @@ class AnswerReader:
         return self._named(pl.Series(largest).cast(pl.String))
 
     def _of_columns(self, scores: ScoreColumns, is_chosen: bool) -> pl.Series:
-        values = np.column_stack([as_numbers(self.table.values[name]) for name in scores.columns.values()])
+        values = self._in_columns(scores)
         if not is_chosen and np.isin(values, (0, 1)).all():
             raise DgsplitsError(
                 f"The columns {examples(scores.columns.values(), 3)} hold only 0 and 1, so they could mark the true "
@@ -97,9 +122,12 @@ class AnswerReader:
         answers = pl.Series(list(scores.columns)).gather(self._largest(values, scores.pattern))
         return answers if scores.are_names else self._named(answers)
 
-    def _largest(self, scores: np.ndarray, name: str) -> np.ndarray:
+    def _check_numbers(self, scores: np.ndarray, name: str) -> None:
         if (is_odd := (np.isnan(scores) | np.isposinf(scores)).any(1)).any():
             raise DgsplitsError(f"A score in {name!r} is missing, or no number, on line {self._lines(is_odd)}.")
+
+    def _largest(self, scores: np.ndarray, name: str) -> np.ndarray:
+        self._check_numbers(scores, name)
         ties = (scores == scores.max(1, keepdims=True)).sum(1)
         if (ties > 1).all():
             raise DgsplitsError(f"No row of {name!r} has one largest score. Give each row's class, or more digits.")

@@ -16,6 +16,7 @@ from dgsplits.baselines.importing.datasets import SweptDataset, domain_folders
 from dgsplits.baselines.importing.logs import Log
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.evaluation.predictions import join
+from dgsplits.metrics.probabilities import probabilities_of, softmax
 from dgsplits.release.read import Release
 
 _BATCH = 64  # as in DomainBed's evaluation, on which the algorithms that read a whole batch depend
@@ -53,8 +54,12 @@ class SavedWeights:
                 files = [images.samples[place][0] for place in parts]
                 given = pl.DataFrame({"sha256": map(file_digest, files), "path": files, "part": list(parts.values())})
                 given = given.with_columns(id=self._ids(given, log, dataset))
-                guesses = _guesses(self._algorithm(saved, log), images, list(parts), self.device)
-            given = given.with_columns(prediction=pl.Series(images.classes).gather(guesses))
+                logits = _logits(self._algorithm(saved, log), images, list(parts), self.device)
+            labels = np.array([images.samples[place][1] for place in parts])
+            given = given.with_columns(
+                pl.Series("prediction", images.classes).gather(logits.argmax(1)),
+                *probabilities_of(softmax(logits), labels),
+            )
             result = join(self.release, given, dataset.data["config"], "names", False, is_held_out=True)
             self._predicted[path] = result.read_rows().join(given.select("id", "part"), on="id", maintain_order="left")
         return self._predicted[path]
@@ -122,10 +127,10 @@ def _load(path: Path) -> dict[str, Any]:
 
 
 @torch.no_grad()
-def _guesses(algorithm: Any, images: Any, order: list[int], device: str) -> list[int]:
-    guesses: list[int] = []
+def _logits(algorithm: Any, images: Any, order: list[int], device: str) -> np.ndarray:
+    batches = []
     with torch.random.fork_rng():
         torch.manual_seed(0)  # MTL predicts at random
         for pixels, _ in torch.utils.data.DataLoader(images, _BATCH, sampler=order):
-            guesses += algorithm.predict(pixels.to(device)).argmax(1).tolist()
-    return guesses
+            batches.append(algorithm.predict(pixels.to(device)).float().cpu())
+    return torch.cat(batches).numpy()

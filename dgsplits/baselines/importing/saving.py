@@ -16,6 +16,7 @@ from dgsplits._utils.names import name_key
 from dgsplits.baselines.importing.ledger import IMPORTED, Ledger, Reading, search_of
 from dgsplits.baselines.importing.records import ImportedRun
 from dgsplits.errors import DgsplitsError, examples
+from dgsplits.metrics.probabilities import whole_probabilities
 from dgsplits.runs.folder import PREDICTIONS_FILE, RESULT_FILE, DamagedRunError, has_result, is_finished, read_record
 from dgsplits.runs.plans import pending_runs
 from dgsplits.runs.record import ZERO_SHOT, RunRecord, digest_of_scores
@@ -95,9 +96,10 @@ def _state(folder: Path, run: ImportedRun, result: dict[str, Any], ledger: Ledge
         fault = "on another release or split"
     elif has_same_search and not is_finished(folder):
         return _RENEWED
-    elif has_same_search and _has_same_predictions(folder, run):
+    elif has_same_search and _has_same(folder, run, ["id", "prediction"]):
         is_same = old.scores_digest == digest_of_scores(result)
         is_same &= (old.settings, old.labels, old.data) == (new.settings, new.labels, new.data)
+        is_same &= run.rows is None or _has_same(folder, run, whole_probabilities(run.rows))
         is_same &= not run.origin.logs or old.imported == new.imported  # a table may move and stay the same
         return _SAME if is_same else _RENEWED
     elif ledger.is_ours(folder):
@@ -135,11 +137,11 @@ def _remove_empty_folders(folder: Path, root: Path) -> None:
             own.rmdir()
 
 
-def _has_same_predictions(folder: Path, run: ImportedRun) -> bool:
-    columns = ("id", "prediction")
-    return run.rows is None or pl.read_parquet(folder / PREDICTIONS_FILE, glob=False).select(columns).equals(
-        run.rows.select(columns)
-    )
+def _has_same(folder: Path, run: ImportedRun, columns: Sequence[str]) -> bool:
+    if run.rows is None:
+        return True
+    stored = pl.read_parquet(folder / PREDICTIONS_FILE, glob=False)
+    return all(name in stored and stored[name].equals(run.rows[name]) for name in columns)
 
 
 def _write(folder: Path, rows: pl.DataFrame | None, result: dict[str, Any]) -> None:
