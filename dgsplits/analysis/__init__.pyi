@@ -1,6 +1,7 @@
 # The public names. lazy_loader reads this file, and imports each name at its first use.
 
 from .agreement import split_agreement
+from .confusions import confusion
 from .control_study.study import controls
 from .corpus.indexing import index_corpus
 from .curves import accuracy_by_score, score_auroc
@@ -14,6 +15,7 @@ from .neighbors import similarity
 from .pages.audit import apply_audit, audit_page, audit_rates
 from .pages.report.page import report
 from .ranking.training import leaderboard
+from .reliability import calibration
 
 __all__ = [
     "Finding",
@@ -21,6 +23,8 @@ __all__ = [
     "apply_audit",
     "audit_page",
     "audit_rates",
+    "calibration",
+    "confusion",
     "controls",
     "experiment",
     "frechet_distance",

@@ -1,6 +1,6 @@
 """Predictions from files, runs or whole sweeps, as each method's record on each image."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -108,6 +108,15 @@ def read_results(
             raise DgsplitsError(f"{run.folder} was tested on other cells than those that {release.name} holds out.")
         found.append(replace(result, method=name))
     return [view.on_this_split(result) for result in found]
+
+
+def results_by_method(results: Sequence[Result]) -> dict[str, list[Result]]:
+    """Of one config. A method that ran under several protocols or sets of targets has an entry for each."""
+    by_test: dict[tuple[str, str], list[Result]] = defaultdict(list)
+    for result in results:
+        by_test[result.method, "+".join(result.targets) or result.protocol].append(result)
+    uses = Counter(method for method, _ in by_test)
+    return {method if uses[method] == 1 else f"{method}, {test}": own for (method, test), own in by_test.items()}
 
 
 def correctness_of(view: SplitView, results: Sequence[Result]) -> pl.DataFrame:

@@ -57,8 +57,10 @@ def _ticks(names: list[str]) -> tuple[range, list[str]]:
     return range(0, len(names), step), short_names(names, 30)[::step]
 
 
-def heatmap(axes: Any, values: Any, rows: list[str], columns: list[str], digits: str = ".3g") -> None:
-    picture = axes.imshow(values, cmap="Blues", aspect="auto", interpolation="nearest")
+def heatmap(
+    axes: Any, values: Any, rows: list[str], columns: list[str], digits: str = ".3g", limits: Any = None
+) -> None:
+    picture = axes.imshow(values, cmap="Blues", aspect="auto", interpolation="nearest", clim=limits)
     column_places, column_names = _ticks(columns)
     row_places, row_names = _ticks(rows)
     slant = {"rotation": 90} if len(columns) > 12 else {"rotation": 30, "ha": "right"}
@@ -74,4 +76,5 @@ def heatmap(axes: Any, values: Any, rows: list[str], columns: list[str], digits:
         return
     for (row, column), value in np.ndenumerate(values):
         colour = "white" if picture.norm(value) > 0.6 else "black"
-        axes.text(column, row, format(value, digits), ha="center", va="center", color=colour, fontsize=8)
+        text = "-" if np.isnan(value) else format(value, digits)
+        axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=8)

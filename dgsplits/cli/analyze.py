@@ -106,6 +106,57 @@ def gap(
 
 
 @app.command()
+def calibration(
+    release: shared.ReleaseName,
+    predictions: Annotated[list[str], Argument(metavar="PREDICTIONS...", help="Tables, runs, packs or Hub ids.")],
+    config: shared.Config = None,
+    class_order: shared.ClassOrder = None,
+    partial: shared.Partial = False,
+    thresholds: shared.Thresholds = None,
+    figures: Figures = None,
+) -> None:
+    """Show whether a model knows when it is wrong, on IP and OOP.
+
+    \b
+    Example:
+      dgsplits analyze calibration pacs-siglip runs --figures figures
+    """
+    finding = dgsplits.analysis.calibration(
+        release, predictions, config=config, class_order=class_order, partial=partial, thresholds=thresholds
+    )
+    present(finding, figures)
+
+
+@app.command()
+def confusion(
+    release: shared.ReleaseName,
+    predictions: Predictions = None,
+    method: Annotated[str | None, Option(metavar="ROW", help="Show only this method.")] = None,
+    config: shared.Config = None,
+    class_order: shared.ClassOrder = None,
+    partial: shared.Partial = False,
+    thresholds: shared.Thresholds = None,
+    figures: Figures = None,
+) -> None:
+    """Show which classes are taken for which, on IP and OOP.
+
+    \b
+    Example:
+      dgsplits analyze confusion pacs-siglip runs --method erm --figures figures
+    """
+    finding = dgsplits.analysis.confusion(
+        release,
+        predictions or [],
+        method=method,
+        config=config,
+        class_order=class_order,
+        partial=partial,
+        thresholds=thresholds,
+    )
+    present(finding, figures)
+
+
+@app.command()
 def controls(
     release: shared.ReleaseName,
     runs: Runs = None,
