@@ -20,6 +20,7 @@ class Kind(Enum):
 
     SELECTED_ON_TEST = "SELECTED ON THE TEST DOMAIN: not comparable with selection on source rows."
     TRAINED_ON_TARGET = "The oracle trains on the target domain, so it is a ceiling and not a rival."
+    ADAPTED_TO_TARGET = "A run adapted to the test images, without their labels, so it is no rival to one that did not."
     TEST_IMAGES_IN_TRAINING = (
         "Up to {count} test image(s) of a run are byte-identical to one of its training or validation rows."
     )
@@ -105,6 +106,7 @@ class Kind(Enum):
 _IN_WORDS = {
     Kind.SELECTED_ON_TEST: "SELECTED ON TEST",
     Kind.TRAINED_ON_TARGET: "oracle",
+    Kind.ADAPTED_TO_TARGET: "saw test images",
     Kind.UNEQUAL_SEARCH: "search",
     Kind.SEEDS_LEFT_OUT: "n=",
     Kind.IMPORTED: "imported",
