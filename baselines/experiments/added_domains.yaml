@@ -5,6 +5,7 @@ experiment: added-domains
 release: ./releases/cwdg
 configs: [pacs]
 methods: [erm]
+seeds: [0, 1, 2]
 settings: {protocol: leave-one-domain-out, max_train_rows: 1500}
 variants:
   art_painting-1: {target: art_painting, sources: [cartoon], batch_size: 36}

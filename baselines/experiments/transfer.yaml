@@ -4,6 +4,7 @@ experiment: transfer
 release: ./releases/cwdg
 configs: [pacs]
 methods: [erm]
+seeds: [0, 1, 2]
 settings: {protocol: leave-one-domain-out, target: all, test_fraction: 0.2}
 variants:
   art_painting: {sources: [art_painting]}

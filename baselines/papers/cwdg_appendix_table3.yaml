@@ -4,6 +4,7 @@ title: The lowest, highest and selected test accuracy
 release: ./releases/cwdg
 configs: [pacs]
 methods: [erm]
+seeds: [0, 1, 2]
 settings:
   protocol: leave-one-domain-out
   backbone: timm/inception_resnet_v2.tf_in1k

@@ -5,6 +5,7 @@ title: ERM against DG methods, leaving one domain out
 release: ./releases/cwdg
 configs: [pacs, vlcs, office_home, domain_net, colored_mnist, rotated_mnist]
 methods: [irm, grl, mmd, dann, cdann, groupdro, rsc, mldg, mixup, coral, erm]
+seeds: [0, 1, 2]
 selection: test
 settings: {protocol: leave-one-domain-out}
 variants:

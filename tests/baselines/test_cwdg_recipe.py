@@ -9,11 +9,13 @@ from safetensors.torch import load_file
 from torch.nn.functional import cross_entropy
 
 from dgsplits import DgsplitsError
+from dgsplits.analysis.ranking.terms import terms_of
 from dgsplits.baselines import load_run, table, train
 from dgsplits.baselines.config.facts import DatasetFacts, facts_of
 from dgsplits.baselines.config.resolving import resolve, resolve_settings
 from dgsplits.baselines.methods.objectives.grl import Grl
-from dgsplits.runs.migrate import identity_in_effect
+from dgsplits.baselines.methods.registry import parse_method
+from dgsplits.runs.migrate import identity_in_effect, upgraded_record
 from tests.support.toy import toy_batch, toy_model, toy_part
 
 LATER_KEYS = ("batch_norm", "jitter_strength", "grl.adversary")
@@ -98,6 +100,10 @@ def test_an_older_run_resumes_under_its_values_and_is_named_beside_new_ones(cwdg
     for key in LATER_KEYS:
         with pytest.raises(DgsplitsError, match=f"{key} was {OLD_VALUES[key]}"):
             train(cwdg_release, "grl", old, settings={k: v for k, v in OLD_VALUES.items() if k != key}, **quick)
+
+    facts = facts_of(cwdg_release, cwdg_release.config_name(None))
+    followed = terms_of([upgraded_record(record)], facts, {}).request(parse_method("erm"), facts, {})
+    assert (followed["batch_norm"], followed["jitter_strength"]) == ("frozen", 0.3)
 
     train(cwdg_release, "erm", tmp_path / "new", **quick)
     assert {cell.method for cell in table(tmp_path).cells} == {

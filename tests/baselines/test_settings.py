@@ -106,6 +106,7 @@ def test_weights_that_diverge_outside_fine_tuning_with_adam_are_lower_there(rele
     assert [settings(release, "ib-irm", **case)["ib-irm.irm_weight"] for case in cases] == [100, 3, 100]
     assert [settings(release, "irm", **case)["irm.weight"] for case in cases] == [100, 10, 100]
     assert [settings(release, "iga", **case)["iga.weight"] for case in cases] == [1000, 1000, 0.01]
+    assert [settings(release, "urm", **case)["urm.weight"] for case in cases] == [0.1, 0.1, 0.01]
 
 
 def test_grl_confuses_gently_wherever_the_backbone_trains(release):

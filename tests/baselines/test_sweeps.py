@@ -30,7 +30,7 @@ def test_every_shipped_sweep_plans(tmp_path, monkeypatch, cli):
         file.stem: len(cli("baselines", "sweep", file, "--out", "runs", "--dry-run").out.splitlines()) for file in files
     }
     assert len(counts) == 13 and all(counts.values()) and not list(tmp_path.iterdir())
-    assert (counts["ipoop_table2"], counts["cwdg_table2"], counts["cwdg_table4"]) == (13 * 22 + 5, 18 * 4 * 5, 12 * 6)
+    assert (counts["ipoop_table2"], counts["cwdg_table2"], counts["cwdg_table4"]) == (13 * 22 + 5, 18 * 4 * 5, 72 * 3)
 
 
 def test_averages_share_a_run_and_equal_separate_ones(release, tmp_path, monkeypatch):
