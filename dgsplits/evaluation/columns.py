@@ -2,21 +2,24 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from dgsplits._utils.names import name_key
 from dgsplits._utils.tables import EveryColumn, MissingColumnsError, column_key
 from dgsplits.errors import DgsplitsError, check_choice, examples
+from dgsplits.metrics.ipoop.confidence import PROBABILITIES
 
 Columns = Mapping[str, str | Sequence[str]] | None  # from a role to its column's name, or to one for each table
 KEYS = ("id", "sha256", "path")
 # The names that a role's column is found by. The first that a table has is used.
 _USUAL_NAMES: dict[str, tuple[str, ...]] = {
     **{role: (role,) for role in (*KEYS, "prediction", "domain", "method", "seed", "protocol", "split")},
+    **{role: (role,) for role in PROBABILITIES},
     "label": ("label", "labels", "true_label", "y_true"),
     "target": ("target", "test_env", "test_envs", "test_domain", "target_domain", "held_out", "held_out_domain"),
 }
+ANSWER_ROLES = ("prediction", "logits", "probabilities")  # the last two also say what kind its scores are
 _SCORE_LISTS = ("scores", "logits", "probs", "probabilities")
 # What may stand around a class's name or index. Other words could mean features, distances or the true class.
 _SCORE_WORDS = re.compile(r"(p|y?(prob(s|a|ability)?|pred(iction)?|score)|logits?|softmax|conf(idence)?|class)*")
@@ -57,8 +60,14 @@ class PredictionColumns(EveryColumn):
         self.needed = needed
         self.chosen: dict[str, list[str]] = {}
         for role, names in (columns or {}).items():
-            check_choice("--column role", role, list(dict.fromkeys([*_USUAL_NAMES, *kept])))
+            check_choice("--column role", role, list(dict.fromkeys([*_USUAL_NAMES, *ANSWER_ROLES, *kept])))
             self.chosen[role] = [name for name in ([names] if isinstance(names, str) else names) if name]
+        answers = [role for role in ANSWER_ROLES if role in self.chosen]
+        if len(answers) > 1:
+            raise DgsplitsError(f"--column {answers[1]}= gives the predictions too, so leave out {answers[0]}=.")
+        self.kind_of_scores = next((role for role in answers if role != "prediction"), None)
+        if self.kind_of_scores:
+            self.chosen["prediction"] = self.chosen.pop(self.kind_of_scores)
 
     def are_in(self, header: Sequence[str]) -> bool:
         keys = {column_key(name) for name in header}
@@ -90,6 +99,11 @@ class PredictionColumns(EveryColumn):
             _find(where, name, header)
         return Layout(roles, lists, scores, [name for name in free if name not in used])
 
+    def scores_among(self, header: Sequence[str]) -> list[str | ScoreColumns]:
+        """The lists and the sets of columns that have a score's usual name."""
+        lists = [name for name in header if column_key(name) in _SCORE_LISTS]
+        return [*lists, *self._scores(header, _has_score_words)]
+
     def _roles(self, where: object, header: Sequence[str]) -> dict[str, str]:
         roles: dict[str, str] = {}
         for role, names in self.chosen.items():
@@ -112,13 +126,13 @@ class PredictionColumns(EveryColumn):
     def _patterns(self) -> list[str]:
         return [name for name in self.chosen.get("prediction", ()) if "*" in name]
 
-    def _scores(self, header: Sequence[str]) -> list[ScoreColumns]:
+    def _scores(self, header: Sequence[str], may_be_scores: Callable[[str], bool] | None = None) -> list[ScoreColumns]:
         """Each set of columns whose names differ only in a class's name or index, and which leaves no class out."""
         classes = {name_key(name): name for name in self.classes}
         indices = {str(index) for index in range(len(classes))}
         found = []
         for pattern, by_middle in _families(header).items():
-            if not self._may_be_scores(pattern):
+            if not (may_be_scores or self._may_be_scores)(pattern):
                 continue
             numbered = {str(int(middle)): name for middle, name in by_middle.items() if middle.isdecimal()}
             named = {classes[name_key(part)]: name for part, name in by_middle.items() if name_key(part) in classes}
@@ -133,7 +147,7 @@ class PredictionColumns(EveryColumn):
     def _may_be_scores(self, pattern: str) -> bool:
         if "prediction" in self.chosen:
             return column_key(pattern) in map(column_key, self._patterns())
-        return bool(_SCORE_WORDS.fullmatch(re.sub(r"[\W_]", "", pattern.casefold())))
+        return _has_score_words(pattern)
 
     def _refuse_missing(self, where: object, role: str, header: Sequence[str]) -> None:
         wanted = " or ".join(map(repr, self.chosen.get(role) or [role]))
@@ -142,6 +156,10 @@ class PredictionColumns(EveryColumn):
             advice += f" A score for each of the {len(self.classes)} classes will do too, as in prediction='prob_*'."
         found = examples([name[:40] for name in header], 12) or "none"
         raise MissingColumnsError(f"{where} needs a header with the column {wanted}. Found: {found}. {advice}")
+
+
+def _has_score_words(pattern: str) -> bool:
+    return bool(_SCORE_WORDS.fullmatch(re.sub(r"[\W_]", "", pattern.casefold())))
 
 
 def _find(where: object, name: str, header: Sequence[str]) -> str | None:
