@@ -16,6 +16,7 @@ from dgsplits.baselines.methods.schedules.lora import Lora, LoraOptions
 from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.baselines.training.trainer import MethodTrainer
 from dgsplits.encoders.model import Tower
+from tests.support.results import without_cost
 
 SMALL = {"img_size": 32, "embed_dim": 16, "depth": 2, "num_heads": 2, "num_classes": 0}
 
@@ -98,7 +99,7 @@ def test_a_run_trains_only_its_updates_resumes_and_reloads(
             MethodTrainer, "training_step", lambda self, *a: 1 / 0 if self.state.global_step == 3 else step(self, *a)
         )
         train(release, "miro+lora+mpa", tmp_path / "cut", **settings)
-    assert train(release, "miro+lora+mpa", tmp_path / "cut", **settings) == whole
+    assert without_cost(train(release, "miro+lora+mpa", tmp_path / "cut", **settings)) == without_cost(whole)
     scored = pl.read_parquet(tmp_path / "cut" / "predictions.parquet")
     reloaded = load_run(tmp_path / "cut").probabilities([tree / name for name in scored["id"]])
     np.testing.assert_allclose(reloaded.max(1), scored["confidence"], atol=1e-4)

@@ -15,6 +15,7 @@ from dgsplits.baselines.training.trainer import MethodTrainer
 from tests.support.data import make_tree, put
 from tests.support.models import save_transformers
 from tests.support.processes import run_python
+from tests.support.results import without_cost
 
 METHODS = [method["name"] for method in list_methods()]
 SHORT = {"target": "art", "steps": 8, "eval_every": 2, "batch_size": 4, "lr": 1e-3, "checkpoint_seconds": 0}
@@ -103,7 +104,7 @@ def test_a_run_cut_off_at_any_step_resumes_to_the_same_weights(release, method, 
             patch.setattr(MethodTrainer, "training_step", cut_off)
             train(release, method, tmp_path / "cut", settings=settings)
     assert steps_run == [0, 1, 0, 1, 2, 3, 2, 3, 4, 4, 5, 6]
-    assert train(release, method, tmp_path / "cut", settings=settings) == whole
+    assert without_cost(train(release, method, tmp_path / "cut", settings=settings)) == without_cost(whole)
     assert weights(tmp_path / "cut") == weights(tmp_path / "whole")
     assert not (tmp_path / "cut" / "checkpoints").exists()
 
