@@ -192,6 +192,7 @@ class RunRecord(Section):
     history: list[Evaluation]
     averaging: dict[str, Any] | None
     fitted: dict[str, Any] | None = None  # what a method chose or learnt from the validation rows themselves
+    adaptation: str | None = None  # the part that went on learning from the test images, without their labels
     combination: Combination | None = None
     imported: Origin | None = None
     settings: RecordedSettings
@@ -231,7 +232,7 @@ class RunRecord(Section):
 
     @property
     def saw_target(self) -> bool:
-        return self.selected_on_test or self.trained_on_target
+        return self.selected_on_test or self.trained_on_target or self.adaptation is not None
 
     def own_caveats(self) -> list[Caveat]:
         """Those of how it was made, which hold on any split."""

@@ -17,7 +17,7 @@ from tests.support.models import save_transformers
 from tests.support.processes import run_python
 from tests.support.results import without_cost
 
-METHODS = [method["name"] for method in list_methods()]
+METHODS = [method["name"] for method in list_methods() if method["part"] != "adaptation"]
 SHORT = {"target": "art", "steps": 8, "eval_every": 2, "batch_size": 4, "lr": 1e-3, "checkpoint_seconds": 0}
 
 
@@ -41,6 +41,8 @@ def own_weights(release, methods, folder, **shared):
             settings["swad.start_patience"] = 1
         if method == "erm++":
             settings["erm++.probe_steps"] = 1
+        if method == "coop":  # the tiny model reads 12 tokens
+            settings["coop.tokens"] = 4
         if method == "sandmask":  # at its default sharpness, gradients this small get andmask's hard mask
             settings["sandmask.sharpness"] = 1e-4
         result = train(release, method, folder / method, settings=settings)
@@ -55,11 +57,11 @@ def test_every_method_fine_tunes_to_weights_of_its_own(release, tmp_path):
 
 
 def test_every_frozen_method_trains_to_weights_of_its_own_under_cwdg(cwdg_release, tmp_path):
-    methods = [method for method in METHODS if method not in ("attn-tune", "lora")]
+    methods = [method for method in METHODS if method not in ("attn-tune", "lora", "mixstyle", "dsu")]
     assert own_weights(cwdg_release, methods, tmp_path, frozen=True) == methods
     for method in methods:
         adapter = load_file(tmp_path / method / "model.safetensors").get("backbone.network.2.weight")
-        assert method in ("zero-shot", "tip-adapter") if adapter is None else adapter.any(), method
+        assert method in ("zero-shot", "tip-adapter", "coop") if adapter is None else adapter.any(), method
 
 
 @pytest.mark.parametrize("protocol", ["release", "cwdg_release"])

@@ -114,7 +114,7 @@ def _soup(members: Sequence[MemberRun], how: Combining, images: PathLike | None)
     loads = [member.weights for member in members]
     weights, kept = greedy_soup(loads, score) if how == "greedy-soup" else (uniform_soup(loads), range(len(members)))
     evaluator.model.load_state_dict(weights)
-    rows = predict(evaluator, first.spec.rows.test)
+    rows = predict(evaluator, first.spec)
     are_held_out = all(member.record.fitted is None for member in members)
     validation = evaluator.validation() if are_held_out else {}
     model = first.record.model

@@ -24,6 +24,7 @@ from dgsplits.baselines.training.finishing import finish
 from dgsplits.baselines.training.selection import Candidate, Evaluator
 from dgsplits.baselines.training.trainer import MethodTrainer, make_optimizer
 from dgsplits.encoders.model import Tower
+from dgsplits.encoders.prompts import class_words
 from dgsplits.splits.scores import class_indices
 
 logger = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ class StepRules:
 def make_step_rules(spec: RunSpec, built: Assembly) -> StepRules:
     settings = spec.settings
     method = spec.method
+    dataset = spec.release.dataset(spec.config)
     shares = torch.from_numpy(_cell_shares(spec))
     context = Context(
         model=built.classifier,
@@ -52,6 +54,8 @@ def make_step_rules(spec: RunSpec, built: Assembly) -> StepRules:
         class_shares=shares.sum(0).float().to(built.example.device),
         cell_shares=shares.float().to(built.example.device),
         ids=tuple(spec.rows.train["id"].to_list()),
+        text_tower=built.text_tower,
+        class_words=tuple(class_words(dataset.classes, dataset.wording).values()),
     )
     torch.manual_seed(draw("objective", settings.seed))
     objective = method.objective(spec.options[method.objective.name], context).to(built.example.device)
@@ -119,9 +123,9 @@ def _retrain(candidate: Candidate, built: Assembly, checkpoints: Path, meter: Me
 def _take_steps(
     specs: list[RunSpec], evaluator: Evaluator, rules: StepRules, checkpoints: Path, meter: Meter
 ) -> list[Candidate]:
-    methods = {spec.method.name: spec for spec in specs}  # the rules of one method share its average
+    methods = {spec.method.plain.name: spec for spec in specs}  # a method's rules and adaptations share its average
     averagers = {name: _make_averager(spec, evaluator.model, len(methods) == 1) for name, spec in methods.items()}
-    candidates = [Candidate(spec, averagers[spec.method.name]) for spec in specs]
+    candidates = [Candidate(spec, averagers[spec.method.plain.name]) for spec in specs]
     settings = evaluator.spec.settings
     rows = evaluator.spec.rows.train
     labels = class_indices(rows["label"], evaluator.classes)

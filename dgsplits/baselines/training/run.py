@@ -1,4 +1,4 @@
-"""Train one method, or several that differ only in averaging and selection, from start to result."""
+"""Train one method, or several that differ only in averaging, selection and adaptation, from start to result."""
 
 import logging
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.launch import without_leftover_ranks
 from dgsplits.baselines.methods.registry import load_plugins, running_own_code
-from dgsplits.baselines.modeling.assembly import Assembly, Memo, assemble
+from dgsplits.baselines.modeling.assembly import Assembly, Memo, assemble, check_adaptation
 from dgsplits.baselines.training.caveats import cautions, foreseen_caveats
 from dgsplits.baselines.training.checkpoints import remove_all_checkpoints
 from dgsplits.baselines.training.claims import check_folder, claim_folder, locked, needs_training
@@ -107,6 +107,8 @@ def _train_assembled(
     runs: Mapping[Path, RunSpec], built: Assembly, attempt: Attempt, checkpoints: Path, wait: bool
 ) -> list[Path]:
     spec = next(iter(runs.values()))
+    for member in runs.values():
+        check_adaptation(member, built.classifier)
     rules = make_step_rules(spec, built)
     with locked([*runs], wait):
         runs = {folder: member for folder, member in runs.items() if not is_finished(folder)}

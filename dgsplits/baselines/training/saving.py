@@ -36,7 +36,7 @@ def write_results(
     """Score the test rows with the selected weights, and save those very weights."""
     spec = candidate.spec
     with evaluator.using(candidate.weights):
-        rows = predict(evaluator, spec.rows.test)
+        rows = predict(evaluator, spec)
         selection_score = candidate.selection_score(evaluator)
         if processes.rank() > 0:
             return
@@ -57,6 +57,7 @@ def write_results(
         "history": candidate.history,
         "averaging": candidate.averager.notes if candidate.averager else None,
         "fitted": candidate.fitted,
+        **({"adaptation": spec.method.adaptation.name} if spec.method.adaptation else {}),
         "model": model.model_dump(exclude_unset=True),
         "code": describe_code(spec.method.plugins, evaluator.model.device),
         "cost": cost.model_dump(),
@@ -110,8 +111,8 @@ def with_predictions(rows: pl.DataFrame, logits: torch.Tensor, classes: list[str
     )
 
 
-def predict(evaluator: Evaluator, rows: pl.DataFrame) -> pl.DataFrame:
-    rows = with_predictions(rows, evaluator.logits(rows), evaluator.classes)
+def predict(evaluator: Evaluator, spec: RunSpec) -> pl.DataFrame:
+    rows = with_predictions(spec.rows.test, evaluator.test_logits(spec), evaluator.classes)
     if evaluator.spec.settings.bottleneck == 2:
         features = evaluator.features(rows)
         return rows.with_columns(pl.Series(f"bottleneck_{unit}", features[:, unit].numpy()) for unit in (0, 1))
