@@ -38,6 +38,9 @@ def declared_departures(method, recipe):
     if method in ("clip-adapter", "tip-adapter"):  # which are always frozen
         frozen = FROZEN | (FROZEN_CWDG if recipe == "cwdg" else {})
         return frozen | ({"steps": 1, "eval_every": 1} if method == "tip-adapter" else {})
+    if method == "coop":
+        frozen = FROZEN_CWDG if recipe == "cwdg" else {}
+        return frozen | {"optimizer": "sgd", "lr": 2e-3, "weight_decay": 5e-4, "lr_schedule": "cosine"}
     if method == "rdm" and recipe == "domainbed":
         return {"batch_size": 88}
     if method == "l2-sp":
@@ -148,5 +151,5 @@ def test_a_setting_in_two_spellings_is_refused(release):
 
 def test_compiling_does_not_make_another_experiment(release):
     plain, compiled = (resolve(release, None, "erm", {"target": "art"} | own) for own in ({}, {"compile": True}))
-    assert compiled.settings.compile and not plain.settings.compile
+    assert (compiled.settings.compile, plain.settings.compile) == (True, "auto")
     assert (compiled.identity(), compiled.labels) == (plain.identity(), plain.labels)
