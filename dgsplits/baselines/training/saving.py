@@ -19,12 +19,14 @@ from dgsplits.baselines.training.caveats import foreseen_caveats
 from dgsplits.baselines.training.reload_check import ReloadCheck
 from dgsplits.baselines.training.selection import Candidate, Evaluator
 from dgsplits.metrics.caveats import Caveat, Kind, merged, warn
+from dgsplits.metrics.probabilities import probabilities_of, softmax
 from dgsplits.metrics.rows import score_rows
 from dgsplits.metrics.score_caveats import with_caveats
 from dgsplits.runs.folder import PREDICTIONS_FILE, RESULT_FILE, ROWS_FILE, WEIGHTS_FILE
 from dgsplits.runs.own_caveats import recorded_caveats
 from dgsplits.runs.record import FORMAT_VERSION, TEST_SELECTIONS, Cost, RunRecord, digest_of_scores
 from dgsplits.runs.versions import source_digest
+from dgsplits.splits.scores import class_indices
 
 logger = logging.getLogger(__name__)
 _LIBRARIES = ("torch", "torchvision", "transformers", "timm", "open_clip_torch", "peft", "pillow")
@@ -74,7 +76,8 @@ def write_run(
     `known` are the caveats that the record does not show by itself.
     """
     settings = spec.settings
-    predictions = rows.select("id", "domain", "label", "prediction", "confidence", "^(subset|group|bottleneck_[01])$")
+    optional = "^(confidence|label_probability|subset|group|bottleneck_[01])$"
+    predictions = rows.select("id", "domain", "label", "prediction", optional)
     _write_table(predictions, folder / PREDICTIONS_FILE)
     _write_table(spec.rows.roles(), folder / ROWS_FILE)
     files = [name for name in (WEIGHTS_FILE, PREDICTIONS_FILE, ROWS_FILE) if (folder / name).exists()]
@@ -106,8 +109,8 @@ def _write_table(table: pl.DataFrame, path: Path) -> None:
 
 def with_predictions(rows: pl.DataFrame, logits: torch.Tensor, classes: list[str]) -> pl.DataFrame:
     return rows.with_columns(
-        prediction=pl.Series(classes).gather(logits.argmax(1).numpy()),
-        confidence=pl.Series(logits.softmax(1).amax(1).numpy()),
+        pl.Series("prediction", classes).gather(logits.argmax(1).numpy()),
+        *probabilities_of(softmax(logits.float().numpy()), class_indices(rows["label"], classes)),
     )
 
 
