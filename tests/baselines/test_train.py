@@ -65,12 +65,12 @@ def test_every_frozen_method_trains_to_weights_of_its_own_under_cwdg(cwdg_releas
 
 
 @pytest.mark.parametrize("protocol", ["release", "cwdg_release"])
-def test_evaluate_gives_the_score_that_training_printed(protocol, request, tmp_path, cli):
+def test_evaluate_gives_the_score_that_training_printed(protocol, request, tiny_siglip, tmp_path, cli):
     made = request.getfixturevalue(protocol)
     key, target = ("cwdg_accuracy", []) if made.kind == "cwdg" else ("all_accuracy", ["--target", "art"])
     for method in ("zero-shot", "erm", "oracle"):
         flags = ["--method", method, "--out", tmp_path / method, "--steps", 2, "--batch-size", 4, "--json", *target]
-        result = json.loads(cli("baselines", "train", made, *flags).out)
+        result = json.loads(cli("baselines", "train", made, "--backbone", tiny_siglip, *flags).out)
         assert result[key] == dgsplits.evaluate(made, tmp_path / method, partial=method == "oracle")[key]
 
 
