@@ -1,6 +1,6 @@
 """Check that encoding and training are right on this machine's GPU, and time them beside plain PyTorch loops.
 
-python -m benchmarks.gpu [encoding|training|resnet]
+python -m benchmarks.gpu [encoding|training|routes|resnet]
 
 It needs no network: the weights are random and the images are generated. Without CUDA it runs small, on the CPU.
 A wrong result fails the command. Speeds are only reported.
@@ -15,7 +15,7 @@ import traceback
 
 from benchmarks.common import empty_cache, hardware
 
-PARTS = ("encoding", "training", "resnet")
+PARTS = ("encoding", "training", "routes", "resnet")
 
 
 def passes(name, check):

@@ -3,6 +3,7 @@
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from PIL import Image
 
 from benchmarks.common import timed
 from benchmarks.gpu_inputs import MEASURED, ON_GPU, image_tree, random_clip, speed_finding
-from dgsplits._utils.workers import core_count
+from dgsplits._utils.workers import chunks, core_count
 from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.load import load_model
 from dgsplits.encoders.precision import usable_precisions
@@ -36,9 +37,13 @@ def repeated(items, count):
     return list(islice(cycle(items), count))
 
 
+def read(path):
+    return Path(path).read_bytes()
+
+
 def encode(engine, paths):
     """As a build does, with its self-check."""
-    stretches = encode_checked(engine, paths, lambda path: Path(path).read_bytes())
+    stretches = encode_checked(engine, paths, read)
     return np.concatenate([stretch.vectors for stretch in stretches])
 
 
@@ -81,6 +86,13 @@ def speed(engine, paths):
     return speed_finding(TIMED_IMAGES / seconds, plain)
 
 
+def feeding_rate(engine, paths):
+    """With no model to wait for. Unless it is far above the whole rate, the workers are the limit."""
+    with patch.object(engine, "_tower", lambda pixels: pixels[:, :, 0, 0]):
+        batches = engine.encode(chunks(repeated(paths, TIMED_IMAGES), engine.batch_size), read)
+        return f"{TIMED_IMAGES / timed(list, batches)[0]:,.0f} images/s"
+
+
 def checks(scratch):
     model = load_model(random_clip(scratch, MEASURED))
     paths = sorted(map(str, image_tree(scratch).glob("*/*/*")))[:DISTINCT_IMAGES]
@@ -94,3 +106,4 @@ def checks(scratch):
         yield f"{name} on {engine.device.type} against the CPU", partial(against_the_cpu, engine, paths, expected)
         if engine.precision == FAST:
             yield f"speed of encoding in {name}", partial(speed, engine, paths)
+    yield "speed of the workers alone", partial(feeding_rate, engines[FAST], paths)

@@ -3,7 +3,7 @@
 import logging
 import time
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from unittest.mock import patch
 
@@ -26,14 +26,21 @@ EARLY_STARTS = {
     "swad": {"swad.start_patience": 1},
     "vl2v-sd": {"swad.start_patience": 1},
     "erm++": {"erm++.probe_steps": 1},
+    "coop": {"coop.tokens": 4},  # or not fit into the tiny model's text
 }
 BATCH_SIZE = 32 if ON_GPU else 4  # for each domain
 # Long enough to use up the batches that the workers have made in advance.
 WARM_STEPS, TIMED_STEPS = (40, 80) if ON_GPU else (1, 4)
 
 
-class Interrupted(Exception):
-    pass
+class Interrupted(BaseException):
+    """As Ctrl-C is, since `compile=auto` would answer an ordinary error by going on plainly."""
+
+
+@cache
+def tiny_release(scratch):
+    model = random_clip(scratch, TINY)
+    return dgsplits.build(image_tree(scratch), scratch / "release", model=model, thresholds="matched")
 
 
 @contextmanager
@@ -66,16 +73,16 @@ def predicts_as_scored(release, images, out):
     return f"the same answers for {len(scored)} images"
 
 
-def resumes_exactly(release, out):
+def resumes_exactly(release, out, method="dann+swad", compile=False):
     """Some of CUDA's kernels add in no fixed order, so even two whole runs are equal only without those."""
-    settings = FEW_STEPS | {"steps": 8, "eval_every": 2, "dropout": 0.1, "checkpoint_seconds": 0}
+    settings = FEW_STEPS | {"steps": 8, "eval_every": 2, "dropout": 0.1, "checkpoint_seconds": 0, "compile": compile}
     torch.use_deterministic_algorithms(True)
     try:
-        train(release, "dann+swad", out / "whole", settings=settings)
+        train(release, method, out / "whole", settings=settings)
         with interrupted_at(5):
-            train(release, "dann+swad", out / "cut", settings=settings)
+            train(release, method, out / "cut", settings=settings)
         with interrupted_at(None) as starts:
-            train(release, "dann+swad", out / "cut", settings=settings)
+            train(release, method, out / "cut", settings=settings)
     finally:
         torch.use_deterministic_algorithms(False)
     assert min(starts) == 4, f"it went on from step {min(starts)}"
@@ -133,11 +140,13 @@ def speed(release, images, backbone, precision, out):
 def checks(scratch):
     logging.getLogger("dgsplits").setLevel(logging.ERROR)  # random weights and short runs draw many warnings
     images = image_tree(scratch)
-    release = dgsplits.build(images, scratch / "release", model=random_clip(scratch, TINY), thresholds="matched")
+    release = tiny_release(scratch)
     for method in (entry["name"] for entry in list_methods()):
         yield f"a few steps of {method}", partial(few_steps, release, method, scratch / "methods" / method)
     yield "a run loaded again", partial(predicts_as_scored, release, images, scratch / "loaded")
     yield "a resumed run", partial(resumes_exactly, release, scratch / "resume")
+    if ON_GPU:
+        yield "one resumed with graphs", partial(resumes_exactly, release, scratch / "resume-graphs", "swad", True)
     backbone = random_clip(scratch, MEASURED)
     for precision in ("bf16", "fp32"):
         out = scratch / f"speed-{precision}"

@@ -37,7 +37,7 @@ TURNS = 5 if ON_GPU else 2  # after one that warms up
 STEPS_IN_A_TURN = 20 if ON_GPU else 1  # a GPU is waited for only between turns
 
 
-class Finished(Exception):
+class Finished(BaseException):
     pass
 
 
@@ -134,13 +134,15 @@ def compare(scratch, backbone=BACKBONE, domainbed=None, batch_size=32, image_siz
     images = torch.randn(len(SOURCES), batch_size, 3, image_size, image_size, device=device)
     minibatches = list(zip(images, torch.randint(CLASSES, images.shape[:2], device=device), strict=True))
     their_convolutions = torch.backends.cudnn.conv.fp32_precision  # TF32, which our run turns off
+    settings.setdefault("compile", False)
     take_step = MethodTrainer.training_step
-    counted_step = int(bool(settings.get("compile")))  # a compiled run's first step holds its self-check
+    counted_step = int(bool(settings["compile"]))  # a compiled run's first step holds its self-check
     start = now()
 
     def their_turn():
         start = now()
         torch.backends.cudnn.conv.fp32_precision = their_convolutions
+        torch.backends.cudnn.benchmark = False  # as in DomainBed's script
         for _ in range(STEPS_IN_A_TURN):
             if theirs.saved_bytes:
                 erm.update(minibatches)
@@ -148,6 +150,7 @@ def compare(scratch, backbone=BACKBONE, domainbed=None, batch_size=32, image_siz
                 with counting_saved_bytes(theirs, erm):
                     erm.update(minibatches)
         torch.backends.cudnn.conv.fp32_precision = "ieee"
+        torch.backends.cudnn.benchmark = True
         theirs.turns.append(now() - start)
 
     def our_step(trainer, *arguments):
