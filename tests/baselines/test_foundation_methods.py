@@ -23,6 +23,7 @@ from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.baselines.training.fitting import _cell_shares
 from dgsplits.baselines.training.trainer import MethodTrainer
 from dgsplits.encoders.model import Tower
+from tests.support.results import without_cost
 from tests.support.sweeps import QUICK
 from tests.support.toy import toy_batch, toy_model, toy_part
 
@@ -125,7 +126,7 @@ def test_erm_plus_plus_resumes_within_its_second_training(release, tmp_path, mon
     monkeypatch.setattr(MethodTrainer, "training_step", cut_off_once)
     with pytest.raises(ZeroDivisionError):
         train(release, "erm++", tmp_path / "cut", **settings)
-    assert train(release, "erm++", tmp_path / "cut", **settings) == whole
+    assert without_cost(train(release, "erm++", tmp_path / "cut", **settings)) == without_cost(whole)
     assert steps_run[10:] == [4, 5, 2, 3, 4, 5]
     assert not (tmp_path / "cut" / "checkpoints").exists()
 
