@@ -1,7 +1,7 @@
 """CoOp: learn the tokens that stand before every class's name, and nothing else."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from pydantic import NonNegativeInt, PositiveInt
@@ -17,7 +17,7 @@ _WARM_UP_FACTOR = 0.005
 
 class CoopOptions(Options):
     tokens: PositiveInt = 16
-    start: str | None = None  # words whose tokens are the start, in place of so many random ones
+    start: Literal["random", "a photo of a"] = "random"  # words bring their own number of tokens
     warm_up: NonNegativeInt = 25
     scaled = ("warm_up",)
 
@@ -33,7 +33,7 @@ class Coop(Objective):
         assert context.text_tower
         self.text_tower = context.text_tower
         self.texts = [f"{words}." for words in context.class_words]
-        if options.start:
+        if options.start != "random":
             self.prefix = nn.Parameter(self.text_tower.token_vectors(options.start))
         else:
             self.prefix = nn.Parameter(_FIRST_DEVIATION * torch.randn(options.tokens, self.text_tower.token_width))
