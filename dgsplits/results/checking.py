@@ -114,6 +114,8 @@ def _sights(run: Run) -> Iterator[str]:
     record = run.record
     if record.trained_on_target:
         yield "trained on it"
+    if record.adaptation:
+        yield "adapted to its images"
     if record.selected_on_test:
         yield "was selected on it"
     if record.settings.track_test:

@@ -16,6 +16,8 @@ def recorded_caveats(record: RunRecord) -> Iterator[Caveat]:
         yield Caveat(Kind.SELECTED_ON_TEST)
     if record.trained_on_target:
         yield Caveat(Kind.TRAINED_ON_TARGET)
+    if record.adaptation:
+        yield Caveat(Kind.ADAPTED_TO_TARGET)
     if record.imported:
         yield Caveat(Kind.IMPORTED)
     if record.has_predictions and (getattr(record.settings, "test_fraction", None) or record.selection == "oracle"):

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from dgsplits import DgsplitsError
-from dgsplits.baselines import Objective, Options, load_run, one_of, plan, register, sweep
+from dgsplits.baselines import Objective, Options, load_run, one_of, plan, register, sweep, train
 from dgsplits.baselines.config.resolving import resolve
+from dgsplits.baselines.methods import registry
 from dgsplits.baselines.methods.registry import load_plugins
 from tests.support.data import put
 from tests.support.sweeps import QUICK, sweep_file
@@ -24,13 +25,23 @@ def files(tmp_path):
 
 def test_each_example_trains_to_weights_of_its_own_and_reloads(release, files, tmp_path):
     methods = ["erm", "smooth", "centres", "worst-twice", "in-turn", "extra-layer", "unsteady"]
-    assert len(files) == len(methods) - 1
+    assert {name.replace("_", "-") for name in EXAMPLES} == {*methods[1:], "centred"}
     file = sweep_file(
         tmp_path, release, methods=methods, targets=["art"], settings=QUICK | {"steps": 2, "frozen": False}
     )
     done = sweep(file, tmp_path / "runs", plugins=files)
     digests = {load_run(tmp_path / "runs" / run).result["files"]["model.safetensors"] for run in done.finished}
     assert len(digests) == len(methods)
+
+
+def test_the_adaptation_is_labelled_and_needs_its_file_to_load(release, tree, files, tmp_path, monkeypatch):
+    load_plugins(files)
+    assert train(release, "centred", tmp_path / "run", target="art", **QUICK)["adaptation"] == "centred"
+    monkeypatch.delitem(registry._PARTS, "centred")
+    with pytest.raises(DgsplitsError, match="plugins"):
+        load_run(tmp_path / "run")
+    alone = load_run(tmp_path / "run", plugins=files).probabilities(next(tree.glob("art/*/*")))
+    assert alone.min() == alone.max()  # its own mean was taken from it
 
 
 def test_a_search_draws_the_ranges_and_names_the_options_that_have_none(release, files, tmp_path, caplog):

@@ -86,6 +86,7 @@ def _check_alone(folder: Path, record: RunRecord, how: Combining) -> None:
     faults = {
         "is of format 1, which does not record its rows. Train it anew": is_format_1(record),
         "is a combination itself. Name its members": record.combination,
+        "adapts to the test images, which its weights do not show. Name the plain method's run": record.adaptation,
         "was selected on the test rows": record.selected_on_test,
         f"cannot be loaded. {record.model.reload_fault}".rstrip("."): record.model.reload_fault,
         "has no validation rows for a greedy soup to choose on": is_greedy and not record.data.validation_rows,

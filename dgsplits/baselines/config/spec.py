@@ -89,8 +89,15 @@ class RunSpec:
         rows = self.rows.with_whole_target()
         return self.identity() | {"selection": "validation", "select_step": None, "data.roles_digest": rows.digest}
 
+    def plain(self) -> "RunSpec":
+        """Without its test-time adaptation, which has no say in training."""
+        method = self.method.plain
+        return replace(self, method=method, options={part.name: self.options[part.name] for part in method.parts})
+
     def path_identity(self) -> dict[str, Any]:
-        """The same for runs that differ only in averaging and selection, which can share their training."""
+        """The same for runs that differ only in averaging, selection and adaptation, which can share their training."""
+        if self.method.adaptation:
+            return self.plain().path_identity()
         identity = self.identity_under_any_rule()
         averager = self.method.averager
         if averager is None or not averager.changes_network():

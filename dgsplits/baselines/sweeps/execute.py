@@ -127,9 +127,11 @@ def _absolute(path: PathLike) -> str:
 
 
 def _clash(run: PlannedRun, variant: str, other: PlannedRun, other_variant: str) -> bool:
-    """A training has room for one variant of each average, and for each of its rules once."""
+    """A training has room for one variant of each average, and for one choice of step by each of its rules."""
     has_same_rule = run.settings["selection"] == other.settings["selection"]
-    return run.method == other.method and (has_same_rule or variant != other_variant)
+    has_other_step = run.settings.get("select_step") != other.settings.get("select_step")
+    trains_alike = parse_method(run.method).plain.name == parse_method(other.method).plain.name
+    return trains_alike and (variant != other_variant or (has_same_rule and has_other_step))
 
 
 class _Execution:
@@ -181,9 +183,9 @@ class _Execution:
             if not spec.settings.frozen:
                 fine_tuned.add(spec.config)
             key = json_digest(spec.path_identity())[:16]
-            variant = json_digest(spec.identity_under_any_rule())
+            variant = json_digest(spec.plain().identity_under_any_rule())
             while any(_clash(run, variant, *other) for other in groups[key]):
-                key = json_digest([key, spec.identity_under_any_rule()])[:16]
+                key = json_digest([key, spec.plain().identity_under_any_rule()])[:16]
             groups[key].append((run, variant))
         folder.refuse_conflicts()
         for config in sorted(fine_tuned):  # here, so that parallel jobs find the images in the cache
