@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from pydantic import PositiveInt
@@ -20,7 +20,7 @@ class AdaptationOptions(Options):
 class Adaptation(Part):
     """One is made for each test domain, with a copy of the trained network in evaluation mode. Override `predict`."""
 
-    options_type: Any = AdaptationOptions
+    options_type: ClassVar[type[AdaptationOptions]] = AdaptationOptions
 
     def __init__(self, options: Any, model: Classifier) -> None:
         self.options = options
