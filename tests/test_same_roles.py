@@ -14,6 +14,7 @@ from dgsplits.baselines import import_runs, plan, train
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.training.caveats import foreseen_caveats
 from dgsplits.baselines.training.saving import write_run
+from dgsplits.metrics.ipoop.counts import LOSSES
 from dgsplits.runs.folder import read_record
 from tests.support.data import DOMAINS, make_tree
 from tests.support.miniatures import make_nico, make_waterbirds
@@ -69,7 +70,15 @@ def outcome(releases, tmp_path_factory):
 
 def numbers_and_leaks(scores):
     numbers = {key: scores.get(key) for key in ("all_rows", "all_accuracy", "domains", "pooled", "given", "intervals")}
+    numbers["intervals"] = without_losses(numbers["intervals"])
+    if pooled := numbers["pooled"]:
+        numbers["pooled"] = without_losses(pooled) | {"intervals": without_losses(pooled["intervals"])}
     return numbers, leaks(scores)
+
+
+def without_losses(numbers):
+    """A record states none, and only a run here has probabilities."""
+    return {key: value for key, value in numbers.items() if not set(LOSSES) & set(key.split("_"))}
 
 
 def leaks(scores):
@@ -156,3 +165,33 @@ def test_a_copy_of_the_official_split_gives_way_to_a_stated_protocol(releases):
     rows = release.table().select("id", prediction="label", split="source_split")
     assert dgsplits.evaluate(release, rows)["all_rows"] == len(rows.filter(split="test"))
     assert dgsplits.evaluate(release, rows.with_columns(protocol=pl.lit(HELD_OUT)))["all_rows"] == len(rows)
+
+
+@pytest.mark.parametrize("stated", [{"source": "Art"}, {"protocol": "single-source"}])
+def test_a_single_source_is_trained_imported_and_evaluated_alike(releases, outcome, tmp_path, stated):
+    release = releases["leaky"]
+    spec = resolve(release, None, "erm", BRIEF | {"protocol": "single-source", "sources": "art", "overlap": "keep"})
+    assert (spec.rows.sources, set(spec.rows.test["domain"])) == (["art"], {"photo", "toon"})
+    guesses = np.random.default_rng(0).choice(release.classes(), len(release.table()))
+    every_row = release.table().with_columns(prediction=guesses, confidence=1.0)
+    tested = every_row.filter(pl.col("domain") != "art").sort("id")
+    write_run(tmp_path, spec, tested, outcome, foreseen_caveats(spec))
+    trained = read_record(tmp_path).as_dict()
+
+    columns = {key: pl.lit(value) for key, value in ({"method": "theirs", "seed": 0} | stated).items()}
+    (every_row if "source" in stated else tested).select("id", "prediction", **columns).write_csv(tmp_path / "t.csv")
+    (imported,) = import_runs(tmp_path / "t.csv", tmp_path.with_name(f"{tmp_path.name}-in"), release=release)
+    record = read_record(imported)
+    assert (record.settings.protocol, record.settings.sources) == ("single-source", ["art"])
+    own_table = tested.select("id", "prediction", **columns)
+    for scores in (record.as_dict(), *(dgsplits.evaluate(release, own) for own in (tmp_path, imported, own_table))):
+        assert numbers_and_leaks(scores) == numbers_and_leaks(trained)
+    assert leaks(trained) and "pooled" not in trained
+
+
+def test_a_source_column_that_repeats_each_images_domain_is_no_protocol(releases, tmp_path):
+    rows = releases["leaky"].table().filter(domain="toon")
+    rows = rows.select("id", prediction="label", source="domain", method=pl.lit("theirs"), seed=0)
+    rows.write_csv(tmp_path / "t.csv")
+    (run,) = import_runs(tmp_path / "t.csv", tmp_path / "runs", release=releases["leaky"])
+    assert read_record(run).settings.protocol == HELD_OUT

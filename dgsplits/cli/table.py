@@ -13,7 +13,8 @@ Metric = Annotated[
     str,
     Option(
         metavar="M",
-        help="Or class_balanced_accuracy, macro_f1, worst_group_accuracy, reweighted_accuracy, gap or matched_gap.",
+        help="Or class_balanced_accuracy, macro_f1, worst_group_accuracy, reweighted_accuracy, gap, matched_gap, "
+        "ece, nll or aurc.",
     ),
 ]
 
@@ -21,7 +22,9 @@ Metric = Annotated[
 def table(
     runs: RunPlaces,
     format: Annotated[str, Option(metavar="markdown|latex|csv|json")] = "markdown",
-    by: Annotated[str | None, Option(metavar="domain|dataset", help="Default: dataset, if there are several.")] = None,
+    by: Annotated[
+        str | None, Option(metavar="domain|dataset|class|source", help="Default: dataset, if there are several.")
+    ] = None,
     paper: Annotated[bool, Option("--paper", help="Put the papers' figures beside ours.")] = False,
     release: Annotated[
         str | None, Option("--release", metavar="RELEASE", help="Score the stored predictions on this split.")
@@ -32,8 +35,8 @@ def table(
     names: Annotated[
         str | None, Option(metavar="FILE", help="A table of name and display, in the order to show.")
     ] = None,
-    only: Annotated[str | None, Option(metavar="TABLE", help="Print one table: summary, oop, all, cwdg...")] = None,
-    figures: Annotated[str | None, Option(metavar="DIR", help="Draw the differences and the searches here.")] = None,
+    only: Annotated[str | None, Option(metavar="TABLE", help="Print one table: summary, oop, all, cost...")] = None,
+    figures: Annotated[str | None, Option(metavar="DIR", help="Draw differences, searches and grids here.")] = None,
 ) -> None:
     """Print IP, OOP, all and CWDG tables of finished runs.
 

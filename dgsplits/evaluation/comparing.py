@@ -10,7 +10,7 @@ from dgsplits.errors import DgsplitsError, check_choice, examples
 from dgsplits.evaluation.class_order import ClassOrder
 from dgsplits.evaluation.columns import Columns
 from dgsplits.evaluation.predictions import Predictions, released_flags, with_subsets
-from dgsplits.evaluation.sides import Side, read_side
+from dgsplits.evaluation.sides import Side, over_sources, read_side
 from dgsplits.metrics.caveats import Caveat, Kind, merged, warn
 from dgsplits.metrics.ipoop.counts import GAPS, METRIC_CHOICES, PARTS
 from dgsplits.metrics.ipoop.means import mean_of_means
@@ -58,7 +58,8 @@ def compare(
         For `ip`, `oop` and `all`, and for each of the `domains`: `a`, `b`, `difference`, `interval` and `rows`. Unless
         `covers_seeds` is true, the intervals leave out the variation between seeds and cannot show a better method.
         `caveats` lists whatever else may mislead. Runs on the official test rows of several `targets`, such as
-        NICO++'s pairs, give the mean over those, which are then the `domains`. Under `ece`, each entry has
+        NICO++'s pairs, give the mean over those, which are then the `domains`. For several single sources, the
+        `domains` are the pairs of a source and a target. Under `ece`, each entry has
         `if_calibrated`: what `a` and `b` would get on those rows if they were calibrated.
 
     Example:
@@ -68,6 +69,7 @@ def compare(
     opened = as_release(release)
     a = read_side(opened, predictions_a, method_a, "--method-a", config, class_order, partial, columns)
     b = read_side(opened, predictions_b, method_b, "--method-b", a.config, class_order, partial, columns)
+    a, b = over_sources([a, b], lambda rows, config: with_subsets(rows, opened, config, thresholds))
     sides = {"a": a, "b": b}
     for name, side in sides.items():
         if not all(result.allows(metric) for result in side.results):

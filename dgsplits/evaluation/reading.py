@@ -14,9 +14,10 @@ from dgsplits._utils.tables import MissingColumnsError, Table, load_columns, req
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.answers import AnswerReader
 from dgsplits.evaluation.class_order import ClassOrder
-from dgsplits.evaluation.columns import KEYS, Columns, Layout, PredictionColumns
+from dgsplits.evaluation.columns import ANSWER_ROLES, KEYS, Columns, Layout, PredictionColumns
 from dgsplits.evaluation.keys import KeyFinder, NoKeyError
-from dgsplits.evaluation.targets import read_targets
+from dgsplits.evaluation.probabilities import read_probabilities
+from dgsplits.evaluation.targets import SOURCE_COLUMNS, read_targets, with_single_sources
 from dgsplits.metrics.join import as_numbers, check_labels
 from dgsplits.release.read import Release
 from dgsplits.release.schema import COLUMNS
@@ -41,8 +42,9 @@ def read_predictions(
     columns: Columns = None,
     needed: Sequence[str] = (),
 ) -> pl.DataFrame:
-    """`id` or `sha256`, `prediction` as a class's name, `line`, and as text any target, method, seed and protocol.
+    """`id` or `sha256`, `prediction` as a class's name, `line`, and any probabilities.
 
+    Any target, method, seed and protocol stay text.
     A value that identifies no row is left for the join to refuse. The `needed` roles may not be blank.
     """
     rows = release.table(config)
@@ -73,17 +75,24 @@ def read_predictions(
         for labels in (cells[name] for name in layout.others_named(_MAY_BE_LABELS) if name in cells):
             if labels.n_unique() <= len(answers.order) + 1:  # a `y` may be a coordinate
                 check_labels(labels.cast(pl.String), truth["label"], wanted.classes, answers.order)
-    if "target" not in roles and "target" not in wanted.chosen:
-        _check_unread_targets(where, _unread(layout, table.values), truth["domain"], release.dataset(config).domains)
     passed_on = {role: roles[role] for role in _PASSED_ON if role in roles}
     given = pl.DataFrame({keys.name: keys, "prediction": predictions, "line": table.lines, **passed_on})
+    domains = release.dataset(config).domains
+    sources = [cells[name] for name in layout.others_named(SOURCE_COLUMNS) if name in cells]
+    given = with_single_sources(given, sources, truth["domain"], domains)
+    if "target" not in given and "target" not in wanted.chosen:
+        _check_unread_targets(where, _unread(layout, table.values), truth["domain"], domains)
+    # Copies of an image share their digest, and mostly their label.
+    facts = rows.select(keys.name, "^(label|confidence|label_probability)$").unique().unique(keys.name, keep="none")
+    facts = given.select(keys.name, "prediction").join(facts, on=keys.name, how="left", maintain_order="left")
+    given = given.with_columns(read_probabilities(where, wanted, layout, answers, facts))
     return _without_training_rows(where, given, roles["split"], truth) if "split" in roles else given
 
 
 def has_predictions(path: Path, release: Release, config: str | None, columns: Columns) -> bool:
     """False for notes and settings, and for a table of each class's accuracy."""
     config = release.config_name(config)
-    wanted = _wanted(release, config, {role: name for role, name in (columns or {}).items() if role == "prediction"})
+    wanted = _wanted(release, config, {role: name for role, name in (columns or {}).items() if role in ANSWER_ROLES})
     try:
         values = load_columns(path, wanted).values
         layout = wanted.layout(path, values.columns)

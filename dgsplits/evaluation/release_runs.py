@@ -8,6 +8,7 @@ from pathlib import Path
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.release.read import Release
+from dgsplits.runs.fewer_sources import single_source
 from dgsplits.runs.folder import NO_PREDICTIONS, find_runs, read_record
 from dgsplits.runs.gather import Run, runs_of
 from dgsplits.runs.migrate import is_format_1
@@ -22,7 +23,8 @@ logger = logging.getLogger(__name__)
 def runs_on(release: Release, places: Sequence[Place], any_protocol: bool = False) -> list[Run]:
     """The runs of `places` that used this release's images under its kind of protocol.
 
-    With `any_protocol`, a CWDG release that has no CWDG run there takes its runs of the other protocols.
+    With `any_protocol`, a CWDG release that has no CWDG run there takes its runs of the other protocols, and
+    single-source runs are kept.
     A run is named plain "zero-shot" only if it is the release's own classifier.
     """
     for place in places:
@@ -39,7 +41,11 @@ def runs_on(release: Release, places: Sequence[Place], any_protocol: bool = Fals
     own = {run for run, record in of_its_kind.items() if _is_made_on(release, record)}
     if left_out := len(of_its_kind) - len(own):
         logger.warning("Left out %d run(s) that were made on other data or another CWDG assignment.", left_out)
-    return [_named_apart(release, run) for run in runs_of([place.only(own) for place in places])]
+    runs = runs_of([place.only(own) for place in places])
+    kept = [run for run in runs if any_protocol or not single_source(run.record)]
+    if len(kept) < len(runs):
+        logger.warning("Left out the %d single-source run(s), which `baselines table` shows.", len(runs) - len(kept))
+    return [_named_apart(release, run) for run in kept]
 
 
 def _with_predictions(places: Sequence[Place]) -> dict[Path, RunRecord]:

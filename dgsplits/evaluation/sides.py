@@ -1,6 +1,7 @@
 """One side of a comparison: a table of predictions, a run, or one method's runs in folders or packs."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from statistics import mean
@@ -13,12 +14,15 @@ from dgsplits.evaluation.class_order import ClassOrder
 from dgsplits.evaluation.columns import Columns
 from dgsplits.evaluation.predictions import Predictions, join
 from dgsplits.evaluation.release_runs import runs_on
+from dgsplits.metrics.rows import SINGLE_SOURCE
 from dgsplits.release.read import Release
 from dgsplits.runs.choice import choose_method
+from dgsplits.runs.fewer_sources import single_source
 from dgsplits.runs.folder import has_result
-from dgsplits.runs.gather import Run
+from dgsplits.runs.gather import Run, across_sources
 from dgsplits.runs.places import Place, Places, describe, holds_runs, missing_names, open_places
 from dgsplits.runs.predictions import Result, rows_by_seed
+from dgsplits.runs.source_pairs import on_pairs, source_of
 
 
 @dataclass(frozen=True)
@@ -64,10 +68,28 @@ def read_side(
     if isinstance(predictions, str | PathLike) and has_result(Path(predictions).expanduser()) and method is None:
         return Side([join(release, predictions, config, None, partial)])
     places = open_places(cast(Places, predictions))
-    runs = choose_method(_runs_of_config(release, places, config), describe(places), method, option)
+    runs = _runs_of_config(release, places, config)
+    if not any(run.row == method for run in runs):  # a whole name may choose one source
+        runs = across_sources(runs)
+    runs = choose_method(runs, describe(places), method, option)
     _refuse_repeats(runs)
     # A run's protocol may test only part of a domain, so its rows are whole as they are.
     return Side([join(release, run, run.config, None, partial=True) for run in runs], missing_names(places))
+
+
+def over_sources(sides: Sequence[Side], resplit: Callable[[pl.DataFrame, str], pl.DataFrame]) -> list[Side]:
+    """Where a side has several single sources, both are put on pairs of a source and a target.
+
+    `resplit` gives a config's rows other subsets, for which it needs their own ids.
+    """
+    are_single = all(result.protocol == SINGLE_SOURCE for side in sides for result in side.results)
+    if not (are_single and any(len({source_of(result) for result in side.results}) > 1 for side in sides)):
+        return list(sides)
+
+    def paired(result: Result) -> Result:
+        return on_pairs(replace(result, read_rows=lambda: resplit(result.read_rows(), result.config)))
+
+    return [replace(side, results=list(map(paired, side.results))) for side in sides]
 
 
 def _runs_of_config(release: Release, places: list[Place], config: str | None) -> list[Run]:
@@ -82,9 +104,9 @@ def _runs_of_config(release: Release, places: list[Place], config: str | None) -
 
 
 def _refuse_repeats(runs: list[Run]) -> None:
-    first: dict[tuple[str, int], Run] = {}
+    first: dict[tuple[str | None, str, int], Run] = {}
     for run in runs:
         for domain in run.record.domains:
-            other = first.setdefault((domain, run.seed), run)
+            other = first.setdefault((single_source(run.record), domain, run.seed), run)
             if other is not run:
                 raise DgsplitsError(f"{other.folder} and {run.folder} both test {domain} with seed {run.seed}.")

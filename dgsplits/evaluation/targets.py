@@ -9,14 +9,43 @@ import polars as pl
 from dgsplits._utils.names import match_names, spell
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.metrics.join import key_column
-from dgsplits.metrics.rows import HELD_OUT
+from dgsplits.metrics.rows import HELD_OUT, SINGLE_SOURCE
 
+SOURCE_COLUMNS = re.compile(r"sources?|(source|train|training)(domain|env)s?")
 _ADVICE = "`dgsplits baselines import` makes a run for each target, which every command then takes."
 
 
 def read_targets(target: str, domains: Sequence[str]) -> list[str]:
     names = [target] if match_names([target], domains) else re.split("[+,]", target)
     return sorted({spell("target", name.strip(), domains) for name in names})
+
+
+def with_single_sources(
+    given: pl.DataFrame, columns: Sequence[pl.Series], own: pl.Series, domains: Sequence[str]
+) -> pl.DataFrame:
+    """A row whose model trained on one domain gets that protocol, and all the other domains as its target.
+
+    `columns` may name that domain, unless they only repeat each image's `own`.
+    """
+    protocols = given["protocol"].str.strip_chars().str.to_lowercase() if "protocol" in given else None
+    if len(domains) < 3 and (protocols is None or SINGLE_SOURCE not in protocols):
+        return given  # this is leaving one domain out
+    for column in (column.cast(pl.String) for column in columns):
+        values = column.drop_nulls().unique()
+        names = {value: spell("source", value, domains) for value in values if match_names([value], domains)}
+        source = column.replace_strict(names, default=None, return_dtype=pl.String)
+        if not (source != own).any():
+            continue
+        others = {name: "+".join(sorted(set(domains) - {name})) for name in domains}
+        is_single = source.is_not_null()
+        if protocols is not None:
+            is_single &= ~protocols.is_in(["given", "cwdg"]).fill_null(False)
+        stated = {name: given.get_column(name, default=None) for name in ("target", "protocol")}
+        return given.with_columns(
+            target=pl.when(is_single).then(source.replace(others)).otherwise(stated["target"]),
+            protocol=pl.when(is_single).then(pl.lit(SINGLE_SOURCE)).otherwise(stated["protocol"]),
+        )
+    return given
 
 
 def check_targets(given: pl.DataFrame, table: pl.DataFrame, protocol: str) -> None:

@@ -10,7 +10,7 @@ from dgsplits.errors import DgsplitsError, examples
 from dgsplits.evaluation.targets import check_targets, named_targets
 from dgsplits.metrics.caveats import Caveat, merged
 from dgsplits.metrics.join import join_predictions, key_column
-from dgsplits.metrics.rows import HELD_OUT
+from dgsplits.metrics.rows import HELD_OUT, SINGLE_SOURCE
 from dgsplits.release.benchmark import default_protocol, release_benchmark
 from dgsplits.release.read import Release
 from dgsplits.runs.gather import Run
@@ -68,6 +68,8 @@ def rows_of_table(
     rows, due = join_predictions(table, given, cwdg=protocol == "cwdg", partial=partial)
     if protocol == "cwdg":
         return TestedRows(protocol, rows, due, leaks=outside_leaks(table, protocol, (), rows))
+    if protocol == SINGLE_SOURCE:
+        target_sets = target_sets or [sorted(rows["domain"].unique())]
     if not (stated or target_sets) and _covers_official_training(table, rows):
         raise DgsplitsError(
             "The table has the dataset's official training rows, so its protocol is unclear. If the model trained on "

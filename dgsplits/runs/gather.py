@@ -11,6 +11,7 @@ import polars as pl
 from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Kind
+from dgsplits.runs.fewer_sources import as_single_source, single_source
 from dgsplits.runs.folder import read_record
 from dgsplits.runs.likeness import comparable_settings
 from dgsplits.runs.merging import merged_records
@@ -18,7 +19,7 @@ from dgsplits.runs.misfits import refuse_mixed_data, refuse_other_roles, refuse_
 from dgsplits.runs.packs.file import PackRow
 from dgsplits.runs.places import Place, Places, open_places, read_predictions
 from dgsplits.runs.record import RunRecord
-from dgsplits.runs.row_names import RowName, name_rows
+from dgsplits.runs.row_names import RowName, name_rows, setting_note
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class Run:
         folder = Path(place).expanduser()
         if folder.is_dir():
             record = read_record(folder)
-            name = RowName(record.method, (Kind.IMPORTED.mark,) if record.imported else ())
+            marks = {Kind.IMPORTED: record.imported, Kind.ADAPTED_TO_TARGET: record.adaptation}
+            name = RowName(record.method, tuple(kind.mark for kind, holds in marks.items() if holds))
             return cls(folder, record, name, search=_describe_search([record]))
         runs = gather_runs(place, any_split=True).runs
         if len(runs) != 1:
@@ -82,9 +84,19 @@ def table_runs(places: Sequence[Place], *, any_split: bool = False) -> list[Run]
 
 def runs_of(places: Sequence[Place]) -> list[Run]:
     """In the order of the places, and within each in that of its sweep's plan."""
-    picked = {run.folder: run for run in _pick_runs(merged_records(places))}
+    picked = {run.folder: run for run in _pick_runs(as_single_source(merged_records(places)))}
     packed = {run: place.packed.get(run) for place in places for run in place.expected}
     return [replace(picked[run], packed=row) for run, row in packed.items() if run in picked]
+
+
+def across_sources(runs: Iterable[Run]) -> list[Run]:
+    """Each source has a row of its own, except for a caller that keeps the sources apart itself."""
+    return [_without_source(run) for run in runs]
+
+
+def _without_source(run: Run) -> Run:
+    source = single_source(run.record)
+    return replace(run, name=run.name.without(setting_note("sources", source))) if source else run
 
 
 def _pick_runs(records: Mapping[Path, RunRecord]) -> list[Run]:
@@ -142,7 +154,7 @@ def _refuse_unlike_runs(runs: Iterable[Run]) -> None:
     """Differences that no setting shows, so that they would pass for another seed."""
     first: dict[tuple[str, str], Run] = {}
     for run in runs:
-        other = first.setdefault((run.row, run.config), run)
+        other = first.setdefault((_without_source(run).row, run.config), run)
         for what, fact in unseen_facts(run.record).items():
             if fact != unseen_facts(other.record)[what]:
                 raise DgsplitsError(
@@ -156,7 +168,7 @@ def _refuse_other_targets(runs: list[Run]) -> None:
     first: dict[tuple[str, ...], Run] = {}
     for run in (run for run in runs if not run.record.is_pooled):
         for domain in run.record.domains:
-            other = first.setdefault((run.row, run.config, domain), run)
+            other = first.setdefault((run.row, run.config, run.record.settings.protocol, domain), run)
             if other.record.domains.keys() != run.record.domains.keys():
                 raise DgsplitsError(
                     f"{other.folder} and {run.folder} both test {domain}, but hold out different domains with it, so "

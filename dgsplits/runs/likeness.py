@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dgsplits.metrics.caveats import Kind
+from dgsplits.runs.fewer_sources import single_source
 from dgsplits.runs.migrate import nominal_settings, settings_in_effect
 from dgsplits.runs.packs.portable import portable_settings
 from dgsplits.runs.record import EXECUTION_KEYS, ZERO_SHOT, RunRecord
@@ -28,6 +29,8 @@ def comparable_settings(records: Mapping[Path, RunRecord]) -> dict[Path, dict[st
         if record.method == ZERO_SHOT and not record.imported:
             settings = {key: settings[key] for key in _OF_ZERO_SHOT}
         settings = {key: value for key, value in settings.items() if key not in _OWN_TO_A_RUN}
+        if source := single_source(record):
+            settings["sources"] = [source]
         comparable[folder] = settings | _beyond_settings(record)
     for folder, overlap in _overlap_settings(records).items():
         comparable[folder]["overlap"] = overlap

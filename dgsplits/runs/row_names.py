@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dgsplits.metrics.caveats import Kind
+from dgsplits.runs.fewer_sources import lacks_sources, single_source
 from dgsplits.runs.packs.portable import portable_settings
 from dgsplits.runs.record import OWN_NETWORK, ZERO_SHOT, RunRecord
 
@@ -46,6 +47,7 @@ class _Alike:
     settings: dict[str, Any]
     folders: list[Path] = field(default_factory=list)
     shown: dict[str, None] = field(default_factory=dict)  # the keys in its name, in order
+    lacks_sources: bool = False
 
     def name(self) -> RowName:
         record = self.record
@@ -56,6 +58,8 @@ class _Alike:
         notes += [setting_note(key, self.settings.get(key)) for key in keys if key not in _WITH_OWN_NOTE]
         if record.frozen:
             notes.append(Kind.FROZEN.mark)
+        if record.adaptation:
+            notes.append(Kind.ADAPTED_TO_TARGET.mark)
         if has_own_network:
             notes.append("own network")
         if record.imported:
@@ -80,6 +84,7 @@ def name_rows(records: Mapping[Path, RunRecord], settings: Mapping[Path, dict[st
         key = (record.method, record.labels.variant, record.data.config, likeness)
         group = groups.setdefault(key, _Alike(record, settings[folder]))
         group.folders.append(folder)
+        group.lacks_sources |= lacks_sources(record)
         differing = asked_differently[_code_base(record)]
         group.shown |= dict.fromkeys(key for key in requested[folder] if key in differing & group.settings.keys())
     _show_unasked_differences(list(groups.values()))
@@ -100,6 +105,7 @@ def _show_unasked_differences(groups: list[_Alike]) -> None:
     _show_default_backbone([group for group in ours if group.record.method != ZERO_SHOT])
     _show_changed_defaults([group for group in ours if not group.record.settings.frozen])
     _show_where_set(groups, "held_out")
+    _show_fewer_sources(groups)
     _show_where_set([group for group in groups if group.record.method != ZERO_SHOT], "search")
     by_method = defaultdict(list)
     for group in groups:
@@ -118,6 +124,15 @@ def _show_changed_defaults(groups: list[_Alike]) -> None:
                 peers[key, group.settings.get("recipe"), group.settings.get("init")].append(group)
     for (key, _, _), own in peers.items():
         _show_if_differing(own, [key])
+
+
+def _show_fewer_sources(groups: list[_Alike]) -> None:
+    """Even where every row has as few, since none may pass for leave-one-domain-out."""
+    for group in groups:
+        if group.lacks_sources or single_source(group.record):
+            group.shown |= dict.fromkeys(key for key in ("sources", "cells") if group.settings.get(key))
+        if group.settings["held_out"] and not group.record.is_pooled and group.record.method != ZERO_SHOT:
+            group.shown["held_out"] = None
 
 
 def _show_default_backbone(groups: list[_Alike]) -> None:

@@ -8,6 +8,7 @@ import polars as pl
 from dgsplits._utils.files import json_digest
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.metrics.caveats import Kind
+from dgsplits.metrics.rows import SINGLE_SOURCE
 from dgsplits.runs.predictions import Result, rows_by_seed
 
 WHOLE = "whole"  # every test row of the protocol
@@ -74,7 +75,7 @@ def refuse_unlike_seeds(results: Sequence[Result]) -> None:
 
 def rows_to_compare(a: Sequence[Result], b: Sequence[Result], partial: bool) -> pl.DataFrame:
     """The `id`, and any `subset`, of the images on which two methods are tested. `partial` allows unlike rows."""
-    protocols = {result.protocol for result in (*a, *b) if result.run and result.is_trained}
+    protocols = {result.protocol for result in (*a, *b) if _has_firm_protocol(result)}
     if len(protocols) > 1:
         raise DgsplitsError(
             f"The runs follow different protocols, {examples(sorted(protocols))}, and cannot be paired."
@@ -96,6 +97,11 @@ def rows_to_compare(a: Sequence[Result], b: Sequence[Result], partial: bool) -> 
         f"A covers {len(images_a):,} rows of {targets_a} and B {len(images_b):,} of {targets_b}, of which they share "
         f"{len(shared):,}. A paired comparison needs the same rows; --partial compares those shared."
     )
+
+
+def _has_firm_protocol(result: Result) -> bool:
+    """A table's is often a guess, but never that it had a single source."""
+    return result.is_trained and (result.run is not None or result.protocol == SINGLE_SOURCE)
 
 
 def _are_like(a: Sequence[Result], b: Sequence[Result]) -> bool:

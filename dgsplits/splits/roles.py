@@ -177,12 +177,29 @@ def _in_target(table: pl.DataFrame, design: Design) -> pl.Expr:
             )
         return pl.col("split") == "test"
     domains = sorted(table["domain"].unique())
+    if design.protocol == "single-source":
+        return pl.col("domain") != _single_source(design, domains)
     wants_every_domain = list(design.targets) == [EVERY_DOMAIN] and EVERY_DOMAIN not in domains
     if design.targets and not wants_every_domain:
         return pl.col("domain").is_in(design.targets)
     if design.is_oracle or (wants_every_domain and design.test_fraction):
         return pl.col("domain").is_not_null()
     raise DgsplitsError(f"Choose the domain to hold out with --target: {', '.join(domains)}.")
+
+
+def _single_source(design: Design, domains: list[str]) -> str:
+    """Naming every other domain as a target names the source too."""
+    if design.cells or design.is_oracle:
+        raise DgsplitsError("protocol=single-source trains on one whole domain, so cells and the oracle do not apply.")
+    if design.targets and design.sources:
+        raise DgsplitsError("protocol=single-source tests on every domain but its source, so --target does not apply.")
+    sources = design.sources or [domain for domain in domains if domain not in design.targets]
+    if len(sources) != 1:
+        raise DgsplitsError(
+            "protocol=single-source trains on one domain, and tests on all the others. Name it with --set "
+            f"sources=DOMAIN, or in a table's source column: {examples(domains)}."
+        )
+    return spell("source domain", sources[0], domains)
 
 
 def _check_given(table: pl.DataFrame, design: Design) -> None:

@@ -11,22 +11,25 @@ from dgsplits.errors import DgsplitsError, examples
 from dgsplits.runs.choice import runs_named
 from dgsplits.runs.predictions import Result
 from dgsplits.runs.row_names import RowName
-from dgsplits.tables.grids import MEAN
+from dgsplits.runs.source_pairs import ARROW
+from dgsplits.tables.grids import MEAN, Statistic
 from dgsplits.tables.rendering import Tables
 
 logger = logging.getLogger(__name__)
 Names = PathLike | Mapping[str, str]
 
 
-def read_names(names: Names) -> dict[str, str]:
+def read_names(names: Names) -> tuple[dict[str, str], dict[str, str]]:
+    """What to show for each name, and any LaTeX that stands for what is shown."""
     if isinstance(names, Mapping):
-        return dict(names)
+        return dict(names), {}
     path = Path(names).expanduser()
-    table = read_table(path, ["name", "display"])
+    table = read_table(path, ["name", "display"], ["latex"])
     require_values(table, path, ["name", "display"])
     if repeated := table.filter(table["name"].is_duplicated())["name"].unique().sort().to_list():
         raise DgsplitsError(f"{path} names {examples(repeated)} more than once. Keep one line for each.")
-    return dict(table.select("name", "display").rows())
+    latex = table.select("display", "latex").drop_nulls().rows() if "latex" in table else []
+    return dict(table.select("name", "display").rows()), dict(latex)
 
 
 def rename_rows(results: Sequence[Result], names: Mapping[str, str]) -> list[Result]:
@@ -34,6 +37,7 @@ def rename_rows(results: Sequence[Result], names: Mapping[str, str]) -> list[Res
     runs = [result.run for result in results if result.run]
     columns = {
         MEAN,
+        *(label for run in runs for label in run.record.data.classes),
         *(name for result in results for name in (result.config, *result.domains, "+".join(result.targets))),
     }
     shown: dict[str, str] = {}
@@ -68,10 +72,15 @@ def rename_columns(tables: Tables, names: Mapping[str, str]) -> Tables:
     blocks = {
         block: place for place, block in enumerate(dict.fromkeys((own.table, own.method) for own in tables.cells))
     }
-    is_mean = {own: own.scope == "mean" or own.column == MEAN for own in tables.cells}
-    cells = sorted(
-        tables.cells, key=lambda own: (blocks[own.table, own.method], is_mean[own], places.get(own.column, len(places)))
-    )
-    if len({names.get(own.column, own.column) for own in cells}) < len({own.column for own in cells}):
+    parts = {own.column: [own.column] if own.column in names else own.column.split(ARROW) for own in tables.cells}
+    shown = {column: ARROW.join(names.get(part, part) for part in own) for column, own in parts.items()}
+    if len(set(shown.values())) < len(shown):
         raise DgsplitsError("--names gives two columns the same name.")
-    return replace(tables, cells=[replace(own, column=names.get(own.column, own.column)) for own in cells])
+
+    def place_of(cell: Statistic) -> tuple[object, ...]:
+        *source, last = parts[cell.column]
+        own = [(part == MEAN, places.get(part, len(places)), part) for part in source]
+        own.append((last == MEAN, places.get(last, len(places)), ""))
+        return blocks[cell.table, cell.method], cell.scope == "mean" or cell.column == MEAN, own
+
+    return replace(tables, cells=[replace(own, column=shown[own.column]) for own in sorted(tables.cells, key=place_of)])

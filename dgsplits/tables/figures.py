@@ -1,10 +1,9 @@
-"""The figures that go with a table: the differences from its baseline, and what each random search tried."""
+"""The figures that go with a table: the differences from its baseline, and what each search or grid tried."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -15,18 +14,19 @@ from dgsplits.metrics.display import METRIC_NAMES
 from dgsplits.runs.predictions import Result
 from dgsplits.runs.record import RunRecord
 from dgsplits.tables.difference_figure import draw_differences
+from dgsplits.tables.grid_figure import grid_figures
 from dgsplits.tables.rendering import Tables
+from dgsplits.tables.setting_axes import are_numbers, seem_log_uniform, use_log_axis
 
 logger = logging.getLogger(__name__)
 _MOST_PANELS = 24
-_LOGARITHMIC_RATIO = 30
 
 
 def save_figures(tables: Tables, results: Sequence[Result], folder: PathLike) -> list[Path]:
-    figures = dict([*_difference_figures(tables), *_search_figures(results)])
+    figures = dict([*_difference_figures(tables), *_search_figures(results), *grid_figures(tables, results)])
     if not figures:
         raise DgsplitsError(
-            "--figures has nothing to draw. It needs --baseline and two seeds of each method, or a random search."
+            "--figures has nothing to draw. It needs --baseline and two seeds of each method, a search or a grid."
         )
     paths = [path for name, figure in figures.items() for path in save_figure(figure, folder, name)]
     logger.info("Wrote %s to %s, as PNG and PDF.", ", ".join(figures), folder)
@@ -75,15 +75,16 @@ def _draw_search(method: str, records: Sequence[RunRecord], keys: Sequence[str])
     for column, key in enumerate(keys):
         above, below = axes[column], axes[len(keys) + column]
         values = [getattr(record.settings, key, None) for record in records]
-        are_numbers = all(isinstance(value, int | float) for value in values)
         for name, own in zip(short_names(list(by_target), 30), by_target.values(), strict=True):
             places = [getattr(record.settings, key, None) for record in own]
-            places = places if are_numbers else list(map(str, places))
+            places = places if are_numbers(values) else list(map(str, places))
             above.plot(places, [_in_percent(record.selection_score) for record in own], ".", label=name)
             below.plot(places, [_in_percent(_test_accuracy(record)) for record in own], ".")
-        if are_numbers and _spans_decades(values):
-            above.set_xscale("log")
-            below.set_xscale("log")
+        for panel in (above, below):
+            if are_numbers(values) and seem_log_uniform(values):
+                use_log_axis(panel, values)
+            elif are_numbers(values):
+                panel.locator_params(axis="x", nbins=4)
         below.set_xlabel(key)
     axes[0].set_ylabel("selection's score (%)")
     axes[len(keys)].set_ylabel("test accuracy (%)")
@@ -99,7 +100,3 @@ def _test_accuracy(record: RunRecord) -> float:
 
 def _in_percent(fraction: float | None) -> float:
     return float("nan") if fraction is None else 100 * fraction
-
-
-def _spans_decades(values: Sequence[Any]) -> bool:
-    return min(values) > 0 and max(values) / min(values) > _LOGARITHMIC_RATIO

@@ -121,6 +121,7 @@ class WinningDraw:
     seed: int
     draw: int
     settings: dict[str, Any]  # those in which it differs from the defaults
+    ties: tuple[int, ...] = ()  # the later draws that scored just as well in selection
 
 
 @dataclass(frozen=True)
@@ -175,13 +176,17 @@ def one_table(cells: list[Statistic], text: CellText) -> Grid:
 
 
 def draws_grid(winners: list[WinningDraw]) -> Grid:
+    has_ties = any(winner.ties for winner in winners)
     rows = []
     for winner in winners:
         values = (f"{key}={_short(value)}" for key, value in winner.settings.items())
         place = winner.config if winner.target is None else f"{winner.config}/{winner.target}"
         settings = ", ".join(values) or ("in its result.json" if winner.draw else "the defaults")
-        rows.append([Entry(str(text)) for text in (winner.method, place, winner.seed, winner.draw, settings)])
-    return Grid("draws", "The winning draw of each search", ["method", "target", "seed", "draw", "settings"], rows)
+        ties = [", ".join(map(str, winner.ties)) or "none"] if has_ties else []
+        rows.append([Entry(str(text)) for text in (winner.method, place, winner.seed, winner.draw, *ties, settings)])
+    title = "The winning draw of each search" + (", or the first of those that tied" if has_ties else "")
+    header = ["method", "target", "seed", "draw", *(["tied with"] if has_ties else []), "settings"]
+    return Grid("draws", title, header, rows)
 
 
 def _short(value: Any) -> str:

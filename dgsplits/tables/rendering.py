@@ -57,6 +57,7 @@ class Tables:
     untested: list[Caveat] = field(default_factory=list)  # why some rows are absent, or not set against the baseline
     # Each result with the tables that it is in, so that any choice of cells has the notes of its own runs.
     results: list[tuple[Result, set[str]]] = field(default_factory=list, compare=False, repr=False)
+    latex_names: dict[str, str] = field(default_factory=dict)  # the user's own LaTeX for names of rows and columns
 
     @cached_property
     def caveats(self) -> list[Caveat]:
@@ -210,10 +211,12 @@ class Tables:
             (grid,) = alone.laid_out()
             label = name if self.metric == "accuracy" else f"{name}-{self.metric}"
             label += "-by-class" if any(cell.label is not None for cell in self.cells) else ""
-            blocks.append(latex_table(grid, " ".join([f"{grid.title}.", *alone.notes([grid])]), label))
+            blocks.append(
+                latex_table(grid, " ".join([f"{grid.title}.", *alone.notes([grid])]), label, self.latex_names)
+            )
         if self.winning_draws:
             grid = draws_grid(self.winning_draws)
-            blocks.append(latex_table(grid, f"{grid.title}.", grid.name))
+            blocks.append(latex_table(grid, f"{grid.title}.", grid.name, self.latex_names))
         return "\n\n".join(blocks)
 
 

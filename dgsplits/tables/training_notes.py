@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from statistics import mode
 
 from dgsplits.errors import examples
+from dgsplits.metrics.rows import HELD_OUT, SINGLE_SOURCE
+from dgsplits.runs.fewer_sources import lacks_sources
 from dgsplits.runs.migrate import settings_in_effect
 from dgsplits.runs.packs.portable import portable_backbone
 from dgsplits.runs.predictions import Result
@@ -24,9 +26,7 @@ def training_notes(results: Sequence[Result]) -> Iterator[str]:
     runs = [run for _, run in trained]
     if ours := [(row, run.record) for row, run in trained if not (run.record.imported or run.record.combination)]:
         yield f"dgsplits trained its runs {', and '.join(_lengths_by_backbone(ours))}."
-    most_targets = max((_held_out_count(run.record) for run in runs if not run.record.is_pooled), default=1)
-    if most_targets > 1:
-        yield f"A run held out up to {most_targets} domains at once, which left fewer to train on."
+    yield from _on_sources([run.record for run in runs])
     if runs:
         rules = sorted(dict.fromkeys(run.record.selection for run in runs), key=lambda rule: rule != "validation")
         rule, *others = (_SELECTIONS.get(rule, "a rule that we did not see") for rule in rules)
@@ -34,6 +34,16 @@ def training_notes(results: Sequence[Result]) -> Iterator[str]:
         yield f"Models are selected by {rule}{_search_clause(searches)}."
         if others:
             yield f"Where a row's name says so, they are selected by {', or by '.join(others)}."
+
+
+def _on_sources(records: Sequence[RunRecord]) -> Iterator[str]:
+    if any(record.settings.protocol == SINGLE_SOURCE for record in records):
+        yield "A single-source run trains on one domain alone, and is tested on each of the others."
+    most_targets = max((_held_out_count(own) for own in records if own.settings.protocol == HELD_OUT), default=1)
+    if most_targets > 1:
+        yield f"A run held out up to {most_targets} domains at once, which left fewer to train on."
+    if fewer := sorted({"+".join(record.data.sources) for record in records if lacks_sources(record)}):
+        yield f"Runs that trained on fewer sources ({examples(fewer)}) are not leave-one-domain-out."
 
 
 def _lengths_by_backbone(runs: Sequence[tuple[str, RunRecord]]) -> Iterator[str]:

@@ -19,7 +19,7 @@ from dgsplits.evaluation.reading import has_predictions, read_predictions
 from dgsplits.evaluation.targets import read_targets
 from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.metrics.join import key_column
-from dgsplits.metrics.rows import HELD_OUT
+from dgsplits.metrics.rows import HELD_OUT, SINGLE_SOURCE
 from dgsplits.release.read import Release
 from dgsplits.runs.folder import has_result
 from dgsplits.runs.own_caveats import outside_leaks
@@ -84,7 +84,8 @@ def _refuse_overlapping_targets(runs: Sequence[ImportedRun]) -> None:
     for run in (run for run in runs if run.protocol == HELD_OUT):
         for domain in run.targets:
             other = first.setdefault((run.method, domain), run)
-            if other.targets != run.targets:
+            are_single_source = len(other.targets) == len(run.targets) == len(run.data["domains"]) - 1
+            if other.targets != run.targets and not are_single_source:
                 raise DgsplitsError(
                     f"{run.origin.source} gives {run.method} the targets {'+'.join(other.targets)} and "
                     f"{'+'.join(run.targets)}, which both test {domain}, so they cannot share a row of a table. "
@@ -167,6 +168,8 @@ class TableImporter:
         if result.protocol == "given" and not targets:
             _check_one_model(given, table)
             targets = list(result.targets)
+        if result.protocol == SINGLE_SOURCE and not targets:
+            targets = sorted(rows["domain"].unique())
         if result.is_pooled or targets:
             yield ImportedRun(method, seed, result.protocol, targets, data, origin, rows, caveats=result.caveats)
             return

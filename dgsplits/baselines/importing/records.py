@@ -11,7 +11,7 @@ from dgsplits import __version__
 from dgsplits._utils.files import json_digest
 from dgsplits._utils.names import slug
 from dgsplits.metrics.caveats import Caveat, merged
-from dgsplits.metrics.rows import score_rows
+from dgsplits.metrics.rows import SINGLE_SOURCE, score_rows
 from dgsplits.metrics.score_caveats import with_caveats
 from dgsplits.release.read import Release
 from dgsplits.runs.own_caveats import recorded_caveats
@@ -76,7 +76,14 @@ class ImportedRun:
         """The content of result.json, but for its digests."""
         scores = dict(self.totals or {}) if self.rows is None else score_rows(self.rows, self.protocol)
         target = self.targets[0] if len(self.targets) == 1 else list(self.targets) or None
-        own_settings = {"protocol": self.protocol, "seed": self.seed, "target": target, "selection": self.selection}
+        own_settings: dict[str, Any] = {
+            "protocol": self.protocol,
+            "seed": self.seed,
+            "target": target,
+            "selection": self.selection,
+        }
+        if self.protocol == SINGLE_SOURCE:
+            own_settings |= {"target": None, "sources": sorted(set(self.data["domains"]) - set(self.targets))}
         result = {
             "format_version": FORMAT_VERSION,
             "method": self.method,

@@ -1,9 +1,10 @@
 """From a sweep file to the list of its runs."""
 
 import logging
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import combinations, product
 from os import fspath
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from dgsplits.baselines.hosting.names import file_name, refuse_batch_norm_key
 from dgsplits.baselines.methods.registry import Method, Oracle, load_plugins, parse_method
 from dgsplits.baselines.sweeps.sweep_file import SweepFile, read_sweep_file
 from dgsplits.errors import DgsplitsError, check_choice
+from dgsplits.metrics.rows import HELD_OUT, SINGLE_SOURCE
 from dgsplits.release.read import Release
 from dgsplits.sources.known import KnownDataset, known_datasets
 from dgsplits.splits.roles import EVERY_DOMAIN
@@ -119,20 +121,42 @@ def _every_run(sweep: SweepFile, release: Release | None) -> Iterator[PlannedRun
     for config in sweep.configs or (release.configs if release else []):
         facts = facts_of(release, release.config_name(config)) if release else unbuilt_facts(config)
         domains = facts.domains
-        for variant, own in (sweep.variants or {"": {}}).items():
-            for method in _variant_methods(own, methods):
-                settings = _settings_for(method, sweep.settings | own, domains)
-                check_values(method, settings)
-                shared = _settings_for(method, sweep.settings, domains)
-                requested = {key: value for key, value in shared.items() if key not in ("target", "protocol")}
-                labels = {"variant": variant or None, "requested": requested, "experiment": sweep.experiment}
-                protocol = unasked_protocol(facts, method, settings)
-                base = PlannedRun("", config, method.name, {"protocol": protocol} | settings, labels)
-                targeted = sweep
-                if protocol == "given" and "protocol" not in settings and not sweep.targets:
-                    targeted = sweep.model_copy(update={"targets": facts.benchmark_targets})
-                for rule in sweep.rules:
-                    yield from _runs_of(targeted, base.with_settings(selection=rule), method, domains)
+        for variant, own, method, point in _rows(sweep, methods):
+            settings = _settings_for(method, sweep.settings | own | point, domains)
+            check_values(method, settings)
+            shared = _settings_for(method, sweep.settings, domains)
+            requested = {key: value for key, value in shared.items() if key not in ("target", "protocol")}
+            labels = {"variant": variant or None, "requested": requested, "experiment": sweep.experiment}
+            if point:
+                values = _settings_for(method, point, domains)
+                labels |= {"requested": requested | values, "grid": list(values)}
+            protocol = unasked_protocol(facts, method, settings)
+            base = PlannedRun("", config, method.name, {"protocol": protocol} | settings, labels)
+            targeted = sweep
+            if protocol == "given" and "protocol" not in settings and not sweep.targets:
+                targeted = sweep.model_copy(update={"targets": facts.benchmark_targets})
+            for rule, run in product(sweep.rules, _each_source(base, domains)):
+                yield from _runs_of(targeted, run.with_settings(selection=rule), method, domains)
+
+
+def _rows(sweep: SweepFile, methods: list[Method]) -> Iterator[tuple[str, dict[str, Any], Method, dict[str, Any]]]:
+    """Each variant and its settings, with each of its methods, at each point of the grid that the method has."""
+    for variant, own in (sweep.variants or {"": {}}).items():
+        for method in _variant_methods(own, methods):
+            keys = set(map(plain_key, setting_keys(method) if method.trains else _OF_ZERO_SHOT))
+            grid = {key: values for key, values in sweep.grid.items() if key in keys}
+            for values in product(*grid.values()):
+                yield variant, own, method, dict(zip(grid, values, strict=True))
+
+
+def _each_source(run: PlannedRun, domains: list[str]) -> list[PlannedRun]:
+    if run.settings["protocol"] != SINGLE_SOURCE:
+        return [run]
+    return [run.with_settings(sources=[source]) for source in _named_sources(run, domains) or domains]
+
+
+def _named_sources(run: PlannedRun, domains: list[str]) -> list[str]:
+    return [spell("source domain", str(name), domains) for name in listed(run.settings.get("sources")) or []]
 
 
 def unbuilt_facts(config: str) -> DatasetFacts:
@@ -150,9 +174,9 @@ def _dataset_of(config: str) -> str:
 
 def _check_keys(sweep: SweepFile, methods: list[Method]) -> None:
     keys = list(dict.fromkeys(plain_key(key) for method in methods for key in setting_keys(method)))
-    for key in set(sweep.settings).union(*sweep.variants.values()):
+    for key in set(sweep.settings).union(sweep.grid, *sweep.variants.values()):
         refuse_batch_norm_key(key)
-    for key in sweep.settings:
+    for key in (*sweep.settings, *sweep.grid):
         check_choice("setting for these methods", key, keys)
     for variant in sweep.variants.values():
         for key in variant:
@@ -161,7 +185,7 @@ def _check_keys(sweep: SweepFile, methods: list[Method]) -> None:
 
 def _warn_of_fixed_options(sweep: SweepFile, methods: list[Method]) -> None:
     """A plugin whose options stay fixed would meet rivals whose options were tuned."""
-    given = set(sweep.settings).union(*sweep.variants.values())
+    given = set(sweep.settings).union(sweep.grid, *sweep.variants.values())
     tuning = Settings(recipe="domainbed", protocol="leave-one-domain-out", backbone="")
     plugins = {part: method for method in methods for part in method.parts if part.name in method.plugins}
     for part, method in plugins.items():
@@ -194,15 +218,35 @@ def _variant_methods(variant: dict[str, Any], methods: list[Method]) -> list[Met
 
 def _targets(sweep: SweepFile, base: PlannedRun, method: Method, domains: list[str]) -> list[Target]:
     protocol = base.settings["protocol"]
-    if "target" in base.settings or protocol == "cwdg" or (protocol == "given" and not sweep.targets):
+    if protocol == SINGLE_SOURCE and sweep.targets:
+        raise DgsplitsError("protocol: single-source tests every other domain. Name sources in place of targets.")
+    if "target" in base.settings or protocol == "cwdg" or (protocol != HELD_OUT and not sweep.targets):
         return [base.settings.get("target")]
+    if not sweep.targets and method.protocol is Oracle:
+        return [None]  # one run tests every domain
     if not sweep.targets:
-        return [None] if method.protocol is Oracle else list(domains)  # one oracle run tests every domain
+        trained_on = [] if base.settings.get("test_fraction") else _named_sources(base, domains)
+        if set(trained_on) == set(domains):
+            raise DgsplitsError(f"The sources are all the domains of {base.config}, which leaves none to test.")
+        return [domain for domain in domains if domain not in trained_on]
     what = f"target of {base.config}"
-    return [
+    targets: list[Target] = [
         spell(what, target, domains) if isinstance(target, str) else [spell(what, name, domains) for name in target]
         for target in sweep.targets
     ]
+    if protocol == HELD_OUT:
+        _refuse_overlap(targets, len(domains))
+    return targets
+
+
+def _refuse_overlap(targets: list[Target], domain_count: int) -> None:
+    """No table could show these. Sets that each leave one domain are read as single-source runs."""
+    for first, second in combinations((set(target) for target in targets if isinstance(target, list)), 2):
+        if first & second and first != second and len(first) == len(second) < domain_count - 1:
+            raise DgsplitsError(
+                f"The targets {'+'.join(sorted(first))} and {'+'.join(sorted(second))} share a domain, so they cannot "
+                "share a row of a table. Give each a variant of its own, with the setting target."
+            )
 
 
 def _runs_of(sweep: SweepFile, base: PlannedRun, method: Method, domains: list[str]) -> Iterator[PlannedRun]:
@@ -212,7 +256,8 @@ def _runs_of(sweep: SweepFile, base: PlannedRun, method: Method, domains: list[s
     has_inner_runs = rule == "leave-one-domain-out"
     if has_inner_runs and (protocol != "leave-one-domain-out" or method.protocol is Oracle or "cells" in base.settings):
         raise DgsplitsError(
-            "selection: leave-one-domain-out suits neither CWDG, given splits, the oracle method nor chosen cells."
+            "selection: leave-one-domain-out suits neither CWDG, given splits, a single source, the oracle method nor "
+            "chosen cells."
         )
     if not method.trains:  # what shapes training is no concern of zero-shot
         base = replace(base, settings={key: value for key, value in base.settings.items() if key in _OF_ZERO_SHOT})
@@ -242,9 +287,18 @@ def _folder(run: PlannedRun) -> str:
     names = ["+".join(target_list(run.settings["target"])) or untargeted]
     if protocol == "given" and run.settings["target"]:  # a variant may hold the same domains out whole
         names.insert(0, protocol)
+    if protocol == SINGLE_SOURCE:
+        names += run.settings["sources"]
     if run.labels["variant"]:
         names.append(run.labels["variant"])
-    return "/".join([run.config, *map(_folder_name, names), file_name(run.method), f"seed-{run.settings['seed']}"])
+    point = [_grid_folder(key, run.labels["requested"][key]) for key in sorted(run.labels.get("grid", ()))]
+    seed = f"seed-{run.settings['seed']}"
+    return "/".join([run.config, *map(_folder_name, names), file_name(run.method), *point, seed])
+
+
+def _grid_folder(key: str, value: Any) -> str:
+    text = str(value)
+    return f"{key}={text if re.fullmatch(r'-?[0-9.e-]*[0-9]', text) else _folder_name(text)}"
 
 
 def _drawn(run: PlannedRun, draw: int, count: int) -> PlannedRun:

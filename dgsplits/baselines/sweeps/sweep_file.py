@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 from dgsplits.baselines.config.request import plain_key
 from dgsplits.baselines.sweeps.strict_yaml import read_yaml
 from dgsplits.errors import DgsplitsError, unknown_choice
-from dgsplits.runs.record import Selection
+from dgsplits.runs.record import EXECUTION_KEYS, Selection
 
 MAX_DRAWS = 1000
 _NAME_KEYS = ("title", "release", "configs", "methods", "targets", "target", "sources", "cells", "backbone", "prompt")
@@ -26,6 +26,7 @@ class SweepFile(BaseModel, extra="forbid", coerce_numbers_to_str=True):
     batch_seeds: list[NonNegativeInt] = Field([0], min_length=1)  # runs of one seed, for a soup
     settings: dict[str, Any] = {}  # a key with a dot goes only to the methods that have that part
     variants: dict[str, dict[str, Any]] = {}  # named sets of further settings; each is a row of the table
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}  # each combination of values is a row
     draws: Annotated[int, Field(gt=0, le=MAX_DRAWS)] = 1  # of the random search, the defaults included
     selection: Selection | Annotated[list[Selection], Field(min_length=1)] = "validation"
     experiment: Literal["transfer", "added-domains", "class-prior", "shortcut"] | None = None
@@ -36,20 +37,32 @@ class SweepFile(BaseModel, extra="forbid", coerce_numbers_to_str=True):
 
 
 def read_sweep_file(path: Path, overrides: Mapping[str, Any] | None = None) -> SweepFile:
-    """`overrides` take the place of the file's settings, those of its variants too."""
+    """`overrides` take the place of the file's settings, those of its variants and its grid too."""
     sweep = _validated(path, read_yaml(path, _NAME_KEYS))
     given = {key: str(value) if isinstance(value, Path) else value for key, value in (overrides or {}).items()}
     given = _with_plain_keys("--set", given)
+    sweep.grid = {key: values for key, values in _with_plain_keys(path, sweep.grid).items() if key not in given}
     sweep.settings = _with_plain_keys(path, sweep.settings) | given
     for name, variant in sweep.variants.items():
         own = _with_plain_keys(path, variant)
         sweep.variants[name] = {key: value for key, value in own.items() if key not in given}
-    for settings in (sweep.settings, *sweep.variants.values()):
+    _check_grid(path, sweep)
+    for settings in (sweep.settings, sweep.grid, *sweep.variants.values()):
         if misplaced := sorted(_TOP_LEVEL_SETTINGS & set(settings)):
             raise DgsplitsError(f"{path}: {misplaced[0]} is set by the top-level keys seeds, draws and selection.")
         if "batch_seed" in settings and sweep.batch_seeds != [0]:
             raise DgsplitsError(f"{path}: both batch_seeds and the setting batch_seed are given. Keep one.")
     return sweep
+
+
+def _check_grid(path: Path, sweep: SweepFile) -> None:
+    for key, values in sweep.grid.items():
+        if key in ("target", "protocol", "batch_seed", *EXECUTION_KEYS):
+            raise DgsplitsError(f"{path}: {key} does not make a row of a table, so it cannot be in the grid.")
+        if any(key in settings for settings in (sweep.settings, *sweep.variants.values())):
+            raise DgsplitsError(f"{path}: {key} is in the grid, and among the settings too. Keep one.")
+        if repeated := [value for place, value in enumerate(values) if value in values[:place]]:
+            raise DgsplitsError(f"{path}: the grid gives {key} the value {repeated[0]} twice. Keep one.")
 
 
 def _validated(path: Path, content: Any) -> SweepFile:
