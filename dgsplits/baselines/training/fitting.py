@@ -21,6 +21,7 @@ from dgsplits.baselines.training.caveats import found_caveats
 from dgsplits.baselines.training.checkpoints import RETRAINING, EvaluateAndSave, resume
 from dgsplits.baselines.training.cost import Meter
 from dgsplits.baselines.training.finishing import finish
+from dgsplits.baselines.training.loggers import name_logs
 from dgsplits.baselines.training.selection import Candidate, Evaluator
 from dgsplits.baselines.training.trainer import MethodTrainer, make_optimizer
 from dgsplits.encoders.model import Tower
@@ -147,6 +148,7 @@ def _take_steps(
         callbacks=[*filter(None, [*averagers.values(), snapshots]), meter, EvaluateAndSave(candidates, model)],
         workers=evaluator.inputs.workers,
     )
+    name_logs(trainer, specs, checkpoints)
     checkpoint = resume(checkpoints, candidates, snapshots)
     if checkpoint:
         logger.info("Resuming from %s.", checkpoint)
@@ -167,14 +169,25 @@ def _make_averager(spec: RunSpec, model: Classifier, is_alone: bool) -> Averager
     return averager
 
 
+def _tracked_test(candidates: list[Candidate], evaluator: Evaluator, step: int) -> dict[str, float]:
+    """The test metrics of the live weights, for a logger. A history may already have them."""
+    settings = evaluator.spec.settings
+    if not (settings.track_test and settings.report_to):
+        return {}
+    for entry in (entry for own in candidates if own.averager is None for entry in own.history[-1:]):
+        if entry["step"] == step:
+            return {key: value for key, value in entry.items() if key.startswith("test_")}
+    return evaluator.test(evaluator.spec.rows.test)
+
+
 def _assess(candidates: list[Candidate], evaluator: Evaluator, step: int) -> dict[str, float]:
-    """The validation metrics of the live weights or, where nothing needs those, of the first average."""
+    """The metrics of the live weights or, where nothing needs those, of the first average."""
     live = evaluator.validation() if any(candidate.needs_live_validation for candidate in candidates) else None
     if step in evaluator.spec.settings.evaluation_steps():  # an average may ask for more, which select nothing
         validations: dict[Averager | None, dict[str, float]] = {None: live or {}}
         for candidate in candidates:
             candidate.consider(evaluator, step, validations)
     if live:
-        return live
+        return live | _tracked_test(candidates, evaluator, step)
     latest = candidates[0].history[-1] if candidates[0].history else {}
     return {key: value for key, value in latest.items() if key != "step"}
