@@ -7,11 +7,13 @@ from safetensors.torch import load_file
 from dgsplits import DgsplitsError
 from dgsplits.baselines import list_methods, train
 from dgsplits.baselines.config.resolving import resolve
-from dgsplits.baselines.methods.base import Objective
+from dgsplits.baselines.methods.base import Need, Objective
 from dgsplits.baselines.methods.objectives.erm_plus_plus import ErmPlusPlus
+from dgsplits.baselines.methods.objectives.miro import Miro
 from dgsplits.baselines.methods.registry import parse_method
 from dgsplits.baselines.modeling import compiling
 from dgsplits.baselines.modeling.compiling import Compiler
+from dgsplits.baselines.modeling.tapping import recorded
 from dgsplits.baselines.training import routes
 from dgsplits.baselines.training.route_check import RouteCheckError
 from dgsplits.baselines.training.trainer import MethodTrainer
@@ -21,6 +23,7 @@ SETTINGS = {"target": "art", "steps": 6, "eval_every": 2, "batch_size": 2, "lr":
 SETTINGS |= {"selection": "last", "checkpoint_seconds": 0}
 TRIAL_PASSES = 4
 OBJECTIVES = {parse_method(entry["name"]).objective for entry in list_methods()}
+COMPILED = [kind for kind in OBJECTIVES if kind.safe_route() != "plain" and Need.EMBEDDINGS not in kind.needs]
 
 
 @pytest.fixture
@@ -171,10 +174,8 @@ def test_each_kind_of_wrong_route_is_noticed(fault, named, plant, tmp_path):
         fit_toy(Objective, tmp_path, Compiler(has_graphs=True))
 
 
-@pytest.mark.parametrize("kind", sorted(OBJECTIVES, key=lambda kind: kind.name), ids=lambda kind: kind.name)
+@pytest.mark.parametrize("kind", sorted(COMPILED, key=lambda kind: kind.name), ids=lambda kind: kind.name)
 def test_every_objective_is_checked_without_a_trace_and_declares_its_passes(kind, plant, tmp_path):
-    if kind.safe_route() == "plain" or not kind.uses_gradients or kind.changes_network():
-        pytest.skip("it is never compiled, or needs more than the toy network")
     plant()
     options = dict.fromkeys(kind.options_type.scaled, 2)
     has_graphs = kind.safe_route() == "graphs"
@@ -182,6 +183,30 @@ def test_every_objective_is_checked_without_a_trace_and_declares_its_passes(kind
     checked = fit_toy(kind, tmp_path, compiler, **options)
     torch.testing.assert_close(checked, fit_toy(kind, tmp_path, **options), rtol=0, atol=0)
     assert compiler.was_used and compiler.has_graphs == has_graphs
+
+
+def test_a_sharp_loss_does_not_turn_rounding_into_a_fault(plant, tmp_path):
+    class Sharp(Objective):
+        def loss(self, model, batch):
+            return (1e4 * model.features(batch.inputs)).sin().mean()
+
+    plant(lambda features, count: features * 1.0005)
+    compiler = Compiler(has_graphs=True)
+    fit_toy(Sharp, tmp_path, compiler)
+    assert compiler.was_used
+
+
+def test_a_wrong_stage_is_noticed(plant, tmp_path):
+    model = toy_model()
+    model.compiler = Compiler(has_graphs=True)
+
+    def spoiled(features, count):
+        recorded(model.modules())[0].mul_(1.1)
+        return features
+
+    plant(spoiled)
+    with pytest.raises(RouteCheckError, match="stages"):
+        fit(model, toy_part(Miro, model), tmp_path)
 
 
 def test_a_later_phase_is_checked_too(plant, tmp_path):

@@ -5,17 +5,16 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from dgsplits.baselines.modeling.folding import has_global_hooks, has_hooks
-from dgsplits.baselines.modeling.tapping import TAP_KEY, is_tapped
+from dgsplits.baselines.modeling.tapping import TAP_KEY, is_tapped, recorded
 
 Forward = Callable[[nn.Module, Tensor], Tensor]
 Pass = Callable[[Forward], Tensor]  # one pass of a batch through the backbone, by the given route
-Side = Literal["plain", "fast"]
+Outputs = list[list[Tensor]]  # of each pass of a step: its features, and then what its taps read
 
 _STEPS_TO_REPLAY = 3  # a CUDA graph is warmed up in the first and recorded in the second
 _MOST_COMPILATIONS = 64  # in a process. Past its own limit of 8, torch would run the plain layers, unfolded
@@ -52,8 +51,8 @@ class Compiler:
         self.met_unproven = False  # in the latest step
         self._proven: set[Hashable] = set()
         self._on_trial: Counter[Hashable] = Counter()
-        self._side: Side | None = None
-        self._features: list[Tensor] = []
+        self._outputs: Outputs | None = None  # during a step of a check
+        self._plain_outputs: Outputs | None = None  # during its fast twin
         self._passes = 0
 
     def begin_step(self) -> None:
@@ -78,21 +77,22 @@ class Compiler:
             features = features.clone()  # a method may keep them, and a graph writes over its outputs
         else:
             features = one_pass(plain_route)
-        if self._side:
-            self._features.append(features.detach().clone())
+        if self._outputs is not None:
+            tapped = recorded(layers)
+            features, *tapped[:] = self._noted([features, *tapped], self._outputs)
         return features
 
     @contextmanager
-    def trying(self, side: Side) -> Iterator[list[Tensor]]:
-        """For one step of a check, whose passes all take that side. Gives the features of each."""
-        self._side = side
-        self._features = []
+    def trying(self, plain_outputs: Outputs | None = None) -> Iterator[Outputs]:
+        """For one step of a check: a plain one or, given that one's outputs, its fast twin."""
+        self._outputs = []
+        self._plain_outputs = plain_outputs
         self.begin_step()
         try:
             with torch._dynamo.config.patch(recompile_limit=_MOST_COMPILATIONS):  # noqa: SLF001
-                yield self._features
+                yield self._outputs
         finally:
-            self._side = None
+            self._outputs = self._plain_outputs = None
         if self.has_graphs and self._passes > 1:  # the method is not of the plain kind after all
             self.has_graphs = False
             self._on_trial.clear()
@@ -103,11 +103,20 @@ class Compiler:
         self._proven.update(form for form, steps in self._on_trial.items() if steps >= least)
         self._on_trial.clear()
 
+    def _noted(self, outputs: list[Tensor], notes: Outputs) -> list[Tensor]:
+        """The fast twin goes on with the plain values, since a sharp loss would magnify mere rounding in them."""
+        notes.append([output.detach().clone() for output in outputs])
+        if self._plain_outputs is None:
+            return outputs
+        pairs = zip(outputs, self._plain_outputs[len(notes) - 1], strict=True)
+        return [plain + (output - output.detach()) for output, plain in pairs]
+
     def _chooses_fast(self, form: Hashable) -> bool:
-        if self._side == "fast":
+        if self._plain_outputs is not None:
             self._on_trial[form] += 1
-        if self._side:
-            return self._side == "fast"
+            return True
+        if self._outputs is not None:
+            return False
         is_proven = form in self._proven
         self.was_used |= is_proven
         self.met_unproven |= not is_proven

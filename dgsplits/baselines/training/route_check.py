@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from dgsplits.baselines.modeling.compiling import Compiler, Side
+from dgsplits.baselines.modeling.compiling import Compiler, Outputs
 from dgsplits.baselines.training.learner import Learner
 from dgsplits.errors import DgsplitsError, first_line
 
@@ -16,10 +16,11 @@ REMEDY = " Leave compile out."
 _STEPS = 4
 _MOST_CHECKS = 16  # of a method whose passes keep changing. What is unproven by then stays plain
 # The largest difference that passes, as a share of the plain value's length. Adam's first updates are the gradients'
-# signs, which rounding can flip and a wrong scale cannot, so the gradients are the sharper test.
+# signs, which rounding can flip and a wrong scale cannot, so the gradients are the sharper test. docs/scaling.md has
+# the measurements that these leave room for.
 _TOLERANCES = {
-    "fp32": {"features": 0.001, "gradients": 0.05, "statistics": 0.05, "updates": 0.4},
-    "bf16": {"features": 0.15, "gradients": 0.5, "statistics": 0.5, "updates": 0.9},
+    "fp32": {"features": 0.001, "stages": 0.001, "gradients": 0.05, "statistics": 0.05, "updates": 0.4},
+    "bf16": {"features": 0.15, "stages": 0.15, "gradients": 0.75, "statistics": 0.5, "updates": 0.9},
 }
 
 
@@ -63,19 +64,22 @@ class RouteCheck:
         with torch.random.fork_rng([classifier.device] if classifier.device.type == "cuda" else []):
             for step in (min(first + later, last) for later in range(_STEPS)):
                 before = _copies(state)
-                plain = self._outcome("plain", *_stand_ins(learner, optimizer), step)
+                plain, outputs = self._outcome(*_stand_ins(learner, optimizer), step)
                 _restore(state, before)
                 learner, optimizer = _stand_ins(learner, optimizer)
-                self._compare(self._outcome("fast", learner, optimizer, step), plain)
+                fast, _ = self._outcome(learner, optimizer, step, outputs)
+                self._compare(fast, plain)
         _restore(state, start)
         self.compiler.trust_what_was_tried()
 
-    def _outcome(self, side: Side, learner: Learner, optimizer: Optimizer, step: int) -> dict[str, Tensor]:
+    def _outcome(
+        self, learner: Learner, optimizer: Optimizer, step: int, plain_outputs: Outputs | None = None
+    ) -> tuple[dict[str, Tensor], Outputs]:
         backbone = learner.classifier.backbone
         statistics = [buffer for buffer in backbone.buffers() if buffer.is_floating_point()]
         statistics_before, weights_before = _flat(statistics), _flat(learner.weights)
         try:
-            with self.compiler.trying(side) as features:
+            with self.compiler.trying(plain_outputs) as outputs:
                 self.gradients(learner, optimizer, step)
         except torch._dynamo.exc.TorchDynamoException as error:  # noqa: SLF001
             raise DgsplitsError(f"The backbone does not compile: {first_line(error)}.{REMEDY}") from error
@@ -83,12 +87,15 @@ class RouteCheck:
         gradients = _flat(torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in trained)
         optimizer.step()
         learner.zero_grad()
-        return {
-            "features": _flat(features[:1]),  # a later pass may follow an inner step
+        first_pass = outputs[0] if outputs else []  # a later one may follow an inner step
+        measures = {
+            "features": _flat(first_pass[:1]),
+            "stages": _flat(first_pass[1:]),
             "gradients": gradients,
             "statistics": _flat(statistics).sub_(statistics_before),
             "updates": _flat(learner.weights).sub_(weights_before),
         }
+        return measures, outputs
 
     def _compare(self, fast: dict[str, Tensor], plain: dict[str, Tensor]) -> None:
         for name, most in self.tolerances.items():
