@@ -8,7 +8,8 @@ from dgsplits.errors import DgsplitsError, examples
 from dgsplits.metrics.caveats import Caveat
 from dgsplits.release.read import ReleaseLike, as_release
 from dgsplits.results.true_rows import compare_with_releases
-from dgsplits.runs.gather import Run, table_runs
+from dgsplits.runs.fewer_sources import single_source
+from dgsplits.runs.gather import Run, across_sources, table_runs
 from dgsplits.runs.places import Places, missing_names, open_places, require_runs
 from dgsplits.runs.predictions import caveats_of, result_of
 
@@ -88,26 +89,33 @@ def _gaps(runs: Sequence[Run]) -> Iterator[str]:
     """A method is due every domain, and on each of them every seed that it has elsewhere or that a rival has."""
     rows = defaultdict(list)
     seeds = defaultdict(set)
-    for run in runs:
+    for run in across_sources(runs):
         rows[run.row, run.config, run.record.settings.protocol].append(run)
         seeds[run.config].add(run.seed)
     for (row, config, _), own in rows.items():
         first = own[0]
+        role = "source" if single_source(first.record) else "target"
         tested = defaultdict(set)
         for run in own:
-            for target in ["+".join(run.record.pooled_targets)] if first.record.is_pooled else run.record.domains:
+            for target in _places(run):
                 tested[target].add(run.seed)
         if not first.record.is_pooled and (
             absent := [name for name in first.record.data.domains if name not in tested]
         ):
-            yield f"{row} has no run on {config} with the target {examples(absent)}."
+            yield f"{row} has no run on {config} with the {role} {examples(absent)}."
         lacking = defaultdict(list)
         for target, present in tested.items():
             lacking[tuple(sorted(seeds[config] - present))].append(target)
         for absent_seeds, targets in lacking.items():
             if absent_seeds and result_of(first).is_trained:
-                where = f" with the target {examples(targets)}" if all(targets) else ""
+                where = f" with the {role} {examples(targets)}" if all(targets) else ""
                 yield f"{row} lacks the seed {examples(absent_seeds)} on {config}{where}."
+
+
+def _places(run: Run) -> list[str]:
+    if source := single_source(run.record):
+        return [source]
+    return ["+".join(run.record.pooled_targets)] if run.record.is_pooled else list(run.record.domains)
 
 
 def _sights(run: Run) -> Iterator[str]:
