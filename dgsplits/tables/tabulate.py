@@ -14,7 +14,7 @@ from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.metrics.caveats import Caveat, Kind, merged, of_mean
 from dgsplits.metrics.ipoop.counts import METRIC_CHOICES, Score
 from dgsplits.metrics.ipoop.means import Mean, average, mean_of_means
-from dgsplits.runs.predictions import Result, those_that_allow
+from dgsplits.runs.predictions import Result, those_that_allow, totals_left_out
 from dgsplits.runs.record import Targets
 from dgsplits.runs.same_rows import TOTALS, WHOLE, RowSets, name_of_mean, refuse_unlike_seeds
 from dgsplits.tables.grids import MEAN, TITLES, Statistic, WinningDraw
@@ -117,7 +117,8 @@ def _by_class(results: Sequence[Result], missing: Sequence[str], metric: str) ->
             cells.append(replace(own, column=column, scope="class", label=label))
     cells.sort(key=lambda cell: list(TITLES).index(cell.table))
     in_tables = [(result, {found.table for own in by_class.values() for found in own}) for result, by_class in measured]
-    return Tables(cells, list(missing), metric, results=in_tables)
+    totals = totals_left_out(results)
+    return Tables(cells, list(missing), metric, untested=[totals] if totals.names else [], results=in_tables)
 
 
 def _marking_other_rows(statistics: Sequence[Statistic]) -> list[Statistic]:

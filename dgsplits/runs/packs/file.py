@@ -60,11 +60,9 @@ class PackRow:
 
     def frame(self) -> pl.DataFrame:
         stored = pl.DataFrame(self.columns())
-        if "confidence" not in stored:
+        if not set(PROBABILITIES) <= set(stored.columns):
             return stored
-        implied = pl.when(_IS_RIGHT).then("confidence")
-        whole = stored.with_columns(label_probability=pl.coalesce("^label_probability$", implied))
-        return stored if whole["label_probability"].has_nulls() else whole
+        return stored.with_columns(pl.col("label_probability").fill_null(pl.when(_IS_RIGHT).then("confidence")))
 
     @cached_property
     def column_digests(self) -> dict[str, str]:
@@ -99,6 +97,7 @@ def as_predictions(frame: pl.DataFrame) -> pa.StructArray:
     """Probabilities hardly compress, so a right answer's is stored once. None is rounded, so no number changes."""
     if set(PROBABILITIES) <= set(frame.columns):
         is_implied = _IS_RIGHT & (pl.col("label_probability") == pl.col("confidence"))
+        is_implied &= pl.int_range(pl.len()) > 0  # the first shows that the run has the column
         frame = frame.with_columns(label_probability=pl.when(is_implied).then(None).otherwise("label_probability"))
     return _with_every_field({column.name: column.to_arrow() for column in frame}, len(frame))
 
