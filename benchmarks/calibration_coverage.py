@@ -59,7 +59,7 @@ def draw(study: Study, generator: np.random.Generator) -> Answers:
 
 def coverage(study: Study, trials: int, many_rows: int = MANY_ROWS) -> dict[str, float]:
     """Of each metric, and of its difference from that of a calibrated model, whose ECE noise raises the most."""
-    generator = np.random.default_rng(0)
+    generator = np.random.default_rng(1)
     sides = (study, replace(study, sharpness=1))
     whole = [draw(replace(side, groups=(many_rows,), size=1), generator) for side in sides]
     truths = {metric: [side.mean(metric).value for side in whole] for metric in LOSSES}
@@ -75,7 +75,7 @@ def coverage(study: Study, trials: int, many_rows: int = MANY_ROWS) -> dict[str,
     return {name: float(np.mean(outcomes)) for name, outcomes in held.items()}
 
 
-def main(trials: int = 400) -> None:
+def main(trials: int = 1000) -> None:
     found = {name: coverage(study, trials) for name, study in STUDIES.items()}
     rows = [[name, *map(percent, own.values())] for name, own in found.items()]
     print(plain_table(["coverage %", *next(iter(found.values()))], rows))

@@ -23,14 +23,13 @@ _MOST_PRINTED = 5
 
 
 class _Confusions(Finding):
-    def __str__(self) -> str:
+    def _printed_table(self) -> pl.DataFrame:
         """The whole table has a row for each pair of classes."""
         errors = self.table.filter(pl.col("label") != pl.col("prediction"))
         is_common = pl.col("count").rank("ordinal", descending=True).over("method", "part") <= _MOST_PRINTED
         commonest = errors.filter(is_common).sort("count", descending=True, maintain_order=True)
         shown = self.table.select("method", "part").unique(maintain_order=True)
-        shown = shown.join(commonest, on=["method", "part"], maintain_order="left_right")
-        return str(Finding(self.name, shown, self.figure, self.notes, self.percent_columns))
+        return shown.join(commonest, on=["method", "part"], maintain_order="left_right")
 
 
 def confusion(

@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import polars as pl
 from matplotlib.figure import Figure
@@ -13,6 +13,8 @@ from dgsplits._utils.figure_style import StyledFigure, save_figure
 from dgsplits._utils.files import PathLike
 from dgsplits._utils.text import percent, plain_table, spreadsheet_text
 from dgsplits.metrics.caveats import FEW_ROWS_MARK, Caveat, Footnotes, merged
+from dgsplits.tables.grids import Entry, Grid
+from dgsplits.tables.latex import latex_table
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,18 @@ class Finding:
     notes: list[str] = field(default_factory=list)
     percent_columns: Sequence[str] = ()
     caveats: Sequence[Caveat] = ()
+    _has_latex: ClassVar[bool] = True  # not if its notes are about another layout than that of `table`
 
     def __str__(self) -> str:
-        return "\n".join([plain_table(*as_text(self.table, self.percent_columns)), *self.notes])
+        return "\n".join([plain_table(*as_text(self._printed_table(), self.percent_columns)), *self.notes])
+
+    def _printed_table(self) -> pl.DataFrame:
+        return self.table
+
+    def _latex(self) -> str:
+        header, rows = as_text(self._printed_table(), self.percent_columns)
+        grid = Grid(self.name, self.name, header, [[Entry(str(cell)) for cell in row] for row in rows])
+        return latex_table(grid, " ".join(self.notes), self.name)
 
     def _printed_file(self, folder: PathLike) -> Path:
         return Path(folder, f"{self.name}.txt")
@@ -48,7 +59,7 @@ class Finding:
     def save(self, folder: PathLike) -> list[Path]:
         """Write the table as CSV, and the figure as PNG and PDF.
 
-        The printed form goes beside them as text, since its notes say what they lack.
+        The printed form goes beside them as text and as LaTeX, since its notes say what they lack.
 
         Args:
             folder: Where to write. It is made if need be.
@@ -64,6 +75,8 @@ class Finding:
         with open(table, "w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows(map(spreadsheet_text, row) for row in [self.table.columns, *self.table.rows()])
         self._printed_file(folder).write_text(f"{self}\n", "utf-8")
+        if self._has_latex:
+            Path(folder, f"{self.name}.tex").write_text(f"{self._latex()}\n", "utf-8")
         return [table, *figures]
 
 

@@ -43,6 +43,7 @@ class ControlsFinding(Finding):
     learners: list[Learner]
     header: list[str]
     rows: list[list[str]]  # as they are printed
+    _has_latex = False
 
     @property
     def answer(self) -> str:

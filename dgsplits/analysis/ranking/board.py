@@ -19,6 +19,7 @@ class Leaderboard(Finding):
     failed: dict[str, str] = field(default_factory=dict)
     verdicts: Sequence[str] = ()  # on the methods that were asked for by name
     markdown: str = ""  # the table as it is printed
+    _has_latex = False
 
     def __str__(self) -> str:
         return "\n\n".join(filter(None, [self.ranking(), self.failures()]))
