@@ -29,7 +29,7 @@ _ACROSS = 4
 _NOTES = [
     f"The ECE has {BINS} equal bins, and low and high are its 95% interval. Few rows raise it, so if_calibrated is "
     "what a calibrated model would get on as many.",
-    "With domains held out, each number is a mean over them. The NLL is in nats, and needs each row's label_probability.",
+    "With domains held out, each number is a mean over them. The NLL is in nats, and needs a label_probability.",
     "An image's true class helps to decide its part, so even a model that is calibrated on all rows can be too sure "
     "on OOP and too unsure on IP.",
 ]

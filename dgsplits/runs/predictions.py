@@ -107,8 +107,8 @@ def totals_left_out(results: Sequence[Result]) -> Caveat:
 
 def those_that_allow(metric: str, results: Sequence[Result]) -> tuple[list[Result], list[Caveat]]:
     """With the caveat that names the others. Imported totals stay, since they have a caveat of their own."""
-    kept = []
-    lacking = []
+    kept: list[Result] = []
+    lacking: list[Result] = []
     for result in results:
         (kept if not result.has_predictions or result.allows(metric) else lacking).append(result)
     names = tuple(dict.fromkeys(result.method for result in lacking))
