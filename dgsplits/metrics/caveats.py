@@ -35,6 +35,8 @@ class Kind(Enum):
         "--target holds a domain out."
     )
     UNLIKE_WILDS = "The run cannot be set beside WILDS's, as it departs from that benchmark's recipe: {names}."
+    HOSTED_IN_PART = "The fork's own trainer can do more than we did, so this may not be the whole method: {names}."
+    OTHER_PIXELS = "The algorithm's own network got ImageNet's statistics, though its fork can use others: {names}."
     UNEQUAL_SEARCH = "The methods had unequal random searches, which favours the one with more draws: {names}."
     PARTIAL = "Only part of the test rows have a prediction, so the number is of those alone."
     OTHER_ROWS = (
