@@ -50,3 +50,66 @@ def test_only_a_change_to_what_it_reads_outdates_a_run(notebook, release, tmp_pa
     notebook["SCALE"] = 2
     with pytest.raises(DgsplitsError, match="code of mine"):
         train(release, "mine", tmp_path, target="art", **BRIEF)
+
+
+OBJECTS = """
+import argparse, dataclasses, functools, threading, numpy, torch
+from dgsplits.baselines import Objective, register
+class Config:
+    scale = 1
+    @property
+    def twice(self): return 2
+@dataclasses.dataclass(slots=True)
+class Meter:
+    total: float = 0
+    def update(self, value): self.total += value
+@functools.cache
+def cached(): return 1
+@torch.no_grad()
+def wrapped(): return 1
+criterion, args, weights = torch.nn.CrossEntropyLoss(), argparse.Namespace(scale=1), torch.ones(3)
+power, array, words, meter = functools.partial(pow, exp=1), numpy.ones(3), {"a", "b"}, Meter()
+config, lock = Config(), threading.Lock()
+@register
+class Mine(Objective):
+    name = "mine"
+    def loss(self, model, batch):
+        args, weights, power, array, words, config, lock, cached, wrapped
+        meter.update(1)
+        return criterion(model(batch.inputs), batch.labels)
+"""
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "criterion = torch.nn.CrossEntropyLoss(label_smoothing=0.1)",
+        "criterion = torch.nn.MultiMarginLoss()",
+        "args.scale = 2",
+        "Config.scale = 2",
+        "Config.twice = property(lambda self: 3)",
+        "config.scale = 2",
+        "weights[1] = 2",
+        "power = functools.partial(pow, exp=2)",
+        "array[1] = 2",
+        "words.add('c')",
+        "cached = functools.cache(lambda: 2)",
+        "wrapped.__wrapped__.__code__ = (lambda: 2).__code__",
+    ],
+)
+def test_an_object_of_any_type_counts(notebook, change):
+    exec(OBJECTS, notebook)
+    before = parse_method("mine").plugins
+    exec("\n" + OBJECTS, notebook)
+    assert parse_method("mine").plugins == before
+    exec(change, notebook)
+    assert parse_method("mine").plugins != before
+
+
+def test_an_object_that_the_run_writes_to_is_no_edit(notebook, release, tmp_path):
+    exec(OBJECTS, notebook)
+    before = parse_method("mine").plugins
+    for seed in range(2):
+        record = train(release, "mine", tmp_path / str(seed), target="art", **BRIEF | {"seed": seed})
+        assert record["code"]["plugins"] == before
+    assert notebook["meter"].total and parse_method("mine").plugins == before

@@ -1,20 +1,18 @@
 """Run a user's file of methods, and digest the code that a method of theirs is made of."""
 
 import ast
-import dis
 import inspect
-import site
 import sys
-import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from dgsplits._utils.files import bytes_digest, json_digest
 from dgsplits.baselines.blame import blaming
+from dgsplits.baselines.methods.notebooks import class_digest, library_folders
 from dgsplits.errors import DgsplitsError
 
 _PLUGIN_PREFIX = "dgsplits_plugin_"
@@ -84,14 +82,14 @@ class OwnCode:
         """A notebook may change a constant at any time, and its methods then run with the new value."""
         if not self.fileless:
             return self
-        return OwnCode(json_digest([self.digest, *map(_describe_class, self.fileless)]), self.files)
+        return OwnCode(json_digest([self.digest, *map(class_digest, self.fileless)]), self.files)
 
 
 def own_code(part: type) -> OwnCode:
     """Covers the files that define the class and its bases, and the user's files that those import.
 
     Comments, layout and a script's main block do not count. A class with no file, as in a notebook, counts by its
-    compiled methods.
+    compiled methods and all that they reach.
     """
     pieces = []
     fileless = []
@@ -144,10 +142,8 @@ def _only_starts_runs(statement: ast.stmt) -> bool:
 
 def _imported_files(tree: ast.AST, file: Path, package: str, only_root: Path | None) -> Iterator[Path]:
     """Those of the user's own: in the same package, or outside the folders of installed libraries."""
-    libraries = [Path(folder).resolve() for folder in (*site.getsitepackages(), site.getusersitepackages())]
-    libraries.append(Path(sysconfig.get_path("stdlib")).resolve())
     everywhere = [Path(folder).resolve() for folder in sys.path]
-    own = [folder for folder in everywhere if not any(map(folder.is_relative_to, libraries))]
+    own = [folder for folder in everywhere if not any(map(folder.is_relative_to, library_folders()))]
     for level, words in _imports(tree):
         if level:
             roots = list(file.parents)[level - 1 : level]
@@ -172,44 +168,3 @@ def _imports(tree: ast.AST) -> Iterator[tuple[int, list[str]]]:
         elif isinstance(node, ast.ImportFrom):
             module = node.module.split(".") if node.module else []
             yield from ((node.level, [*module, alias.name]) for alias in node.names)
-
-
-def _describe_class(kind: type) -> str:
-    members = {name: value for name, value in vars(kind).items() if not name.startswith("__") or name == "__init__"}
-    logs = _written_names(members.values())
-    return repr({name: _describe(value, set()) for name, value in members.items() if name not in logs})
-
-
-def _describe(value: Any, seen: set[int]) -> Any:
-    """Plain values as they are, and a function with the plain values and functions of its notebook that it names."""
-    value = getattr(value, "__func__", value)
-    if isinstance(value, CodeType):
-        return [value.co_code, value.co_names, [_describe(constant, seen) for constant in value.co_consts]]
-    if inspect.isfunction(value) and value.__module__ == "__main__" and id(value) not in seen:
-        seen.add(id(value))
-        scope = {**value.__globals__, **inspect.getclosurevars(value).nonlocals}
-        read = {step.argval for step in _steps(value.__code__) if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF")}
-        named = [scope.get(name) for name in sorted(read - _written_names([value]))]
-        return _describe([value.__code__, value.__defaults__, value.__kwdefaults__, *named], seen)
-    if isinstance(value, tuple | list | dict):
-        return [_describe(item, seen) for item in (value.items() if isinstance(value, dict) else value)]
-    return value if isinstance(value, str | int | float) else None
-
-
-def _written_names(members: Iterable[Any]) -> set[str]:
-    """The counters and logs that these functions keep, which change with every run and are no constants."""
-    steps = [step for function in filter(inspect.isfunction, members) for step in _steps(function.__code__)]
-    return {
-        step.argval
-        for step, second, third in zip(steps, steps[1:], steps[2:], strict=False)
-        if step.opname in ("STORE_GLOBAL", "STORE_DEREF")
-        or second.argval in ("append", "extend")
-        or (second.opname.startswith("LOAD") and third.opname == "STORE_SUBSCR")
-        if isinstance(step.argval, str)
-    }
-
-
-def _steps(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for inner in filter(inspect.iscode, code.co_consts):
-        yield from _steps(inner)

@@ -2,8 +2,8 @@
 
 import logging
 import re
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,6 +22,7 @@ from dgsplits.baselines.methods.averaging.mpa import Mpa
 from dgsplits.baselines.methods.averaging.swad import Swad
 from dgsplits.baselines.methods.averaging.wise_ft import WiseFt
 from dgsplits.baselines.methods.base import Case, Need, Objective, Part, Schedule
+from dgsplits.baselines.methods.notebooks import ignoring_own_writes
 from dgsplits.baselines.methods.objectives.alignment import Coral, Mmd
 from dgsplits.baselines.methods.objectives.cad import Cad, CondCad
 from dgsplits.baselines.methods.objectives.causirl import CausirlCoral, CausirlMmd
@@ -203,10 +204,18 @@ def own_parts(methods: Iterable[Method]) -> dict[type[Part], OwnCode]:
     return {part: _OWN_CODE[part].as_now() for method in methods for part in method.parts if part in _OWN_CODE}
 
 
-def running_own_code(methods: Iterable[Method]) -> AbstractContextManager[None]:
+@contextmanager
+def running_own_code(methods: Iterable[Method]) -> Iterator[None]:
     """Around whatever calls their parts: an error in the user's files names its line."""
-    files = {file for code in own_parts(methods).values() for file in code.files}
-    return blaming("Your code", lambda file: file.resolve() in files)
+    codes = [_OWN_CODE[part] for method in methods for part in method.parts if part in _OWN_CODE]
+    files = {file for code in codes for file in code.files}
+    fileless = [kind for code in codes for kind in code.fileless]
+    with ignoring_own_writes(fileless), blaming("Your code", lambda file: file.resolve() in files):
+        yield
+
+
+def part_named(name: str) -> type[Part] | None:
+    return _PARTS.get(name.lower())
 
 
 def register(part: P) -> P:
