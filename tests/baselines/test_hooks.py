@@ -1,53 +1,40 @@
-"""A plugin's `defaults` and `search_ranges`."""
+"""What a part's hooks return is checked as a user's settings are."""
 
 import pytest
 
-from dgsplits.baselines import Objective, one_of, register
-from dgsplits.baselines.config.facts import DatasetFacts
-from dgsplits.baselines.config.resolving import resolve_settings
-from dgsplits.baselines.methods import registry
-from dgsplits.errors import DgsplitsError
+from dgsplits import DgsplitsError
+from dgsplits.baselines import Objective, Options, one_of, register
+from dgsplits.baselines.config.resolving import resolve
 
-FACTS = DatasetFacts("pacs", "pacs", ["photo", "sketch"])
+pytestmark = pytest.mark.usefixtures("own_methods")
 
 
-@pytest.fixture(autouse=True)
-def own_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_PARTS", dict(registry._PARTS))
+class Amount(Options):
+    amount: float = 0.1
 
 
-class ByCase(Objective):
-    name = "by-case"
-
-    @classmethod
-    def defaults(cls, case):
-        return {"optimizer": "adamw"} | ({"lr": 0.25} if case.tunes_with_adam else {})
-
-    @classmethod
-    def search_ranges(cls, case):
-        return {"lr": one_of(0.5 if case.frozen else 0.75)}
+def resolved(release, hook, returned):
+    members = {"name": "mine", "options_type": Amount, hook: classmethod(lambda cls, case: returned)}
+    register(type("Mine", (Objective,), members | {"__module__": __name__}))
+    return resolve(release, None, "mine", {"target": "art", "frozen": True, "draw": int(hook != "defaults")})
 
 
 @pytest.mark.parametrize(
-    ("asked", "rate"),
+    ("hook", "returned", "cause"),
     [
-        ({}, 0.25),
-        ({"recipe": "cwdg"}, 0.25),  # whose SGD gives way to the method's own optimizer
-        ({"optimizer": "sgd"}, 0.01),
-        ({"frozen": True}, 0.001),
-        ({"draw": 1}, 0.75),
-        ({"draw": 1, "frozen": True}, 0.5),
+        ("defaults", {"amount": 0.3}, "mine.amount"),
+        ("defaults", {"learning_rate": 0.3}, "learning_rate"),
+        ("defaults", {"swad.nothing": 1}, "swad.nothing"),
+        ("defaults", None, "Mine.defaults"),
+        ("search_ranges", None, "Mine.search_ranges"),
+        ("search_ranges", {"mine.amuont": one_of(1)}, "mine.amuont"),
+        ("search_ranges", {"lr": (1e-4, 1e-2)}, "log_uniform"),
     ],
 )
-def test_the_hooks_see_the_case_that_will_run(asked, rate):
-    register(ByCase)
-    assert resolve_settings(FACTS, "by-case", asked).lr == rate
+def test_a_slip_is_refused(hook, returned, cause, release):
+    with pytest.raises(DgsplitsError, match=cause):
+        resolved(release, hook, returned)
 
 
-@pytest.mark.parametrize(
-    "hook", ["defaults", "optimizer_defaults", "frozen_defaults", "tuning_defaults", "tuning_search"]
-)
-def test_a_hook_that_would_not_be_called_is_refused(hook):
-    base = type("Base", (Objective,), {hook: classmethod(lambda cls, dataset, recipe: {})})
-    with pytest.raises(DgsplitsError, match=rf"{hook} of Old .*defaults\(cls, case\)"):
-        register(type("Old", (base,), {"name": "old"}))
+def test_a_key_may_be_spelt_as_for_set(release):
+    assert resolved(release, "defaults", {"Mine.amount": 0.3}).options["mine"].amount == 0.3

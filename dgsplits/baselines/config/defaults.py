@@ -8,6 +8,7 @@ import torch
 
 from dgsplits._utils.seeding import uniform
 from dgsplits.baselines.config.facts import DatasetFacts
+from dgsplits.baselines.config.hooks import defaults_of, ranges_of
 from dgsplits.baselines.config.recipes import (
     CWDG_BATCH,
     RECIPES,
@@ -100,9 +101,8 @@ def search_ranges(dataset: str | None, method: Method, settings: Settings) -> Sp
     case = Case(dataset, settings.recipe, settings.frozen, settings.optimizer)
     space = search_space(case)
     for part in method.parts:
-        for key, pick in part.options_type.search.items():
-            space[f"{part.name}.{key}"] = space["lr"] if pick is like_network_rate else pick
-        space |= part.search_ranges(case)
+        for key, pick in ranges_of(part, method, case).items():
+            space[key] = space["lr"] if pick is like_network_rate else pick
     unsearched = {key for part in method.parts for key in part.unsearched}
     return {key: pick for key, pick in space.items() if key not in unsearched}
 
@@ -127,5 +127,5 @@ def _method_defaults(method: Method, case: Case) -> dict[str, Any]:
     values: dict[str, Any] = {}
     # The average comes first, since an objective's paper may have settings of its own for the average that it uses.
     for part in sorted(method.parts, key=lambda part: part is not method.averager):
-        values |= part.defaults(case)
+        values |= defaults_of(part, method, case)
     return values
