@@ -16,12 +16,12 @@ from dgsplits.evaluation.answers import AnswerReader
 from dgsplits.evaluation.class_order import ClassOrder
 from dgsplits.evaluation.columns import ANSWER_ROLES, KEYS, Columns, Layout, PredictionColumns
 from dgsplits.evaluation.keys import KeyFinder, NoKeyError
+from dgsplits.evaluation.other_columns import check_answers, check_classes, users_columns, without_seen_rows
 from dgsplits.evaluation.probabilities import read_probabilities
 from dgsplits.evaluation.targets import SOURCE_COLUMNS, read_targets, with_single_sources
 from dgsplits.metrics.join import as_numbers, check_labels
 from dgsplits.release.read import Release
 from dgsplits.release.schema import COLUMNS
-from dgsplits.sources.official_splits import split_named
 
 if TYPE_CHECKING:
     import pandas
@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 Predictions: TypeAlias = "PathLike | pl.DataFrame | pandas.DataFrame"
 _PASSED_ON = ("target", "method", "seed", "protocol")
 _MAY_NUMBER_TARGETS = re.compile("fold|env|held|holdout|dom", re.IGNORECASE)
-_MAY_BE_LABELS = re.compile(r"y|class|targets|truth|(gt|true|groundtruth|actual)(label|class)?")
+_FACTS = ("id", "sha256", "domain", "label", "split", "source_split")
 _MOST_TARGETS = 200
 
 
@@ -63,7 +63,8 @@ def read_predictions(
         raise DgsplitsError(f"{where}: {error}") from error
     cells = {column.name: column for column in table.values if not column.dtype.is_nested()}
     roles = {role: cells[name].cast(pl.String) for role, name in layout.roles.items() if name in cells}
-    own_rows = rows.select("^(id|sha256|domain|label|split|source_split)$").filter(pl.col(keys.name).is_unique())
+    shared = [name for name in rows.columns if name in cells or name in _FACTS]
+    own_rows = rows.select(shared).filter(pl.col(keys.name).is_unique())
     truth = keys.to_frame().join(own_rows, on=keys.name, how="left", maintain_order="left")
     if "target" in roles and "target" not in wanted.chosen and _is_true_class(roles["target"], truth):
         roles.setdefault("label", roles.pop("target"))
@@ -71,10 +72,15 @@ def read_predictions(
         _check_numbered_images(key_column, roles["label"], truth["label"])
     if "label" in roles and answers.order is not None:
         check_labels(roles["label"], truth["label"], wanted.classes, answers.order)
-    if "label" not in wanted.chosen and answers.order is not None:
-        for labels in (cells[name] for name in layout.others_named(_MAY_BE_LABELS) if name in cells):
-            if labels.n_unique() <= len(answers.order) + 1:  # a `y` may be a coordinate
-                check_labels(labels.cast(pl.String), truth["label"], wanted.classes, answers.order)
+    others = users_columns(table.values, [name for name in layout.others if name != key_column], truth)
+    answered = truth.select("label", prediction=predictions)
+    try:
+        if "label" not in wanted.chosen:
+            check_classes([*others, *([roles["label"]] if "label" in roles else [])], answers, answered)
+        if "prediction" not in wanted.chosen:
+            check_answers(wanted, layout, others, answers, answered)
+    except DgsplitsError as error:
+        raise DgsplitsError(f"{where}: {error}") from error
     passed_on = {role: roles[role] for role in _PASSED_ON if role in roles}
     given = pl.DataFrame({keys.name: keys, "prediction": predictions, "line": table.lines, **passed_on})
     domains = release.dataset(config).domains
@@ -86,7 +92,9 @@ def read_predictions(
     facts = rows.select(keys.name, "^(label|confidence|label_probability)$").unique().unique(keys.name, keep="none")
     facts = given.select(keys.name, "prediction").join(facts, on=keys.name, how="left", maintain_order="left")
     given = given.with_columns(read_probabilities(where, wanted, layout, answers, facts))
-    return _without_training_rows(where, given, roles["split"], truth) if "split" in roles else given
+    splits = [roles["split"]] if "split" in roles else []
+    splits += [] if "split" in wanted.chosen else others
+    return without_seen_rows(where, given, splits, truth, layout.roles.get("split"))
 
 
 def has_predictions(path: Path, release: Release, config: str | None, columns: Columns) -> bool:
@@ -134,23 +142,6 @@ def _from_pandas(frame: "pandas.DataFrame") -> pl.DataFrame:
         else:
             converted[str(name)] = pl.from_pandas(column.astype("string"))
     return pl.DataFrame(converted)
-
-
-def _without_training_rows(where: object, given: pl.DataFrame, split: pl.Series, truth: pl.DataFrame) -> pl.DataFrame:
-    """Where no row is called test, those called validation are the ones that were held out."""
-    parts = pl.Series([split_named(word) for word in split], dtype=pl.String)
-    is_copy = any((parts == truth[name]).all() for name in ("split", "source_split") if name in truth)
-    if is_copy and {"target", "protocol"} & set(given.columns):
-        return given  # the release's own column says nothing of a model that followed another protocol
-    is_seen = parts.is_in(["train", "validation"] if "test" in parts else ["train"]).fill_null(False)
-    if not is_seen.any():
-        return given
-    advice = "If it does not say what the model saw, add --column split="
-    if is_seen.all():
-        raise DgsplitsError(f"{where}: {split.name!r} calls every row a training row. {advice}")
-    message = "%s: left out the %s row(s) that %r calls training or validation rows. %s"
-    logger.warning(message, where, f"{is_seen.sum():,}", split.name, advice)
-    return given.filter(~is_seen)
 
 
 def _is_true_class(target: pl.Series, truth: pl.DataFrame) -> bool:
