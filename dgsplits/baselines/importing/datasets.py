@@ -162,3 +162,8 @@ def _config_named(release: Release, name: str) -> str:
         f"The sweep is on {name}, and {release.name} holds {examples(release.manifest.datasets)}. If one of those is "
         "the same data, name it with --config. Otherwise leave out --release, which totals do not need."
     )
+
+
+def usual_order(dataset: str) -> list[str]:
+    """Its domains as DomainBed numbers them, or none where that is not known."""
+    return _ORDERS.get(dataset, [])

@@ -4,7 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -62,6 +62,8 @@ class Log:
     overwritten_steps: frozenset[int] = frozenset()  # whose checkpoints a later attempt saved over
     printed_domains: tuple[str, ...] = ()
     averaged_accuracy: float | None = None  # of SWAD's final model, on the target
+    # The settings that follow from its job, with what is left of each that still tells methods apart.
+    job_values: dict[str, str | None] = field(default_factory=dict)
 
     @property
     def last_step(self) -> int:

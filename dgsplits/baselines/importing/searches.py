@@ -11,6 +11,7 @@ from typing import Any
 from dgsplits._utils.files import json_digest
 from dgsplits.baselines.importing.attempts import differing_keys
 from dgsplits.baselines.importing.datasets import DOMAINBED_DATASETS
+from dgsplits.baselines.importing.job_values import with_job_values
 from dgsplits.baselines.importing.logs import USUAL_STEPS, Log, was_cut_before
 from dgsplits.errors import DgsplitsError, examples
 
@@ -21,12 +22,6 @@ _OF_ONE_RUN = re.compile(
     r"algorithm|dataset|hparams|(trial_|hparams_)?seed|(real_)?test_envs|(unique_)?name|configs|.*_(dir|root)"
     r"|skip_model_save|save_model_every_checkpoint|model_save|tb_freq|show|evalmode|prebuild_loader|device|gpu"
 )
-# What forks call a run's domains, seed and folder, among its arguments or its hyperparameters.
-_COPIED = re.compile(
-    r"(real_)?(test|target|held_out)_(env|domain)s?(_(id|idx|name)s?)?|targets?"
-    r"|(trial_|hparams_|random_)?seed|(out|output|save|log|checkpoint)_(dir|path)"
-)
-_SOURCES = re.compile(r"(train|source)_(env|domain)s?(_(id|idx|name)s?)?|sources?")
 
 
 @dataclass(frozen=True)
@@ -75,11 +70,9 @@ class Search:
 
 
 def asked_of(log: Log) -> dict[str, Any]:
-    arguments = {key: value for key, value in log.arguments.model_dump().items() if not _OF_ONE_RUN.fullmatch(key)}
-    arguments = {
-        key: value for key, value in arguments.items() if value is not None and not _is_copied(key, value, log)
-    }
-    return arguments | _of_the_method(log.arguments.hparams or {}, log)
+    given = log.arguments.model_dump(exclude_none=True)
+    arguments = {key: value for key, value in given.items() if not _OF_ONE_RUN.fullmatch(key)}
+    return _without_job_values(arguments, log) | _of_the_method(log.arguments.hparams or {}, log)
 
 
 def hparams_of(log: Log) -> dict[str, Any]:
@@ -89,21 +82,17 @@ def hparams_of(log: Log) -> dict[str, Any]:
 def _of_the_method(hparams: dict[str, Any], log: Log) -> dict[str, Any]:
     """Forks copy a run's target, seed or folder among the hyperparameters, where their algorithm can read it."""
     copies = {key for key, value in log.arguments if _OF_ONE_RUN.fullmatch(key) and hparams.get(key) == value}
-    return {
-        f"hparams.{key}": value for key, value in hparams.items() if not (key in copies or _is_copied(key, value, log))
-    }
+    return _without_job_values({f"hparams.{key}": value for key, value in hparams.items() if key not in copies}, log)
 
 
-def _is_copied(key: str, value: Any, log: Log) -> bool:
-    """A choice among the sources, or a fraction that is called `target`, is a setting of the method."""
-    if _SOURCES.fullmatch(key):
-        sources = re.split("[,+]", value) if isinstance(value, str) else value
-        return isinstance(sources, list) and len(sources) + len(log.held_out) == log.environments
-    return bool(_COPIED.fullmatch(key)) and not isinstance(value, float | bool)
+def _without_job_values(settings: dict[str, Any], log: Log) -> dict[str, Any]:
+    left = log.job_values
+    return {key: left.get(key, value) for key, value in settings.items() if key not in left or left[key]}
 
 
 def sort_into_searches(logs: Sequence[Log]) -> list[Search]:
     """Those in which no run finished too."""
+    logs = with_job_values(logs, [asked_of(log) | hparams_of(log) for log in logs])
     groups = defaultdict(list)
     left_out = defaultdict(list)
     for log in (log for log in _held_to_default_length(logs) if not log.is_replaced):
