@@ -19,6 +19,7 @@ _NO_DATA = 1e30  # GDAL and netCDF mark a missing value with a float beyond this
 _BULK = 0.99
 _DARK_SHARE_OF_WHITE = 1 / 8
 _LOST_SHARE_OF_WHITE = 1 / 128
+_FULL_SHARE = 0.9  # pictures that come this near the top of a bit depth were likely taken at that depth
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,8 @@ def find_white(name: str, images: Sequence[DeepImage], domain_sizes: Mapping[str
 
 def _doubts(images: Sequence[DeepImage], white: int, domain_sizes: Mapping[str, int]) -> Iterator[str]:
     enough = _enough(images)
-    is_suspect = enough in _CUSTOMARY_WHITES or enough < _DARK_SHARE_OF_WHITE * white
+    fills_its_bits = max(image.levels.bright for image in images) >= _FULL_SHARE * enough
+    is_suspect = fills_its_bits or enough in _CUSTOMARY_WHITES or white > 2 * enough + 1
     if is_suspect and (peaked := _peaked(images)):
         yield f"the pictures lie within 0 to {enough:,}, apart from outlying values in {_files(peaked)}"
     if signed := [image for image in images if image.levels.dim < -_DARK_SHARE_OF_WHITE * white]:

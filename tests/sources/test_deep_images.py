@@ -99,7 +99,7 @@ def pixels_of(row):
 
 
 def test_a_few_pixels_that_set_the_scale_are_named(tmp_path, caplog):
-    read_with(tmp_path, [ramp(0, 900, "u2"), ramp(0, 900, "u2", stray=4000)])
+    read_with(tmp_path, [ramp(0, 700, "u2"), ramp(0, 700, "u2", stray=1100)])
     (warning,) = caplog.messages
     assert "few bright pixels" in warning and "deep1.tif" in warning and "deep0.tif" not in warning
 
@@ -113,6 +113,9 @@ def test_a_few_pixels_that_set_the_scale_are_named(tmp_path, caplog):
         pytest.param(ramp(0, 4000, "u2"), ramp(0, 4000, "u2", stray=65535), id="a hot pixel in 12 bits"),
         pytest.param(ramp(0, 255), ramp(0, 255, stray=400), id="one bit more among floats"),
         pytest.param(ramp(0, 4095, "u2"), ramp(0, 4095, "u2", stray=5000), id="one bit more than 12"),
+        pytest.param(ramp(0, 700, "u2"), ramp(0, 700, "u2", stray=3000), id="two bits more than 10"),
+        pytest.param(ramp(0, 1023, "u2"), ramp(0, 1023, "u2", stray=1100), id="one bit more than a full 10"),
+        pytest.param(ramp(0, 16383, "u2"), ramp(0, 16383, "u2", stray=20000), id="one bit more than a full 14"),
         pytest.param(ramp(0, 255), ramp(0, 1), id="two scales"),
         pytest.param(ramp(0, 1), ramp(-1, 1), id="centred floats"),
         pytest.param(ramp(0, 3000, "i2"), ramp(-1000, 3000, "i2"), id="Hounsfield units"),
