@@ -23,8 +23,13 @@ class Verdict(Enum):
     CONTROL_GUESSES = "It takes a stronger control to tell: this one does not clearly beat guessing."
 
 
-def conclusion(learners: Sequence[Learner], where: str, levelled: Learner | None) -> tuple[Verdict, str]:
-    """`levelled` is the control that the split was made for, if it is among the learners."""
+def conclusion(
+    learners: Sequence[Learner], where: str, levelled: Learner | None, is_split_blind: bool = False
+) -> tuple[Verdict, str]:
+    """`levelled` is the control that the split was made for, if it is among the learners.
+
+    `is_split_blind` says that the zero-shot answers, whose scores made the split, do not beat a constant one.
+    """
     scorer = next((learner for learner in learners if learner.kind == "scorer"), None)
     controls = [learner for learner in learners if learner.kind == "control"]
     rival = min([control for control in controls if control is not levelled] or controls, key=_most_telling_first)
@@ -33,6 +38,8 @@ def conclusion(learners: Sequence[Learner], where: str, levelled: Learner | None
     if scorer is None:
         return Verdict.NO_SCORER, f"{opening} {of_rival}"
     verdict = _without_a_loss(scorer) or (Verdict.ONLY_LEVELLED if rival is levelled else _beside_scorer(rival))
+    if verdict is Verdict.SCORER_LOSES_MORE and (is_split_blind or scorer.is_at_chance):
+        verdict = Verdict.SCORER_GUESSES  # it knows nothing of these classes that pretraining could have taught it
     gaps = f"{opening} {in_points(scorer.gap)} for the scorer and {of_rival}"
     return verdict, f"{gaps} {_difference(rival)}{_odds(scorer, rival)}"
 

@@ -56,7 +56,8 @@ def fit_probes(
         ]
         if scorer:
             features = ReleaseFeatures(release, model).images(config, read)
-            probes.insert(0, Probe(without_path(scorer.name), "scorer", scorer.weights_digest, predict(features)))
+            name = without_path(scorer.name, scorer.weights_digest)
+            probes.insert(0, Probe(name, "scorer", scorer.weights_digest, predict(features)))
     return probes
 
 

@@ -17,6 +17,7 @@ from dgsplits.analysis.pages.report.cells import grid
 from dgsplits.analysis.pages.report.methods import MethodTables, method_tables, with_official_zero_shot
 from dgsplits.analysis.pages.report.slider import slider
 from dgsplits.analysis.split_view import SplitView
+from dgsplits.metrics.caveats import Footnotes
 from dgsplits.release.split_notes import SplitNotes, split_notes
 from dgsplits.release.summary import CountTable, count_rows
 from dgsplits.runs.predictions import Result, caveats_of
@@ -30,6 +31,7 @@ class Section:
     findings: list[Finding]  # those that the page draws
     check: SplitNotes | None = None
     counts: CountTable | None = None
+    count_notes: Sequence[str] = ()
     methods: MethodTables | None = None
     auroc_notes: Sequence[str] = ()
     has_gap: bool = False
@@ -54,6 +56,7 @@ def make_section(
         section.sizes |= dict(table["subset"].value_counts().rows())
         section.check = split_notes(manifest, info.dataset, table)
         section.counts = count_rows(table, rule, section.check.caveats)
+        section.count_notes = Footnotes(caveat for caveat in section.check.caveats if caveat.is_marked).lines()
     if predictions:
         section.methods = method_tables(with_official_zero_shot(view, config, predictions))
     section.has_gap = has_gap(view, config)
