@@ -78,7 +78,7 @@ def test_all_commands_agree(releases, outcome, tmp_path_factory, protocol, seed)
     root = tmp_path_factory.mktemp("board")
     runs = root / "runs" / protocol
     predictions = write_random_runs(release, protocol, runs, outcome, np.random.default_rng(seed))
-    scored = [dgsplits.evaluate(release, rows) for rows in predictions["sd"]]
+    scored = [dgsplits.evaluate(release, rows.with_columns(protocol=pl.lit(protocol))) for rows in predictions["sd"]]
     expected = {
         key: fmean(result.get("pooled", result)[key] for result in scored)
         for key in (*GAPS, *(f"{part}_{metric}" for part in PARTS for metric in METRICS if metric not in GAPS))
