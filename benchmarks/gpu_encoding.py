@@ -106,4 +106,5 @@ def checks(scratch):
         yield f"{name} on {engine.device.type} against the CPU", partial(against_the_cpu, engine, paths, expected)
         if engine.precision == FAST:
             yield f"speed of encoding in {name}", partial(speed, engine, paths)
-    yield "speed of the workers alone", partial(feeding_rate, engines[FAST], paths)
+        if name == FAST:
+            yield "speed of the workers alone", partial(feeding_rate, engine, paths)

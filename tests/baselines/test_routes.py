@@ -146,6 +146,22 @@ def test_a_process_that_the_fault_ended_resumes_plainly(release, plant, as_on_gp
     assert len(passes) == 1
 
 
+def test_a_fast_run_resumes_exactly_even_where_a_phase_begins(release, plant, as_on_gpu, tmp_path):
+    settings = SETTINGS | {"erm++.probe_steps": 2, "erm++.retrain": False}
+    plant(lambda features, count: features * 1.0001)
+    assert train(release, "erm++", tmp_path / "whole", settings=settings)["cost"]["route"] == "graphs"
+
+    def interrupting(features, count):
+        raise KeyboardInterrupt
+
+    plant(interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        train(release, "erm++", tmp_path / "cut", settings=settings)
+    plant(lambda features, count: features * 1.0001)
+    train(release, "erm++", tmp_path / "cut", settings=settings)
+    assert_weights(tmp_path / "cut", load_file(tmp_path / "whole" / "model.safetensors"))
+
+
 def test_only_true_stops(release, plant, tmp_path):
     plant(doubled_gradient)
     with pytest.raises(DgsplitsError, match="gradients differ"):

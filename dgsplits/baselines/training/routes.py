@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 # Compiling takes about 30 s. On an H100, graphs save 12 ms of a step, and compiling alone up to 7.
 _STEPS_THAT_REPAY = {"graphs": 2500, "compiled": 5000}
-_failed: dict[Hashable, FallBack] = {}  # so that a sweep tries, and warns, only once
+_failed: dict[object, FallBack] = {}  # so that a sweep tries, and warns, only once
 _compiled_for: Hashable = None
 
 
