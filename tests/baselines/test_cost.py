@@ -39,13 +39,13 @@ def test_a_table_gives_each_methods_time_from_folders_and_from_a_pack(release, t
     sweep(sweep_file(tmp_path, release, methods=["erm", "mpa", "sd"], seeds=[0], settings=BRIEF), runs)
     results = {path: json.loads(path.read_text()) for path in runs.rglob("result.json")}
     of_sd = [path for path, result in results.items() if result["method"] == "sd"]
-    for path, seconds in zip(of_sd, (None, 10.0, 100.0, 1000.0), strict=True):
+    for path, seconds in zip(of_sd, (None, 10.0, 100.0), strict=True):
         result = results[path]
         path.write_text(json.dumps(result | {"cost": seconds and result["cost"] | {"seconds": seconds}}))
     for place in (runs, dgsplits.results.pack(runs, tmp_path / "pack.parquet")):
         costs = table(place, only="cost")
         rows = {row["method"].split()[0]: row for row in csv.DictReader(costs.render("csv").splitlines())}
         assert {name: row["is_shared"] for name, row in rows.items()} == {"erm": "True", "mpa": "True", "sd": "False"}
-        assert (rows["sd"]["seconds"], rows["sd"]["runs"]) == ("100.0", "3")
+        assert (rows["sd"]["seconds"], rows["sd"]["runs"]) == ("55.0", "2")
         assert json.loads(costs.render("json"))["unrecorded"] == 1
         assert all("(shared)" in costs.render(format) for format in ("markdown", "latex"))
