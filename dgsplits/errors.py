@@ -35,8 +35,12 @@ def examples(items: Iterable[object], limit: int = 5) -> str:
 
 def unknown_choice(what: str, given: object, choices: Iterable[str]) -> DgsplitsError:
     choices = list(choices)
-    close = difflib.get_close_matches(str(given), choices, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
+    part, dot, _ = str(given).rpartition(".")
+    # A shared prefix, as in `coral.`, would make any two settings look alike.
+    by_rest = {choice.removeprefix(part + dot): choice for choice in choices}
+    name = str(given).removeprefix(part + dot) if list(by_rest) != choices else str(given)
+    close = difflib.get_close_matches(name, by_rest, n=1)
+    hint = f" Did you mean {by_rest[close[0]]!r}?" if close else ""
     return DgsplitsError(f"Unknown {what} {given!r}.{hint} Choose from: {', '.join(choices)}.")
 
 
