@@ -6,6 +6,7 @@ from copy import deepcopy
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from threading import Thread
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -18,9 +19,9 @@ from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.hosting.checkout import close_checkout, open_checkout
 from dgsplits.baselines.hosting.objective import Hosted
-from dgsplits.baselines.hosting.watching import Watched, watched
+from dgsplits.baselines.hosting.watching import LISTED, Watched, watched
 from dgsplits.baselines.sweeps.dry_run import dry_run
-from dgsplits.baselines.training.caveats import cautions
+from dgsplits.baselines.training.caveats import foreseen_caveats
 from tests.baselines.test_hosting import cut_off
 from tests.support.domainbed import SWAD_CHECKOUT, checkout_with, flat_checkout
 from tests.support.sweeps import sweep_file
@@ -104,21 +105,33 @@ def test_a_setting_that_is_read_late_is_judged_when_training_ends(run, tmp_path,
         assert len(run("Late", **resumable)["history"]) == 3 and "Resuming" in caplog.text
 
 
+def attributes_of(hparams):
+    module = torch.nn.Module()
+    for key, value in hparams.items():
+        setattr(module, key, value)
+    return module
+
+
 @pytest.mark.parametrize(
     ("read", "keys"),
     [
         (lambda given: given.a, {"a"}),
         (lambda given: deepcopy(given).get("a"), {"a"}),
         (lambda given: given.copy().pop("b"), {"b"}),
-        (lambda given: dict(**given), {"a", "b"}),
-        (lambda given: list(given.items()), {"a", "b"}),
+        (lambda given: dict(**given)["a"], {"a"}),
+        (lambda given: (lambda b, **_: b)(**given), {"b"}),
+        (lambda given: SimpleNamespace(**given).b, {"b"}),
+        (lambda given: attributes_of(given).a, {"a"}),
+        (lambda given: [value for key, value in given.items() if key.startswith("a")], {"a"}),
+        (lambda given: json.dumps(given, sort_keys=True) and [given[key] for key in given], set()),
+        (lambda given: given.update(a=3) or deepcopy(given).a + dict(given)["a"] + given.b, {"b"}),
         (lambda given: "a" in given and repr(given), set()),
     ],
 )
 def test_each_way_to_read_a_hyperparameter_is_seen(read, keys, monkeypatch):
     monkeypatch.setattr(Watched, "reads", set())
     read(watched({"a": 1, "b": 2}))
-    assert Watched.reads == keys
+    assert Watched.reads - {LISTED} == keys
 
 
 @pytest.mark.parametrize("freezes", [True, False])
@@ -172,14 +185,16 @@ def test_what_would_run_in_part_or_not_at_all_is_refused_with_its_reason(name, s
         run(name, **settings)
 
 
-def test_what_its_trainer_does_only_at_times_is_a_caution(release, tmp_path):
+def test_what_its_trainer_does_only_at_times_is_a_caveat(release, tmp_path):
     source = "class Mine(ERM):\n def begin_phase(self): pass\n def plot(self): pass"
     trainer = checkout_with(tmp_path, source, SWAD_CHECKOUT) / "domainbed" / "trainer.py"
     trainer.write_text(f"{trainer.read_text()}    schedule = Cosine(algorithm.optimizer)\n")
     open_checkout(tmp_path)
-    plot, optimizer, swad = cautions(resolve(release, None, "domainbed:Mine", SHORT))
-    assert "`plot`" in plot and "optimizer" in optimizer and "domainbed:Mine+swad" in swad
-    assert len(list(cautions(resolve(release, None, "domainbed:ERM+swad", SHORT | {"steps": 9})))) == 1
+    (caveat,) = foreseen_caveats(resolve(release, None, "domainbed:Mine", SHORT))
+    plot, optimizer, swad = caveat.names
+    assert "`plot`" in plot and "optimizer" in optimizer and "+swad" in swad
+    (averaged,) = foreseen_caveats(resolve(release, None, "domainbed:ERM+swad", SHORT | {"steps": 9}))
+    assert averaged.names == (optimizer,)
 
 
 @pytest.fixture

@@ -42,6 +42,8 @@ def clean_request(requested: Mapping[str, Any], method: Method, domains: Sequenc
     for given, value in requested.items():
         if plain_key(given) not in keys:
             refuse_batch_norm_key(plain_key(given))
+            if method.hosted:
+                method.hosted.hparams.refuse_flag(plain_key(given))
             raise unknown_choice(f"setting for {method.name}", given, setting_keys(method))
         key = keys[plain_key(given)]
         if key in cleaned:

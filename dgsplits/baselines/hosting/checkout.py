@@ -58,9 +58,12 @@ class Checkout:
         ):
             return importlib.import_module(f"{PACKAGE}.{name}")
 
+    def has(self, module: str) -> bool:
+        return _file_of(self.package, module).is_file()
+
     @cached_property
     def networks(self) -> ModuleType | None:
-        return self.module("networks") if _file_of(self.package, "networks").is_file() else None
+        return self.module("networks") if self.has("networks") else None
 
     @cached_property
     def trainers(self) -> Trainers:

@@ -1,12 +1,14 @@
 """An algorithm's `hparams` as settings: those that every method has, and `domainbed.KEY` for the rest."""
 
 import ast
+import hashlib
 import inspect
 import json
 import re
 import textwrap
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Annotated, Any
 
@@ -17,6 +19,8 @@ from dgsplits._utils.names import match_names
 from dgsplits.baselines.config.facts import DatasetFacts
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.hosting.checkout import Checkout
+from dgsplits.baselines.hosting.construction import Construction
+from dgsplits.baselines.hosting.interface import Arguments
 from dgsplits.baselines.hosting.names import BATCH_NORM_KEY, PREFIX, SHARED_KEYS
 from dgsplits.baselines.hosting.own_code import keys_named_in
 from dgsplits.baselines.hosting.task import Task
@@ -29,6 +33,7 @@ _PLAIN = (bool, int, float, str, list, dict, type(None))
 _DATASET_NAMES = {"camelyon17": "WILDSCamelyon", "shortcut_mnist": "ColoredMNIST"}  # that differ by more than spelling
 _FLOAT = re.compile(r"[-+]?[\d.]+e[-+]?\d+")  # which YAML 1.1 takes for text, and SWAD's reader does not
 _RUN_FLAGS = ("dataset", "steps", "checkpoint_freq", "seed", "trial_seed", "hparams_seed", "test_envs")
+_ANY_TASK = Task("", [], [], [])
 
 
 class Hparams:
@@ -43,6 +48,11 @@ class Hparams:
         self.class_keys = keys_named_in(self.class_source)
         registry = ast.walk(ast.parse(inspect.getsource(checkout.hparams_registry)))
         self.registry_words = {str(node.value) for node in registry if isinstance(node, ast.Constant)}
+        self.used_names, self.set_names = _attributes_in(self.class_source)
+        self.construction = Construction(checkout.trainers, kind, {"args": self._fixed_arguments()})
+        self.of_flags = _plain(checkout.trainers.assigned({"args": self._fixed_arguments()}))
+        self.of_registry = self._ask_registry("PACS")
+        self.handed_flags = self._handed_flags()
         self.defaults = self._ask("PACS")
         self.options_type = self._options_type()
 
@@ -69,40 +79,97 @@ class Hparams:
         values = self.of_settings(settings, options)
         return values | self._derived(values, settings, task)
 
+    def further_arguments(self, values: dict[str, Any], settings: Settings, task: Task) -> Arguments:
+        """What its trainer gives its constructor after `hparams`."""
+        return self.construction.arguments(self._known(values, settings, task))
+
+    def unknown_arguments(self, trainer: Path, values: Mapping[str, Any]) -> list[ast.expr]:
+        return self.construction.unknown(trainer, self._known(dict(values), _any_run(), _ANY_TASK))
+
+    def of_any_run(self, settings: Settings, options: Options) -> dict[str, Any]:
+        return self.of_run(settings, options, _ANY_TASK)
+
+    def overruled(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """What one of several trainers would put in the place of a default of the registry that the run has kept."""
+        read = keys_named_in(self.code.text)
+        kept = {key for key, default in self.defaults.items() if key in read and values[key] == default}
+        return {key: value for key, value in self.of_flags.items() if key in kept and value != values[key]}
+
+    def unknown_dataset(self, values: Mapping[str, Any], task: Task) -> str | None:
+        """The setting by which its code is told of a dataset that it never names."""
+        name = self._dataset_name(task.dataset)
+        read = sorted(keys_named_in(self.code.text).intersection(self.options_type.model_fields))
+        told = (_setting_of(key) for key in read if values.get(key) == name)
+        return None if repr(name) in self.code.text else next(told, None)
+
+    def refuse_flag(self, setting: str) -> None:
+        """For a setting that is unknown."""
+        prefix, _, flag = setting.partition(".")
+        if prefix == PREFIX and flag in self.checkout.trainers.flags:
+            raise DgsplitsError(
+                f"{setting} cannot be set: --{flag} is a flag of the fork's trainer, which we never run, and it is no "
+                f"hyperparameter of {self.name}. Move what it does into the class, and read it from `hparams`."
+            )
+
+    def check_draws(self) -> None:
+        """So that a search fails before any of it trains."""
+        self._ask_registry("PACS", draw=1)
+
     def changed(self, facts: DatasetFacts, settings: Settings, options: Options) -> dict[str, str]:
         """The setting of each key that the user gave another value, and that only the algorithm can act on."""
         unasked = {"dropout": 0.0, "weight_decay": 0.0} | dict.fromkeys(map(_setting_of, dict(options)))
         unasked |= self.settings(facts, settings.draw, settings.seed)
         keys = [*dict(options), "lr", "weight_decay", *(["resnet_dropout"] if settings.has_own_network else [])]
+        keys = [key for key in keys if key not in {*self.handed_flags, *self.construction.keys}]
         values = self.of_settings(settings, options)
         named = {key: _setting_of(key) for key in keys if _setting_of(key) in unasked}
         return {key: setting for key, setting in named.items() if values.get(key) != unasked[setting]}
 
     def _ask(self, dataset: str, draw: int = 0, seed: int = 0) -> dict[str, Any]:
+        config = {key: _with_floats(value) for key, value in self.checkout.config.items()}
+        hparams = self._ask_registry(dataset, draw, seed) | config
+        return self.handed_flags | hparams | self._followed(hparams, self.of_flags)
+
+    def _ask_registry(self, dataset: str, draw: int = 0, seed: int = 0) -> dict[str, Any]:
         registry = self.checkout.hparams_registry
+        if draw and not hasattr(registry, "random_hparams"):
+            raise DgsplitsError(f"{registry.__file__} has no random_hparams. Add one, or leave out the draws.")
         with self.checkout.running(f"Reading the hyperparameters of {self.name}"):
             if draw:
-                random_seed = self.checkout.module("lib.misc").seed_hash(draw, seed)
-                hparams = registry.random_hparams(self.name, dataset, random_seed)
-            else:
-                hparams = registry.default_hparams(self.name, dataset)
-        config = {key: _with_floats(value) for key, value in self.checkout.config.items()}
-        hparams = {key: _plain(value) for key, value in hparams.items()} | config
-        return hparams | self._assigned(hparams, {"args": self._fixed_arguments()})
+                return _plain(registry.random_hparams(self.name, dataset, self._seed_of(draw, seed)))
+            return _plain(registry.default_hparams(self.name, dataset))
+
+    def _seed_of(self, draw: int, seed: int) -> int:
+        """By the fork's `seed_hash`. Without one, it is the number that DomainBed's gives."""
+        if self.checkout.has("lib/misc") and hasattr(misc := self.checkout.module("lib.misc"), "seed_hash"):
+            return misc.seed_hash(draw, seed)
+        digest = hashlib.md5(f"({draw}, {seed})".encode(), usedforsecurity=False).digest()
+        return int.from_bytes(digest, "big") % 2**31
+
+    def _handed_flags(self) -> dict[str, Any]:
+        """The flags that reach its constructor are settings too, unless a hyperparameter has the name."""
+        own = self.construction.flags - {"algorithm", *self.of_registry, *self.checkout.config, *SHARED_KEYS}
+        return {name: _plain(value) for name, value in vars(self._fixed_arguments()).items() if name in own}
 
     def _fixed_arguments(self) -> SimpleNamespace:
         """The defaults of its trainer's flags, but for those that a run of ours decides."""
         flags = vars(self.checkout.trainers.arguments(algorithm=self.name))
         return SimpleNamespace(**{name: value for name, value in flags.items() if name not in _RUN_FLAGS})
 
-    def _assigned(self, hparams: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, Any]:
+    def _followed(self, hparams: Mapping[str, Any], assigned: Mapping[str, Any]) -> dict[str, Any]:
         """Of several trainers, the one that the user runs is unknown, so those may only add keys."""
-        trainers = self.checkout.trainers
-        assigned = trainers.assigned(known).items()
-        return {key: _plain(value) for key, value in assigned if len(trainers.trainers) == 1 or key not in hparams}
+        is_alone = len(self.checkout.trainers.trainers) == 1
+        return {key: _plain(value) for key, value in assigned.items() if is_alone or key not in hparams}
 
     def _derived(self, hparams: dict[str, Any], settings: Settings, task: Task) -> dict[str, Any]:
         """What its trainer works out from the run, as in `hparams["steps"] = n_steps`."""
+        assigned = self._followed(hparams, self.checkout.trainers.assigned(self._known(hparams, settings, task)))
+        settled = {*self.of_flags, *SHARED_KEYS, BATCH_NORM_KEY}
+        derived = {key: value for key, value in assigned.items() if key not in settled}
+        return derived | {"class_names": list(task.classes)}
+
+    def _known(self, hparams: dict[str, Any], settings: Settings, task: Task) -> dict[str, Any]:
+        """The variables of its trainer, in this run."""
         targets = [place for place, domain in enumerate(task.domains) if domain not in task.sources]
         flags = {
             "dataset": self._dataset_name(task.dataset),
@@ -113,7 +180,8 @@ class Hparams:
             "hparams_seed": settings.draw,
             "test_envs": targets,
         }
-        known = {
+        flags |= {name: hparams[name] for name in self.handed_flags}
+        return {
             "args": self.checkout.trainers.arguments(algorithm=self.name, **flags),
             "hparams": watched(hparams),
             "dataset": SimpleNamespace(num_classes=len(task.classes), environments=list(task.domains)),
@@ -122,22 +190,21 @@ class Hparams:
             "test_envs": targets,
             "device": str(default_device()),
         }
-        settled = {*self.checkout.trainers.assigned({"args": self._fixed_arguments()}), *SHARED_KEYS, BATCH_NORM_KEY}
-        derived = {key: value for key, value in self._assigned(hparams, known).items() if key not in settled}
-        return derived | {"class_names": list(task.classes)}
 
     def _dataset_name(self, dataset: str) -> str:
-        """As the registry spells it, if it names the dataset at all."""
+        """As the registry spells it, or else the algorithm's code, if they name the dataset at all."""
         name = _DATASET_NAMES.get(dataset, dataset)
-        return match_names([name], self.registry_words).get(name, name)
+        spelt = match_names([name], self.registry_words) or match_names([name], re.findall(r"'(\w+)'", self.code.text))
+        return spelt.get(name, name)
 
     def _options_type(self) -> type[Options]:
         """A key that the code names and the registry lacks can be set too, as with DomainBed's --hparams."""
-        any_run = Settings(recipe="domainbed", protocol="leave-one-domain-out", backbone="")
-        unsettable = {*SHARED_KEYS, BATCH_NORM_KEY, *self._derived(self.defaults, any_run, Task("", [], [], []))}
+        unsettable = {*SHARED_KEYS, BATCH_NORM_KEY, *self._derived(self.defaults, _any_run(), _ANY_TASK)}
         named = keys_named_in(self.code.text)
-        # The rest of config.yaml is for its trainer, and must not be recorded as if it had acted.
-        unsettable |= {key for key in self.checkout.config if key not in named and f"'{key}'" not in self.code.text}
+        # The rest of config.yaml and of the flags is for its trainer, and must not be recorded as if it had acted.
+        named |= {*self.handed_flags, *self.construction.keys}
+        added = {*self.checkout.config, *self.of_flags.keys() - self.of_registry.keys()}
+        unsettable |= {key for key in added if key not in named and f"'{key}'" not in self.code.text}
         fields: dict[str, Any] = {}
         for key, default in (dict.fromkeys(sorted(named)) | self.defaults).items():
             if key in unsettable or not isinstance(default, _PLAIN):
@@ -146,6 +213,18 @@ class Hparams:
                 raise DgsplitsError(f"The hyperparameter {key!r} of {self.name} has a reserved name. Rename it.")
             fields[key] = (_type_of(default), default)
         return create_model(f"{self.name}Options", __base__=Options, **fields)
+
+
+def _any_run() -> Settings:
+    return Settings(recipe="domainbed", protocol="leave-one-domain-out", backbone="")
+
+
+def _attributes_in(source: str) -> tuple[set[str], set[str]]:
+    """Those that it uses, also by a name in quotes, and those that it sets."""
+    attributes = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Attribute)]
+    used = {node.attr for node in attributes if isinstance(node.ctx, ast.Load)}
+    quoted = re.findall(r"(?:attr\(\w+, |register_\w+\(|add_module\()'(\w+)'", source)
+    return used.union(quoted), {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
 
 
 def _setting_of(key: str) -> str:

@@ -2,37 +2,57 @@
 
 import inspect
 from collections.abc import Callable
+from inspect import Parameter
 from typing import Any
 
 from torch import Tensor, nn
 
 from dgsplits.errors import DgsplitsError, examples
 
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]  # by position, and by name
+USUAL_ARGUMENTS = ("input_shape", "num_classes", "num_domains", "hparams")
+_STARRED = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
-def update_arguments(kind: Any, minibatches: list[tuple[Tensor, Tensor]], step: int) -> dict[str, Any]:
-    """By their names in its `update`, after `self`."""
-    _, *parameters = inspect.signature(kind.update).parameters.values()
-    names = [parameter.name for parameter in parameters]
+
+def parameters_of(kind: Any) -> list[str]:
+    """The named ones of its `update`. One that only passes `*args` or `**kwargs` on has those of its base."""
+    named: list[str] = []
+    for base in (base for base in kind.__mro__ if "update" in vars(base)):
+        own = list(inspect.signature(base.update).parameters.values())
+        named += [parameter.name for parameter in own[1:] if parameter.kind not in _STARRED][len(named) :]
+        if named and all(parameter.kind is not Parameter.VAR_POSITIONAL for parameter in own):
+            break
+    return named
+
+
+def update_arguments(kind: Any, minibatches: list[tuple[Tensor, Tensor]], step: int) -> Arguments:
+    """As its own trainer gives them: DomainBed's by position, and SWAD's by name."""
+    names = parameters_of(kind)
     if names[:2] == ["x", "y"]:
-        arguments: dict[str, Any] = {
-            "x": [inputs for inputs, _ in minibatches],
-            "y": [labels for _, labels in minibatches],
-        }
-        takes_step = "step" in names or parameters[-1].kind is inspect.Parameter.VAR_KEYWORD
-        return arguments | ({"step": step} if takes_step else {})
+        batch: dict[str, Any] = {"x": [inputs for inputs, _ in minibatches], "y": [labels for _, labels in minibatches]}
+        takes_names = accepts(kind.update, **batch, **_stepped(names, step))
+        values, named = ((), batch) if takes_names else (tuple(batch.values()), {})
+        takes_step = accepts(kind.update, *values, **named, step=step)
+        return values, named | ({"step": step} if takes_step else {})
     # The second is for unlabelled images of the target, of which there are none.
-    arguments = dict(zip(names, (minibatches, None), strict=False))
-    return arguments | ({"step": step} if "step" in names else {})
+    stepped = _stepped(names, step)
+    takes_second = len(names) != 1 and accepts(kind.update, None, None, **stepped)
+    return (minibatches, None) if takes_second else (minibatches,), stepped
 
 
-def refuse_other_interface(name: str, kind: Any) -> None:
+def _stepped(names: list[str], step: int) -> dict[str, Any]:
+    return {"step": step} if "step" in names else {}
+
+
+def refuse_other_interface(name: str, kind: Any, is_given_more: bool) -> None:
+    """If its constructor `is_given_more` by its trainer, that call is known to fit."""
     if not issubclass(kind, nn.Module):
         raise DgsplitsError(f"{name} cannot be hosted: it is no torch module, as an `Algorithm` is.")
-    given = update_arguments(kind, [], 0)
+    values, named = update_arguments(kind, [], 0)
     expected = {
-        "__init__": ("input_shape, num_classes, num_domains, hparams", _accepts(kind.__init__, *[None] * 4)),
-        "update": ("minibatches, unlabeled) or (self, x, y, **kwargs", given and _accepts(kind.update, **given)),
-        "predict": ("x", _accepts(kind.predict, None)),
+        "__init__": (", ".join(USUAL_ARGUMENTS), is_given_more or accepts(kind.__init__, *USUAL_ARGUMENTS)),
+        "update": ("minibatches, unlabeled) or (self, x, y, **kwargs", accepts(kind.update, *values, **named)),
+        "predict": ("x", accepts(kind.predict, None)),
     }
     for method, (parameters, fits) in expected.items():
         if not fits:
@@ -45,7 +65,7 @@ def refuse_other_interface(name: str, kind: Any) -> None:
         )
 
 
-def _accepts(method: Callable[..., Any], /, *values: Any, **named: Any) -> bool:
+def accepts(method: Callable[..., Any], /, *values: Any, **named: Any) -> bool:
     try:
         inspect.signature(method).bind(None, *values, **named)
     except TypeError:

@@ -1,7 +1,7 @@
 """A DomainBed algorithm as the network of a run."""
 
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any, Self
 
@@ -33,7 +33,7 @@ class HostedClassifier(Classifier):
         name: str,
         checkout: Checkout,
         supply: Supply | None,
-        kind: type,
+        build: Callable[..., Any],
         arguments: tuple[tuple[int, ...], int, int, dict[str, Any]],
         seed: int,
     ) -> None:
@@ -43,8 +43,9 @@ class HostedClassifier(Classifier):
         self.supply = supply
         input_shape, self.class_count, source_count, hparams = arguments
         self.freezes_batch_norm = hparams[BATCH_NORM_KEY]
+        self.hparams = watched(hparams)
         self.reads: set[str] = set()  # of its hparams
-        self.algorithm = self._built(kind, (input_shape, self.class_count, source_count, watched(hparams)), seed)
+        self.algorithm = self._built(build, (input_shape, self.class_count, source_count, self.hparams), seed)
         if supply and not self.featurizers():
             raise supply.refusal("keeps no network from networks.Featurizer")
         layers = {name: layer for name, layer in self.named_modules() if isinstance(layer, _BatchNorm)}
@@ -55,11 +56,11 @@ class HostedClassifier(Classifier):
         weights = self.state_dict()
         self.averaged_names = [name for name, value in weights.items() if value.is_floating_point() and value.numel()]
 
-    def _built(self, kind: type, arguments: tuple[Any, ...], seed: int) -> Any:
+    def _built(self, build: Callable[..., Any], arguments: tuple[Any, ...], seed: int) -> Any:
         """A class that fails before it asks for our featurizer is likely building a network of its own."""
         try:
             with self.running("__init__", seed):
-                return nn.Module.cpu(kind(*arguments))
+                return nn.Module.cpu(build(*arguments))
         except (DownloadStopped, DgsplitsError) as error:
             is_our_refusal = isinstance(error, DgsplitsError) and not error.__cause__
             if not self.supply or self.supply.count or is_our_refusal:
@@ -117,12 +118,17 @@ class HostedClassifier(Classifier):
     def forward(self, inputs: Tensor, seed: int = 0) -> Tensor:
         """Seeded, so that a `predict` that draws random numbers still gives one result."""
         with self.running("predict", seed):
-            logits = self.algorithm.predict(inputs.contiguous())
+            given = self.algorithm.predict(inputs.contiguous())
         expected = (len(inputs), self.class_count)
-        if getattr(logits, "shape", None) != expected:
-            found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
-            raise DgsplitsError(f"The predict of {self.name} must give logits of shape {expected}, and gave {found}.")
-        return logits.detach().float()
+        given = list(given.values()) if isinstance(given, Mapping) else given
+        outputs = given if isinstance(given, tuple | list) else [given]  # some give their features too
+        shapes = [tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__ for output in outputs]
+        if shapes.count(expected) != 1:
+            raise DgsplitsError(
+                f"The predict of {self.name} must give logits of shape {expected}, and gave {examples(shapes)}. "
+                "Have it return only the logits, and give its `update` another method for the rest."
+            )
+        return outputs[shapes.index(expected)].detach().float()
 
     def state_dict(self) -> Weights:  # type: ignore[override]
         """Each tensor once, though most algorithms hold their layers under two names."""

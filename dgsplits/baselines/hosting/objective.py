@@ -52,19 +52,33 @@ class Hosted(Objective):
         cls, template: Classifier | None, settings: Settings, options: Options, input_shape: tuple[int, ...], task: Task
     ) -> HostedClassifier:
         """With a `template`, copies of that take the place of its featurizers."""
-        arguments = (input_shape, len(task.classes), len(task.sources), cls.hparams.of_run(settings, options, task))
+        values = cls.hparams.of_run(settings, options, task)
+        arguments = (input_shape, len(task.classes), len(task.sources), values)
         supply = Supply(cls.name, cls.checkout, template, input_shape, settings.init == "random") if template else None
-        return HostedClassifier(cls.name, cls.checkout, supply, cls.kind, arguments, draw("change", settings.seed))
+        more, named = cls.hparams.further_arguments(values, settings, task)
+
+        def build(*usual: Any) -> Any:
+            return cls.kind(*usual, *more, **named)
+
+        try:
+            return HostedClassifier(cls.name, cls.checkout, supply, build, arguments, draw("change", settings.seed))
+        except DgsplitsError as error:
+            if not (error.__cause__ and (setting := cls.hparams.unknown_dataset(values, task))):
+                raise
+            raise DgsplitsError(
+                f"{str(error).rstrip('.')}. Its code never names the dataset {task.dataset!r}. "
+                f"To take the choices that it makes for another, give --set {setting}=NAME, such as PACS."
+            ) from error
 
     def take_steps(self, model: Classifier, batch: Batch, step_optimizer: Callable[[], None]) -> Tensor:
         hosted = self.context.model.train()
         assert isinstance(hosted, HostedClassifier)
         minibatches = [(inputs.contiguous(), labels) for inputs, labels in batch.each_domain()]
-        arguments = update_arguments(self.kind, minibatches, batch.step)
+        values, named = update_arguments(self.kind, minibatches, batch.step)
         # Fused attention has no second derivative.
         attention = sdpa_kernel(SDPBackend.MATH) if "create_graph=True" in self.hparams.class_source else nullcontext()
         with hosted.running("update", torch.initial_seed()), attention:
-            return torch.tensor(_loss_in(hosted.algorithm.update(**arguments)), device=batch.labels.device)
+            return torch.tensor(_loss_in(hosted.algorithm.update(*values, **named)), device=batch.labels.device)
 
 
 def _loss_in(logged: Any) -> float:
@@ -85,8 +99,8 @@ def hosted_objective(name: str) -> type[Hosted]:
 @lru_cache(maxsize=128)
 def _objective_of(checkout: Checkout, kind: Any) -> type[Hosted]:
     name = f"{PREFIX}:{kind.__name__}"
-    refuse_other_interface(name, kind)
     hparams = Hparams(checkout, kind)
+    refuse_other_interface(name, kind, hparams.construction.is_given_more)
     members = {
         "name": name,
         "paper": "",

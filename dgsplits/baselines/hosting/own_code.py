@@ -14,7 +14,7 @@ class AlgorithmCode:
     text: str  # of all but the registry
     rivals: Collection[str]
 
-    def may_yet_read(self, key: str, built: Collection[str]) -> bool:
+    def may_yet_read(self, key: str, built: Collection[str], is_copied: bool = False) -> bool:
         """Whether code that can still run may read a key, once the constructors of the `built` classes are over."""
         tree = ast.parse(self.text)
         unused = set(self.rivals) - set(built)
@@ -22,7 +22,7 @@ class AlgorithmCode:
         for node in tree.body:
             if isinstance(node, ast.ClassDef) and node.name in built:
                 node.body = [member for member in node.body if getattr(member, "name", "") != "__init__"]
-        by_name = rf"'{key}'|hparams\.{key}\b"
+        by_name = rf"\b{key}\b" if is_copied else rf"'{key}'|hparams\.{key}\b"
         by_variable = r"hparams(\[|\.get\()(?!'\w+'[],)])|getattr\([\w.]*hparams|\*\*[\w.]*hparams"
         return bool(re.search(f"{by_name}|{by_variable}", ast.unparse(tree)))
 

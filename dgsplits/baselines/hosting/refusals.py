@@ -7,9 +7,12 @@ from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.hosting.featurizer import REPLACED
 from dgsplits.baselines.hosting.network import HostedClassifier
 from dgsplits.baselines.hosting.objective import Hosted
-from dgsplits.baselines.hosting.whole import lent_optimizers, unmade_calls
+from dgsplits.baselines.hosting.pixels import other_statistics
+from dgsplits.baselines.hosting.watching import LISTED
+from dgsplits.baselines.hosting.whole import needed_acts, possible_acts
 from dgsplits.baselines.methods.base import Options
 from dgsplits.errors import DgsplitsError
+from dgsplits.metrics.caveats import Caveat, Kind
 
 _OWN_OPTIMIZERS = "builds its own optimizers"
 _OWN_HEAD = "builds its own head"
@@ -29,26 +32,29 @@ _ONLY_WITH_OURS = dict.fromkeys(("init", "precision"), "builds its own network u
 def hosting_faults(hosted: type[Hosted], settings: Settings, options: Options) -> Iterator[str]:
     for key, reason in (_WITHOUT_EFFECT | (_ONLY_WITH_OURS if settings.has_own_network else {})).items():
         if (value := getattr(settings, key)) != Settings.model_fields[key].default:
-            yield f"{hosted.name} {reason}, so {key}={value} does not apply."
+            own = " or ".join(hosted.hparams.keys_like(key))
+            remedy = f" It reads {own}, so set that." if own else ""
+            yield f"{hosted.name} {reason}, so {key}={value} does not apply.{remedy}"
     if settings.frozen and not settings.adapter:
         yield f"{hosted.name} needs a featurizer that trains, and --frozen without an adapter has none."
     if processes.world_size() > 1:
         yield f"{hosted.name} steps its own optimizers, so processes cannot share its gradients. Leave out torchrun."
-    if calls := unmade_calls(hosted.hparams, hosted.hparams.of_settings(settings, options)):
+    if acts := needed_acts(hosted.hparams, hosted.hparams.of_any_run(settings, options)):
         yield (
-            f"{hosted.name} would be hosted only in part: its trainer also calls {_listed(calls)}. Move what trains "
-            "into its `update`, and take that call out, or remove that script if you train with another."
+            f"{hosted.name} would be hosted only in part: its trainer also has {' and '.join(acts)}. "
+            "Move what trains into the class and its `update`, and take that out of the trainer."
         )
 
 
-def hosting_cautions(hosted: type[Hosted], settings: Settings, options: Options, is_averaged: bool) -> Iterator[str]:
-    hparams = hosted.hparams.of_settings(settings, options)
-    if calls := unmade_calls(hosted.hparams, hparams, under_any_flags=True):
-        yield f"Under flags that are off by default, the trainer of {hosted.name} calls {_listed(calls)}. We do not."
-    for place in lent_optimizers(hosted.hparams, hparams):
-        yield f"The trainer of {hosted.name} hands on its optimizer at {place}. If that schedules the rate, we do not."
-    if hparams.get("swad") and not is_averaged:
-        yield f"Its own trainer would average {hosted.name} with SWAD. For that, ask for {hosted.name}+swad."
+def hosting_caveats(hosted: type[Hosted], settings: Settings, options: Options, is_averaged: bool) -> Iterator[Caveat]:
+    values = hosted.hparams.of_any_run(settings, options)
+    left_out = list(possible_acts(hosted.hparams, values))
+    if values.get("swad") and not is_averaged:
+        left_out.append("averaging, which +swad adds")
+    if left_out:
+        yield Caveat(Kind.HOSTED_IN_PART, names=tuple(left_out))
+    if settings.has_own_network and (places := tuple(other_statistics(hosted.hparams, values))):
+        yield Caveat(Kind.OTHER_PIXELS, names=places)
 
 
 def refuse_unread(hosted: type[Hosted], model: HostedClassifier, changed: Mapping[str, str], is_over: bool) -> None:
@@ -57,16 +63,14 @@ def refuse_unread(hosted: type[Hosted], model: HostedClassifier, changed: Mappin
     if unread and not is_over:
         built = {base.__name__ for module in model.modules() for base in type(module).__mro__}
         built |= set(REPLACED if model.supply else ())
-        unread = [key for key in unread if not hosted.hparams.code.may_yet_read(key, built)]
+        unread = [key for key in unread if not hosted.hparams.code.may_yet_read(key, built, LISTED in model.reads)]
     if not unread:
         return
     faults = [f"{hosted.name} never reads {changed[key]}, so that setting has no effect." for key in unread]
+    if overwritten := sorted(model.hparams.overwritten_keys.intersection(unread)):
+        faults.append(f"It first overwrites {' and '.join(overwritten)} with a value of its own.")
     if alike := [like for key in unread for like in hosted.hparams.keys_like(key) if like != changed[key]]:
         faults.append(f"Set {' and '.join(alike)} in its place.")
     if model.supply:
         faults.append("If its own network reads it, leave out --backbone and --frozen.")
     raise DgsplitsError(" ".join(faults))
-
-
-def _listed(calls: Mapping[str, str]) -> str:
-    return " and ".join(f"`{call}` at {place}" for call, place in calls.items())

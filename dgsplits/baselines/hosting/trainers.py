@@ -1,27 +1,16 @@
-"""Read a checkout's training scripts, which never run here, for what they do beside `update` and `predict`."""
+"""Find a checkout's training scripts, which never run here, and the values that they give an algorithm."""
 
 import ast
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
-_BUILTINS = {kind.__name__: kind for kind in (bool, int, float, str, list, tuple, len, min, max, round, sorted)}
-_Function = ast.FunctionDef | ast.AsyncFunctionDef
-
-
-@dataclass(frozen=True)
-class Call:
-    """As in `algorithm.scheduler.step()`, whose `names` are `scheduler` and `step`."""
-
-    names: tuple[str, ...]
-    node: ast.Call
-    place: str
-    is_statement: bool  # its result is not used, so it is there to change something
-    is_lent: bool = False  # the attribute is not called, but handed to other code
+from dgsplits.baselines.hosting.reading import Function, dotted, passed_to, reached, scope_of, value_of
+from dgsplits.baselines.hosting.watching import Watched
 
 
 class Trainers:
@@ -33,63 +22,84 @@ class Trainers:
     def __init__(self, root: Path, texts: Mapping[Path, str]) -> None:
         self.root = root
         self.trees = dict(_parsed(texts))
-        self.trainers = [file for file, tree in self.trees.items() if _calls_update(tree)]
+        self.trainers = [file for file, tree in self.trees.items() if calls_update(tree)]
         imported = "|".join(rf"import.*\b{file.stem}\b|\b{file.stem} import" for file in self.trainers)
         launchers = [file for file in self.trees if "default_hparams(" in texts[file] and file not in self.trainers]
         self.scripts = [file for file in launchers if imported and re.search(imported, texts[file])] + self.trainers
+        nodes = (node for file in self.scripts for node in ast.walk(self.trees[file]))
+        self.flags = dict(filter(None, map(_flag_default, nodes)))
 
     def arguments(self, **given: Any) -> SimpleNamespace:
         """`args`, with the defaults of their flags."""
-        nodes = (node for file in self.scripts for node in ast.walk(self.trees[file]))
-        return SimpleNamespace(**dict(filter(None, map(_flag_default, nodes))) | given)
+        return SimpleNamespace(**self.flags | given)
 
     def assigned(self, known: Mapping[str, Any]) -> dict[str, Any]:
         """What they are sure to put in `hparams`."""
-        values = {}
+        before = dict(dict.items(known.get("hparams", {})))
+        values = before
         for file in self.scripts:
-            for node in _reached(self.trees[file], known, is_sure=True):
-                match node:
-                    case ast.Assign([ast.Subscript(ast.Name("hparams"), ast.Constant(str(key)))], value):
-                        pass
-                    case ast.Assign([ast.Attribute(ast.Name("hparams"), key)], value):
-                        pass
-                    case _:
-                        continue
+            inside = {**self.launched(file, known), **known}
+            for node in filter(_writes_hparams, reached(self.trees[file], inside, is_sure=True)):
+                scope = scope_of(inside | {"hparams": (Watched if "hparams" in known else _Unreadable)(values)})
                 with suppress(Exception):  # it rests on something that only their script has
-                    values[key] = _value_of(value, known)
-        return values
+                    exec(ast.unparse(node), scope)
+                    values = values | {str(key): value for key, value in dict.items(scope["hparams"])}
+        return {key: value for key, value in values.items() if key not in before or value != before[key]}
 
-    def calls(self, known: Mapping[str, Any]) -> Iterator[Call]:
-        """All that they may call of the algorithm, themselves or in a function that they hand it to."""
-        for file in self.trainers:
-            tree = self.trees[file]
-            yield from self._calls_in(file, tree, _algorithm_names(tree), known, set())
+    def constructions(self, file: Path, known: Mapping[str, Any]) -> Iterator[ast.Call]:
+        """The calls by which a trainer may build an algorithm from `hparams`."""
+        tree = self.trees[file]
+        names = algorithm_names(tree)
+        for node in reached(tree, {**self.launched(file, known), **known}):
+            match node:
+                case ast.Assign([ast.Name(name)], ast.Call(_, values, keywords) as call) if name in names:
+                    usual = [*values[3:4], *(keyword.value for keyword in keywords if keyword.arg == "hparams")]
+                    if list(map(ast.unparse, usual)) == ["hparams"]:
+                        yield call
 
-    def _calls_in(
-        self, file: Path, scope: ast.AST, holders: set[str], known: Mapping[str, Any], seen: set[ast.AST]
-    ) -> Iterator[Call]:
-        nodes = list(_reached(scope, known))
-        statements = {node.value for node in nodes if isinstance(node, ast.Expr)}
-        for node in (node for node in nodes if isinstance(node, ast.Call)):
-            place = f"{file.relative_to(self.root)}:{node.lineno}"
-            holder, *names = _dotted(node.func)
-            if holder in holders and names:
-                yield Call(tuple(names), node, place, node in statements)
-                continue
-            for owner, *lent in map(_dotted, [*node.args, *(keyword.value for keyword in node.keywords)]):
-                if owner in holders and lent and node not in statements:
-                    yield Call(tuple(lent), node, place, is_statement=False, is_lent=True)
-            for other, function in self._functions_named([holder, *names][-1]):
-                if function not in seen and (receivers := _receivers(function, node, holders)):
-                    seen.add(function)
-                    yield from self._calls_in(other, function, receivers, known, seen)
+    def launched(self, file: Path, known: Mapping[str, Any]) -> dict[str, Any]:
+        """The parameters of the function that trains, as in `train(quant=args.quant)`, where all callers agree."""
+        functions = {node.name: node for node in self.trees[file].body if isinstance(node, Function)}
+        functions = {name: function for name, function in functions.items() if calls_update(function)}
+        nodes = (node for script in self.scripts if functions for node in reached(self.trees[script], known))
+        callees = [[*module, name] for name in functions for module in ([], [file.stem])]  # not `algorithm.train()`
+        calls = (node for node in nodes if isinstance(node, ast.Call) and dotted(node.func) in callees)
+        first, *others = [passed_to(functions[dotted(call.func)[-1]], call, known) for call in calls] or [{}]
+        return {name: value for name, value in first.items() if all(other.get(name) == value for other in others)}
 
-    def _functions_named(self, name: str) -> Iterator[tuple[Path, _Function]]:
+    def functions_named(self, name: str) -> Iterator[tuple[Path, Function]]:
         for file, tree in self.trees.items():
             classes = [node for node in tree.body if isinstance(node, ast.ClassDef)]
             for node in [*tree.body, *(member for owner in classes for member in owner.body)]:
-                if isinstance(node, _Function) and node.name == name:
+                if isinstance(node, Function) and node.name == name:
                     yield file, node
+
+    def place(self, file: Path, node: Any) -> str:
+        return f"{file.relative_to(self.root).as_posix()}:{node.lineno}"
+
+
+class _Unreadable(Watched):
+    """Stands for `hparams` before a run has settled them, so that only what rests on flags alone is written."""
+
+    def __getitem__(self, *_: Any) -> NoReturn:
+        raise LookupError
+
+    __contains__ = setdefault = __getitem__  # type: ignore[assignment]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(())
+
+    def keys(self) -> Any:
+        return ()
+
+
+@lru_cache(maxsize=64)
+def algorithm_names(tree: ast.AST) -> set[str]:
+    """The variables that hold an algorithm."""
+    made = [node for node in ast.walk(tree) if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call)]
+    makers = [(ast.unparse(node.targets[0]), ast.unparse(node.value.func)) for node in made]  # type: ignore[attr-defined]
+    classes = {name for name, maker in makers if maker.endswith("get_algorithm_class")}
+    return {"algorithm"} | {name for name, maker in makers if maker in classes or "algorithm_class(" in maker}
 
 
 def _parsed(texts: Mapping[Path, str]) -> Iterator[tuple[Path, ast.Module]]:
@@ -98,31 +108,19 @@ def _parsed(texts: Mapping[Path, str]) -> Iterator[tuple[Path, ast.Module]]:
             yield file, ast.parse(text)
 
 
-def _dotted(node: ast.expr) -> list[str]:
-    """The words of `a.b.c`. The first is empty where that is no plain name."""
-    if isinstance(node, ast.Attribute):
-        return [*_dotted(node.value), node.attr]
-    return [node.id if isinstance(node, ast.Name) else ""]
+@lru_cache(maxsize=256)
+def calls_update(tree: ast.AST) -> bool:
+    updates = [[name, "update"] for name in algorithm_names(tree)]
+    return any(isinstance(node, ast.Call) and dotted(node.func) in updates for node in ast.walk(tree))
 
 
-def _algorithm_names(tree: ast.Module) -> set[str]:
-    """The variables that hold an algorithm."""
-    made = [node for node in ast.walk(tree) if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call)]
-    makers = {ast.unparse(node.targets[0]): ast.unparse(node.value.func) for node in made}  # type: ignore[attr-defined]
-    classes = {name for name, maker in makers.items() if maker.endswith("get_algorithm_class")}
-    return {"algorithm"} | {name for name, maker in makers.items() if maker in classes or "algorithm_class(" in maker}
-
-
-def _calls_update(tree: ast.Module) -> bool:
-    updates = {f"{name}.update" for name in _algorithm_names(tree)}
-    return any(isinstance(node, ast.Call) and ast.unparse(node.func) in updates for node in ast.walk(tree))
-
-
-def _receivers(function: _Function, call: ast.Call, holders: set[str]) -> set[str]:
-    """The parameters that the call gives an algorithm to."""
-    parameters = [parameter.arg for parameter in function.args.args if parameter.arg != "self"]
-    given = [*zip(parameters, call.args, strict=False), *((keyword.arg, keyword.value) for keyword in call.keywords)]
-    return {name for name, value in given if name and isinstance(value, ast.Name) and value.id in holders}
+def _writes_hparams(node: ast.AST) -> bool:
+    match node:
+        case ast.Assign([target]) | ast.AugAssign(ast.Name() as target) | ast.Expr(ast.Call(target)):
+            return dotted(target)[0] == "hparams"
+        case ast.For(_, _, body):
+            return any(_writes_hparams(inner) for statement in body for inner in ast.walk(statement))
+    return False
 
 
 def _flag_default(node: ast.AST) -> tuple[str, Any] | None:
@@ -132,41 +130,9 @@ def _flag_default(node: ast.AST) -> tuple[str, Any] | None:
             with suppress(ValueError):  # it is no literal
                 action, name = (ast.literal_eval(options.get(key, "''")) for key in ("action", "dest"))
                 unset = {"store_true": "False", "store_false": "True"}.get(action, "None")
-                return name or flag.lstrip("-").replace("-", "_"), ast.literal_eval(options.get("default", unset))
+                default = ast.literal_eval(options.get("default", unset))
+                if isinstance(default, str) and "type" in options:  # argparse converts it, as it does what is typed
+                    with suppress(Exception):
+                        default = value_of(options["type"], {})(default)
+                return name or flag.lstrip("-").replace("-", "_"), default
     return None
-
-
-def _reached(scope: ast.AST, known: Mapping[str, Any], is_sure: bool = False) -> Iterator[ast.AST]:
-    """Its nodes, but for the branches that `known` rules out or, with `is_sure`, leaves open."""
-    named = {node.id for node in ast.walk(scope) if isinstance(node, ast.Name)}
-
-    def visit(node: ast.AST, is_inner: bool) -> Iterator[ast.AST]:
-        if isinstance(node, _Function) and is_inner and node.name not in named:  # nothing can call it
-            return
-        yield node
-        children = list(ast.iter_child_nodes(node))
-        if isinstance(node, ast.If):
-            truth = _truth_of(node.test, known)
-            either = [] if is_sure else [*node.body, *node.orelse]
-            children = [node.test, *{True: node.body, False: node.orelse, None: either}[truth]]
-        for child in children:
-            yield from visit(child, is_inner or isinstance(node, _Function | ast.If))
-
-    return visit(scope, is_inner=False)
-
-
-def _truth_of(test: ast.expr, known: Mapping[str, Any]) -> bool | None:
-    if isinstance(test, ast.BoolOp):
-        truths = {_truth_of(part, known) for part in test.values}
-        decisive = isinstance(test.op, ast.Or)
-        if decisive in truths:
-            return decisive
-        return None if None in truths else not decisive
-    with suppress(Exception):
-        return bool(_value_of(test, known))
-    return None
-
-
-def _value_of(expression: ast.expr, known: Mapping[str, Any]) -> Any:
-    """It can reach only `known`, so it can start or write nothing."""
-    return eval(ast.unparse(expression), {"__builtins__": _BUILTINS, "__name__": "__main__", **known})

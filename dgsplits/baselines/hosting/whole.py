@@ -1,56 +1,116 @@
 """Whether `update` and `predict` are the whole of a method, or its own trainer does more."""
 
-import inspect
+import ast
+import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from torch import nn
 
+from dgsplits.baselines.hosting.acts import Act, Verb, acts_of
 from dgsplits.baselines.hosting.hparams import Hparams
-from dgsplits.baselines.hosting.interface import update_arguments
-from dgsplits.baselines.hosting.trainers import Call
+from dgsplits.baselines.hosting.interface import parameters_of, update_arguments
 from dgsplits.baselines.hosting.watching import watched
 
+_CHANGING = {name for name in dir(nn.Module) if name.startswith(("register_", "add_", "set_", "apply", "requires_"))}
 # These train nothing. SWAD's averaging asks `get_forward_model` for the layers that `predict` uses.
-_HARMLESS = {*dir(nn.Module), *dir(dict), "predict", "get_forward_model", "get_last_lr", "item"} - {"apply", "update"}
+_HARMLESS = (
+    {*dir(nn.Module), *dir(dict), "predict", "get_forward_model", "get_last_lr", "item"} - _CHANGING - {"update"}
+)
 
 
-def unmade_calls(hparams: Hparams, values: Mapping[str, Any], under_any_flags: bool = False) -> dict[str, str]:
-    """What its trainer would call of the class and we would not, each with its place."""
-    calls = (call for call in _calls(hparams, values, under_any_flags) if not call.is_lent)
-    return {text: call.place for call in calls for text in _beyond_ours(hparams, call)}
-
-
-def lent_optimizers(hparams: Hparams, values: Mapping[str, Any]) -> list[str]:
-    """Where its trainer builds something on the class's optimizer, as it would a schedule of the rate."""
-    calls = _calls(hparams, values, under_any_flags=False)
-    return [call.place for call in calls if call.is_lent and "optim" in call.names[-1]]
-
-
-def _calls(hparams: Hparams, values: Mapping[str, Any], under_any_flags: bool) -> Iterator[Call]:
+def needed_acts(hparams: Hparams, values: Mapping[str, Any]) -> list[str]:
+    """What we would leave out, each with its place. Nothing, if one of its trainers needs no more than we do."""
     trainers = hparams.checkout.trainers
-    arguments = SimpleNamespace if under_any_flags else trainers.arguments
-    return trainers.calls({"args": arguments(algorithm=hparams.name), "hparams": watched(dict(values))})
+    known = {"args": trainers.arguments(algorithm=hparams.name), "hparams": watched(dict(values))}
+    needed = []
+    for file in trainers.trainers:
+        acts = list(acts_of(trainers, file, known))
+        own = _described(hparams, [act for act in acts if _is_sure_change(act)])
+        own += _unknown_arguments(hparams, file, values)
+        if not own and any(act.part == ("update",) for act in acts):
+            return []
+        needed += own
+    return needed
 
 
-def _beyond_ours(hparams: Hparams, call: Call) -> Iterator[str]:
-    first, *rest = call.names
-    if call.names == ("update",):
-        if more := _further_arguments(hparams, call):
-            yield f"update with {', '.join(more)}"
-    elif call.names[-1] not in _HARMLESS:
-        # A trainer that serves many classes may name what this one lacks.
-        is_method = not rest and hasattr(hparams.kind, first)
-        changes_attribute = rest and call.is_statement and f"self.{first} =" in hparams.class_source
-        if is_method or changes_attribute:
-            yield ".".join(call.names)
+def possible_acts(hparams: Hparams, values: Mapping[str, Any]) -> Iterator[str]:
+    """What any of its trainers may do under any flags, and we do not."""
+    trainers = hparams.checkout.trainers
+    known = {"args": SimpleNamespace(algorithm=hparams.name), "hparams": watched(dict(values))}
+    for file in trainers.trainers:
+        yield from _described(hparams, list(acts_of(trainers, file, known)))
+        yield from _unknown_arguments(hparams, file, values)
+    for key, value in hparams.overruled(values).items():
+        yield f"{key}={value} in one of its trainers"
 
 
-def _further_arguments(hparams: Hparams, call: Call) -> list[str]:
-    kind = hparams.kind
-    _, *names = inspect.signature(kind.update).parameters
-    given = [*names[: len(call.node.args)], *(keyword.arg for keyword in call.node.keywords)]
-    ours = {*update_arguments(kind, [], 0), "unlabeled", "step"}
+def _is_sure_change(act: Act) -> bool:
+    """A part that is asked for something, or lent, may only be read, and one that is loaded may only be resumed."""
+    if act.part[-1:] == ("load_state_dict",):
+        return False
+    return act.verb in (Verb.CALLS, Verb.SETS, Verb.RETUNES) or (act.verb is Verb.ASKS and len(act.part) == 1)
+
+
+def _described(hparams: Hparams, acts: list[Act]) -> list[str]:
+    """Each at its first place."""
+    places: dict[str, str] = {}
+    for act in acts:
+        if text := _beyond_ours(hparams, act):
+            places.setdefault(text, act.place)
+    return [f"{text} at {place}" for text, place in places.items()]
+
+
+def _beyond_ours(hparams: Hparams, act: Act) -> str | None:
+    if not act.part:
+        return "a rebuilt algorithm"
+    first, *rest = act.part
+    name = ".".join(act.part)
+    if act.verb is Verb.RETUNES:
+        return f"a change of the hyperparameter `{name}`" if name in hparams.class_keys else None
+    # A trainer that serves many classes may name what this one lacks.
+    if not (hasattr(hparams.kind, first) or first in hparams.used_names or (rest and first in hparams.set_names)):
+        return None
+    if act.verb is Verb.SETS:
+        return f"an assignment to `{name}`"
+    if act.verb is Verb.LENDS:
+        return f"a schedule or other use of `{name}`" if "optim" in act.part[-1] and not _keeps_rate(act.node) else None
+    if act.part == ("update",):
+        more = _further_arguments(hparams, act.node)
+        return f"`update with {', '.join(more)}`" if more else None
+    return f"`{name}`" if _may_change(hparams, act) else None
+
+
+def _may_change(hparams: Hparams, call: Act) -> bool:
+    *owners, method = call.part
+    if method == "load_state_dict":  # the whole, an optimizer and a schedule are loaded to resume
+        return bool(owners) and not re.search("optim|sched", owners[-1])
+    if method in _HARMLESS:
+        return False
+    if not owners:
+        return hasattr(hparams.kind, method)  # a layer is called for its output
+    return call.verb is Verb.CALLS or not (method in hparams.used_names or method.startswith("get_"))
+
+
+def _keeps_rate(call: ast.AST) -> bool:
+    return bool(re.search(r"LambdaLR\(.*lambda \w+: 1(\.0)?\)$", ast.unparse(call)))
+
+
+def _further_arguments(hparams: Hparams, call: ast.AST) -> list[str]:
+    assert isinstance(call, ast.Call)
+    names = parameters_of(hparams.kind)
+    values, named = update_arguments(hparams.kind, [], 0)
+    given = [*names[len(values) : len(call.args)], *(keyword.arg for keyword in call.keywords)]
+    ours = {*names[: len(values)], *named, "unlabeled", "step"}
     more = [name for name in given if name and name not in ours]
     return [name for name in more if name in names or f"'{name}'" in hparams.class_source]  # as a key of its kwargs
+
+
+def _unknown_arguments(hparams: Hparams, file: Path, values: Mapping[str, Any]) -> list[str]:
+    trainers = hparams.checkout.trainers
+    return [
+        f"the argument `{ast.unparse(value)}` of its constructor at {trainers.place(file, value)}"
+        for value in hparams.unknown_arguments(file, values)
+    ]

@@ -10,7 +10,7 @@ from dgsplits.baselines.config.recipes import FROZEN_LR
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.config.wilds import BENCHMARKS
 from dgsplits.baselines.hosting.network import HostedClassifier
-from dgsplits.baselines.hosting.refusals import hosting_cautions
+from dgsplits.baselines.hosting.refusals import hosting_caveats
 from dgsplits.baselines.methods.base import Need, Objective
 from dgsplits.baselines.methods.objectives.cad import CondCad
 from dgsplits.baselines.methods.objectives.dfr import Dfr
@@ -41,8 +41,6 @@ def cautions(spec: RunSpec) -> Iterator[str]:
             f"Left out {spec.rows.dropped:,} training row(s) that copy a test image or share its group. "
             "To train on them, add --set overlap=keep."
         )
-    if hosted := spec.method.hosted:
-        yield from hosting_cautions(hosted, settings, spec.options[hosted.name], bool(spec.method.averager))
     if _has_own_validation(spec) and "validation_fraction" in spec.labels["requested"]:
         yield "The dataset has validation rows of its own, so validation_fraction has no effect."
 
@@ -84,6 +82,8 @@ def _handicaps(spec: RunSpec) -> Iterator[Caveat]:
         yield Caveat(Kind.NO_SHARED_CLASS)
     if method.objective is Dfr and (unfitted := sorted(set(rows.train["label"]) - set(rows.validation["label"]))):
         yield Caveat(Kind.UNFITTED_CLASSES, names=tuple(unfitted))
+    if hosted := method.hosted:
+        yield from hosting_caveats(hosted, spec.settings, spec.options[hosted.name], bool(method.averager))
     if _keeps_fine_tuning_rates(spec):
         yield Caveat(Kind.FINE_TUNING_RATE)
     shapes_features = method.needs(Need.FEATURES) or method.needs(Need.BACKBONE)

@@ -1,0 +1,278 @@
+"""What a fork's trainer gives its class, and does to it: each is followed, refused, or a caveat of the run."""
+
+import pytest
+
+from dgsplits import DgsplitsError
+from dgsplits.baselines import table, train
+from dgsplits.baselines.config.resolving import resolve
+from dgsplits.baselines.hosting.checkout import open_checkout
+from dgsplits.baselines.modeling.assembly import task_of
+from dgsplits.baselines.sweeps.planning import unbuilt_facts
+from dgsplits.baselines.training.caveats import foreseen_caveats
+from tests.support.domainbed import CHECKOUT, SWAD_CHECKOUT, checkout_with
+
+SHORT = {"target": "art", "steps": 2, "eval_every": 2, "image_size": 16, "workers": 0}
+MINE = """
+class Mine(ERM):
+    on = False
+
+    def __init__(it, shape, classes, domains, hparams, weight=0.0):
+        super().__init__(shape, classes, domains, hparams)
+        it.scheduler, it.weight, it.best = None, weight, 0
+
+    def begin(it):
+        it.on = True
+
+    def descend(it, loss):
+        pull = it.weight + it.hparams.get("beta", 0) + it.on
+        return super().descend(loss + pull * it.classifier.weight.abs().sum())
+"""
+TRAINER = """
+def slow(optimizer, name="cosine"):
+    name = name.lower()
+    if name == "cosine":
+        return Cosine(optimizer)
+    return LambdaLR(optimizer, lambda step: 1.0)
+
+def halve(optimizer):
+    for group in optimizer.param_groups:
+        group["lr"] /= 2
+
+def train(args, hparams, quant):
+    algorithm_class = algorithms.get_algorithm_class(args.algorithm)
+    algorithm = algorithm_class((3, 16, 16), 3, 2, hparams{more})
+    for step, batch in enumerate(batches):
+        algorithm.update(batch, None)
+        {does}
+
+if __name__ == "__main__":
+    parser.add_argument("--output_dir", default="out")
+    parser.add_argument("--quant", type=int, default="0")
+    parser.add_argument("--weight", type=float, default=1.0)
+    parser.add_argument("--beta", type=float, default=0.75)
+    hparams = hparams_registry.default_hparams(args.algorithm, args.dataset)
+    {gives}
+    train(args, hparams, quant=args.quant)
+"""
+
+
+@pytest.fixture
+def fork(tmp_path):
+    def write(does="", gives="", more="", source=MINE, script="train.py"):
+        folder = checkout_with(tmp_path / "fork", source)
+        (folder / script).write_text(TRAINER.format(does=does, gives=gives, more=more))
+        return folder
+
+    return write
+
+
+@pytest.fixture
+def spec(release):
+    def resolved(folder, name="Mine", **settings):
+        open_checkout(folder)
+        return resolve(release, None, f"domainbed:{name}", SHORT | settings)
+
+    return resolved
+
+
+@pytest.fixture
+def run(release, tmp_path):
+    def trained(folder, out="run", name="Mine", **settings):
+        return train(release, f"domainbed:{name}", tmp_path / out, domainbed=folder, settings=SHORT | settings)
+
+    return trained
+
+
+def caveats_of(spec):
+    return {caveat.code: caveat.names for caveat in foreseen_caveats(spec)}
+
+
+def built(spec):
+    hosted = spec.method.hosted
+    return hosted.host(None, spec.settings, spec.options[hosted.name], (3, 16, 16), task_of(spec)).algorithm
+
+
+@pytest.mark.parametrize(
+    ("does", "named"),
+    [
+        ("algorithm.scheduler.step()", "scheduler.step"),
+        ("algorithm.network[0].prune()", "network.prune"),
+        ("algorithm.featurizer.requires_grad_(False)", "featurizer.requires_grad_"),
+        ("algorithm.on = True", "`on`"),
+        ("setattr(algorithm, 'on', True)", "`on`"),
+        ("algorithm.optimizer.param_groups[0]['lr'] = 0", "optimizer.param_groups"),
+        ("for group in algorithm.optimizer.param_groups: group['lr'] *= 0.1", "optimizer.param_groups"),
+        ("for p in algorithm.featurizer.parameters(): p.requires_grad = False", "requires_grad"),
+        ("schedule = algorithm.scheduler; schedule.step()", "scheduler.step"),
+        ("halve(algorithm.optimizer)", "optimizer.param_groups"),
+        ("hparams['beta'] = step / 100", "`beta`"),
+        ("algorithm = quantized(algorithm, 8)", "rebuilt"),
+    ],
+)
+def test_a_class_that_its_trainer_changes_is_refused(does, named, fork, spec):
+    with pytest.raises(DgsplitsError, match=rf"{named}.* at train.py:\d+"):
+        spec(fork(does))
+
+
+@pytest.mark.parametrize(
+    "does",
+    [
+        "print(float(algorithm.optimizer.param_groups[0]['lr']), algorithm.scheduler.get_last_lr())",
+        "algorithm = algorithm.to(device); algorithm.network = nn.DataParallel(algorithm.network)",
+        "algorithm.best = hparams['logged'] = 1; algorithm.of_another_class.step()",
+        "algorithm.load_state_dict(saved); algorithm.optimizer.load_state_dict(saved)",
+        "part = algorithm.featurizer; part = Other(); part.prune()",
+        "schedule = slow(algorithm.optimizer, 'Const')",
+    ],
+)
+def test_what_changes_nothing_is_no_caveat(does, fork, spec):
+    assert not caveats_of(spec(fork(does)))
+
+
+@pytest.mark.parametrize(
+    "does",
+    [
+        "if step == 9 and quant == 1: algorithm = quantized(algorithm)",
+        "if args.quant: algorithm.on = True",
+        "schedule = slow(algorithm.optimizer, 'Cosine')",
+        "count = algorithm.featurizer.prune()",
+    ],
+)
+def test_what_its_trainer_may_do_is_a_caveat(does, fork, spec):
+    assert set(caveats_of(spec(fork(does)))) == {"hosted_in_part"}
+
+
+def test_one_plain_trainer_is_enough_and_the_other_is_a_caveat_of_the_table(fork, run, spec, tmp_path):
+    fork("algorithm.begin()", script="train_more.py")
+    (caveat,) = (caveat for caveat in run(fork())["caveats"] if caveat["code"] == "hosted_in_part")
+    assert caveat["names"] == ["`begin` at train_more.py:17"]
+    assert "hosted_in_part" in {caveat.code for caveat in table(tmp_path / "run").caveats}
+    assert not caveats_of(spec(fork(), "ERM"))
+
+
+def test_a_default_that_only_one_of_its_trainers_replaces_is_a_caveat(fork, spec):
+    fork(gives="hparams['lr'] = args.beta", script="train_more.py")
+    assert set(caveats_of(spec(fork()))) == {"hosted_in_part"}
+    assert not caveats_of(spec(fork(), lr=0.75))
+
+
+@pytest.mark.parametrize("more", [", weight=args.weight", ", args.weight"])
+def test_a_flag_reaches_the_constructor_and_is_a_setting(more, fork, spec):
+    assert built(spec(fork(more=more))).weight == 1
+    assert built(spec(fork(more=more), **{"domainbed.weight": 3})).weight == 3
+    assert not caveats_of(spec(fork(more=more), "ERM"))
+
+
+def test_a_constructors_flag_is_recorded_and_an_unknown_argument_is_refused(fork, run, spec):
+    assert run(fork(more=", args.weight"), **{"domainbed.weight": 3})["settings"]["domainbed.weight"] == 3
+    with pytest.raises(DgsplitsError, match="class_weights"):
+        spec(fork(more=", weight=class_weights"))
+
+
+@pytest.mark.parametrize(
+    "gives",
+    [
+        "hparams.update(vars(args))",
+        "hparams.update(beta=args.beta)",
+        "hparams |= vars(args)",
+        "hparams = {**hparams, **vars(args)}",
+        "for key, value in vars(args).items(): hparams[key] = value",
+    ],
+)
+def test_flags_that_are_merged_into_hparams_reach_the_class(gives, fork, spec):
+    plain = spec(fork(gives=gives))
+    assert built(plain).hparams["beta"] == 0.75 and "domainbed.output_dir" not in plain.flat_settings()
+    assert built(spec(fork(gives=gives), **{"domainbed.beta": 2})).hparams["beta"] == 2
+
+
+CONSTRUCTS = """
+class Mine(ERM):
+    def __init__(self, shape, classes, domains, hparams):
+        {line}
+        super().__init__(shape, classes, domains, hparams)
+"""
+
+
+@pytest.mark.parametrize(
+    ("line", "key"),
+    [("self.logged = dict(hparams)", "resnet18"), ("hparams['nonlinear_classifier'] = True", "nonlinear_classifier")],
+)
+def test_a_setting_that_is_only_copied_or_is_overwritten_is_refused(line, key, fork, run):
+    with pytest.raises(DgsplitsError, match=f"never reads domainbed.{key}"):
+        run(fork(source=CONSTRUCTS.format(line=line)), **{f"domainbed.{key}": True})
+
+
+def test_a_setting_that_is_read_from_a_plain_copy_acts(fork, run):
+    folder = fork(source=CONSTRUCTS.format(line="hparams = dict(hparams)"))
+    assert run(folder, "a", **{"domainbed.nonlinear_classifier": True})["files"] != run(folder, "b")["files"]
+
+
+@pytest.mark.parametrize("original", [CHECKOUT, SWAD_CHECKOUT])
+def test_an_update_that_passes_its_arguments_on_trains_as_its_base(original, run, tmp_path):
+    source = "class Mine(ERM):\n def update(self, *args, **kwargs): return super().update(*args, **kwargs)"
+    folder = checkout_with(tmp_path / "fork", source, original)
+    assert run(folder)["files"]["model.safetensors"] == run(folder, "base", "ERM")["files"]["model.safetensors"]
+
+
+def test_a_draw_needs_no_lib(spec, tmp_path):
+    folder = checkout_with(tmp_path / "fork", original=SWAD_CHECKOUT)
+    with (folder / "domainbed" / "hparams_registry.py").open("a") as registry:
+        registry.write("def random_hparams(name, data, seed): return default_hparams(name, data) | {'gain': seed}")
+    assert spec(folder, "ERM", draw=1).flat_settings()["domainbed.gain"] == 785910682  # DomainBed's seed_hash(1, 0)
+
+
+def test_logits_are_taken_from_a_tuple_only_if_their_shape_tells_them(fork, run):
+    source = """
+class Mine(ERM):
+    def update(self, minibatches, unlabeled=None):
+        inputs, labels = joined(minibatches)
+        return self.descend(cross_entropy(self.network(inputs), labels))
+
+    def predict(self, x):
+        return {first}(x), self.network(x)
+"""
+    folder = fork(source=source.format(first="self.featurizer"))
+    assert run(folder)["history"][-1]["validation_loss"] == run(folder, "b", "ERM")["history"][-1]["validation_loss"]
+    with pytest.raises(DgsplitsError, match="return only the logits"):
+        run(fork(source=source.format(first="-self.network")), "c")
+
+
+def test_a_class_that_knows_only_some_datasets_is_told_how_to_name_one(fork, spec):
+    folder = fork(source=CONSTRUCTS.format(line="self.width = {'PACS': 8}[hparams['dataset']]"))
+    with (folder / "domainbed" / "hparams_registry.py").open("a") as registry:
+        registry.write(
+            "def default_hparams(name, data, own=default_hparams): return own(name, data) | {'dataset': data}"
+        )
+    with pytest.raises(DgsplitsError, match=r"--set domainbed\.dataset="):
+        built(spec(folder))
+    assert built(spec(folder, **{"domainbed.dataset": "PACS"})).width == 8
+    assert spec(folder).method.hosted.hparams.settings(unbuilt_facts("pacs"))["domainbed.dataset"] == "PACS"
+
+
+@pytest.mark.parametrize(
+    ("settings", "remedy"),
+    [
+        ({"optimizer": "sgd"}, r"domainbed\.optimizer"),
+        ({"domainbed.quant": 1}, "--quant is a flag"),
+        ({"domainbed.bits": 1}, r"'domainbed.bits'\. Choose"),
+        ({"domainbed.resnet": 1}, "Did you mean 'domainbed.resnet18'"),
+    ],
+)
+def test_a_setting_that_does_not_apply_gets_the_right_remedy(settings, remedy, fork, spec):
+    with pytest.raises(DgsplitsError, match=remedy):
+        spec(fork(source=CONSTRUCTS.format(line="self.kind = hparams.get('optimizer')")), **settings)
+
+
+@pytest.mark.parametrize(
+    ("line", "is_other"),
+    [
+        ("Normalize(mean=[0.485, 0.456, 0.406], std=[0.229, 0.224, 0.225])", False),
+        ("MEAN = (0.481, 0.458, 0.408); Normalize(MEAN, (0.269, 0.261, 0.276))", True),
+        ("prepare = clip.load('ViT-B/16')[1]", True),
+        ("if hparams['resnet18']: prepare = clip.load('ViT-B/16')[1]", False),
+    ],
+)
+def test_a_fork_with_other_statistics_is_a_caveat_of_its_own_network(line, is_other, fork, spec):
+    folder = fork()
+    (folder / "domainbed" / "transforms.py").write_text(line)
+    assert ("other_pixels" in caveats_of(spec(folder))) == is_other
