@@ -70,15 +70,15 @@ def outcome(releases, tmp_path_factory):
 
 def numbers_and_leaks(scores):
     numbers = {key: scores.get(key) for key in ("all_rows", "all_accuracy", "domains", "pooled", "given", "intervals")}
-    numbers["intervals"] = without_losses(numbers["intervals"])
-    if pooled := numbers["pooled"]:
-        numbers["pooled"] = without_losses(pooled) | {"intervals": without_losses(pooled["intervals"])}
-    return numbers, leaks(scores)
+    return without_losses(numbers), leaks(scores)
 
 
 def without_losses(numbers):
     """A record states none, and only a run here has probabilities."""
-    return {key: value for key, value in numbers.items() if not set(LOSSES) & set(key.split("_"))}
+    if not isinstance(numbers, dict):
+        return numbers
+    losses = {*LOSSES, "calibrated"}
+    return {key: without_losses(value) for key, value in numbers.items() if not losses & set(key.split("_"))}
 
 
 def leaks(scores):

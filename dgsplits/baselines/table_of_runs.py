@@ -76,7 +76,7 @@ def table(
     if not tables.cells and not any(result.has_predictions for result in results):
         raise DgsplitsError(f"No run has a {metric}, since there are only {NO_PREDICTIONS}")
     if not tables.cells:
-        raise DgsplitsError(f"No run has a {metric}, which needs {what_it_needs(metric)}.")
+        raise DgsplitsError(f"No run has the metric {metric}, which needs {what_it_needs(metric)}.")
     if other_split:
         tables = replace(tables, split=f"{other_split.name}, version {other_split.version}")
     if only is not None:

@@ -22,6 +22,7 @@ from dgsplits.runs.folder import has_result
 from dgsplits.runs.gather import Run, across_sources
 from dgsplits.runs.places import Place, Places, describe, holds_runs, missing_names, open_places
 from dgsplits.runs.predictions import Result, rows_by_seed
+from dgsplits.runs.row_names import setting_note
 from dgsplits.runs.source_pairs import on_pairs, source_of
 
 
@@ -69,12 +70,18 @@ def read_side(
         return Side([join(release, predictions, config, None, partial)])
     places = open_places(cast(Places, predictions))
     runs = _runs_of_config(release, places, config)
-    if not any(run.row == method for run in runs):  # a whole name may choose one source
-        runs = across_sources(runs)
-    runs = choose_method(runs, describe(places), method, option)
+    is_whole_name = any(run.row == method for run in runs)  # which may choose one source
+    chosen = choose_method(runs if is_whole_name else across_sources(runs), describe(places), method, option)
+    runs = _naming_sources(chosen)
     _refuse_repeats(runs)
     # A run's protocol may test only part of a domain, so its rows are whole as they are.
     return Side([join(release, run, run.config, None, partial=True) for run in runs], missing_names(places))
+
+
+def _naming_sources(runs: list[Run]) -> list[Run]:
+    sources = sorted(set(filter(None, (single_source(run.record) for run in runs))))
+    note = setting_note("sources", sources) if len(sources) == 1 else SINGLE_SOURCE
+    return [replace(run, name=run.name.with_note(note)) for run in runs] if sources else runs
 
 
 def over_sources(sides: Sequence[Side], resplit: Callable[[pl.DataFrame, str], pl.DataFrame]) -> list[Side]:

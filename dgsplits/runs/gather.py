@@ -11,7 +11,7 @@ import polars as pl
 from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Kind
-from dgsplits.runs.fewer_sources import as_single_source, single_source
+from dgsplits.runs.fewer_sources import as_single_source, lacks_sources, single_source
 from dgsplits.runs.folder import read_record
 from dgsplits.runs.likeness import comparable_settings
 from dgsplits.runs.merging import merged_records
@@ -39,6 +39,8 @@ class Run:
             record = read_record(folder)
             marks = {Kind.IMPORTED: record.imported, Kind.ADAPTED_TO_TARGET: record.adaptation}
             name = RowName(record.method, tuple(kind.mark for kind, holds in marks.items() if holds))
+            if lacks_sources(record) or single_source(record):
+                name = name.with_note(setting_note("sources", single_source(record) or record.data.sources))
             return cls(folder, record, name, search=_describe_search([record]))
         runs = gather_runs(place, any_split=True).runs
         if len(runs) != 1:

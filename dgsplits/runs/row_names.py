@@ -31,6 +31,9 @@ class RowName:
     def __str__(self) -> str:
         return f"{self.method} ({', '.join(self.notes)})" if self.notes else self.method
 
+    def with_note(self, note: str) -> "RowName":
+        return self if note in self.notes else RowName(self.method, (note, *self.notes))
+
     def without(self, note: str) -> "RowName":
         return RowName(self.method, tuple(other for other in self.notes if other != note))
 

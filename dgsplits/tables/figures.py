@@ -11,6 +11,7 @@ from dgsplits._utils.figure_style import panels, save_figure, short_names, style
 from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.display import METRIC_NAMES
+from dgsplits.runs.fewer_sources import single_source
 from dgsplits.runs.predictions import Result
 from dgsplits.runs.record import RunRecord
 from dgsplits.tables.difference_figure import draw_differences
@@ -71,7 +72,8 @@ def _draw_search(method: str, records: Sequence[RunRecord], keys: Sequence[str])
     by_target = defaultdict(list)
     for record in records:
         targets = record.pooled_targets if record.is_pooled else record.domains
-        by_target["+".join(targets) or record.data.config].append(record)
+        source = single_source(record)
+        by_target[f"from {source}" if source else "+".join(targets) or record.data.config].append(record)
     for column, key in enumerate(keys):
         above, below = axes[column], axes[len(keys) + column]
         values = [getattr(record.settings, key, None) for record in records]
@@ -80,8 +82,9 @@ def _draw_search(method: str, records: Sequence[RunRecord], keys: Sequence[str])
             places = places if are_numbers(values) else list(map(str, places))
             above.plot(places, [_in_percent(record.selection_score) for record in own], ".", label=name)
             below.plot(places, [_in_percent(_test_accuracy(record)) for record in own], ".")
+        drawn = [value for record, value in zip(records, values, strict=True) if record.settings.draw]
         for panel in (above, below):
-            if are_numbers(values) and seem_log_uniform(values):
+            if are_numbers(values) and min(values) >= 0 and seem_log_uniform(drawn):
                 use_log_axis(panel, values)
             elif are_numbers(values):
                 panel.locator_params(axis="x", nbins=4)

@@ -1,5 +1,6 @@
 """A table's numbers against the values that a sweep's grid gave to one setting."""
 
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,12 +12,13 @@ from matplotlib.figure import Figure
 from dgsplits._utils.figure_style import panels, short_names, styled
 from dgsplits._utils.names import slug
 from dgsplits.metrics.display import METRIC_NAMES
+from dgsplits.metrics.ipoop.counts import GAPS
 from dgsplits.runs.gather import Run
 from dgsplits.runs.predictions import Result
 from dgsplits.runs.row_names import setting_note
 from dgsplits.tables.grids import Statistic, footnotes_of, one_table
 from dgsplits.tables.rendering import Tables
-from dgsplits.tables.setting_axes import are_numbers
+from dgsplits.tables.setting_axes import are_numbers, use_log_axis
 
 _MOST_PANELS = 12
 _MARKERS = "osD^v"
@@ -71,7 +73,8 @@ def _draw_grid(key: str, points: Mapping[str, _Point], columns: dict[str, list[S
     handles = {}
     for panel, (title, cells) in zip(axes, columns.items(), strict=False):
         places = _lay_out_axis(panel, [point.value for point in points.values()])
-        scale, unit = (1, "nats") if cells[0].metric == "nll" else (100, "%")
+        metric = cells[0].metric
+        scale, unit = (1, "nats") if metric == "nll" else (100, "%")
         for number, line in enumerate(lines):
             own = [(places[str(points[cell.method].value)], cell) for cell in cells if points[cell.method].line == line]
             own.sort(key=lambda pair: pair[0])
@@ -85,7 +88,8 @@ def _draw_grid(key: str, points: Mapping[str, _Point], columns: dict[str, list[S
                 linewidth=1,
             )
         marks = footnotes.marks({code for cell in cells for code in cell.caveats})
-        panel.set(title=title + marks, xlabel=key, ylabel=f"{METRIC_NAMES[cells[0].metric]} ({unit})")
+        quantity = "IP minus OOP (points)" if metric in GAPS else f"{METRIC_NAMES[metric]} ({unit})"
+        panel.set(title=title + marks, xlabel=key, ylabel=textwrap.fill(quantity, 30))
     figure.legend(handles.values(), short_names(lines, 60), loc="outside upper center", ncols=across, frameon=False)
     warning = "These are test rows, so a value that is chosen here is selected on the test domain."
     figure.set_caption([f"The table's numbers{tables.basis}.", warning], footnotes.lines())
@@ -100,11 +104,8 @@ def _lay_out_axis(panel: Axes, values: Sequence[Any]) -> dict[str, float]:
         places = {str(value): value for value in sorted(values)}
         labels = [f"{value:g}" for value in places.values()]
         positive = [value for value in values if value > 0]
-        if positive and max(positive) >= 10 * min(positive) and len(places) > 2:
-            if len(positive) == len(values):
-                panel.set_xscale("log")
-            else:
-                panel.set_xscale("symlog", linthresh=min(positive), linscale=0.9)
+        if min(values) >= 0 and positive and max(positive) >= 10 * min(positive) and len(places) > 2:
+            use_log_axis(panel, values)
     panel.set_xticks(list(places.values()), labels, rotation=45 if sum(map(len, labels)) > 24 else 0)
     panel.minorticks_off()
     return places

@@ -14,6 +14,7 @@ from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.metrics.caveats import Caveat, Kind, merged, of_mean
 from dgsplits.metrics.ipoop.counts import METRIC_CHOICES, Score
 from dgsplits.metrics.ipoop.means import Mean, average, mean_of_means
+from dgsplits.runs.fewer_sources import single_source
 from dgsplits.runs.predictions import Result, those_that_allow, totals_left_out
 from dgsplits.runs.record import Targets
 from dgsplits.runs.same_rows import TOTALS, WHOLE, RowSets, name_of_mean, refuse_unlike_seeds
@@ -310,11 +311,15 @@ def _apart_from_mean(name: str, kind: str) -> str:
 
 def _winning_draws(results: Sequence[Result]) -> list[WinningDraw]:
     winners = []
-    for run in (result.run for result in results if result.run):
+    for row, run in ((result.method, result.run) for result in results if result.run):
         settings = run.record.settings
         if run.search:
             values = settings.model_dump()
             drawn = {key: values[key] for key in run.record.labels.nominal or {}} if settings.draw else {}
             target = "+".join(run.record.domains) if settings.target else None
-            winners.append(WinningDraw(run.row, run.config, target, run.seed, settings.draw, drawn))
+            if source := single_source(run.record):
+                target = f"from {source}"
+            level = {own.settings.draw for own in run.rivals if own.selection_score == run.record.selection_score}
+            ties = tuple(sorted(level - {settings.draw}))
+            winners.append(WinningDraw(row, run.config, target, run.seed, settings.draw, drawn, ties))
     return winners

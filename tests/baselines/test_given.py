@@ -135,5 +135,4 @@ def test_runs_that_hold_out_other_domains_together_are_no_seeds_of_one_another(r
         train(release, "erm", tmp_path / str(seed), seed=seed, target=target, **QUICK)
     assert {cell.method for cell in table(tmp_path).cells} == {"erm (frozen)", "erm (held_out=2 domains, frozen)"}
     train(release, "erm", tmp_path / "2", seed=2, target=["art", "photo"], **QUICK)
-    with pytest.raises(DgsplitsError, match="hold out different domains with it"):
-        table(tmp_path)
+    assert {cell.column for cell in table(tmp_path).cells} >= {"art", "photo→art", "toon→art"}

@@ -233,16 +233,14 @@ def test_a_slip_that_repeats_another_models_row_is_named(release, saved, out):
         import_runs(saved(given), out, release=release)
 
 
-def test_overlapping_targets_need_names_of_their_own(release, saved, out, caplog):
+def test_targets_that_each_leave_one_domain_are_single_sources(release, saved, out, caplog):
     def imported(*methods):
         pairs = zip(methods, ("art+toon", "photo+toon"), strict=True)
         parts = [predicted(release.table(), [method]).with_columns(target=pl.lit(pair)) for method, pair in pairs]
         return import_runs(saved(pl.concat(parts)), out, release=release)
 
-    with pytest.raises(DgsplitsError, match="which both test toon"):
-        imported("Mine", "Mine")
-    assert not out.exists()
     with caplog.at_level("INFO", "dgsplits"):
-        imported("First", "Second")
+        imported("Mine", "Mine")
+    assert {cell.column for cell in table(out).cells} >= {"photo→toon", "art→toon"}
     assert caplog.text.count("Left out") == 1
-    assert {cell.method for cell in table(out).cells} == {"First (imported)", "Second (imported)"}
+    assert {(cell.method, cell.protocol) for cell in table(out).cells} == {("Mine (imported)", "single-source")}

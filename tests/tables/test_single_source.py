@@ -9,7 +9,7 @@ import dgsplits
 from dgsplits import DgsplitsError
 from dgsplits.baselines import import_runs, plan, sweep, table, train
 from dgsplits.runs.folder import read_record
-from tests.support.data import DOMAINS
+from tests.support.data import DOMAINS, make_tree
 from tests.support.sweeps import BRIEF, sweep_file
 
 pytestmark = pytest.mark.xdist_group("single source")
@@ -59,7 +59,12 @@ def test_a_pack_and_compare_agree_with_the_table(release, runs, tmp_path):
     for column, entry in {"mean": found["all"], **found["domains"]}.items():
         cell = row[column]
         assert [cell.difference, cell.low, cell.high] == pytest.approx([entry["difference"], *entry["interval"]])
-    assert len(found["domains"]) == len(PAIRS)
+    assert (len(found["domains"]), found["methods"]["a"]) == (len(PAIRS), "erm (single-source, frozen)")
+    of_art = runs / "toys" / "single-source" / "art" / "erm"
+    assert set(dgsplits.compare(release, of_art, of_art / "seed-0")["methods"].values()) == {
+        "erm (sources=art, frozen)",
+        "erm (sources=art)",
+    }
     resplit = dgsplits.compare(release, runs, runs, method_a="erm", method_b="zero-shot", thresholds="quantile")
     assert resplit["oop"]["rows"] != found["oop"]["rows"]
 
@@ -123,3 +128,17 @@ def test_targets_that_no_table_could_show_are_refused_before_training(tmp_path):
     (tmp_path / "sweep.yaml").write_text(text)
     with pytest.raises(DgsplitsError, match="share a domain"):
         plan(tmp_path / "sweep.yaml")
+
+
+def test_other_overlapping_targets_are_refused_in_an_import_and_in_a_table(tmp_path):
+    tree = make_tree(tmp_path / "images", count=2, domains=["a", "b", "c", "d"])
+    release = dgsplits.cwdg(tree, tmp_path / "release")
+    rows = release.table().select("id", prediction="label", method=pl.lit("mine"), seed=0)
+    files = [tmp_path / f"{target}.csv" for target in ("a+b", "a+c")]
+    for file in files:
+        rows.with_columns(target=pl.lit(file.stem)).write_csv(file)
+        import_runs(file, tmp_path / "apart" / file.stem, release=release)
+    with pytest.raises(DgsplitsError, match="which both test a"):
+        import_runs(files, tmp_path / "together", release=release)
+    with pytest.raises(DgsplitsError, match="hold out different domains with it"):
+        table(tmp_path / "apart")

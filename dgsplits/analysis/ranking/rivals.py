@@ -7,6 +7,7 @@ from pathlib import Path
 from dgsplits._utils.files import PathLike, json_digest
 from dgsplits.analysis.ranking.folder import is_on
 from dgsplits.errors import DgsplitsError, examples
+from dgsplits.metrics.rows import SINGLE_SOURCE
 from dgsplits.release.benchmark import dataset_protocol
 from dgsplits.release.read import Release
 from dgsplits.runs.gather import Run, table_runs
@@ -39,6 +40,8 @@ def find_rivals(results: PathLike, release: Release, config: str | None, protoco
     protocol = protocol or (present[0] if len(present) == 1 else own)
     if protocol not in present:
         raise DgsplitsError(f"The results follow {examples(present)}. Choose one, with --set protocol=NAME.")
+    if protocol == SINGLE_SOURCE:
+        raise DgsplitsError("A leaderboard does not rank single-source runs. Use a sweep, and `baselines table`.")
     places = on_rows(found, release, config, protocol)
     kept = {run for place in places for run in place.records}
     left_out = {record.data.config for place in found for run, record in place.records.items() if run not in kept}
