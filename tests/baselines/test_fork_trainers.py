@@ -3,13 +3,14 @@
 import pytest
 
 from dgsplits import DgsplitsError
-from dgsplits.baselines import table, train
+from dgsplits.baselines import sweep, table, train
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.hosting.checkout import open_checkout
 from dgsplits.baselines.modeling.assembly import task_of
 from dgsplits.baselines.sweeps.planning import unbuilt_facts
 from dgsplits.baselines.training.caveats import foreseen_caveats
 from tests.support.domainbed import CHECKOUT, SWAD_CHECKOUT, checkout_with
+from tests.support.sweeps import sweep_file
 
 SHORT = {"target": "art", "steps": 2, "eval_every": 2, "image_size": 16, "workers": 0}
 MINE = """
@@ -212,6 +213,13 @@ def test_an_update_that_passes_its_arguments_on_trains_as_its_base(original, run
     source = "class Mine(ERM):\n def update(self, *args, **kwargs): return super().update(*args, **kwargs)"
     folder = checkout_with(tmp_path / "fork", source, original)
     assert run(folder)["files"]["model.safetensors"] == run(folder, "base", "ERM")["files"]["model.safetensors"]
+
+
+def test_a_search_whose_registry_has_no_draws_trains_nothing(release, tmp_path):
+    file = sweep_file(tmp_path, release, methods=["domainbed:ERM"], targets=["art"], draws=2)
+    with pytest.raises(DgsplitsError, match="random_hparams"):
+        sweep(file, tmp_path / "out", domainbed=SWAD_CHECKOUT)
+    assert not list(tmp_path.rglob("result.json"))
 
 
 def test_a_draw_needs_no_lib(spec, tmp_path):

@@ -124,6 +124,8 @@ def _every_run(sweep: SweepFile, release: Release | None) -> Iterator[PlannedRun
         for variant, own, method, point in _rows(sweep, methods):
             settings = _settings_for(method, sweep.settings | own | point, domains)
             check_values(method, settings)
+            if method.hosted and sweep.draws > 1:
+                method.hosted.hparams.check_draws()
             shared = _settings_for(method, sweep.settings, domains)
             requested = {key: value for key, value in shared.items() if key not in ("target", "protocol")}
             labels = {"variant": variant or None, "requested": requested, "experiment": sweep.experiment}
