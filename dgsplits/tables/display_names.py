@@ -9,6 +9,8 @@ from dgsplits._utils.files import PathLike
 from dgsplits._utils.tables import read_table, require_values
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.runs.choice import runs_named
+from dgsplits.runs.fewer_sources import lacks_sources
+from dgsplits.runs.gather import Run
 from dgsplits.runs.predictions import Result
 from dgsplits.runs.row_names import RowName
 from dgsplits.runs.source_pairs import ARROW
@@ -48,7 +50,7 @@ def rename_rows(results: Sequence[Result], names: Mapping[str, str]) -> list[Res
             raise DgsplitsError(f"In --names, {name!r} fits several rows: {examples(rows)}. Name each in full.")
         if not rows and name not in columns:
             unused.append(name)
-        shown |= {row: str(RowName(display, _marks_of(row, results))) for row in rows}
+        shown |= {row: str(RowName(display, _fewer_sources(row, runs) + _marks_of(row, results))) for row in rows}
     if unused:  # one file may serve all of a paper's tables
         logger.warning("These tables have no row or column named %s.", examples(unused))
     final = [shown.get(row, row) for row in {result.method for result in results}]
@@ -57,6 +59,10 @@ def rename_rows(results: Sequence[Result], names: Mapping[str, str]) -> list[Res
     order = {row: place for place, row in enumerate(shown)}
     ordered = sorted(results, key=lambda result: order.get(result.method, len(order)))
     return [replace(result, method=shown.get(result.method, result.method)) for result in ordered]
+
+
+def _fewer_sources(row: str, runs: Sequence[Run]) -> tuple[str, ...]:
+    return ("fewer sources",) if any(lacks_sources(run.record) for run in runs if run.row == row) else ()
 
 
 def _marks_of(row: str, results: Sequence[Result]) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -76,7 +77,7 @@ def _draw_search(method: str, records: Sequence[RunRecord], keys: Sequence[str])
         by_target[f"from {source}" if source else "+".join(targets) or record.data.config].append(record)
     for column, key in enumerate(keys):
         above, below = axes[column], axes[len(keys) + column]
-        values = [getattr(record.settings, key, None) for record in records]
+        values: list[Any] = [getattr(record.settings, key, None) for record in records]
         for name, own in zip(short_names(list(by_target), 30), by_target.values(), strict=True):
             places = [getattr(record.settings, key, None) for record in own]
             places = places if are_numbers(values) else list(map(str, places))

@@ -21,8 +21,9 @@ _ESCAPES = LATEX_ESCAPE_RULES | {
 }
 
 
-def latex_table(grid: Grid, caption: str, label: str, names: Mapping[str, str]) -> str:
+def latex_table(grid: Grid, caption: str, label: str, names: Mapping[str, str] | None = None) -> str:
     """`names` has the user's own LaTeX for some rows and columns."""
+    names = names or {}
     lines = [
         r"\begin{table}[t]",
         r"\centering",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from dgsplits.metrics.caveats import merged
 from dgsplits.runs.predictions import Result
 from dgsplits.tables.baseline import against_baseline
-from dgsplits.tables.grids import TITLES
+from dgsplits.tables.grids import TITLES, Statistic
 from dgsplits.tables.rendering import Tables
 
 
@@ -32,7 +32,7 @@ def joined(sections: Sequence[Section]) -> Tables:
 def sections_against(tables: Tables, sections: Sequence[Section], baseline: str) -> Tables:
     """`tables` has some or all of the sections' cells. A column lies in one section, and so does its correction."""
     shown = set(tables.cells)
-    compared = {}
+    compared: dict[Statistic, Statistic] = {}
     untested = list(tables.untested)
     for section in sections:
         if any(result.method == baseline for result in section.results):

@@ -109,6 +109,7 @@ def test_fewer_sources_never_pass_for_leave_one_domain_out(release, runs, tmp_pa
     assert (len(done.finished), done.failed) == (2, {})
     tables = table(out)
     assert {cell.method for cell in tables.cells} == {"erm (sources=photo, frozen)"}
+    assert {cell.method for cell in table(out, names={"erm": "ERM"}).cells} == {"ERM (fewer sources)"}
     assert "not leave-one-domain-out" in tables.render("latex")
     assert {cell.protocol for cell in table([out, runs]).cells} == {"leave-one-domain-out", "single-source"}
     with pytest.raises(DgsplitsError, match="different protocols"):
