@@ -88,7 +88,9 @@ class Kind(Enum):
         "An IP mean minus an OOP mean is not a gap, since a mean leaves out the domains with no such rows: {names}."
     )
     CLASSES_LEFT_OUT = "A metric over classes leaves out a class wherever it has no such rows: {names}."
-    FEW_ROWS = f"Under {SMALL_CELL} rows stand behind the number, or behind a domain or seed that it averages: {{names}}."
+    FEW_ROWS = (
+        f"Under {SMALL_CELL} rows stand behind the number, or behind a domain or seed that it averages: {{names}}."
+    )
     OTHER_SELECTION_METRIC = "Selection went by another metric than the one shown: {names}."
     MIXED_VERSIONS = "The runs come from different versions of dgsplits, between which a method may have changed."
     IMPORTED = "An imported run comes from other code, so we did not see how it was trained or selected."

@@ -132,6 +132,7 @@ def view(tmp_path_factory):
         ([(0.9, 0.9), (0.8, 0.6)], "NO_CLEAR_LOSS", 1),
         ([(0.7, 0.95), (0.8, 0.6)], "BETTER_ON_OOP", 1),
         ([(0.2, 0.2), (0.8, 0.6)], "SCORER_GUESSES", 1),
+        ([(0.4, 0.1), (0.8, 0.8)], "SCORER_GUESSES", 1),
         ([(0.99, 0.8), (0.5, 0.5)], "CONTROL_GUESSES", 1),
         ([(0.99, 0.8), (0.8, 0.8)], "SCORER_LOSES_MORE", 1),
         ([(0.99, 0.8), (0.8, 0.8), (0.9, 0.7), (0.5, 0.5)], "CONTROL_LOSES_TOO", 2),
@@ -195,3 +196,12 @@ def test_a_control_that_only_knows_the_commonest_class_judges_nothing(tmp_path):
     scorer = Probe("scorer", "scorer", None, view.table("toys")["zero_shot_label"].to_list())
     finding = beside_controls(view, "toys", [scorer, Probe("constant", "control", None, ["a"] * 1000)], [])
     assert finding.verdict is Verdict.CONTROL_GUESSES
+
+
+def test_a_split_by_a_scorer_that_knows_no_class_tells_nothing(tmp_path):
+    made = generated_table(3000, CLASSES, ["x", "y"]).with_columns(zero_shot_label=pl.lit(CLASSES[0]))
+    view = SplitView.of(generated_release(tmp_path, {"toys": made}), "matched")
+    table = view.table("toys")
+    only_on_ip = table.select(pl.when(subset="ip").then("label").otherwise(pl.lit("neither"))).to_series()
+    probes = [Probe("a", "scorer", None, only_on_ip.to_list()), Probe("b", "control", None, table["label"].to_list())]
+    assert beside_controls(view, "toys", probes, []).verdict is Verdict.SCORER_GUESSES

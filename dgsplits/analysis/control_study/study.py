@@ -122,12 +122,13 @@ def beside_controls(
     table = view.table(config)
     learners, gapless = measure_learners(table, probes, results)
     levelled = _levelled(view, learners)
-    mix = check_split(table).class_mix
+    check = check_split(table)
+    mix = check.class_mix
     where = f"{config}, where IP and OOP hold different classes" if mix and mix.is_confounded else config
     notes = list(_notes(view, table, levelled, gapless))
     if mix and mix.is_confounded and view.rule:
         notes.append("The mix of classes alone can make or hide a gap here. Add --thresholds matched to level it.")
-    verdict, sentence = conclusion(learners, where, levelled)
+    verdict, sentence = conclusion(learners, where, levelled, bool(check.zero_shot and check.zero_shot.is_at_chance))
     of_numbers = [caveat for learner in learners for caveat in learner.caveats()]
     footnotes = Footnotes(merged([*caveats_of(results, missing=missing), *of_numbers]))
     finding = ControlsFinding(
