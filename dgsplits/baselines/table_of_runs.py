@@ -106,9 +106,9 @@ def _sections(results: list[Result], by: str | None, paper: bool, tabulate: Tabu
 
 
 def _selected_by(rule: str, runs: list[Run]) -> list[Run]:
-    """Zero-shot selects nothing, and the rule of imported predictions is unknown, so these stand beside any."""
+    """Zero-shot selects nothing, so it stands beside any. A run whose rule is unknown may have seen test rows."""
     check_choice("--selection of these runs", rule, dict.fromkeys(run.record.selection for run in runs))
-    return [run for run in runs if run.record.selection in (rule, "unknown") or run.record.method == ZERO_SHOT]
+    return [run for run in runs if run.record.selection == rule or run.record.method == ZERO_SHOT]
 
 
 def _refuse_other_assignments(results: list[Result]) -> None:
