@@ -263,3 +263,9 @@ def test_cudnn_searches_unless_results_must_repeat(is_deterministic):
     finally:
         torch.use_deterministic_algorithms(False)
     assert not torch.backends.cudnn.benchmark
+
+
+def test_a_halved_gradient_is_found_in_bf16_too(release, plant, as_on_gpu, tmp_path):
+    plant(lambda features, count: (features + features.detach()) / 2)
+    cost = train(release, "erm", tmp_path, precision="bf16", **SETTINGS)["cost"]
+    assert (cost["route"], cost["fell_back"]) == ("plain", "self-check")

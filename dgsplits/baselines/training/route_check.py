@@ -22,6 +22,8 @@ _TOLERANCES = {
     "fp32": {"features": 0.001, "stages": 0.001, "gradients": 0.05, "statistics": 0.05, "updates": 0.4},
     "bf16": {"features": 0.15, "stages": 0.15, "gradients": 0.75, "statistics": 0.5, "updates": 0.9},
 }
+# Rounding turns a gradient but hardly changes its length, so this finds a wrong scale that bf16's tolerance lets by.
+_MOST_CHANGE_OF_LENGTH = 0.2
 
 
 class RouteCheckError(DgsplitsError):
@@ -105,6 +107,12 @@ class RouteCheck:
                     f"The self-check failed: the compiled backbone's {name} differ from the plain ones by "
                     f"{difference:.2g} of their length, and at most {most} passes.{REMEDY}"
                 )
+        length, plain_length = float(fast["gradients"].norm()), float(plain["gradients"].norm())
+        if abs(length - plain_length) > _MOST_CHANGE_OF_LENGTH * plain_length:
+            raise RouteCheckError(
+                f"The self-check failed: the compiled backbone's gradients have a length of {length:.2g}, "
+                f"and the plain ones of {plain_length:.2g}.{REMEDY}"
+            )
 
 
 def _stand_ins(learner: Learner, optimizer: Optimizer) -> tuple[Learner, Optimizer]:
