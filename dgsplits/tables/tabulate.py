@@ -13,7 +13,7 @@ import yaml
 from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.metrics.caveats import Caveat, Kind, merged, of_mean
 from dgsplits.metrics.ipoop.counts import METRIC_CHOICES, Score
-from dgsplits.metrics.ipoop.means import Mean, average, mean_of_means
+from dgsplits.metrics.ipoop.means import SMALL_CELL, Mean, average, mean_of_means
 from dgsplits.runs.fewer_sources import single_source
 from dgsplits.runs.predictions import Result, those_that_allow, totals_left_out
 from dgsplits.runs.record import Targets
@@ -194,10 +194,13 @@ class _Table:
                 if by == "domain" or is_pooled:
                     for domain in domains:
                         column = prefix + _apart_from_mean(domain, "domain")
-                        yield self._statistic(row, column, "domain", *own.mean([domain]), (config,), domain)
+                        mean, caveats = own.mean([domain])
+                        caveats += self._few_rows(own, mean, prefix)
+                        yield self._statistic(row, column, "domain", mean, caveats, (config,), domain)
                 expected: list[Place] = [()] if is_pooled else list(self.domains[config])
                 mean, caveats = own.mean(expected)
                 caveats += of_mean(mean, [f"{prefix}{place}" for place in mean.empty_places])
+                caveats += self._few_rows(own, mean, prefix)
                 totals[config] = (mean, caveats)
                 if by == "dataset" or is_pooled:
                     yield self._statistic(row, _apart_from_mean(config, "dataset"), "dataset", mean, caveats, (config,))
@@ -205,6 +208,16 @@ class _Table:
                     yield self._statistic(row, prefix + MEAN, "dataset", mean, caveats, (config,))
             if has_several and len(totals) == len(self.tested):
                 yield from self._over_configs(row, totals)
+
+    def _few_rows(self, own: _Measured, mean: Mean, prefix: str) -> list[Caveat]:
+        """Names the domains that make a mean small, each with its count."""
+        part = {"ip": " IP", "oop": " OOP", "all": ""}.get(self.sample.part)
+        if part is None or not mean.is_small:
+            return []
+        domains = [place for place in mean.places if isinstance(place, str)]
+        counts = {domain: min(own.by_seed[seed][domain].rows for seed in mean.by_seed) for domain in domains}
+        names = [f"{prefix}{domain} ({rows}{part} rows)" for domain, rows in counts.items() if 0 < rows < SMALL_CELL]
+        return [Caveat(Kind.FEW_ROWS, names=tuple(names), is_marked=True)]
 
     def _of_targets(
         self, row: str, config: str, own: _Measured, prefix: str, is_beside_domains: bool
