@@ -128,7 +128,8 @@ def _every_run(sweep: SweepFile, release: Release | None) -> Iterator[PlannedRun
                 method.hosted.hparams.check_draws()
             shared = _settings_for(method, sweep.settings, domains)
             requested = {key: value for key, value in shared.items() if key not in ("target", "protocol")}
-            labels = {"variant": variant or None, "requested": requested, "experiment": sweep.experiment}
+            labels: dict[str, Any] = {"variant": variant or None, "requested": requested}
+            labels["experiment"] = sweep.experiment
             if point:
                 values = _settings_for(method, point, domains)
                 labels |= {"requested": requested | values, "grid": list(values)}
