@@ -3,7 +3,7 @@ BIN := .venv/bin
 FLOORS := build/floors
 TEST_PROCESSES ?= 2
 
-.PHONY: setup demo test test-quick lint check-wheel check-floors gpu-check reproduce
+.PHONY: setup demo test test-quick lint check-wheel check-floors gpu-check reproduce official
 
 setup: .venv/installed
 
@@ -45,3 +45,6 @@ gpu-check: setup
 
 reproduce: setup
 	$(BIN)/python -m benchmarks.reproduce $(TABLE) $(if $(IMAGES),--images "$(IMAGES)") $(ARGS)
+
+official: setup
+	$(BIN)/python -m builders.official $(ARGS)

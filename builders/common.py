@@ -1,8 +1,7 @@
 """What the builders share."""
 
 import argparse
-import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,16 +19,6 @@ DOMAINBED_FOLDERS = {
 
 def card(name: str) -> str:
     return (CARDS / f"{name}.md").read_text(encoding="utf-8")
-
-
-def find_sources(data: Path, folders: Mapping[str, str]) -> dict[str, Path]:
-    sources = {name: data / folder for name, folder in folders.items() if (data / folder).is_dir()}
-    absent = ", ".join(dict.fromkeys(folder for name, folder in folders.items() if name not in sources))
-    if not sources:
-        raise dgsplits.DgsplitsError(f"{data} holds none of {absent}.")
-    if absent:
-        logging.warning("Left out, since %s has no such folder: %s.", data, absent)
-    return sources
 
 
 @contextmanager

@@ -4,28 +4,13 @@ from pathlib import Path
 import pytest
 
 import dgsplits
-from builders import authors, cwdg, domainbed_ipoop
+from builders import authors, domainbed_ipoop
 from dgsplits.sources.known import known_datasets
 from tests.support.data import make_tree
 from tests.support.hub import Repository
 from tests.support.processes import ROOT, run_python
 
 PACS = known_datasets()["pacs"]
-
-
-def test_the_official_builders(tmp_path, tiny_siglip, capsys):
-    for folder, name in (("PACS", "pacs"), ("VLCS", "vlcs")):
-        make_tree(tmp_path / "data" / folder, known_datasets()[name].domains, known_datasets()[name].classes, 1)
-    arguments = [str(tmp_path / "data"), "--model", str(tiny_siglip), "--no-images", "--out"]
-    domainbed_ipoop.main([*arguments, str(tmp_path / "ipoop")])
-    assert "12.41" in capsys.readouterr().out
-    card = (tmp_path / "ipoop" / "README.md").read_text()
-    assert (ROOT / "dataset_cards" / "domainbed_ipoop.md").read_text().strip() in card
-    cwdg.main([*arguments, str(tmp_path / "cwdg")])
-    expected = ["pacs", *(f"pacs-paper-{n}" for n in range(2, 6)), "vlcs", "vlcs-seed-1", "vlcs-seed-2"]
-    assert dgsplits.verify(tmp_path / "cwdg").configs == expected
-    for name in ("ipoop", "cwdg"):
-        assert len(dgsplits.Release(tmp_path / name).embeddings("vlcs")) == 20
 
 
 def test_a_builder_runs_as_a_script():
