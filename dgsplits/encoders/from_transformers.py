@@ -14,12 +14,15 @@ from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoModelFor
 from transformers.utils import logging as transformers_logging
 
 from dgsplits.encoders.checkpoint import Checkpoint
-from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD, Model, Tower, UnsupportedModelError
+from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD, POOLING, Model, Tower, UnsupportedModelError
 from dgsplits.encoders.text_tower import TextTower
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.images.geometry import Geometry
 
 _IMAGE_TEXT_TYPES = ("clip", "siglip")
+# These have neither a pooler nor a class token in front, so only their classifiers know how to pool.
+_POOLED_BY_CLASSIFIER = ("cvt", "ijepa", "poolformer", "pvt_v2", "segformer", "swiftformer")
+_HEADS = ("classifier", "head", "dist_head")
 _NAFLEX_TYPES = ("siglip2", "siglip2_vision_model")  # the fixed-resolution checkpoints have the type "siglip"
 
 
@@ -33,7 +36,25 @@ class TransformersTower(Tower):
     def forward(self, pixels: Tensor) -> Tensor:
         output = self.network(pixel_values=pixels, **self.options)
         pooled = getattr(output, "pooler_output", None)
+        if pooled is None and output.last_hidden_state.ndim != 3:
+            raise UnsupportedModelError(
+                f"{type(self.network).__name__} gives a feature map, and dgsplits does not know how to pool it. "
+                "Use another backbone, such as timm's version of this one."
+            )
         return self.projection(output.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1))
+
+
+class HeadlessTower(TransformersTower):
+    """A classifier without its last layer, so that its logits are the features that this layer saw."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__(network, None)
+        for name in _HEADS:
+            if hasattr(network, name):
+                setattr(network, name, nn.Identity())
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.network(pixel_values=pixels, **self.options).logits
 
 
 class PatchMeanTower(TransformersTower):
@@ -70,6 +91,7 @@ def load_transformers(checkpoint: Checkpoint) -> Model:
         processor = AutoImageProcessor.from_pretrained(checkpoint.folder, trust_remote_code=False)
     tower: Tower
     text = None
+    pooling = {}
     if _is_image_text_classifier(network.config):
         tower = PatchMeanTower(network.vision_model, is_clip=network.config.model_type == "clip")
     elif network.config.model_type in _IMAGE_TEXT_TYPES:
@@ -77,6 +99,10 @@ def load_transformers(checkpoint: Checkpoint) -> Model:
         text = _text_tower(network, checkpoint)
     elif network.config.model_type == "vit_mae":
         tower = UnmaskedTower(network)
+        pooling = {POOLING: "unmasked"}
+    elif network.config.model_type in _POOLED_BY_CLASSIFIER:
+        tower = HeadlessTower(network)
+        pooling = {POOLING: "classifier"}
     elif network.main_input_name == "pixel_values":
         tower = TransformersTower(network, None)
     else:
@@ -94,7 +120,7 @@ def load_transformers(checkpoint: Checkpoint) -> Model:
         tower=tower,
         text=text,
         preprocess=preprocess,
-        preprocessing={"library": "transformers", **settings},
+        preprocessing={"library": "transformers", **settings, **pooling},
         image_size=preprocess(Image.new("RGB", (64, 64))).shape[-1],
         mean=settings.get("image_mean") or IMAGENET_MEAN,
         std=settings.get("image_std") or IMAGENET_STD,
@@ -114,7 +140,8 @@ def _load_network(checkpoint: Checkpoint) -> Any:
             "it is a NaFlex checkpoint of SigLIP 2, which takes patches of any layout in place of an image. "
             "Use one of fixed resolution, such as google/siglip2-base-patch16-224"
         )
-    kind: Any = AutoModelForImageClassification if _is_image_text_classifier(config) else AutoModel
+    is_headless = config.model_type in _POOLED_BY_CLASSIFIER
+    kind: Any = AutoModelForImageClassification if is_headless or _is_image_text_classifier(config) else AutoModel
     # A ViT classifier's checkpoint has no pooler, and transformers would draw a random one.
     options: dict[str, Any] = {"add_pooling_layer": False} if config.model_type in ("vit", "deit") else {}
     if not checkpoint.weights:
@@ -122,8 +149,10 @@ def _load_network(checkpoint: Checkpoint) -> Any:
     network, loading = kind.from_pretrained(
         checkpoint.folder, dtype=torch.float32, output_loading_info=True, trust_remote_code=False, **options
     )
-    if loading["missing_keys"]:
-        raise DgsplitsError(f"its weights lack {examples(sorted(loading['missing_keys']), 3)}")
+    # A checkpoint without a classifier lacks its last norm too, which starts the same every time.
+    needed = f"{network.base_model_prefix}." if is_headless else ""
+    if missing := sorted(key for key in loading["missing_keys"] if key.startswith(needed)):
+        raise DgsplitsError(f"its weights lack {examples(missing, 3)}")
     return network.eval()
 
 

@@ -16,6 +16,8 @@ from dgsplits.images.geometry import Geometry
 ChannelOrder = Literal["rgb", "bgr"]
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+# A key of `preprocessing`, and so of the cache, for the models whose features were others before run format 4.
+POOLING = "pooling"
 _RESNET_STAGES = ("maxpool", "layer1", "layer2", "layer3", "layer4")
 
 

@@ -14,6 +14,7 @@ from dgsplits import DgsplitsError
 from dgsplits.baselines.modeling import assembly
 from dgsplits.encoders.embed import Embedder
 from dgsplits.encoders.engine import Engine
+from dgsplits.encoders.from_transformers import TransformersTower
 from dgsplits.encoders.load import load_model
 from dgsplits.encoders.probing import feature_width, with_measured_inputs
 from dgsplits.release.pixels.lookup import ReleasePixels
@@ -32,6 +33,15 @@ PROCESSORS = {
     "keeps bytes": lambda: transformers.ViTImageProcessor(size=SQUARE, do_rescale=False),
     "does not normalise": lambda: transformers.ViTImageProcessor(size=SQUARE, do_normalize=False),
     "one mean": lambda: transformers.ViTImageProcessor(size=SQUARE, image_mean=0.4, image_std=0.2),
+}
+STAGES = {"hidden_sizes": [8] * 4, "depths": [1] * 4}
+SELF_POOLING = {
+    "Cvt": {"embed_dim": [8] * 3, "depth": [1, 2, 3], "num_heads": [1] * 3},
+    "IJepa": VISION | {"image_size": 32},
+    "PoolFormer": STAGES,
+    "PvtV2": STAGES | {"num_attention_heads": [1] * 4},
+    "Segformer": STAGES | {"num_attention_heads": [1] * 4},
+    "SwiftFormer": {"embed_dims": [8] * 4, "depths": [1] * 4},
 }
 
 
@@ -103,6 +113,38 @@ def test_an_image_text_classifier_gives_the_features_of_its_head(family, release
     torch.autograd.grad(features.sum(), list(model.tower.parameters()))  # fails if one is unused
     dgsplits.baselines.train(release, "erm", tmp_path / "run", backbone=model.name, **SHORT)
     assert len(dgsplits.baselines.load_run(tmp_path / "run").predict(ORANGE)) == 1
+
+
+@pytest.mark.parametrize("family", SELF_POOLING)
+def test_a_backbone_without_a_pooler_gives_the_features_of_its_head(family, tmp_path):
+    config = getattr(transformers, f"{family}Config")(**SELF_POOLING[family])
+    network = getattr(transformers, f"{family}ForImageClassification")(config).eval()
+    seen = []
+    head = network.head if family == "SwiftFormer" else network.classifier
+    head.register_forward_pre_hook(lambda module, inputs: seen.append(inputs[0]))
+    for parameter in network.parameters():  # so that a norm that was left out or started anew would show
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    pixels = torch.randn(2, 3, 32, 32)
+    network(pixel_values=pixels)
+    model = load_model(saved(tmp_path / "whole", network))
+    torch.testing.assert_close(model.tower(pixels), seen[0])
+    assert Engine(model).identity()["preprocessing"]["pooling"]  # which no earlier cache has
+    assert load_model(saved(tmp_path / "bare", network.base_model)).tower(pixels).shape == seen[0].shape
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_a_backbone_that_gives_a_feature_map_trains(frozen, release, tmp_path):
+    network = transformers.PoolFormerForImageClassification(transformers.PoolFormerConfig(**SELF_POOLING["PoolFormer"]))
+    backbone = saved(tmp_path / "model", network, transformers.ViTImageProcessor(size={"height": 32, "width": 32}))
+    result = dgsplits.baselines.train(release, "erm", tmp_path / "run", backbone=backbone, frozen=frozen, **SHORT)
+    assert result["model"]["feature_width"] == 8
+    assert len(dgsplits.baselines.load_run(tmp_path / "run").predict(ORANGE)) == 1
+
+
+def test_an_unknown_feature_map_is_refused():
+    network = transformers.PoolFormerModel(transformers.PoolFormerConfig(**SELF_POOLING["PoolFormer"]))
+    with pytest.raises(DgsplitsError, match="feature map"):
+        TransformersTower(network, None)(torch.zeros(1, 3, 32, 32))
 
 
 def test_a_masked_autoencoder_sees_every_patch(tmp_path):

@@ -18,7 +18,7 @@ from dgsplits.baselines.methods.base import Part
 from dgsplits.baselines.modeling.adapter import Adapter
 from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.encoders.load import load_model
-from dgsplits.encoders.model import Model, Tower
+from dgsplits.encoders.model import POOLING, Model, Tower
 from dgsplits.errors import DgsplitsError
 from dgsplits.runs.record import ModelRecord
 
@@ -86,13 +86,16 @@ def load_backbone(recorded: ModelRecord, settings: Settings, location: str | Non
     """A fine-tuned run holds all its weights, so only its architecture is fetched."""
     if settings.has_own_network:
         return None
-    return load_model(
+    model = load_model(
         location or recorded.name,
         option="--backbone",
         revision=None if location else recorded.revision,
         pretrained=settings.frozen,
         image_size=settings.image_size,
     )
+    if recorded.preprocessing and recorded.preprocessing.get(POOLING) != model.preprocessing.get(POOLING):
+        raise DgsplitsError(f"This run's head learnt from other features than {model.name} now gives. Train it again.")
+    return model
 
 
 def member_prefix(place: int) -> str:
