@@ -3,7 +3,8 @@
 import logging
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,10 +15,14 @@ from dgsplits.sources import mnist
 from dgsplits.sources.download import (
     MIRROR_VARIABLE,
     PLACED_BY_USER,
+    address_to_ask,
     check_on_hub,
+    discard,
     download_files,
     folder_of,
     is_fetched,
+    origin_of,
+    spare_folder_of,
 )
 from dgsplits.sources.known import Copy, KnownDataset
 from dgsplits.sources.listing import Listing, SourceOptions
@@ -38,14 +43,15 @@ def list_known(known: KnownDataset, options: SourceOptions, scratch: Path) -> Li
         try:
             listing = _list_copy(known, copy, options, Path(tempfile.mkdtemp(dir=scratch)))
         except DgsplitsError as error:
-            logger.info("%s: %s failed.", known.title, copy.address)
+            logger.info("%s: %s failed.", known.title, address_to_ask(copy))
             failures.append(f"\n  {error}")
             continue
         miscount = _miscount(known, listing)
         candidates.append((miscount, copy, listing))
-        if not miscount or listing.settings["downloaded_from"] == PLACED_BY_USER:
+        origin = listing.settings["downloaded_from"]
+        if not miscount or origin == PLACED_BY_USER:
             break
-        logger.info("%s: %s differs from the published counts by %s images.", known.title, copy.address, miscount)
+        logger.info("%s: %s differs from the published counts by %s images.", known.title, origin, miscount)
     if not candidates:
         raise _no_copy(known, failures, own_folder)
     _, copy, listing = min(candidates, key=lambda candidate: candidate[0])
@@ -60,15 +66,34 @@ def list_known(known: KnownDataset, options: SourceOptions, scratch: Path) -> Li
 
 
 def match_known(known: KnownDataset, options: SourceOptions, match: Callable[[Path], T]) -> T:
-    """What `match` makes of the first copy's folder of images that it does not refuse. Each is fetched only once."""
+    """What `match` makes of the first copy's folder of images that it does not refuse."""
     failures = []
     for copy in _in_order(known):
-        try:
-            return match(_image_folder(known, copy, options))
-        except DgsplitsError as error:
-            logger.info("%s: %s failed.", known.title, copy.address)
-            failures.append(f"\n  {error}")
+        for origin, folder in _image_folders(known, copy, options):
+            try:
+                return match(folder())
+            except DgsplitsError as error:
+                logger.info("%s: %s failed.", known.title, origin)
+                failures.append(f"\n  {error}")
     raise _no_copy(known, failures, "give your own copy with --images FOLDER")
+
+
+def _image_folders(known: KnownDataset, copy: Copy, options: SourceOptions) -> Iterator[tuple[str, Callable[[], Path]]]:
+    """With their names for the log: what the cache holds, and then a new download if that could be another."""
+    address = address_to_ask(copy)
+    was_cached = is_fetched(known, copy)
+    yield PLACED_BY_USER if was_cached else address, partial(_image_folder, known, copy, options)
+    if not (was_cached and copy.files) or known.name in mnist.GENERATORS:  # digits are checked by their MD5
+        return
+    spare = spare_folder_of(known, copy)
+    cached = [folder_of(known, copy)]
+    if (spare / "unpacked").is_dir():
+        cached.append(spare)
+        yield PLACED_BY_USER, lambda: spare / "unpacked"
+    if address == MIRROR_VARIABLE or address not in map(origin_of, cached):  # a mirror may have been mended
+        if spare in cached:
+            discard(copy, spare)
+        yield address, lambda: download_files(known, copy, spare)[0]
 
 
 def _image_folder(known: KnownDataset, copy: Copy, options: SourceOptions) -> Path:

@@ -30,17 +30,41 @@ def folder_of(known: KnownDataset, copy: Copy) -> Path:
     return cache_dir("datasets", name, json_digest(copy.address)[:16])
 
 
+def spare_folder_of(known: KnownDataset, copy: Copy) -> Path:
+    """For a second download. The first stays, since it may be the user's own, or fit another release."""
+    return folder_of(known, known.copies[0]) / json_digest([copy.address, "spare"])[:16]
+
+
+def address_to_ask(copy: Copy) -> str:
+    """A release may be published, and a mirror's address may be private."""
+    return MIRROR_VARIABLE if os.environ.get(MIRROR_VARIABLE) else copy.address
+
+
+def origin_of(home: Path) -> str:
+    origin = home / "origin.txt"
+    return origin.read_text(encoding="utf-8") if origin.is_file() else PLACED_BY_USER
+
+
+def discard(copy: Copy, home: Path) -> None:
+    """All but an unfinished download, which can resume."""
+    with file_lock(home / "lock"):
+        if (home / "unpacked").is_dir():
+            for download in copy.files:
+                (home / download.file).unlink(missing_ok=True)
+            with scratch_dir(home) as trash:
+                (home / "unpacked").rename(trash / "unpacked")
+
+
 def is_fetched(known: KnownDataset, copy: Copy) -> bool:
     home = folder_of(known, copy)
     has_files = bool(copy.files) and all((home / download.file).is_file() for download in copy.files)
     return has_files or (home / "unpacked").is_dir()
 
 
-def download_files(known: KnownDataset, copy: Copy) -> tuple[Path, str]:
+def download_files(known: KnownDataset, copy: Copy, home: Path | None = None) -> tuple[Path, str]:
     """The unpacked folder, which appears whole or not at all, and where its files came from."""
-    home = folder_of(known, copy)
+    home = home or folder_of(known, copy)
     unpacked = home / "unpacked"
-    origin = home / "origin.txt"
     mirror = os.environ.get(MIRROR_VARIABLE)
     with file_lock(home / "lock"):
         if not unpacked.is_dir():
@@ -49,14 +73,13 @@ def download_files(known: KnownDataset, copy: Copy) -> tuple[Path, str]:
                 path = home / download.file
                 if not path.is_file():
                     _fetch(f"{mirror.rstrip('/')}/{download.file}" if mirror else download.url, path)
-                    # A release may be published, and a mirror's address may be private.
-                    origin.write_text(MIRROR_VARIABLE if mirror else copy.address, encoding="utf-8")
+                    (home / "origin.txt").write_text(address_to_ask(copy), encoding="utf-8")
                 _check(download, path)
             with scratch_dir(home) as staging:
                 for download in copy.files:
                     _unpack_or_copy(home / download.file, staging)
                 staging.rename(unpacked)
-    return unpacked, origin.read_text(encoding="utf-8") if origin.is_file() else PLACED_BY_USER
+    return unpacked, origin_of(home)
 
 
 def check_on_hub(address: str) -> None:

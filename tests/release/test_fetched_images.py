@@ -86,6 +86,19 @@ def test_a_copy_with_other_bytes_leads_to_the_next(bare, images, altered, served
     assert asked == list(replies)  # and an address that sends nothing is not tried again
 
 
+def test_a_mismatched_download_does_not_stand_in_a_good_mirrors_way(bare, images, altered, monkeypatch, caplog):
+    caplog.set_level("INFO", "dgsplits")
+    replies = [altered, altered, zip_of(images)]
+    with serve(lambda request: (200, replies.pop(0), {})) as url:
+        monkeypatch.setenv("DGSPLITS_MIRROR", url)
+        for _ in range(2):
+            with pytest.raises(DgsplitsError, match=r"photo/dog/0\.png"):
+                find_images(bare, None, None)
+        assert gives_every_image(bare) and not replies
+    assert gives_every_image(bare)
+    assert "DGSPLITS_MIRROR" in caplog.text and known_datasets()["pacs"].copies[0].address not in caplog.text
+
+
 def test_a_dataset_on_the_hub_is_kept(bare, images, hub, served_at, tmp_path):  # noqa: F811
     files = sorted(images.rglob("*.png"))
     columns = {
