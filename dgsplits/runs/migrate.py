@@ -4,15 +4,20 @@ Format 1 lacks `files`, `scores_digest`, rows.parquet, the subsets of its predic
 Format 2 lacks `caveats`, `pooled` and the groups of its predictions.
 Format 3 lacks `overlap`, which was `keep`, and counts no copy of a test image among the validation rows.
 It also lacks `jitter_strength`, `grl.adversary` and `batch_norm`, which followed from other settings.
+Formats 1 to 3 lack the caveats of a run that broke down.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import polars as pl
+
 from dgsplits.metrics.caveats import Caveat, Kind, merged
+from dgsplits.metrics.collapse import one_class_caveats
 from dgsplits.runs.own_caveats import recorded_caveats
 from dgsplits.runs.record import EPOCH_STEPS, SCALED, ZERO_SHOT, RunRecord
 
+_SOUND_MACRO_F1 = 0.6  # one answer for two classes or more gives about a half at most
 # Settings that came later, with the value that they had in effect.
 _OPT_IN_SETTINGS = {"batch_seed": 0, "domains_per_step": None}  # those of them that no default ever changes
 # An identity names these only where they have another value, so that those of earlier runs still hold.
@@ -41,13 +46,33 @@ def upgraded_record(content: dict[str, Any]) -> RunRecord:
         renamed = {"inner_run" if key == "scout" else key: value for key, value in labels.items()}
         content = content | {"labels": renamed}
     record = RunRecord.model_validate(content)
-    if record.format_version >= 3:
+    if record.format_version >= 4:
         return record
+    if record.format_version == 3:
+        return _with_collapse(record, content)
     caveats = merged([*recorded_caveats(record), *_caveats_before_format_3(record)])
     added: dict[str, Any] = {"caveats": [caveat.as_dict() for caveat in caveats]}
     if record.is_pooled:
         added["pooled"] = _pooled_numbers(content)
     return RunRecord.model_validate(content | added)
+
+
+def _with_collapse(record: RunRecord, content: dict[str, Any]) -> RunRecord:
+    stored = {caveat.code for caveat in record.caveats}
+    collapse = [caveat.as_dict() for caveat in recorded_caveats(record) if caveat.kind is Kind.VALIDATION_COLLAPSED]
+    if not collapse or Kind.VALIDATION_COLLAPSED.code in stored:
+        return record
+    return RunRecord.model_validate(content | {"caveats": [*content.get("caveats", []), *collapse]})
+
+
+def unrecorded_caveats(record: RunRecord, read_predictions: Callable[[], pl.DataFrame]) -> list[Caveat]:
+    """Those that only its predictions show. They are read only where its macro F1 leaves room for one answer."""
+    if record.format_version >= 4 or not record.has_predictions:
+        return []
+    has_one_model = record.is_pooled or len(record.domains) == 1
+    if has_one_model and (getattr(record, "all_macro_f1", None) or 0) > _SOUND_MACRO_F1:
+        return []
+    return list(one_class_caveats(read_predictions(), record.is_pooled))
 
 
 def _caveats_before_format_3(record: RunRecord) -> Iterator[Caveat]:

@@ -1,5 +1,7 @@
 """A run that broke down is marked, and a sound one is not."""
 
+import json
+
 import polars as pl
 import pytest
 from torch.nn.functional import cross_entropy
@@ -9,6 +11,7 @@ from dgsplits.baselines import Objective, register
 from dgsplits.baselines.methods import registry
 from dgsplits.metrics.collapse import collapse_caveats
 from dgsplits.metrics.rows import score_rows
+from dgsplits.runs.record import digest_of_scores
 
 BALANCED = ["cat", "dog"] * 100
 SKEWED = ["cat"] * 199 + ["dog"]
@@ -63,5 +66,9 @@ def test_a_run_that_breaks_down_late_is_marked_in_its_table(selection, code, mon
 
     settings = {"steps": 40, "eval_every": 10, "lr": 0.05, "selection": selection, "frozen": True}
     dgsplits.baselines.train("pacs-siglip", "late", tmp_path, target="photo", settings=settings)
-    (cell,) = (cell for cell in dgsplits.baselines.table(tmp_path, only="all").cells if cell.domain == "photo")
-    assert {"validation_collapsed", "one_class"} & set(cell.caveats) == {code}
+    new = json.loads((tmp_path / "result.json").read_text())
+    old = new | {"format_version": 3, "caveats": []}
+    for record in (new, old):
+        (tmp_path / "result.json").write_text(json.dumps(record | {"scores_digest": digest_of_scores(record)}))
+        (cell,) = (cell for cell in dgsplits.baselines.table(tmp_path, only="all").cells if cell.domain == "photo")
+        assert {"validation_collapsed", "one_class"} & set(cell.caveats) == {code}
