@@ -1,19 +1,26 @@
 """`leaderboard --against` trains a method as someone's results were trained, and ranks it among them."""
 
+import json
 import shutil
 
 import polars as pl
 import pytest
+import transformers
 
 import dgsplits
 from dgsplits import DgsplitsError
-from dgsplits.analysis.ranking import backbone
+from dgsplits.analysis.ranking import backbone, display
+from dgsplits.analysis.ranking.board import present
+from dgsplits.analysis.ranking.folder import RankedRuns
 from dgsplits.analysis.ranking.rivals import find_rivals
+from dgsplits.analysis.ranking.standings import rank
 from dgsplits.analysis.ranking.terms import terms_of
 from dgsplits.baselines.config.facts import facts_of
 from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.methods import registry
 from dgsplits.runs.folder import read_records
+from dgsplits.runs.record import digest_of_scores
+from tests.baselines.test_backbone_inputs import PROCESSORS, SHORT, VISION, saved, vit_with
 from tests.support.domainbed import SWAD_CHECKOUT
 from tests.support.mirror import mirror_of, pacs_tree
 from tests.support.sweeps import BRIEF, sweep_file
@@ -210,3 +217,49 @@ def test_imported_runs_alone_need_the_settings_to_be_given(release, lab, tiny_re
         dgsplits.analysis.leaderboard(release, tmp_path, **asked)
     board = dgsplits.analysis.leaderboard(release, tmp_path, settings=TUNED | {"backbone": tiny_resnet}, **asked)
     assert board.verdicts[0].startswith("erm ranks 2 of 2")
+
+
+@pytest.mark.parametrize("pack", ["pacs-siglip-tuned-results", "pacs-resnet50-results"])
+def test_a_built_in_pack_of_one_seed_gives_a_table_and_a_figure(pack, pacs, tmp_path):
+    if "siglip" in pack:
+        board = dgsplits.analysis.leaderboard(pacs, tmp_path, against=pack, methods=["zero-shot"])
+        assert len(board.verdicts) == 1
+    else:  # a new run would need its weights
+        rivals = find_rivals(pack, pacs, None, None, tmp_path)
+        board = present(rank(RankedRuns(rivals.runs, [], [], rivals.protocol), pacs, None), {})
+    assert board.table["difference"].is_null().all()
+    drawn = sorted(line.get_xdata()[0] for line in board.figure.axes[0].lines)
+    assert drawn == pytest.approx(sorted(100 * board.table.filter(split="all")["accuracy"]))
+
+
+def test_a_figure_that_fails_leaves_the_table(release, lab, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(display, "panels", lambda *_, **__: [][0])
+    dgsplits.analysis.leaderboard(release, tmp_path, against=lab.with_name("runs"), methods=["erm"])
+    assert pl.read_csv(tmp_path / "against-runs" / "leaderboard.csv")["method"].n_unique() == 3
+    assert "could not be drawn" in caplog.text
+
+
+@pytest.mark.parametrize("selection", ["validation", "test"])
+def test_a_plain_cwdg_release_is_ranked_and_ties_share_a_place(selection, tree, tiny_siglip, tmp_path):
+    plain = dgsplits.cwdg(tree, tmp_path / "plain")
+    settings = BRIEF | {"backbone": str(tiny_siglip)}
+    file = sweep_file(tmp_path, plain, methods=["erm"], seeds=[0, 1], selection=selection, settings=settings)
+    dgsplits.baselines.sweep(file, tmp_path / "theirs")
+    board = dgsplits.analysis.leaderboard(plain, tmp_path / "out", against=tmp_path / "theirs", methods=["erm"])
+    assert board.table["split"].to_list() == ["all", "all"] and board.figure.axes
+    assert ("1 of 2 on All, tied with erm." in board.verdicts[0]) == (selection == "validation")
+
+
+@pytest.mark.parametrize("change", ["pixel scaling", "channel order", "masking"])
+def test_old_results_whose_backbone_saw_other_inputs_are_refused(change, release, tmp_path):
+    if change == "masking":
+        model = saved(tmp_path / "model", transformers.ViTMAEModel(transformers.ViTMAEConfig(**VISION)))
+    else:
+        model = vit_with(PROCESSORS["bgr"](), tmp_path / "model")
+    dgsplits.baselines.train(release, "erm", tmp_path / "old", backbone=model, **SHORT)
+    record = json.loads((tmp_path / "old" / "result.json").read_text()) | {"format_version": 3}
+    record["model"] |= {"pixel scaling": {"std": [0.5] * 3}, "channel order": {"channel_order": "rgb"}}.get(change, {})
+    (tmp_path / "old" / "result.json").write_text(json.dumps(record | {"scores_digest": digest_of_scores(record)}))
+    with pytest.raises(DgsplitsError, match=change):
+        dgsplits.analysis.leaderboard(release, tmp_path / "out", against=tmp_path / "old", methods=["sd"])
+    assert not (tmp_path / "out").exists()

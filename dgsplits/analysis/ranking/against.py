@@ -9,7 +9,7 @@ from typing import Any
 
 from dgsplits._utils.files import PathLike
 from dgsplits._utils.names import slug
-from dgsplits.analysis.ranking.backbone import backbone_here, checked_backbone, cpu_seconds
+from dgsplits.analysis.ranking.backbone import backbone_here, checked_backbone, cpu_seconds, refuse_other_inputs
 from dgsplits.analysis.ranking.board import Leaderboard, present
 from dgsplits.analysis.ranking.entries import named_methods
 from dgsplits.analysis.ranking.folder import (
@@ -81,6 +81,8 @@ def rank_against(
     model = checked_backbone(
         next(iter(planned.values())), terms.guides[0].model if "backbone" in terms.values else None
     )
+    if model and "backbone" in terms.values:
+        refuse_other_inputs(model, terms.guides)
     _foretell(model, [spec for folder, spec in planned.items() if not is_finished(folder)])
     failed: dict[str, str] = {}
     for description in sweeps:

@@ -1,7 +1,7 @@
 """The backbone of someone's results: where it is on this machine, and how long a CPU needs to fine-tune it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from time import perf_counter
 
@@ -10,12 +10,13 @@ import torch
 from dgsplits._utils.local_paths import is_path
 from dgsplits.baselines.config.settings import Settings
 from dgsplits.baselines.config.spec import RunSpec
+from dgsplits.baselines.modeling.assembly import changed_inputs
 from dgsplits.encoders.load import load_model
 from dgsplits.encoders.model import Model
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.read import Release
 from dgsplits.runs.packs.portable import portable_backbone
-from dgsplits.runs.record import ModelRecord
+from dgsplits.runs.record import ModelRecord, RunRecord
 
 _FOLDER_IN_A_PACK = re.compile(r"[^/:]+-[0-9a-f]{8}")
 _TIMED_IMAGES = 4
@@ -59,6 +60,14 @@ def checked_backbone(spec: RunSpec, recorded: ModelRecord | None) -> Model | Non
             f"{portable_backbone(recorded)}{revision}. Name a copy of those, with --set backbone=FOLDER."
         )
     return model
+
+
+def refuse_other_inputs(model: Model, runs: Sequence[RunRecord]) -> None:
+    if changed := dict.fromkeys(change for run in runs for change in changed_inputs(run, model)):
+        raise DgsplitsError(
+            f"The results ran {portable_backbone(runs[0].model)} with another {' and '.join(changed)} than it gets "
+            "here, so a new run would not be like them. Train their methods again, with `dgsplits baselines sweep`."
+        )
 
 
 def cpu_seconds(model: Model, runs: Iterable[RunSpec]) -> float:

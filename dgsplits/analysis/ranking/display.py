@@ -1,18 +1,23 @@
 """A leaderboard as a table with its notes, and as a figure."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from math import inf
 from statistics import median_high
 
 from matplotlib.figure import Figure
 
+from dgsplits._utils.figure_style import panels, short_names, styled
 from dgsplits._utils.text import markdown_table, percent, percent_span
 from dgsplits.analysis.ranking.standings import REFERENCE, Standings
+from dgsplits.errors import first_line
 from dgsplits.metrics.caveats import Kind
 from dgsplits.tables.difference_figure import draw_differences
 from dgsplits.tables.grids import ABOVE, BELOW, Statistic, verdict
 from dgsplits.tables.rendering import Tables
 
+logger = logging.getLogger(__name__)
 TITLES = {
     "ip": "IP",
     "oop": "OOP",
@@ -49,11 +54,43 @@ def as_markdown(tables: Tables) -> str:
 
 
 def draw(tables: Tables, reference: str = REFERENCE) -> Figure:
+    """The table may have taken days, so a figure that fails gives way to one that says so."""
+    try:
+        figure = _draw(tables, reference)
+        figure.draw_without_rendering()
+    except Exception as error:
+        logger.warning("The figure could not be drawn: %s", first_line(error))
+        figure = Figure()
+        figure.suptitle("This figure could not be drawn. The table has every number.")
+    return figure
+
+
+def _draw(tables: Tables, reference: str) -> Figure:
     order = ranked_methods(tables.cells)
     cells = sorted(tables.cells, key=lambda cell: order.index(cell.method))
     splits = _splits_of(cells, _DRAWN_SPLITS)
     columns = {TITLES[split]: [cell for cell in cells if cell.column == split] for split in splits}
-    return draw_differences(columns, reference, "Accuracy", tables.caveats)
+    if any(cell.difference is not None for own in columns.values() for cell in own):
+        return draw_differences(columns, reference, "Accuracy", tables.caveats)
+    return _draw_accuracies(columns, order, tables)
+
+
+@styled
+def _draw_accuracies(columns: Mapping[str, Sequence[Statistic]], methods: Sequence[str], tables: Tables) -> Figure:
+    """For where no difference has an interval, as with one seed."""
+    footnotes = tables.footnotes
+    figure, axes = panels(len(columns), size=(max(2.5, 5 / len(columns)), 1.0 + 0.16 * len(methods)))
+    for panel, (title, cells) in zip(axes, columns.items(), strict=True):
+        for cell in cells:
+            point = (100 * (cell.mean or 0), methods.index(cell.method))
+            panel.plot(*point, "o", color="0.4", markersize=3)
+            panel.annotate(footnotes.marks(cell.caveats), point, (3, -2), textcoords="offset points", fontsize=7)
+        panel.set_yticks(range(len(methods)), short_names(methods, 40))
+        panel.tick_params(labelleft=panel is axes[0], labelsize=7.5)
+        panel.set(title=title, ylim=(len(methods), -1))
+        panel.grid(axis="y", color="0.93")
+    figure.set_caption(["Accuracy, in percent. No difference could be tested, so none is a lead."], footnotes.lines())
+    return figure
 
 
 def _splits_of(cells: Iterable[Statistic], wanted: Iterable[str] = TITLES) -> list[str]:
@@ -87,13 +124,23 @@ def verdicts(standings: Standings, methods: Sequence[str]) -> Iterator[str]:
             reason = "saw the target" if on_all[name].saw_target else "is tested on other rows"
             yield f"{name} {reason}, so it has no place among the rivals."
             continue
-        place = f"{name} ranks {rivals.index(name) + 1} of {len(rivals)} on All."
+        place = _place(name, [on_all[rival] for rival in rivals])
         if name == standings.reference:
             yield place
             continue
         difference = _difference(on_all[name], on_all.get(standings.reference), standings.reference)
         others = [cell for cell in cells if cell.method == name and cell.column != "all"]
         yield " ".join([place, difference, *_other_marks(others, standings.reference)])
+
+
+def _place(name: str, ranked: Sequence[Statistic]) -> str:
+    """Tied rows share the best of their places, since only their names order them."""
+    levels = ([cell.method for cell in own] for _, own in groupby(ranked, lambda cell: round(cell.mean or 0, 9)))
+    level = next(names for names in levels if name in names)
+    place = [cell.method for cell in ranked].index(level[0]) + 1
+    others = [other for other in level if other != name]
+    tie = f", tied with {', '.join(others)}" if others else ""
+    return f"{name} ranks {place} of {len(ranked)} on All{tie}."
 
 
 def _other_marks(cells: Sequence[Statistic], reference: str) -> Iterator[str]:

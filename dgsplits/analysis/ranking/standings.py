@@ -15,7 +15,7 @@ from dgsplits.metrics.ipoop.counts import PARTS
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.read import Release
 from dgsplits.runs.gather import Run
-from dgsplits.runs.predictions import Result, result_of
+from dgsplits.runs.predictions import ROW_COLUMNS, Result, result_of
 from dgsplits.tables.baseline import against_baseline
 from dgsplits.tables.measurements import table_name
 from dgsplits.tables.rendering import Tables
@@ -92,6 +92,8 @@ def rank(gathered: RankedRuns, release: Release, matched: Release | None, refere
 def _result(run: Run, split: Release) -> Result:
     """On the run's own split, its recorded counts spare the table its predictions, which a difference still reads."""
     result = result_of(run, split)
+    if split.kind == "cwdg" and "subset" not in split.table(run.config):  # it has no subsets to give
+        result = replace(result, read_rows=lambda: run.predictions().select(ROW_COLUMNS).drop("subset", strict=False))
     is_own = run.record.data.split_digest in {config.digest for config in split.manifest.configs.values()}
     return replace(result, is_as_recorded=is_own, read_rows=cache(result.read_rows))
 

@@ -28,13 +28,13 @@ from dgsplits.baselines.modeling.network import apply_method, build_classifier, 
 from dgsplits.encoders.embed import Embedder
 from dgsplits.encoders.engine import Engine
 from dgsplits.encoders.load import load_model
-from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD, Model, Tower
+from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD, POOLING, Model, Tower
 from dgsplits.encoders.probing import feature_width
 from dgsplits.encoders.prompts import class_embeddings
 from dgsplits.encoders.text_tower import TextTower
 from dgsplits.errors import DgsplitsError
 from dgsplits.release.pixels.lookup import ReleasePixels
-from dgsplits.runs.record import ModelRecord
+from dgsplits.runs.record import ModelRecord, RunRecord
 
 T = TypeVar("T")
 
@@ -264,6 +264,20 @@ def _inputs(spec: RunSpec, images: PathLike | None, device: torch.device, memo: 
 def _describe_tuned(spec: RunSpec, model: Model) -> ModelRecord:
     described = _describe(model, spec.settings.image_size, spec.settings.normalization)
     return ModelRecord(**described, feature_width=feature_width(model, described["image_size"]))
+
+
+def changed_inputs(run: RunRecord, model: Model) -> list[str]:
+    """In what a run with the same settings would now feed or read `model` otherwise than this one did."""
+    changed = []
+    if not run.frozen:  # a frozen run went through the model's own processor
+        today = _describe(model, normalization=getattr(run.settings, "normalization", "checkpoint"))
+        if not np.allclose([run.model.mean, run.model.std], [today["mean"], today["std"]], atol=1e-4):
+            changed.append("pixel scaling")
+        if run.model.channel_order != today["channel_order"]:
+            changed.append("channel order")
+    if POOLING in model.preprocessing and run.format_version < 4:
+        changed.append("pooling or masking")
+    return changed
 
 
 def _describe_own(spec: RunSpec) -> ModelRecord:
