@@ -205,7 +205,7 @@ def test_a_later_call_still_shows_failed_seeds_and_keeps_the_earlier_sweep_file(
     (line,) = first.verdicts
     assert line.startswith("flaky ranks 2 of 2") and "one seed" in line
     assert "(n=1)" in saved and "With one seed for 'flaky'" in saved
-    assert "not drawn: 'flaky'" in later.figure.get_supxlabel().replace("\n", " ")
+    assert "flaky" in [label.get_text() for label in later.figure.axes[0].get_yticklabels()]
     flattering = [replace(cell, mean=cell.method == "flaky") for cell in standings(out, matched, None).tables.cells]
     assert ranked_methods(flattering) == ["erm", "flaky"]
     files = [out / "leave-one-domain-out.yaml", out / "leave-one-domain-out-2.yaml"]
