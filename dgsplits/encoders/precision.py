@@ -1,7 +1,7 @@
 """The precisions that a model can run in, and what it takes to make fp32 mean fp32."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
@@ -39,8 +39,27 @@ def full_fp32() -> Iterator[None]:
     settings = [backends, backends.cudnn, backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul]
     settings += [backends.mkldnn.conv, backends.mkldnn.matmul]
     with ExitStack() as restore:
+        _turn_off_older_switches(restore)
         for setting in settings:
             if setting.fp32_precision != "ieee":
                 restore.callback(setattr, setting, "fp32_precision", setting.fp32_precision)
                 setting.fp32_precision = "ieee"
         yield
+
+
+def _turn_off_older_switches(restore: ExitStack) -> None:
+    """torch refuses to read these while they disagree with `fp32_precision`, and `cudnn.flags` reads one.
+
+    One that the caller has already left unreadable stays as it is.
+    """
+    backends: Any = torch.backends
+    with suppress(RuntimeError):
+        if backends.cudnn.allow_tf32:
+            restore.callback(setattr, backends.cudnn, "allow_tf32", True)
+            backends.cudnn.allow_tf32 = False
+    with suppress(RuntimeError):
+        if (products := torch.get_float32_matmul_precision()) != "highest":
+            for setting in (backends.cuda.matmul, backends.mkldnn.matmul):  # the switch writes to both
+                restore.callback(setattr, setting, "fp32_precision", setting.fp32_precision)
+            restore.callback(torch.set_float32_matmul_precision, products)
+            torch.set_float32_matmul_precision("highest")

@@ -37,3 +37,20 @@ def test_a_precision_that_cannot_run_is_refused_and_not_recommended(precision, n
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(DgsplitsError, match=rf"{need}.* can run: fp32, bf16\.$"):
         dgsplits.build(tree, tmp_path / "out", precision=precision)
+
+
+@pytest.mark.parametrize("products", ["highest", "high", "medium"])
+def test_torchs_older_switches_work_inside_and_come_back(products):
+    untouched = [operation.fp32_precision for operation in OPERATIONS]
+    torch.set_float32_matmul_precision(products)
+    try:
+        with full_fp32():
+            with backends.cudnn.flags(enabled=False):
+                assert not backends.cudnn.enabled
+            assert set(settings()) == {"ieee"}
+            assert not (backends.cudnn.allow_tf32 or backends.cuda.matmul.allow_tf32)
+        assert (backends.cudnn.allow_tf32, torch.get_float32_matmul_precision()) == (True, products)
+    finally:
+        torch.set_float32_matmul_precision("highest")
+        for operation, value in zip(OPERATIONS, untouched, strict=True):
+            operation.fp32_precision = value
