@@ -128,7 +128,16 @@ def validate(kind: type[Kind], values: Mapping[str, Any], prefix: str = "") -> K
     except ValidationError as error:
         fault = error.errors()[0]
         key = prefix + str(fault["loc"][0]) if fault["loc"] else prefix.rstrip(".")
-        raise DgsplitsError(f"Bad setting {key}={fault['input']}: {fault['msg']}.") from error
+        raise DgsplitsError(f"Bad setting {key}={fault['input']}: {_wanted(error)}.") from error
+
+
+def _wanted(error: ValidationError) -> str:
+    """A setting of several types has a fault for each, and any of them would do."""
+    first, *others = error.errors()
+    faults = [first, *(other for other in others if other["loc"][:1] == first["loc"][:1])]
+    opening = "Input should be "
+    wants = (f"{opening}true or false" if fault["type"].startswith("bool_") else fault["msg"] for fault in faults)
+    return ", or ".join(dict.fromkeys(wants)).replace(f", or {opening}", ", or ")
 
 
 def validate_options(method: Method, values: Mapping[str, Any]) -> dict[str, Options]:
