@@ -125,8 +125,9 @@ class CodeRecord(Section):
 class Cost(Section):
     """What training took. It is no part of a run's identity."""
 
-    device: str
+    device: str  # like `route`, several joined by " + " if it was resumed on another
     seconds: float  # of its steps, evaluations and checkpoints
+    compile_seconds: float = 0.0  # of compiling and its self-check, which `seconds` leaves out
     peak_memory: int | None  # in bytes: what torch reserved on a GPU, or else the most that the process has held
     shared_by: int = 1  # the runs that these steps served, each of which records all of their cost
     route: str = "plain"  # of the backbone's training pass
@@ -200,7 +201,7 @@ class RunRecord(Section):
     data: DataRecord
     model: ModelRecord
     code: CodeRecord
-    cost: Cost | None = None  # of a run that was trained here, since format 4
+    cost: Cost | None = None  # of a run whose every step was trained here, since format 4
     scores_digest: str | None = None  # see `digest_of_scores`
     files: dict[str, str] = {}  # digests of the folder's other files
 

@@ -48,10 +48,11 @@ def trained_weights(folder, compiler=None):
     return fit(model, toy_part(Objective, model), folder, toy_settings(optimizer="sgd")).state_dict()
 
 
-def test_the_real_compiler_gives_the_plain_weights_statistics_and_draws(tmp_path):
+def test_the_real_compiler_gives_the_plain_weights_statistics_and_draws(tmp_path, monkeypatch):
+    monkeypatch.setattr(compiling, "_uncaptured", set())
     compiler = Compiler(has_graphs=True)  # a CPU takes the option, and records nothing
     torch.testing.assert_close(trained_weights(tmp_path, compiler), trained_weights(tmp_path), rtol=1e-4, atol=1e-5)
-    assert compiler.was_used
+    assert compiler.was_used and not compiler.replays_graphs
 
 
 def test_runs_share_one_compilation_and_end_where_plain_ones_do(release, graphs, tmp_path):

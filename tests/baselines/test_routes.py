@@ -1,5 +1,7 @@
 """`compile=auto`: its decision, its self-check and its way back. A planted route stands in for the compiler."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -41,6 +43,7 @@ def plant(monkeypatch):
         return passes
 
     monkeypatch.setattr(routes, "_failed", {})
+    monkeypatch.setattr(compiling, "_uncaptured", set())
     monkeypatch.setattr(routes, "forget_compilations", lambda: None)
     return planted
 
@@ -110,21 +113,21 @@ def test_a_sound_route_is_used_and_its_check_leaves_no_trace(release, plant, as_
 
 
 @pytest.mark.parametrize(
-    ("fault", "why"),
+    ("fault", "why", "first_route"),
     [
-        (doubled_gradient, "self-check"),
-        (failing_at(1), "error"),
-        (failing_at(TRIAL_PASSES + 4), "error"),  # between two checkpoints
-        (lambda features, count: features * (torch.nan if count > TRIAL_PASSES + 2 else 1), "error"),
+        (doubled_gradient, "self-check", "plain"),
+        (failing_at(1), "error", "plain"),
+        (failing_at(TRIAL_PASSES + 4), "error", "graphs + plain"),  # between two checkpoints
+        (lambda features, count: features * (torch.nan if count > TRIAL_PASSES + 2 else 1), "error", "graphs + plain"),
     ],
 )
 def test_auto_falls_back_once_and_ends_with_the_plain_weights(
-    fault, why, release, plant, as_on_gpu, plain_weights, tmp_path, caplog
+    fault, why, first_route, release, plant, as_on_gpu, plain_weights, tmp_path, caplog
 ):
     plant(fault)
-    for out in (tmp_path / "first", tmp_path / "second"):
+    for out, route in ((tmp_path / "first", first_route), (tmp_path / "second", "plain")):
         cost = train(release, "groupdro", out, **SETTINGS)["cost"]
-        assert (cost["route"], cost["fell_back"]) == ("plain", why)
+        assert (cost["route"], cost["fell_back"]) == (route, why)
         assert_weights(out, plain_weights)
         assert not (out / "checkpoints").exists()
     assert sum(record.name == routes.__name__ for record in caplog.records) == 1
@@ -166,6 +169,39 @@ def test_only_true_stops(release, plant, tmp_path):
     plant(doubled_gradient)
     with pytest.raises(DgsplitsError, match="gradients differ"):
         train(release, "erm", tmp_path, compile=True, **SETTINGS)
+
+
+def test_compiling_is_timed_apart(release, plant, tmp_path, monkeypatch):
+    passes = plant()
+    monkeypatch.setattr("dgsplits.baselines.training.cost.time", SimpleNamespace(monotonic=lambda: len(passes)))
+    cost = train(release, "erm", tmp_path, compile=True, **SETTINGS)["cost"]
+    assert (cost["seconds"], cost["compile_seconds"]) == (SETTINGS["steps"], TRIAL_PASSES)
+
+
+def test_a_skipped_capture_is_no_graph_for_any_run_that_shares_it(release, plant, as_on_gpu, tmp_path):
+    def skipping(features, count):
+        compiling.counters["inductor"]["cudagraph_skips"] += count == 1
+        return features
+
+    plant(skipping)
+    for name in ("first", "second"):
+        assert train(release, "erm", tmp_path / name, **SETTINGS)["cost"]["route"] == "compiled"
+
+
+@pytest.mark.parametrize(("method", "frozen"), [("iga", False), ("erm", True), ("erm", False)])
+def test_true_says_once_that_a_run_cannot_compile(method, frozen, release, plant, tmp_path, caplog):
+    plant()
+    routes._warn_uncompiled.cache_clear()
+    settings = {"target": "art", "steps": 1, "batch_size": 2, "compile": True, "frozen": frozen}
+    with torch.nn.modules.module.register_module_forward_hook(lambda *_: None):  # which only a step can show
+        for name in ("first", "second"):
+            assert train(release, method, tmp_path / name, **settings)["cost"]["route"] == "plain"
+    assert sum(record.name == routes.__name__ for record in caplog.records) == 1
+
+
+def test_a_bad_value_is_told_every_choice(release):
+    with pytest.raises(DgsplitsError, match="true or false, or 'auto'"):
+        resolve(release, None, "erm", {"target": "art", "compile": "Auto"})
 
 
 def fit_toy(kind, folder, compiler=None, **options):

@@ -8,6 +8,7 @@ from functools import cache
 
 import torch
 from torch import Tensor, nn
+from torch._dynamo.utils import counters
 
 from dgsplits.baselines.modeling.folding import has_global_hooks, has_hooks
 from dgsplits.baselines.modeling.tapping import TAP_KEY, is_tapped, recorded
@@ -18,6 +19,8 @@ Outputs = list[list[Tensor]]  # of each pass of a step: its features, and then w
 
 _STEPS_TO_REPLAY = 3  # a CUDA graph is warmed up in the first and recorded in the second
 _MOST_COMPILATIONS = 64  # in a process. Past its own limit of 8, torch would run the plain layers, unfolded
+# The forms for which Inductor declined to record a graph. It says so once, and later runs share that compilation.
+_uncaptured: set[Hashable] = set()
 
 
 def plain_route(backbone: nn.Module, inputs: Tensor) -> Tensor:
@@ -38,9 +41,14 @@ def _compiled(route: Forward, has_graphs: bool) -> Forward:
 
 def forget_compilations() -> None:
     _compiled.cache_clear()
+    _uncaptured.clear()
     with suppress(Exception):  # a broken recording must not stop the plain route
         torch.compiler.reset()
     gc.collect()
+
+
+def _skipped_captures() -> int:
+    return counters["inductor"]["cudagraph_skips"]
 
 
 class Compiler:
@@ -54,6 +62,10 @@ class Compiler:
         self._outputs: Outputs | None = None  # during a step of a check
         self._plain_outputs: Outputs | None = None  # during its fast twin
         self._passes = 0
+
+    @property
+    def replays_graphs(self) -> bool:
+        return self.has_graphs and self._proven.isdisjoint(_uncaptured)
 
     def begin_step(self) -> None:
         """The last step's gradients must have been cleared, since they may lie in a graph's memory."""
@@ -88,11 +100,14 @@ class Compiler:
         self._outputs = []
         self._plain_outputs = plain_outputs
         self.begin_step()
+        skipped_before = _skipped_captures()
         try:
             with torch._dynamo.config.patch(recompile_limit=_MOST_COMPILATIONS):  # noqa: SLF001
                 yield self._outputs
         finally:
             self._outputs = self._plain_outputs = None
+        if _skipped_captures() > skipped_before:
+            _uncaptured.update(self._on_trial)
         if self.has_graphs and self._passes > 1:  # the method is not of the plain kind after all
             self.has_graphs = False
             self._on_trial.clear()

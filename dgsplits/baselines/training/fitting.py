@@ -147,6 +147,7 @@ def _take_steps(
         assess=partial(_assess, candidates, evaluator),
         callbacks=[*filter(None, [*averagers.values(), snapshots]), meter, EvaluateAndSave(candidates, model)],
         workers=evaluator.inputs.workers,
+        around_route_check=meter.compiling,
     )
     name_logs(trainer, specs, checkpoints)
     checkpoint = resume(checkpoints, candidates, snapshots)

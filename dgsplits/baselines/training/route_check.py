@@ -1,6 +1,7 @@
 """Before a fast route is trusted, it takes a few whole steps beside the plain one, each from the same state."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from copy import deepcopy
 
 import torch
@@ -34,12 +35,19 @@ class RouteCheck:
     """It works on the run's own network, whose addresses a CUDA graph records, and on copies of all else."""
 
     def __init__(
-        self, compiler: Compiler, learner: Learner, optimizer: Optimizer, gradients: Gradients, precision: str
+        self,
+        compiler: Compiler,
+        learner: Learner,
+        optimizer: Optimizer,
+        gradients: Gradients,
+        precision: str,
+        around: Callable[[], AbstractContextManager[None]],
     ) -> None:
         self.compiler = compiler
         self.learner = learner
         self.optimizer = optimizer
         self.gradients = gradients
+        self.around = around
         self.tolerances = dict(_TOLERANCES[precision])
         if learner.objective.overrides("backward", "take_steps"):  # its gradients may follow from signs or updates
             self.tolerances["gradients"] = self.tolerances["updates"]
@@ -53,7 +61,8 @@ class RouteCheck:
         self._trained = trained
         if (is_new_phase or self.compiler.met_unproven) and self._checks < _MOST_CHECKS:
             self._checks += 1
-            self._check(step if is_new_phase else step - 1)
+            with self.around():
+                self._check(step if is_new_phase else step - 1)
         self.compiler.begin_step()
 
     def _check(self, first: int) -> None:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TypeVar, get_args
 
@@ -32,11 +33,16 @@ class Attempt:
     fell_back: FallBack | None = None
 
     @property
+    def is_waiting(self) -> bool:
+        """Whether it has a compiler that no pass has gone through yet, as in a probe phase."""
+        return self.compiler is not None and not self.compiler.was_used
+
+    @property
     def route(self) -> Route:
         """The one that it has in fact taken."""
-        if not (self.compiler and self.compiler.was_used):
+        if self.compiler is None or self.is_waiting:
             return "plain"
-        return "graphs" if self.compiler.has_graphs else "compiled"
+        return "graphs" if self.compiler.replays_graphs else "compiled"
 
 
 def planned_route(spec: RunSpec, device_type: str, process_count: int = 1) -> Route:
@@ -67,6 +73,7 @@ def train_by_best_route(spec: RunSpec, device: torch.device, checkpoints: Path, 
     may_fall_back = settings.compile == "auto" and route != "plain"
     fell_back = (_failed.get(kind) or _marked_fall_back(checkpoints)) if may_fall_back else None
     if route == "plain" or fell_back:
+        warn_if_told_to_compile(spec)
         _keep_compiled_for(None)
         return train(Attempt(fell_back=fell_back))
     _keep_compiled_for(work)
@@ -83,6 +90,17 @@ def train_by_best_route(spec: RunSpec, device: torch.device, checkpoints: Path, 
     result = train(Attempt(fell_back=fell_back))
     _failed[kind] = fell_back  # only now is it known that the route was at fault
     return result
+
+
+def warn_if_told_to_compile(spec: RunSpec) -> None:
+    """For a run that takes the plain route."""
+    if spec.settings.compile is True and spec.method.trains:
+        _warn_uncompiled("a frozen run" if spec.settings.frozen else spec.method.name)
+
+
+@cache  # so that a sweep says it once
+def _warn_uncompiled(what: str) -> None:
+    logger.warning("compile=true has no effect on %s, which has no pass through the backbone that can compile.", what)
 
 
 def _mark_fall_back(checkpoints: Path, why: FallBack) -> None:

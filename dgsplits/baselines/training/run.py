@@ -20,7 +20,12 @@ from dgsplits.baselines.training.claims import check_folder, claim_folder, locke
 from dgsplits.baselines.training.cost import Meter
 from dgsplits.baselines.training.fitting import fit, make_step_rules
 from dgsplits.baselines.training.reload_check import ReloadCheck
-from dgsplits.baselines.training.routes import Attempt, searching_convolutions, train_by_best_route
+from dgsplits.baselines.training.routes import (
+    Attempt,
+    searching_convolutions,
+    train_by_best_route,
+    warn_if_told_to_compile,
+)
 from dgsplits.baselines.training.saving import write_results
 from dgsplits.baselines.training.selection import Evaluator
 from dgsplits.encoders.precision import full_fp32
@@ -124,6 +129,8 @@ def _train_assembled(
             with searching_convolutions():
                 candidates = fit(list(runs.values()), built, evaluator, rules, checkpoints, meter)
             built.classifier.compiler = None
+            if attempt.is_waiting:
+                warn_if_told_to_compile(spec)
             cost = meter.read()
             reload_check = ReloadCheck(spec, built)
             for folder, candidate in zip(runs, candidates, strict=True):

@@ -1,7 +1,7 @@
 """The one Trainer, which every method runs through."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -84,6 +84,7 @@ class MethodTrainer(Trainer):
         assess: Callable[[int], dict[str, float]],
         callbacks: Sequence[TrainerCallback] = (),
         workers: int = 0,
+        around_route_check: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
         self.learner = Learner(classifier, objective)
         self.schedule = schedule
@@ -99,7 +100,12 @@ class MethodTrainer(Trainer):
         groups = [{"params": list(classifier.parameters())}, *objective.parameter_groups()]
         self._own_optimizer = make_optimizer(groups, settings)
         self.route_check = classifier.compiler and RouteCheck(
-            classifier.compiler, self.learner, self._own_optimizer, self._rehearse, settings.precision
+            classifier.compiler,
+            self.learner,
+            self._own_optimizer,
+            self._rehearse,
+            settings.precision,
+            around_route_check,
         )
         super().__init__(
             model=self.learner,
