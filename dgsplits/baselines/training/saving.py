@@ -33,7 +33,7 @@ _LIBRARIES = ("torch", "torchvision", "transformers", "timm", "open_clip_torch",
 
 
 def write_results(
-    folder: Path, candidate: Candidate, evaluator: Evaluator, reload_check: ReloadCheck, cost: Cost
+    folder: Path, candidate: Candidate, evaluator: Evaluator, reload_check: ReloadCheck, cost: Cost | None
 ) -> None:
     """Score the test rows with the selected weights, and save those very weights."""
     spec = candidate.spec
@@ -62,7 +62,7 @@ def write_results(
         **({"adaptation": spec.method.adaptation.name} if spec.method.adaptation else {}),
         "model": model.model_dump(exclude_unset=True),
         "code": describe_code(spec.method.plugins, evaluator.model.device),
-        "cost": cost.model_dump(),
+        "cost": cost and cost.model_dump(),
     }
     warn(candidate.caveats)
     write_run(folder, spec, rows, outcome, [*foreseen_caveats(spec), *candidate.caveats])
