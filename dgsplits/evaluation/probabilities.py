@@ -14,7 +14,7 @@ from dgsplits.evaluation.answers import AnswerReader
 from dgsplits.evaluation.columns import Layout, PredictionColumns, ScoreColumns
 from dgsplits.metrics.ipoop.confidence import PROBABILITIES
 from dgsplits.metrics.join import as_numbers
-from dgsplits.metrics.probabilities import probabilities_of, probability_faults, softmax
+from dgsplits.metrics.probabilities import as_stored, has_infinite_nll, probabilities_of, probability_faults, softmax
 
 logger = logging.getLogger(__name__)
 _KINDS = {
@@ -39,10 +39,12 @@ def read_probabilities(
     for role in (role for role in PROBABILITIES if role in layout.roles):
         cells = answers.table.values[layout.roles[role]]
         numbers = cells.is_null().clear(len(cells)) if cells.dtype.is_nested() else as_numbers(cells)
-        numbers = numbers.cast(pl.Float32).rename(role)
-        if role not in rows or not numbers.equals(as_numbers(rows[role]).cast(pl.Float32)):
-            found[role] = numbers
-    faults = probability_faults(rows.select("label", "prediction", *found.values()), len(wanted.classes))
+        if role not in rows or not numbers.cast(pl.Float32).equals(as_numbers(rows[role]).cast(pl.Float32)):
+            found[role] = as_stored(role, numbers.cast(pl.Float64).to_numpy())
+    given = rows.select("label", "prediction", *found.values())
+    faults = probability_faults(given, len(wanted.classes))
+    if has_infinite_nll(given):
+        faults["label_probability"] = "is 0 on some row, or too small to store, so that the NLL would be infinite"
     for role, fault in faults.items():
         _leave_out(f"{where}: the {role} {fault}.", is_chosen=role in wanted.chosen)
     return [column for role, column in found.items() if role not in faults]

@@ -43,11 +43,17 @@ class Kind(Enum):
         "The number is on other test rows than the rest of its column, so it is neither ranked nor tested against "
         "them; compare --partial uses the rows that two sets of predictions share."
     )
+    UNLIKE_ROWS = (
+        "The methods were tested on different rows, as their names say, so their numbers cannot be set against each "
+        "other; compare --partial uses the rows that two of them share."
+    )
+    BASELINE_SAW_TARGET = "The baseline saw the target, so it is no rival and no row is tested against it: {names}."
     TOTALS_ONLY = (
         "Imported totals are on at most {count}% of the target. They have no predictions, and so no IP or OOP figure."
     )
     TOTALS_LEFT_OUT = "This needs predictions, so it leaves out the imported totals: {names}."
     NO_PROBABILITIES = "This needs probabilities, so it leaves out the runs that did not keep them: {names}."
+    INFINITE_NLL = "A true class's probability is too small to store, at over 708 nats, so these have no NLL: {names}."
     UNLIKE_LOG = "On the same rows, the saved weights of a run do not give the accuracy that its log shows."
     LAST_STEP = "The predictions are from model.pkl, which holds the last step, not the best on validation rows."
     INCOMPLETE_SEARCH = "Up to {count} draw(s) of a search were missing or unfinished, so it chose among the rest."

@@ -4,25 +4,39 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from dgsplits.metrics.ipoop.confidence import LEAST_PROBABILITY, PROBABILITIES
+from dgsplits.metrics.ipoop.confidence import PROBABILITIES
 
 ROUNDING = 0.011  # by which two numbers of two decimals may differ
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
-    """No probability is too small to be stored."""
-    return np.maximum(special.softmax(logits.astype(float), 1), LEAST_PROBABILITY)
+    return special.softmax(logits.astype(float), 1)
+
+
+def as_stored(name: str, values: np.ndarray) -> pl.Series:
+    """A true class's probability has float32's digits, which pack well, and float64's range, which the NLL needs."""
+    if name == "confidence":
+        return pl.Series(name, values, pl.Float32)
+    digits, exponent = np.frexp(values.astype(float))
+    rounded = np.ldexp(digits.astype(np.float32).astype(float), exponent)
+    return pl.Series(name, np.where(abs(rounded) < np.finfo(float).tiny, 0, rounded))  # which would lack digits
+
+
+def has_infinite_nll(rows: pl.DataFrame) -> bool:
+    """Whether a true class's probability was too small to store, or was rounded to 0."""
+    return "label_probability" in rows and (rows["label_probability"] == 0).any()
 
 
 def probabilities_of(by_class: np.ndarray, labels: np.ndarray) -> list[pl.Series]:
     """From each class's probability, and the place of each row's true class among them."""
     true = by_class[np.arange(len(labels)), labels]
-    return [pl.Series("confidence", by_class.max(1), pl.Float32), pl.Series("label_probability", true, pl.Float32)]
+    return [as_stored("confidence", by_class.max(1)), as_stored("label_probability", true)]
 
 
 def whole_probabilities(rows: pl.DataFrame) -> list[str]:
-    """The names of those that every row has."""
-    return [name for name in PROBABILITIES if name in rows and not rows[name].has_nulls()]
+    """The names of those that every row has, in a form that gives their metrics."""
+    names = ("confidence",) if has_infinite_nll(rows) else PROBABILITIES
+    return [name for name in names if name in rows and not rows[name].has_nulls()]
 
 
 def probability_faults(rows: pl.DataFrame, class_count: int) -> dict[str, str]:
@@ -33,8 +47,6 @@ def probability_faults(rows: pl.DataFrame, class_count: int) -> dict[str, str]:
             faults[name] = "is not a number from 0 to 1 on every row"
         elif name == "confidence" and (rows[name] < 1 / class_count - ROUNDING).any():
             faults[name] = f"is under 1/{class_count} on some row, as the likeliest class's probability never is"
-        elif name == "label_probability" and (rows[name] == 0).any():
-            faults[name] = "is 0 on some row, so that the NLL would be infinite"
     if faults or not set(PROBABILITIES) <= set(rows.columns):
         return faults
     answer, truth = map(pl.col, PROBABILITIES)

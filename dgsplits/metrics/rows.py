@@ -88,7 +88,7 @@ def what_it_needs(metric: str) -> str:
     """For the message of a metric that some rows lack."""
     if metric in COLUMN_OF:
         return (
-            f"each row's {COLUMN_OF[metric]}. Older runs and packs may lack it, so pack or train them again. "
+            f"each row's {COLUMN_OF[metric]}, above 0. Older runs and packs may lack it, so pack or train them again. "
             "A table needs that column, or each class's logit or probability"
         )
     return "Waterbirds' official test rows, in all four cells" if metric == REWEIGHTED else "both IP and OOP rows"

@@ -9,6 +9,7 @@ import polars as pl
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Caveat, Kind, across_runs, merged
 from dgsplits.metrics.ipoop.confidence import COLUMN_OF
+from dgsplits.metrics.probabilities import has_infinite_nll, whole_probabilities
 from dgsplits.metrics.rows import is_pooled
 from dgsplits.release.read import Release
 from dgsplits.runs.folder import NO_PREDICTIONS
@@ -53,7 +54,9 @@ class Result:
 
     def allows(self, metric: str) -> bool:
         """False if the metric is of probabilities that it did not keep."""
-        return metric not in COLUMN_OF or (self.has_predictions and COLUMN_OF[metric] in self.read_rows())
+        return metric not in COLUMN_OF or (
+            self.has_predictions and COLUMN_OF[metric] in whole_probabilities(self.read_rows())
+        )
 
     @property
     def saw_target(self) -> bool:
@@ -109,10 +112,18 @@ def those_that_allow(metric: str, results: Sequence[Result]) -> tuple[list[Resul
     """With the caveat that names the others. Imported totals stay, since they have a caveat of their own."""
     kept: list[Result] = []
     lacking: list[Result] = []
-    for result in results:
+    infinite = _with_infinite_nll(results) if metric == "nll" else ()
+    for result in (result for result in results if result.method not in infinite):
         (kept if not result.has_predictions or result.allows(metric) else lacking).append(result)
     names = tuple(dict.fromkeys(result.method for result in lacking))
-    return kept, [Caveat(Kind.NO_PROBABILITIES, names=names)] if names else []
+    left_out = {Kind.NO_PROBABILITIES: names, Kind.INFINITE_NLL: infinite}
+    return kept, [Caveat(kind, names=own) for kind, own in left_out.items() if own]
+
+
+def _with_infinite_nll(results: Sequence[Result]) -> tuple[str, ...]:
+    """Whole methods, since a mean without the worst runs would flatter them."""
+    found = (result.method for result in results if result.has_predictions and has_infinite_nll(result.read_rows()))
+    return tuple(dict.fromkeys(found))
 
 
 def _side_by_side_caveats(results: Sequence[Result], metric: str) -> Iterator[Caveat]:

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 from sklearn.metrics import confusion_matrix, log_loss
 
 import dgsplits
@@ -92,6 +92,33 @@ def test_a_probability_that_was_rounded_to_0_gives_no_nll(release, scored):
     assert "all_ece" in scores and "all_nll" not in scores
 
 
+def test_an_nll_is_true_or_absent_but_never_capped(release, scored, tmp_path):
+    rows, order, _ = scored
+    logits = 100 * rows["logits"].to_numpy()
+    labels = rows["truth"].replace_strict(order, range(len(order))).to_numpy()
+    losses = rows.with_columns(loss=-log_softmax(logits, 1)[np.arange(len(rows)), labels])
+    assert losses["loss"].max() > 110  # which no float32 holds
+    expected = pytest.approx(losses.group_by("domain").agg(pl.mean("loss"))["loss"].mean())
+    given = rows.select("id", logits=logits, method=pl.lit("mine"), seed=0)
+    assert dgsplits.evaluate(release, given, class_order=order)["all_nll"] == expected
+    assert "all_nll" not in dgsplits.evaluate(release, given.with_columns(logits=100 * logits), class_order=order)
+    given.write_parquet(tmp_path / "p.parquet")
+    import_runs(tmp_path / "p.parquet", tmp_path / "runs", release=release, class_order=order)
+    dgsplits.results.pack(tmp_path / "runs", tmp_path / "pack.parquet")
+    (cell,) = table(tmp_path / "pack.parquet", metric="nll", by="dataset", only="all").cells
+    assert cell.mean == expected
+
+
+def test_one_run_past_the_range_takes_its_method_out_of_the_nll(pack, tmp_path):
+    def underflowed(rows):
+        is_wrong = pl.col("label").cast(pl.String) != pl.col("prediction").cast(pl.String)
+        return rows.with_columns(label_probability=pl.when(is_wrong).then(0.0).otherwise("label_probability"))
+
+    tables = table(forged(pack, tmp_path / "sure.parquet", RUN, rows=underflowed), metric="nll")
+    (name,) = next(caveat.names for caveat in tables.caveats if caveat.code == "infinite_nll")
+    assert tables.cells and name not in {cell.method for cell in tables.cells}
+
+
 def test_importing_again_adds_the_probabilities(release, scored, tmp_path):
     rows, _, nll = scored
     for columns in ([], BOTH):
@@ -159,7 +186,7 @@ def test_the_lower_loss_is_bold_and_marked_as_better(release, scored, tmp_path):
     tables = table(tmp_path / "runs", metric="nll", by="dataset", only="all", baseline="unsure")
     sure, unsure = (row[1] for row in tables.laid_out()[0].rows)
     assert sure.is_best and not unsure.is_best
-    assert sure.text.startswith("0.009") and sure.text.endswith("▲")
+    assert sure.text.startswith("0.009") and sure.text.endswith("▼")
 
 
 def test_a_class_has_its_mean_over_domains_and_seeds(runs):
@@ -200,5 +227,5 @@ def test_a_faultless_run_is_packed_with_just_the_columns_that_it_has():
     rows = pl.DataFrame(
         {"label": ["a", "b"], "prediction": ["a", "b"], "confidence": pl.Series([0.7, 0.9], dtype=pl.Float32)}
     )
-    for own in (rows, rows.with_columns(label_probability="confidence")):
+    for own in (rows, rows.with_columns(label_probability=pl.col("confidence").cast(pl.Float64))):
         assert PackRow("run", "run", predictions=as_predictions(own)).frame().equals(own)

@@ -9,7 +9,6 @@ BINS = 15
 IF_CALIBRATED = "ece_if_calibrated"
 PROBABILITIES = ("confidence", "label_probability")  # of the predicted class, and of the true one
 COLUMN_OF = {"ece": "confidence", "nll": "label_probability", "aurc": "confidence", IF_CALIBRATED: "confidence"}
-LEAST_PROBABILITY = float(np.finfo(np.float32).tiny)
 # How far a row that a sample happens to lack, such as a confident error, may lie from the mean.
 REACH = {"ece": 1, "nll": 5, "aurc": 1}
 _DOUBT = 1.5  # the standard errors by which a bin's gap is taken to be overstated
@@ -27,7 +26,7 @@ def value_of(metric: str, guesses: Guesses) -> float:
 def row_values(metric: str, guesses: Guesses) -> np.ndarray:
     """Values whose mean is the metric, and moves as it does."""
     if metric == "nll":
-        return -np.log(np.maximum(guesses.probability, LEAST_PROBABILITY))
+        return -np.log(guesses.probability)
     if metric == "aurc":
         return _aurc_values(guesses)
     bins = bin_of(guesses.probability)

@@ -23,10 +23,11 @@ MOST_RUNS = 100_000
 MOST_PREDICTIONS = 50_000_000
 
 TEXT_FIELDS = ("id", "domain", "label", "subset", "group", "prediction")
-_NUMBER_FIELDS = ("bottleneck_0", "bottleneck_1", *PROBABILITIES)  # format 1 has no probabilities
-_PREDICTION = pa.struct(
-    [*((name, pa.string()) for name in TEXT_FIELDS), *((name, pa.float32()) for name in _NUMBER_FIELDS)]
-)
+_NUMBER_FIELDS = {  # format 1 has no probabilities
+    **dict.fromkeys(("bottleneck_0", "bottleneck_1", "confidence"), pa.float32()),
+    "label_probability": pa.float64(),
+}
+_PREDICTION = pa.struct([*((name, pa.string()) for name in TEXT_FIELDS), *_NUMBER_FIELDS.items()])
 _TEXT_COLUMNS = ("run", "method", "record", "plugin_source", "next_run", "digest")
 _SCHEMA = pa.schema(
     [
@@ -83,7 +84,7 @@ def in_ring(rows: Sequence[PackRow]) -> Iterator[PackRow]:
 def _digest_of_values(values: pa.Array) -> str:
     """It is the same whichever library wrote them."""
     if values.type != pa.string():
-        return bytes_digest(values.to_numpy(zero_copy_only=False).astype("<f4").tobytes())
+        return bytes_digest(values.to_numpy(zero_copy_only=False).astype(f"<f{values.type.byte_width}").tobytes())
     in_one_list = pa.ListArray.from_arrays([0, len(values)], values.fill_null("\1"))
     return bytes_digest(pc.binary_join(in_one_list, "\0")[0].as_buffer())
 
