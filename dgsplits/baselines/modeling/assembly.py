@@ -19,6 +19,7 @@ from dgsplits.baselines.hosting.downloads import DownloadStopped, without_downlo
 from dgsplits.baselines.hosting.network import HostedClassifier
 from dgsplits.baselines.hosting.refusals import refuse_unread
 from dgsplits.baselines.hosting.task import Task
+from dgsplits.baselines.methods.adaptation.base import checked_logits
 from dgsplits.baselines.methods.base import Need, is_mnist
 from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.baselines.modeling.folding import Folds
@@ -110,15 +111,21 @@ def assemble_blank(spec: RunSpec, architecture: Callable[[], Model | None]) -> A
     classifier = _rehearse(spec, tower, record) if spec.method.hosted else _network(spec, tower, record, Folds())
     if classifier is None:
         return None
-    check_adaptation(spec, classifier)
+    example = example_input(record, settings)
+    check_adaptation(spec, classifier, example)
     text_tower = _own_text_tower(spec, architecture, torch.device("cpu"))
-    return Assembly(classifier, inputs, example_input(record, settings), texts, 1.0, record, text_tower)
+    return Assembly(classifier, inputs, example, texts, 1.0, record, text_tower)
 
 
-def check_adaptation(spec: RunSpec, model: Classifier) -> None:
+def check_adaptation(spec: RunSpec, model: Classifier, example: Tensor | None = None) -> None:
     """Meet its refusals before the training, and not after it."""
     if kind := spec.method.adaptation:
-        kind.on_copy(spec.options[kind.name], model)
+        # The training must stay that of the plain method.
+        with torch.random.fork_rng([model.device] if model.device.type == "cuda" else []), torch.enable_grad():
+            adaptation = kind.on_copy(spec.options[kind.name], model)
+            if example is not None and not spec.method.hosted:
+                pair = torch.cat([example[:1]] * 2).to(model.device)  # batch statistics need two
+                checked_logits(adaptation, pair, len(spec.release.classes(spec.config)))
 
 
 def task_of(spec: RunSpec) -> Task:

@@ -140,7 +140,9 @@ class Predictor:
             for some in chunks(order, size):
                 yield network.classifier_inputs([self._open(by_digest[digest]) for digest in some], {})
 
-        return adapted_logits(kind, options, network.classifier, digests, batches, network.settings.seed)
+        return adapted_logits(
+            kind, options, network.classifier, digests, batches, network.settings.seed, len(self.classes)
+        )
 
     def _only_network(self) -> _Network:
         if len(self._networks) > 1:

@@ -53,7 +53,13 @@ class Evaluator:
         logits = torch.empty(len(rows), len(self.classes))
         for own in rows.select("domain", "sha256").with_row_index().partition_by("domain"):
             logits[own["index"].to_list()] = adapted_logits(
-                kind, spec.options[kind.name], self.model, own["sha256"].to_list(), batches, spec.settings.seed
+                kind,
+                spec.options[kind.name],
+                self.model,
+                own["sha256"].to_list(),
+                batches,
+                spec.settings.seed,
+                len(self.classes),
             )
         return _finite(logits)
 

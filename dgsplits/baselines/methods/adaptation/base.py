@@ -11,6 +11,7 @@ from torch import Tensor
 from dgsplits._utils.seeding import draw, shuffled
 from dgsplits.baselines.methods.base import Options, Part
 from dgsplits.baselines.modeling.classifier import Classifier
+from dgsplits.errors import DgsplitsError
 
 
 class AdaptationOptions(Options):
@@ -42,6 +43,7 @@ def adapted_logits(
     digests: Sequence[str],
     batches: Callable[[list[str], int], Iterable[Tensor]],
     seed: int,
+    class_count: int,
 ) -> Tensor:
     """For the images of one domain. `batches` gives the inputs of some digests, so many at a time.
 
@@ -51,9 +53,21 @@ def adapted_logits(
     torch.manual_seed(draw("adaptation", seed))
     with torch.enable_grad():
         adaptation = kind.on_copy(options, model)
-        outputs = [adaptation.predict(inputs).detach() for inputs in batches(order, options.batch_size)]
+        outputs = [checked_logits(adaptation, inputs, class_count) for inputs in batches(order, options.batch_size)]
     places = {digest: place for place, digest in enumerate(order)}
     return torch.cat(outputs).cpu()[[places[digest] for digest in digests]]
+
+
+def checked_logits(adaptation: Adaptation, inputs: Tensor, class_count: int) -> Tensor:
+    logits: object = adaptation.predict(inputs)
+    wanted = (len(inputs), class_count)
+    if isinstance(logits, Tensor) and logits.shape == wanted and logits.is_floating_point():
+        return logits.detach()
+    found = f"{logits.dtype} of shape {tuple(logits.shape)}" if isinstance(logits, Tensor) else type(logits).__name__
+    raise DgsplitsError(
+        f"{type(adaptation).__name__}.predict returned {found}. It must return a tensor of logits of shape {wanted}: "
+        "a row for each image, and a column for each class."
+    )
 
 
 def entropies(logits: Tensor) -> Tensor:

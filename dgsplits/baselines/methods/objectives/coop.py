@@ -10,6 +10,7 @@ from torch.nn.functional import cross_entropy, normalize
 
 from dgsplits.baselines.methods.base import Batch, Case, Context, Need, Objective, Options, Space, log_uniform
 from dgsplits.baselines.modeling.classifier import Classifier
+from dgsplits.errors import DgsplitsError
 
 _FIRST_DEVIATION = 0.02
 _WARM_UP_FACTOR = 0.005
@@ -61,4 +62,8 @@ class Coop(Objective):
         return loss.detach()
 
     def _encode_classes(self) -> Tensor:
-        return self.text_tower.logit_scale * normalize(self.text_tower.encode(self.texts, self.prefix))
+        try:
+            embeddings = self.text_tower.encode(self.texts, self.prefix)
+        except DgsplitsError as error:
+            raise DgsplitsError(f"{error} With coop.start=random, their number is the setting coop.tokens.") from error
+        return self.text_tower.logit_scale * normalize(embeddings)
