@@ -5,7 +5,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from dgsplits._utils.figure_style import panels, short_names, styled
-from dgsplits.analysis.correctness import PredictionSets, collect_results, results_by_method
+from dgsplits.analysis.correctness import Collected, PredictionSets, collect_results, results_by_method
 from dgsplits.analysis.figures import axis_label, heatmap
 from dgsplits.analysis.finding import Finding, with_caveats
 from dgsplits.analysis.split_view import SplitView
@@ -14,7 +14,7 @@ from dgsplits.evaluation.class_order import ClassOrder
 from dgsplits.metrics.caveats import FEW_ROWS_MARK, ONLY_FEW_ROWS
 from dgsplits.metrics.ipoop.means import SMALL_CELL
 from dgsplits.release.read import ReleaseLike
-from dgsplits.runs.predictions import Result, caveats_of, rows_by_seed
+from dgsplits.runs.predictions import Result, rows_by_seed
 from dgsplits.splits.scores import class_indices
 from dgsplits.splits.thresholds import Thresholds
 
@@ -62,7 +62,7 @@ def confusion(
     """
     view = SplitView.of(release, thresholds)
     config = view.release.config_name(config)
-    collected = collect_results(view, predictions, config, class_order, partial)
+    collected = collect_results(view, predictions, config, class_order, partial, single_sources=True)
     by_method = results_by_method(collected.results)
     if method is not None:
         method = _row_named(method, by_method)
@@ -75,7 +75,7 @@ def confusion(
     if len(by_method) > _MOST_DRAWN:
         notes.append(f"The figure has the first {_MOST_DRAWN} methods. Choose another with --method.")
     finding = _Confusions("confusion", table, _draw(table, view.release.classes(config)), notes, ("share",))
-    caveats = caveats_of([result for own in by_method.values() for result in own], missing=collected.missing)
+    caveats = Collected([result for own in by_method.values() for result in own], collected.missing).caveats()
     return with_caveats(finding, [*caveats, *(ONLY_FEW_ROWS.caveats if table["small"].any() else [])])
 
 

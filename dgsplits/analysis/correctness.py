@@ -10,14 +10,17 @@ import polars as pl
 from dgsplits._utils.files import PathLike
 from dgsplits._utils.local_paths import without_path
 from dgsplits.analysis.split_view import SplitView
+from dgsplits.analysis.unlike_rows import naming_rows, unlike_rows
 from dgsplits.errors import DgsplitsError
 from dgsplits.evaluation.class_order import ClassOrder
 from dgsplits.evaluation.predictions import join
 from dgsplits.evaluation.release_runs import runs_on
+from dgsplits.evaluation.sides import naming_sources
 from dgsplits.metrics.caveats import Caveat
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.read import Release
-from dgsplits.runs.gather import Run
+from dgsplits.runs.fewer_sources import single_source
+from dgsplits.runs.gather import Run, across_sources
 from dgsplits.runs.places import Place, Places, as_list, holds_runs, missing_names, open_places
 from dgsplits.runs.predictions import ROW_COLUMNS, Result, caveats_of
 from dgsplits.runs.record import ZERO_SHOT, Protocol, Targets
@@ -40,7 +43,7 @@ class Collected:
     missing: list[str]  # the planned or unfinished runs of their places
 
     def caveats(self) -> list[Caveat]:
-        return caveats_of(self.results, missing=self.missing)
+        return [*caveats_of(self.results, missing=self.missing), *unlike_rows(self.results)]
 
 
 def collect_results(
@@ -49,8 +52,12 @@ def collect_results(
     config: str | None = None,
     class_order: ClassOrder = None,
     partial: bool = False,
+    single_sources: bool = False,
 ) -> Collected:
-    """With no predictions, the one method is the release's own zero-shot classifier."""
+    """With no predictions, the one method is the release's own zero-shot classifier.
+
+    `single_sources` keeps the runs of that protocol, with all of a method's sources under one name.
+    """
     release = view.release
     # Datasets can be pooled, but two assignments of one would count its images twice.
     can_pool = config is None and len(release.configs) == len(release.manifest.datasets)
@@ -60,16 +67,30 @@ def collect_results(
     if isinstance(predictions, Mapping):
         named = {name: open_places(given) for name, given in predictions.items() if holds_runs(given)}
         places = [place for own in named.values() for place in own]
-        runs = _runs_under_given_names(release, named, configs)
+        runs = _runs_under_given_names(release, named, configs, single_sources)
         files = {name: Path(path).expanduser() for name, path in predictions.items() if name not in named}
     else:
         places, unnamed_files = places_and_files(predictions)
         # Places are read together, so that runs whose settings differ get different names.
-        runs = [(run.row, run) for run in runs_on(release, places) if run.config in configs]
+        runs = [(run.row, run) for run in _runs_of(release, places, configs, single_sources)]
         files = name_files(unnamed_files, [name for name, _ in runs])
     if not files and not runs:
+        if any(single_source(record) for place in places for record in place.records.values()) and not single_sources:
+            raise DgsplitsError(
+                "This analysis takes no single-source runs, and there are no others that it can use. "
+                "`baselines table`, `compare`, `analyze calibration` and `analyze confusion` take them."
+            )
         raise DgsplitsError(f"None of the runs was made on {release.name} ({', '.join(configs)}).")
-    return Collected(read_results(view, files, runs, config, class_order, partial), missing_names(places))
+    results = read_results(view, files, runs, config, class_order, partial)
+    return Collected(naming_rows(results), missing_names(places))
+
+
+def _runs_of(release: Release, places: Sequence[Place], configs: list[str], single_sources: bool) -> list[Run]:
+    by_row = defaultdict(list)
+    for run in across_sources(runs_on(release, places, single_sources=single_sources)):
+        if run.config in configs:
+            by_row[run.row, bool(single_source(run.record))].append(run)
+    return [run for own in by_row.values() for run in naming_sources(own)]
 
 
 def zero_shot_result(view: SplitView, config: str) -> Result:
@@ -151,10 +172,12 @@ def _names_of(path: Path) -> tuple[str, ...]:
     return path.stem, path.name, Path(*path.parts[-2:]).as_posix()
 
 
-def _runs_under_given_names(release: Release, places: Mapping[str, list[Place]], configs: list[str]) -> NamedRuns:
+def _runs_under_given_names(
+    release: Release, places: Mapping[str, list[Place]], configs: list[str], single_sources: bool
+) -> NamedRuns:
     named = []
     for name, own in places.items():
-        runs = [run for run in runs_on(release, own) if run.config in configs]
+        runs = _runs_of(release, own, configs, single_sources)
         is_one_method = len({run.row for run in runs}) == 1
         named += [(name if is_one_method else f"{name}: {run.row}", run) for run in runs]
     return named

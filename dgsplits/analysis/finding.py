@@ -8,6 +8,7 @@ from typing import ClassVar, TypeVar
 
 import polars as pl
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from dgsplits._utils.figure_style import StyledFigure, save_figure
 from dgsplits._utils.files import PathLike
@@ -88,9 +89,14 @@ def with_caveats(finding: AnyFinding, caveats: Iterable[Caveat]) -> AnyFinding:
     caveats = merged([*finding.caveats, *caveats])
     lines = Footnotes(caveats).lines()
     if isinstance(finding.figure, StyledFigure):
-        finding.figure.set_caption(caveats=lines)
+        unmarked = [caveat.text for caveat in caveats]
+        finding.figure.set_caption(caveats=lines if _has_marks(finding.figure) else unmarked)
     notes = finding.notes[: len(finding.notes) - len(finding.caveats)]
     return replace(finding, notes=[*notes, *lines], caveats=caveats)
+
+
+def _has_marks(figure: StyledFigure) -> bool:
+    return any("†" in text.get_text() for part in (*figure.axes, *figure.legends) for text in part.findobj(Text))
 
 
 def as_text(table: pl.DataFrame, percent_columns: Sequence[str] = ()) -> tuple[list[str], list[list[object]]]:

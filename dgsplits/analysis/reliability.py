@@ -1,6 +1,7 @@
 """Whether a model knows when it is wrong: reliability diagrams for IP and OOP, with the metrics of probabilities."""
 
 from collections.abc import Iterator
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from dgsplits._utils.figure_style import panels, short_names, styled
-from dgsplits.analysis.correctness import PredictionSets, collect_results, results_by_method
+from dgsplits.analysis.correctness import Collected, PredictionSets, collect_results, results_by_method
 from dgsplits.analysis.figures import axis_label, plot_curve
 from dgsplits.analysis.finding import Finding, with_caveats
 from dgsplits.analysis.split_view import SplitView
@@ -20,16 +21,18 @@ from dgsplits.metrics.ipoop.confidence import BINS, IF_CALIBRATED, bin_of
 from dgsplits.metrics.ipoop.counts import PARTS
 from dgsplits.metrics.ipoop.estimates import Estimate, estimate
 from dgsplits.metrics.ipoop.means import SMALL_CELL
-from dgsplits.metrics.rows import answers_of, what_it_needs
+from dgsplits.metrics.rows import SINGLE_SOURCE, answers_of, what_it_needs
 from dgsplits.release.read import ReleaseLike
-from dgsplits.runs.predictions import caveats_of, rows_by_seed, those_that_allow
+from dgsplits.runs.predictions import Result, rows_by_seed, those_that_allow
+from dgsplits.runs.source_pairs import on_pairs
 from dgsplits.splits.thresholds import Thresholds
 
 _ACROSS = 4
+_TITLE_WIDTH = 28
 _NOTES = [
     f"The ECE has {BINS} equal bins, and low and high are its 95% interval. Few rows raise it, so if_calibrated is "
     "what a calibrated model would get on as many.",
-    "With domains held out, each number is a mean over them. The NLL is in nats, and needs a label_probability.",
+    "With domains held out, each number is a mean over them. The NLL is in nats, and older runs lack it.",
     "An image's true class helps to decide its part, so even a model that is calibrated on all rows can be too sure "
     "on OOP and too unsure on IP.",
 ]
@@ -61,13 +64,13 @@ def calibration(
         >>> dgsplits.analysis.calibration("releases/pacs", "runs").save("figures")
     """
     view = SplitView.of(release, thresholds)
-    collected = collect_results(view, predictions, view.release.config_name(config), class_order, partial)
+    collected = collect_results(
+        view, predictions, view.release.config_name(config), class_order, partial, single_sources=True
+    )
     results, caveats = those_that_allow("ece", collected.results)
     if not results:
         raise DgsplitsError(f"Calibration needs {what_it_needs('ece')}.")
-    by_method = {
-        name: answers_of(rows_by_seed(own), own[0].protocol) for name, own in results_by_method(results).items()
-    }
+    by_method = {name: _answers(own) for name, own in results_by_method(results).items()}
     rows = []
     for method, answers in by_method.items():
         for part, ece in _estimates(answers):
@@ -76,7 +79,13 @@ def calibration(
     table = pl.DataFrame(rows, infer_schema_length=None)
     percent_columns = ("accuracy", "ece", "low", "high", "if_calibrated", "aurc")
     finding = Finding("calibration", table, _draw(by_method), _NOTES, percent_columns)
-    return with_caveats(finding, [*caveats_of(results, missing=collected.missing), *caveats])
+    return with_caveats(finding, [*Collected(results, collected.missing).caveats(), *caveats])
+
+
+def _answers(results: list[Result]) -> Answers:
+    """Single-source runs give the mean over their pairs, as in a table."""
+    protocol = results[0].protocol
+    return answers_of(rows_by_seed(list(map(on_pairs, results)) if protocol == SINGLE_SOURCE else results), protocol)
 
 
 def _estimates(answers: Answers) -> Iterator[tuple[str, Estimate]]:
@@ -122,21 +131,26 @@ def _draw(by_method: dict[str, Answers]) -> Figure:
     figure, axes = panels(across, -(-len(by_method) // across), size=(max(2.6, 4.4 / across), max(2.6, 4.0 / across)))
     for unused in axes[len(by_method) :]:
         unused.remove()
-    for panel, name, answers in zip(axes, short_names(list(by_method), 36), by_method.values(), strict=False):
+    has_hollow = False
+    for panel, name, answers in zip(
+        axes, short_names(list(by_method), 3 * _TITLE_WIDTH), by_method.values(), strict=False
+    ):
         panel.plot([0, 100], [0, 100], color="0.6", linewidth=0.7, linestyle="--")
         parts = [part for part in ("ip", "oop") if answers.images.parts[part].any()] or ["all"]
         for part in parts:
             bins = reliability(answers, part)
             confidence, accuracy, rows = (bins[own].to_numpy() for own in ("confidence", "accuracy", "rows"))
             line = plot_curve(panel, 100 * confidence, 100 * accuracy, rows < SMALL_CELL, PARTS.index(part))
+            has_hollow |= bool((rows < SMALL_CELL).any())
             line.set_label(axis_label(part))
         panel.set(xlabel="confidence (%)", ylabel="accuracy (%)", xlim=(-3, 103), ylim=(-3, 103))
-        panel.set_title(name, fontsize=9)
+        panel.set_title(fill(name, _TITLE_WIDTH), fontsize=9)
     axes[0].legend(frameon=False, loc="upper left")
     figure.set_caption(
         [
             f"Each point is one of {BINS} bins, with domains and seeds pooled. Under the diagonal, a model is too "
-            f"sure. A hollow point has under {SMALL_CELL} images."
+            "sure.",
+            *([f"A hollow point has under {SMALL_CELL} images."] if has_hollow else []),
         ]
     )
     return figure

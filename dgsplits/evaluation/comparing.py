@@ -69,6 +69,7 @@ def compare(
     opened = as_release(release)
     a = read_side(opened, predictions_a, method_a, "--method-a", config, class_order, partial, columns)
     b = read_side(opened, predictions_b, method_b, "--method-b", a.config, class_order, partial, columns)
+    has_groups = any("group" in result.read_rows() for result in (*a.results, *b.results))  # pairs add their own
     a, b = over_sources([a, b], lambda rows, config: with_subsets(rows, opened, config, thresholds))
     sides = {"a": a, "b": b}
     for name, side in sides.items():
@@ -98,7 +99,7 @@ def compare(
         "metric": metric,
         "pooled": is_pooled(protocol),
         "targets": list(pairs),
-        "resampled": next(iter(comparison.pairs.values())).a.images.resampled,
+        "resampled": next(iter(comparison.pairs.values())).a.images.resampled if has_groups else "rows",
         "methods": {name: side.method for name, side in sides.items()},
         "seeds": comparison.seeds(),
         "seeds_left_out": sorted(lone),

@@ -20,11 +20,13 @@ from dgsplits.runs.row_names import RowName
 logger = logging.getLogger(__name__)
 
 
-def runs_on(release: Release, places: Sequence[Place], any_protocol: bool = False) -> list[Run]:
+def runs_on(
+    release: Release, places: Sequence[Place], any_protocol: bool = False, single_sources: bool = False
+) -> list[Run]:
     """The runs of `places` that used this release's images under its kind of protocol.
 
     With `any_protocol`, a CWDG release that has no CWDG run there takes its runs of the other protocols, and
-    single-source runs are kept.
+    single-source runs are kept, as they are with `single_sources`.
     A run is named plain "zero-shot" only if it is the release's own classifier.
     """
     for place in places:
@@ -42,7 +44,7 @@ def runs_on(release: Release, places: Sequence[Place], any_protocol: bool = Fals
     if left_out := len(of_its_kind) - len(own):
         logger.warning("Left out %d run(s) that were made on other data or another CWDG assignment.", left_out)
     runs = runs_of([place.only(own) for place in places])
-    kept = [run for run in runs if any_protocol or not single_source(run.record)]
+    kept = [run for run in runs if any_protocol or single_sources or not single_source(run.record)]
     if len(kept) < len(runs):
         logger.warning("Left out the %d single-source run(s), which `baselines table` shows.", len(runs) - len(kept))
     return [_named_apart(release, run) for run in kept]

@@ -72,13 +72,13 @@ def read_side(
     runs = _runs_of_config(release, places, config)
     is_whole_name = any(run.row == method for run in runs)  # which may choose one source
     chosen = choose_method(runs if is_whole_name else across_sources(runs), describe(places), method, option)
-    runs = _naming_sources(chosen)
+    runs = naming_sources(chosen)
     _refuse_repeats(runs)
     # A run's protocol may test only part of a domain, so its rows are whole as they are.
     return Side([join(release, run, run.config, None, partial=True) for run in runs], missing_names(places))
 
 
-def _naming_sources(runs: list[Run]) -> list[Run]:
+def naming_sources(runs: list[Run]) -> list[Run]:
     sources = sorted(set(filter(None, (single_source(run.record) for run in runs))))
     note = setting_note("sources", sources) if len(sources) == 1 else SINGLE_SOURCE
     return [replace(run, name=run.name.with_note(note)) for run in runs] if sources else runs

@@ -18,6 +18,7 @@ from dgsplits.analysis.control_study.probes import Probe, fit_probes, write_prob
 from dgsplits.analysis.correctness import PredictionSets, collect_results, zero_shot_result
 from dgsplits.analysis.finding import Finding, with_caveats
 from dgsplits.analysis.split_view import SplitView
+from dgsplits.analysis.unlike_rows import naming_rows, unlike_rows
 from dgsplits.building.controls import CONTROL
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.evaluation.class_order import ClassOrder
@@ -104,12 +105,13 @@ def controls(
     collected = collect_results(view, runs, config, class_order) if runs else None
     results = collected.results if collected else []
     if view.rule and all(result.method != ZERO_SHOT for result in results):
-        results = [zero_shot_result(view, config), *results]
+        results = naming_rows([zero_shot_result(view, config), *results])
     names = [control] if isinstance(control, str | OsPathLike) else list(control or [EDGES])
     probes = fit_probes(view.release, config, names, images, model)
     if path:
         write_probes(view.release, config, probes, path)
-    return beside_controls(view, config, probes, results, collected.missing if collected else ())
+    finding = beside_controls(view, config, probes, results, collected.missing if collected else ())
+    return with_caveats(finding, unlike_rows(results))
 
 
 def has_gap(view: SplitView, config: str) -> bool:
