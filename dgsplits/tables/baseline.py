@@ -8,7 +8,7 @@ from functools import cache
 import polars as pl
 
 from dgsplits.errors import DgsplitsError
-from dgsplits.metrics.caveats import Kind, merged, of_estimate
+from dgsplits.metrics.caveats import Caveat, Kind, merged, of_estimate
 from dgsplits.metrics.ipoop.estimates import Difference
 from dgsplits.metrics.ipoop.spread import LEVEL
 from dgsplits.metrics.rows import what_it_needs
@@ -31,6 +31,9 @@ def against_baseline(tables: Tables, results: Sequence[Result], baseline: str) -
     results, _ = those_that_allow(tables.metric, [result for result in results if result.has_predictions])
     if not any(result.method == baseline for result in results):
         raise DgsplitsError(f"The baseline {baseline} has no {tables.metric}: it needs {what_it_needs(tables.metric)}.")
+    if any(result.method == baseline and result.saw_target for result in results):
+        untested.append(Caveat(Kind.BASELINE_SAW_TARGET, names=(baseline,)))
+        return replace(tables, untested=merged(untested), baseline=baseline)
     for statistic, found, are_trained in _differences(tables, results, baseline):
         own = difference_caveats(found, (statistic.method, baseline), are_trained)
         untested += [caveat for caveat in own if caveat.kind is Kind.ONE_SEED]

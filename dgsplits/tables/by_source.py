@@ -16,8 +16,11 @@ Tabulate = Callable[..., Tables]  # `tabulate`, with the metric already chosen
 def source_sections(results: Sequence[Result], by: str | None, tabulate: Tabulate) -> Iterator[Section]:
     has_several = len({result.config for result in results}) > 1
     by = by or ("dataset" if has_several else "source")
+    if by == "class" and _lacks_a_source(results):  # so that there is no mean over all the pairs
+        yield from _of_each_source(results, has_several, tabulate, by)
+        return
     if by == "source":
-        yield from _of_each_source(results, has_several, tabulate)
+        yield from _of_each_source(results, has_several, tabulate, "domain")
     if by == "domain":
         yield from _of_each_target(results, has_several, tabulate)
     paired = [on_pairs(result) for result in results]
@@ -26,7 +29,12 @@ def source_sections(results: Sequence[Result], by: str | None, tabulate: Tabulat
     yield Section(paired, replace(whole, cells=means))
 
 
-def _of_each_source(results: Sequence[Result], has_several: bool, tabulate: Tabulate) -> Iterator[Section]:
+def _lacks_a_source(results: Sequence[Result]) -> bool:
+    sources = {(result.config, source_of(result)) for result in results}
+    return any((result.config, domain) not in sources for result in results for domain in result.domains)
+
+
+def _of_each_source(results: Sequence[Result], has_several: bool, tabulate: Tabulate, by: str) -> Iterator[Section]:
     by_source = defaultdict(list)
     for result in results:
         source = source_of(result)
@@ -34,9 +42,9 @@ def _of_each_source(results: Sequence[Result], has_several: bool, tabulate: Tabu
         by_source[result.config, source].append(replace(result, domains=targets))
     for (config, source), own in sorted(by_source.items()):
         start = f"{config}/{source}" if has_several else source
-        tables = tabulate(own, by="domain")
+        tables = tabulate(own, by=by)
         cells = [replace(cell, column=f"{start}{ARROW}{cell.column}") for cell in tables.cells if cell.protocol]
-        yield _section(own, tables, cells)
+        yield _section(own, tables, cells) if by == "domain" else Section(own, replace(tables, cells=cells))
 
 
 def _of_each_target(results: Sequence[Result], has_several: bool, tabulate: Tabulate) -> Iterator[Section]:

@@ -11,7 +11,7 @@ from dgsplits.metrics.caveats import Caveat
 from dgsplits.metrics.ipoop.counts import LOSSES
 from dgsplits.tables.grids import ABOVE, BELOW, Statistic, footnotes_of, verdict
 
-_COLOURS = {ABOVE: "C0", BELOW: "C3", "": "0.6"}
+_SIDES = {ABOVE: "above", BELOW: "below"}
 _LINEAR_POINTS = 1
 _FAR_POINTS = 15  # past this the axis turns logarithmic, or one wide interval would shrink all the others to dots
 _TICKS = (-100, -10, -1, 0, 1, 10, 100)
@@ -27,11 +27,13 @@ def draw_differences(columns: Columns, baseline: str, quantity: str, caveats: Se
     is_logarithmic = any(100 * abs(end or 0) > _FAR_POINTS for cell in cells for end in (cell.low, cell.high))
     footnotes = footnotes_of(cells, caveats)
     unit = "hundredths of a nat" if cells[0].metric == "nll" else "points"
-    blue, red = ("below", "above") if cells[0].metric in LOSSES else ("above", "below")
+    better, worse = (BELOW, ABOVE) if cells[0].metric in LOSSES else (ABOVE, BELOW)
+    colours = {better: "C0", worse: "C3", "": "0.6"}
     lines = [
         f"{quantity} minus that of {baseline}, in {unit}, with its 95% interval.",
         *([f"The scale is logarithmic beyond {_LINEAR_POINTS}."] if is_logarithmic else []),
-        f"Blue lies {blue} and red {red} it even after correcting for the number of methods (Holm).",
+        f"Blue lies {_SIDES[better]} and red {_SIDES[worse]} it even after "
+        "correcting for the number of methods (Holm).",
         *_shortfalls(columns, baseline),
     ]
     across = min(len(columns), 3 if len(columns) % 3 == 0 else 4)  # three keep IP, OOP and All in line
@@ -48,8 +50,8 @@ def draw_differences(columns: Columns, baseline: str, quantity: str, caveats: Se
         for cell in own:
             low, middle, high = (100 * (value or 0) for value in (cell.low, cell.difference, cell.high))
             place = methods.index(cell.method)
-            panel.plot([low, high], [place, place], color=_COLOURS[verdict(cell)], linewidth=1)
-            panel.plot(middle, place, "o", color=_COLOURS[verdict(cell)], markersize=3)
+            panel.plot([low, high], [place, place], color=colours[verdict(cell)], linewidth=1)
+            panel.plot(middle, place, "o", color=colours[verdict(cell)], markersize=3)
             if own_marks := footnotes.marks(set(cell.caveats) - shared):
                 panel.annotate(own_marks, (high, place), va="center", fontsize=7)
         panel.set_yticks(range(len(methods)), short_names(methods, 40))

@@ -45,12 +45,14 @@ def rename_rows(results: Sequence[Result], names: Mapping[str, str]) -> list[Res
     shown: dict[str, str] = {}
     unused = []
     for name, display in names.items():
-        rows = sorted({run.row for run in runs_named(runs, name)})
-        if len(rows) > 1:
-            raise DgsplitsError(f"In --names, {name!r} fits several rows: {examples(rows)}. Name each in full.")
+        rows = {run.row: run.name.notes for run in runs_named(runs, name)}
         if not rows and name not in columns:
             unused.append(name)
-        shown |= {row: str(RowName(display, _fewer_sources(row, runs) + _marks_of(row, results))) for row in rows}
+        for row in sorted(rows):
+            if row == name or row not in names:  # a row's whole name outranks its method's
+                apart = [note for note in rows[row] if not all(note in other for other in rows.values())]
+                notes = dict.fromkeys([*apart, *_fewer_sources(row, runs), *_marks_of(row, results)])
+                shown[row] = str(RowName(display, tuple(notes)))
     if unused:  # one file may serve all of a paper's tables
         logger.warning("These tables have no row or column named %s.", examples(unused))
     final = [shown.get(row, row) for row in {result.method for result in results}]

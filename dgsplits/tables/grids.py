@@ -246,7 +246,7 @@ def as_text(cell: Statistic | None, seeds: int, footnotes: Footnotes) -> str:
 
 
 def verdict(cell: Statistic) -> str:
+    """The mark points the way that the number lies, whichever way is better."""
     if not cell.differs or cell.difference is None:
         return ""
-    is_better = cell.difference < 0 if cell.metric in LOSSES else cell.difference > 0
-    return ABOVE if is_better else BELOW
+    return ABOVE if cell.difference > 0 else BELOW

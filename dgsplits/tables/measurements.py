@@ -128,6 +128,8 @@ def _recorded_counts(record: RunRecord, part: str) -> Counts:
 
 def _extremes(record: RunRecord) -> Iterator[Measurement]:
     """The lowest test accuracy in the second half of a run that tracked it, and the highest in all of it."""
+    if record.adaptation:  # its history is of the network before it adapted
+        return
     tracked = {entry.step: entry.test_accuracy for entry in record.history if entry.test_accuracy is not None}
     if not (record.settings.track_test and tracked and (record.is_pooled or len(record.domains) == 1)):
         return

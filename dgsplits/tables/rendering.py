@@ -166,7 +166,7 @@ class Tables:
             best = "lowest" if self.metric in LOSSES else "highest"
             yield f"Bold marks the {best} mean{rivals}, which need not be a significant lead."
         if any(cell.difference is not None for cell in self.cells):
-            sides = "better or worse than" if self.metric in LOSSES else "above or below"
+            sides = "above (worse) or below (better)" if self.metric in LOSSES else "above or below"
             yield (
                 f"{ABOVE} and {BELOW} mark a method {sides} {self.baseline}, by a test over seeds and test "
                 "images at the 5% level, with Holm's correction in each column. An unmarked entry may still differ."

@@ -103,7 +103,8 @@ def _as_if_calibrated(measurements: list[Measurement]) -> list[Measurement]:
 
 def _by_class(results: Sequence[Result], missing: Sequence[str], metric: str) -> Tables:
     """A class's column is its mean over the domains or, where the runs lack one of those, each domain's number."""
-    check_choice("--metric with --by class", metric, ("accuracy", "gap"))
+    if metric not in ("accuracy", "gap"):
+        raise DgsplitsError(f"--by class gives only accuracy or gap. For {metric}, use --by domain or --by dataset.")
     measured = [(result, measure_classes(result, metric)) for result in results]
     row_sets = RowSets(results)
     has_several = len({result.config for result in results}) > 1

@@ -60,6 +60,7 @@ def test_a_pack_and_compare_agree_with_the_table(release, runs, tmp_path):
         cell = row[column]
         assert [cell.difference, cell.low, cell.high] == pytest.approx([entry["difference"], *entry["interval"]])
     assert (len(found["domains"]), found["methods"]["a"]) == (len(PAIRS), "erm (single-source, frozen)")
+    assert found["resampled"] == "rows"
     of_art = runs / "toys" / "single-source" / "art" / "erm"
     assert set(dgsplits.compare(release, of_art, of_art / "seed-0")["methods"].values()) == {
         "erm (sources=art, frozen)",
@@ -92,7 +93,42 @@ def test_names_reach_both_ends_of_a_column(runs, tmp_path):
     (tmp_path / "names.csv").write_text("name,display,latex\ntoon,T,\\textsc{t}\nart,A,\n")
     tables = table(runs, names=tmp_path / "names.csv", only="single-source")
     assert list(row_of(tables))[:4] == ["T→A", "T→photo", "T→mean", "A→T"]
-    assert r"\textsc{t}$\to$A &" in tables.render("latex")
+    assert r"source & method & \textsc{t} & A & photo & mean \\" in tables.render("latex")
+
+
+def test_latex_has_each_number_under_its_target_in_its_sources_block(runs):
+    tables = table(runs, only="single-source")
+    lines = [line.removesuffix(r" \\").split(" & ") for line in tables.render("latex").splitlines() if " & " in line]
+    (_, _, *targets), *rows = lines
+    found = {
+        (source, target): text
+        for source, _, *texts in rows[::2]
+        for target, text in zip(targets, texts, strict=True)
+        if text
+    }
+    expected = {
+        (column.split("→")[0], column.split("→")[-1]): f"{100 * cell.mean:.1f}"
+        for column, cell in row_of(tables).items()
+    }
+    assert targets == [*sorted(DOMAINS), "mean"] and found.keys() == expected.keys()
+    assert all(expected[place] in text for place, text in found.items())
+
+
+def test_a_class_has_a_column_for_each_source_where_one_is_missing(release, runs):
+    sources = ("art", "toon")
+    row = row_of(table([runs / "toys" / "single-source" / source for source in sources], by="class"))
+    assert set(row) == {f"{source}→{label}" for source in sources for label in release.classes("toys")}
+
+
+def test_calibration_and_confusion_take_every_source(release, runs):
+    calibration = dgsplits.analysis.calibration(release, runs)
+    found = calibration.table.filter(pl.col("method").str.starts_with("erm"), part="all")
+    assert found["ece"].item() == pytest.approx(row_of(table(runs, metric="ece"))["mean"].mean)
+    assert "unlike_rows" not in {caveat.code for caveat in calibration.caveats}
+    counts = dgsplits.analysis.confusion(release, runs, method="erm").table.filter(part="all")
+    assert counts["count"].sum() == pytest.approx(len(release.table()))
+    with pytest.raises(DgsplitsError, match="single-source"):
+        dgsplits.analysis.score_auroc(release, runs)
 
 
 def test_holding_out_all_but_one_in_turn_is_single_source(release, runs, tmp_path):
