@@ -50,7 +50,7 @@ if __name__ == "__main__":
     parser.add_argument("--output_dir", default="out")
     parser.add_argument("--quant", type=int, default="0")
     parser.add_argument("--weight", type=float, default=1.0)
-    parser.add_argument("--beta", type=float, default=0.75)
+    parser.add_argument("--share", "-s", type=float, default=3 / 4)
     hparams = hparams_registry.default_hparams(args.algorithm, args.dataset)
     {gives}
     train(args, hparams, quant=args.quant)
@@ -100,6 +100,7 @@ def built(spec):
         ("algorithm.network[0].prune()", "network.prune"),
         ("algorithm.featurizer.requires_grad_(False)", "featurizer.requires_grad_"),
         ("algorithm.on = True", "`on`"),
+        ("algorithm.module.begin()", "`begin`"),
         ("setattr(algorithm, 'on', True)", "`on`"),
         ("algorithm.optimizer.param_groups[0]['lr'] = 0", "optimizer.param_groups"),
         ("for group in algorithm.optimizer.param_groups: group['lr'] *= 0.1", "optimizer.param_groups"),
@@ -124,6 +125,9 @@ def test_a_class_that_its_trainer_changes_is_refused(does, named, fork, spec):
         "algorithm.load_state_dict(saved); algorithm.optimizer.load_state_dict(saved)",
         "part = algorithm.featurizer; part = Other(); part.prune()",
         "schedule = slow(algorithm.optimizer, 'Const')",
+        "log['size'] = algorithm.classifier.weight.norm().item()",
+        "log = {'lr': rate}; log['lr'] = rate; log['beta'] = hparams.get('beta')",
+        "for layer in others: layer.beta = 0.1",
     ],
 )
 def test_what_changes_nothing_is_no_caveat(does, fork, spec):
@@ -137,6 +141,13 @@ def test_what_changes_nothing_is_no_caveat(does, fork, spec):
         "if args.quant: algorithm.on = True",
         "schedule = slow(algorithm.optimizer, 'Cosine')",
         "count = algorithm.featurizer.prune()",
+        "size = algorithm.classifier.weight.mul_(2)",
+        "self.algorithm.begin()",
+        "count = wrapped.inner.begin()",
+        "hook = getattr(algorithm, 'begin', None)",
+        "hook = algorithm.begin",
+        "model.renew_optimizer()",
+        "model.on = True",
     ],
 )
 def test_what_its_trainer_may_do_is_a_caveat(does, fork, spec):
@@ -152,7 +163,7 @@ def test_one_plain_trainer_is_enough_and_the_other_is_a_caveat_of_the_table(fork
 
 
 def test_a_default_that_only_one_of_its_trainers_replaces_is_a_caveat(fork, spec):
-    fork(gives="hparams['lr'] = args.beta", script="train_more.py")
+    fork(gives="hparams['lr'] = args.share", script="train_more.py")
     assert set(caveats_of(spec(fork()))) == {"hosted_in_part"}
     assert not caveats_of(spec(fork(), lr=0.75))
 
@@ -173,17 +184,68 @@ def test_a_constructors_flag_is_recorded_and_an_unknown_argument_is_refused(fork
 @pytest.mark.parametrize(
     "gives",
     [
+        "parser.add_argument('--half', default=0.5); parser.set_defaults(half=0.75); hparams['beta'] = args.half",
+        """parser.add_argument("--more", default='{"beta": 0.75}'); hparams.update(json.loads(args.more))""",
         "hparams.update(vars(args))",
-        "hparams.update(beta=args.beta)",
+        "hparams.update(beta=args.share)",
         "hparams |= vars(args)",
         "hparams = {**hparams, **vars(args)}",
         "for key, value in vars(args).items(): hparams[key] = value",
     ],
 )
 def test_flags_that_are_merged_into_hparams_reach_the_class(gives, fork, spec):
+    gives = f"parser.add_argument('--beta', default=0.75)\n    {gives}"
     plain = spec(fork(gives=gives))
     assert built(plain).hparams["beta"] == 0.75 and "domainbed.output_dir" not in plain.flat_settings()
+    assert not caveats_of(plain)
     assert built(spec(fork(gives=gives), **{"domainbed.beta": 2})).hparams["beta"] == 2
+
+
+@pytest.mark.parametrize(
+    "gives",
+    [
+        "share = args.share; hparams['beta'] = share",
+        "def add(given): given['beta'] = args.share\n    add(hparams)",
+        "def add(given): given.beta = args.share\n    add(hparams)",
+        "more = {'beta': 2}; hparams.update(more)",
+        "hparams.setdefault('beta', BETA)",
+        "hparams.update(load('more.json'))",
+    ],
+)
+def test_a_value_that_cannot_be_followed_must_be_given(gives, fork, spec):
+    folder = fork(gives=gives)
+    (folder / "more.json").write_text('{"beta": 2}')
+    with pytest.raises(DgsplitsError, match=r"--set domainbed\.beta="):
+        spec(folder)
+    given = spec(folder, **{"domainbed.beta": 3})
+    assert built(given).hparams["beta"] == 3 and not caveats_of(given)
+    assert not caveats_of(spec(folder, "ERM"))
+
+
+@pytest.mark.parametrize(
+    ("gives", "setting"),
+    [
+        ("hparams['lr'] *= 2", "lr"),
+        ("args.share = measured; hparams['beta'] = args.share", "domainbed.beta"),
+        ("hparams.update({'lr': RATE})", "lr"),
+        ("def add(given): given['lr'] = 0.5\n    add(hparams)", "lr"),
+        ("parser.add_argument('--beta', default=2); merge(hparams, args)", "domainbed.beta"),
+    ],
+)
+def test_a_value_that_its_fork_may_replace_is_a_caveat_until_it_is_set(gives, setting, fork, spec):
+    assert set(caveats_of(spec(fork(gives=gives)))) == {"hosted_in_part"}
+    assert not caveats_of(spec(fork(gives=gives), **{setting: 0.25}))
+
+
+def test_a_part_that_only_other_code_uses_is_a_caveat(fork, spec):
+    source = CONSTRUCTS.format(line="self.schedule = list()")
+    assert set(caveats_of(spec(fork("self.model.schedule.step()", source=source)))) == {"hosted_in_part"}
+
+
+def test_a_fork_without_a_known_trainer_is_a_caveat(fork, spec):
+    folder = fork()
+    (folder / "train.py").write_text("model.update(batch)")
+    assert set(caveats_of(spec(folder))) == {"hosted_in_part"}
 
 
 CONSTRUCTS = """
@@ -203,8 +265,9 @@ def test_a_setting_that_is_only_copied_or_is_overwritten_is_refused(line, key, f
         run(fork(source=CONSTRUCTS.format(line=line)), **{f"domainbed.{key}": True})
 
 
-def test_a_setting_that_is_read_from_a_plain_copy_acts(fork, run):
-    folder = fork(source=CONSTRUCTS.format(line="hparams = dict(hparams)"))
+@pytest.mark.parametrize("copy", ["dict(hparams)", "json.loads(json.dumps(hparams))"])
+def test_a_setting_that_is_read_from_a_plain_copy_acts(copy, fork, run):
+    folder = fork(source=CONSTRUCTS.format(line=f"import json; hparams = {copy}"))
     assert run(folder, "a", **{"domainbed.nonlinear_classifier": True})["files"] != run(folder, "b")["files"]
 
 
@@ -245,12 +308,13 @@ class Mine(ERM):
         run(fork(source=source.format(first="-self.network")), "c")
 
 
-def test_a_class_that_knows_only_some_datasets_is_told_how_to_name_one(fork, spec):
-    folder = fork(source=CONSTRUCTS.format(line="self.width = {'PACS': 8}[hparams['dataset']]"))
+@pytest.mark.parametrize("by_trainer", [False, True])
+def test_a_class_that_knows_only_some_datasets_is_told_how_to_name_one(by_trainer, fork, spec):
+    source = CONSTRUCTS.format(line="self.width = {'PACS': 8}[hparams['dataset']]")
+    folder = fork(source=source, gives="hparams['dataset'] = args.dataset" if by_trainer else "")
+    told = "def default_hparams(name, data, own=default_hparams): return own(name, data) | {'dataset': data}"
     with (folder / "domainbed" / "hparams_registry.py").open("a") as registry:
-        registry.write(
-            "def default_hparams(name, data, own=default_hparams): return own(name, data) | {'dataset': data}"
-        )
+        registry.write("" if by_trainer else told)
     with pytest.raises(DgsplitsError, match=r"--set domainbed\.dataset="):
         built(spec(folder))
     assert built(spec(folder, **{"domainbed.dataset": "PACS"})).width == 8

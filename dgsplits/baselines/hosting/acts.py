@@ -62,7 +62,7 @@ class _Walk:
                 yield from self._of_training_loop(file, node, known)
             for part in _parts_set_by(node, holders, wholes):
                 yield Act(Verb.SETS, part, node, self.trainers.place(file, node))
-            for name, source in _bound_by(node):
+            for name, source in bound_by(node):
                 if name in wholes:
                     continue
                 if (named := _part_of(source, holders)) is None:
@@ -114,11 +114,11 @@ def _part_of(node: ast.expr, holders: Mapping[str, Part]) -> Part | None:
         case ast.Call(ast.Attribute(owner, name)) if name in _ONLY_MOVES:
             return _part_of(owner, holders)
         case ast.Attribute(owner, name) if (part := _part_of(owner, holders)) is not None:
-            return (*part, name)
+            return () if (*part, name) == ("module",) else (*part, name)  # as inside a DataParallel
     return None
 
 
-def _bound_by(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
+def bound_by(node: ast.AST) -> Iterator[tuple[str, ast.expr]]:
     """Each name, with what its value is taken from."""
     match node:
         case ast.For(target, source) | ast.Assign([target], source):

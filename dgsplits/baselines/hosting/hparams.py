@@ -49,9 +49,11 @@ class Hparams:
         registry = ast.walk(ast.parse(inspect.getsource(checkout.hparams_registry)))
         self.registry_words = {str(node.value) for node in registry if isinstance(node, ast.Constant)}
         self.used_names, self.set_names = _attributes_in(self.class_source)
-        self.construction = Construction(checkout.trainers, kind, {"args": self._fixed_arguments()})
-        self.of_flags = _plain(checkout.trainers.assigned({"args": self._fixed_arguments()}))
+        self.construction = Construction(checkout.trainers, kind, {"args": self.fixed_arguments()})
+        self.of_flags = plain(checkout.trainers.assigned({"args": self.fixed_arguments()}))
         self.of_registry = self._ask_registry("PACS")
+        self.read_keys = keys_named_in(self.code.text)
+        self.dataset_keys = self._dataset_keys()
         self.handed_flags = self._handed_flags()
         self.defaults = self._ask("PACS")
         self.options_type = self._options_type()
@@ -67,7 +69,7 @@ class Hparams:
 
     def keys_like(self, key: str) -> list[str]:
         """The settings that the class names and whose names hold this word, as `lr_d` holds `lr`."""
-        return [_setting_of(name) for name in sorted(self.class_keys) if f"_{key}_" in f"_{name}_"]
+        return [setting_of(name) for name in sorted(self.class_keys) if f"_{key}_" in f"_{name}_"]
 
     def of_settings(self, settings: Settings, options: Options) -> dict[str, Any]:
         own = {key: value for key, value in options.model_dump().items() if value is not None or key in self.defaults}
@@ -77,29 +79,45 @@ class Hparams:
     def of_run(self, settings: Settings, options: Options, task: Task) -> dict[str, Any]:
         """What the algorithm is given."""
         values = self.of_settings(settings, options)
-        return values | self._derived(values, settings, task)
+        given = {key: value for key, value in options if value is not None and key not in self.defaults}
+        return values | self._derived(values, settings, task) | given
 
     def further_arguments(self, values: dict[str, Any], settings: Settings, task: Task) -> Arguments:
         """What its trainer gives its constructor after `hparams`."""
         return self.construction.arguments(self._known(values, settings, task))
 
     def unknown_arguments(self, trainer: Path, values: Mapping[str, Any]) -> list[ast.expr]:
-        return self.construction.unknown(trainer, self._known(dict(values), _any_run(), _ANY_TASK))
+        return self.construction.unknown(trainer, self._known(dict(values), any_run(), _ANY_TASK))
 
     def of_any_run(self, settings: Settings, options: Options) -> dict[str, Any]:
         return self.of_run(settings, options, _ANY_TASK)
 
-    def overruled(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """What one of several trainers would put in the place of a default of the registry that the run has kept."""
-        read = keys_named_in(self.code.text)
-        kept = {key for key, default in self.defaults.items() if key in read and values[key] == default}
-        return {key: value for key, value in self.of_flags.items() if key in kept and value != values[key]}
+    def variables(self, settings: Settings, options: Options) -> dict[str, Any]:
+        """Those of its trainer, before that works anything out from the run."""
+        return self._known(
+            self.of_any_run(settings, options) | self.of_settings(settings, options), settings, _ANY_TASK
+        )
+
+    def kept_keys(self, settings: Settings, options: Options) -> set[str]:
+        """The keys that its code reads, and that still have no value or one that the fork gives on some dataset."""
+        values = self.of_settings(settings, options)
+        unasked = [self.defaults]
+        for dataset in ("PACS", "", *(word for word in self.registry_words if word[:1].isupper() and word.isalnum())):
+            with suppress(DgsplitsError):  # the word is no dataset
+                unasked.append(self._ask(dataset, settings.draw, settings.seed))
+        of_dataset = (key for key, default in self.defaults.items() if default == "PACS")
+        keys = self.read_keys - {BATCH_NORM_KEY, "class_names", *of_dataset}
+        return {key for key in keys if any(values.get(key) == own.get(key) for own in unasked)}
+
+    def is_derived(self, key: str) -> bool:
+        """Whether its trainer may work the key out anew for each run."""
+        return key not in {*self.of_flags, *self.dataset_keys, *SHARED_KEYS, BATCH_NORM_KEY}
 
     def unknown_dataset(self, values: Mapping[str, Any], task: Task) -> str | None:
         """The setting by which its code is told of a dataset that it never names."""
         name = self._dataset_name(task.dataset)
-        read = sorted(keys_named_in(self.code.text).intersection(self.options_type.model_fields))
-        told = (_setting_of(key) for key in read if values.get(key) == name)
+        read = sorted(self.read_keys.intersection(self.options_type.model_fields))
+        told = (setting_of(key) for key in read if values.get(key) == name)
         return None if repr(name) in self.code.text else next(told, None)
 
     def refuse_flag(self, setting: str) -> None:
@@ -117,18 +135,25 @@ class Hparams:
 
     def changed(self, facts: DatasetFacts, settings: Settings, options: Options) -> dict[str, str]:
         """The setting of each key that the user gave another value, and that only the algorithm can act on."""
-        unasked = {"dropout": 0.0, "weight_decay": 0.0} | dict.fromkeys(map(_setting_of, dict(options)))
+        unasked = {"dropout": 0.0, "weight_decay": 0.0} | dict.fromkeys(map(setting_of, dict(options)))
         unasked |= self.settings(facts, settings.draw, settings.seed)
         keys = [*dict(options), "lr", "weight_decay", *(["resnet_dropout"] if settings.has_own_network else [])]
         keys = [key for key in keys if key not in {*self.handed_flags, *self.construction.keys}]
         values = self.of_settings(settings, options)
-        named = {key: _setting_of(key) for key in keys if _setting_of(key) in unasked}
+        named = {key: setting_of(key) for key in keys if setting_of(key) in unasked}
         return {key: setting for key, setting in named.items() if values.get(key) != unasked[setting]}
 
     def _ask(self, dataset: str, draw: int = 0, seed: int = 0) -> dict[str, Any]:
-        config = {key: _with_floats(value) for key, value in self.checkout.config.items()}
+        config = {key: with_floats(value) for key, value in self.checkout.config.items()}
         hparams = self._ask_registry(dataset, draw, seed) | config
-        return self.handed_flags | hparams | self._followed(hparams, self.of_flags)
+        assigned = self.of_flags | dict.fromkeys(self.dataset_keys, dataset)
+        return self.handed_flags | hparams | self._followed(hparams, assigned)
+
+    def _dataset_keys(self) -> set[str]:
+        """Those by which its trainer tells it the dataset. They are settings, as its code may know only some."""
+        flags = SimpleNamespace(**vars(self.fixed_arguments()), dataset="any dataset")
+        assigned = self.checkout.trainers.assigned({"args": flags})
+        return {key for key in self.read_keys if assigned.get(key) is flags.dataset}
 
     def _ask_registry(self, dataset: str, draw: int = 0, seed: int = 0) -> dict[str, Any]:
         registry = self.checkout.hparams_registry
@@ -136,8 +161,8 @@ class Hparams:
             raise DgsplitsError(f"{registry.__file__} has no random_hparams. Add one, or leave out the draws.")
         with self.checkout.running(f"Reading the hyperparameters of {self.name}"):
             if draw:
-                return _plain(registry.random_hparams(self.name, dataset, self._seed_of(draw, seed)))
-            return _plain(registry.default_hparams(self.name, dataset))
+                return plain(registry.random_hparams(self.name, dataset, self._seed_of(draw, seed)))
+            return plain(registry.default_hparams(self.name, dataset))
 
     def _seed_of(self, draw: int, seed: int) -> int:
         """By the fork's `seed_hash`. Without one, it is the number that DomainBed's gives."""
@@ -149,9 +174,9 @@ class Hparams:
     def _handed_flags(self) -> dict[str, Any]:
         """The flags that reach its constructor are settings too, unless a hyperparameter has the name."""
         own = self.construction.flags - {"algorithm", *self.of_registry, *self.checkout.config, *SHARED_KEYS}
-        return {name: _plain(value) for name, value in vars(self._fixed_arguments()).items() if name in own}
+        return {name: plain(value) for name, value in vars(self.fixed_arguments()).items() if name in own}
 
-    def _fixed_arguments(self) -> SimpleNamespace:
+    def fixed_arguments(self) -> SimpleNamespace:
         """The defaults of its trainer's flags, but for those that a run of ours decides."""
         flags = vars(self.checkout.trainers.arguments(algorithm=self.name))
         return SimpleNamespace(**{name: value for name, value in flags.items() if name not in _RUN_FLAGS})
@@ -159,13 +184,12 @@ class Hparams:
     def _followed(self, hparams: Mapping[str, Any], assigned: Mapping[str, Any]) -> dict[str, Any]:
         """Of several trainers, the one that the user runs is unknown, so those may only add keys."""
         is_alone = len(self.checkout.trainers.trainers) == 1
-        return {key: _plain(value) for key, value in assigned.items() if is_alone or key not in hparams}
+        return {key: plain(value) for key, value in assigned.items() if is_alone or key not in hparams}
 
     def _derived(self, hparams: dict[str, Any], settings: Settings, task: Task) -> dict[str, Any]:
         """What its trainer works out from the run, as in `hparams["steps"] = n_steps`."""
         assigned = self._followed(hparams, self.checkout.trainers.assigned(self._known(hparams, settings, task)))
-        settled = {*self.of_flags, *SHARED_KEYS, BATCH_NORM_KEY}
-        derived = {key: value for key, value in assigned.items() if key not in settled}
+        derived = {key: value for key, value in assigned.items() if self.is_derived(key)}
         return derived | {"class_names": list(task.classes)}
 
     def _known(self, hparams: dict[str, Any], settings: Settings, task: Task) -> dict[str, Any]:
@@ -199,8 +223,8 @@ class Hparams:
 
     def _options_type(self) -> type[Options]:
         """A key that the code names and the registry lacks can be set too, as with DomainBed's --hparams."""
-        unsettable = {*SHARED_KEYS, BATCH_NORM_KEY, *self._derived(self.defaults, _any_run(), _ANY_TASK)}
-        named = keys_named_in(self.code.text)
+        unsettable = {*SHARED_KEYS, BATCH_NORM_KEY, *self._derived(self.defaults, any_run(), _ANY_TASK)}
+        named = set(self.read_keys)
         # The rest of config.yaml and of the flags is for its trainer, and must not be recorded as if it had acted.
         named |= {*self.handed_flags, *self.construction.keys}
         added = {*self.checkout.config, *self.of_flags.keys() - self.of_registry.keys()}
@@ -215,7 +239,7 @@ class Hparams:
         return create_model(f"{self.name}Options", __base__=Options, **fields)
 
 
-def _any_run() -> Settings:
+def any_run() -> Settings:
     return Settings(recipe="domainbed", protocol="leave-one-domain-out", backbone="")
 
 
@@ -227,15 +251,15 @@ def _attributes_in(source: str) -> tuple[set[str], set[str]]:
     return used.union(quoted), {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
 
 
-def _setting_of(key: str) -> str:
+def setting_of(key: str) -> str:
     return SHARED_KEYS.get(key, f"{PREFIX}.{key}")
 
 
-def _with_floats(value: Any) -> Any:
+def with_floats(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _with_floats(item) for key, item in value.items()}
+        return {key: with_floats(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_with_floats(item) for item in value]
+        return [with_floats(item) for item in value]
     return float(value) if isinstance(value, str) and _FLOAT.fullmatch(value) else value
 
 
@@ -244,12 +268,12 @@ def _source_of(kind: type) -> str:
     return ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(kind))))
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, tuple | list) else value
+        return {key: plain(item) for key, item in value.items()}
+    return [plain(item) for item in value] if isinstance(value, tuple | list) else value
 
 
 def _type_of(default: Any) -> Any:

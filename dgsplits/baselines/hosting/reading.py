@@ -1,9 +1,11 @@
 """Follow a script without running it. `known` holds the values of its variables, as far as a run can tell them."""
 
 import ast
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -56,7 +58,8 @@ def _truth_of(test: ast.expr, known: Mapping[str, Any]) -> bool | None:
 
 def scope_of(known: Mapping[str, Any]) -> dict[str, Any]:
     """Code in it can reach only `known`, so it can start or write nothing."""
-    return {"__builtins__": {kind.__name__: kind for kind in _BUILTINS}, "__name__": "__main__", **known}
+    builtins = {kind.__name__: kind for kind in _BUILTINS}
+    return {"__builtins__": builtins, "__name__": "__main__", "json": SimpleNamespace(loads=json.loads), **known}
 
 
 def value_of(expression: ast.expr, known: Mapping[str, Any]) -> Any:

@@ -1,10 +1,13 @@
 """Settings that would have no effect on a hosted algorithm, or that it cannot run under."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from dgsplits.baselines import processes
 from dgsplits.baselines.config.settings import Settings
+from dgsplits.baselines.hosting.doubts import doubts_of
 from dgsplits.baselines.hosting.featurizer import REPLACED
+from dgsplits.baselines.hosting.hparams import any_run, setting_of
 from dgsplits.baselines.hosting.network import HostedClassifier
 from dgsplits.baselines.hosting.objective import Hosted
 from dgsplits.baselines.hosting.pixels import other_statistics
@@ -27,6 +30,7 @@ _WITHOUT_EFFECT = {
     "domains_per_step": "knows each domain by its place in the batch",
 }
 _ONLY_WITH_OURS = dict.fromkeys(("init", "precision"), "builds its own network unless you give --backbone")
+_PARSES_TEXT = re.compile(r"\b(loads|literal_eval|yaml\.\w*load)\(")
 
 
 def hosting_faults(hosted: type[Hosted], settings: Settings, options: Options) -> Iterator[str]:
@@ -44,11 +48,20 @@ def hosting_faults(hosted: type[Hosted], settings: Settings, options: Options) -
             f"{hosted.name} would be hosted only in part: its trainer also has {' and '.join(acts)}. "
             "Move what trains into the class and its `update`, and take that out of the trainer."
         )
+    for doubt in doubts_of(hosted.hparams, settings, options):
+        if doubt.is_needed:
+            yield (
+                f"{hosted.name} reads `{doubt.key}`, which its fork may set at {doubt.place} in a way that we cannot "
+                f"follow. Give --set {setting_of(doubt.key)}=VALUE."
+            )
 
 
 def hosting_caveats(hosted: type[Hosted], settings: Settings, options: Options, is_averaged: bool) -> Iterator[Caveat]:
     values = hosted.hparams.of_any_run(settings, options)
     left_out = list(possible_acts(hosted.hparams, values))
+    left_out += [
+        f"a value for `{doubt.key}` at {doubt.place}" for doubt in doubts_of(hosted.hparams, settings, options)
+    ]
     if values.get("swad") and not is_averaged:
         left_out.append("averaging, which +swad adds")
     if left_out:
@@ -60,10 +73,16 @@ def hosting_caveats(hosted: type[Hosted], settings: Settings, options: Options, 
 def refuse_unread(hosted: type[Hosted], model: HostedClassifier, changed: Mapping[str, str], is_over: bool) -> None:
     """`changed` are the user's settings, by their keys. Until training `is_over`, a key may still be read."""
     unread = [key for key in changed if key not in model.reads]
+    if LISTED in model.reads and _PARSES_TEXT.search(hosted.hparams.class_source):  # such a copy cannot be watched
+        named = set(re.findall(r"(?<=['.])\w+", hosted.hparams.code.text)) - model.hparams.overwritten_keys
+        unread = [key for key in unread if key not in named]
     if unread and not is_over:
         built = {base.__name__ for module in model.modules() for base in type(module).__mro__}
         built |= set(REPLACED if model.supply else ())
         unread = [key for key in unread if not hosted.hparams.code.may_yet_read(key, built, LISTED in model.reads)]
+    if unread:  # one that we asked for cannot be refused too
+        doubts = doubts_of(hosted.hparams, any_run(), hosted.hparams.options_type())
+        unread = [key for key in unread if not any(doubt.is_needed and doubt.key == key for doubt in doubts)]
     if not unread:
         return
     faults = [f"{hosted.name} never reads {changed[key]}, so that setting has no effect." for key in unread]

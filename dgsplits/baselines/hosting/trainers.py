@@ -9,7 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
-from dgsplits.baselines.hosting.reading import Function, dotted, passed_to, reached, scope_of, value_of
+from dgsplits.baselines.hosting.reading import Function, dotted, passed_to, reached, scope_of, values_of
 from dgsplits.baselines.hosting.watching import Watched
 
 
@@ -26,8 +26,9 @@ class Trainers:
         imported = "|".join(rf"import.*\b{file.stem}\b|\b{file.stem} import" for file in self.trainers)
         launchers = [file for file in self.trees if "default_hparams(" in texts[file] and file not in self.trainers]
         self.scripts = [file for file in launchers if imported and re.search(imported, texts[file])] + self.trainers
-        nodes = (node for file in self.scripts for node in ast.walk(self.trees[file]))
-        self.flags = dict(filter(None, map(_flag_default, nodes)))
+        nodes = [node for file in self.scripts for node in ast.walk(self.trees[file])]
+        calls = sorted((node for node in nodes if isinstance(node, ast.Call)), key=_sets_defaults)
+        self.flags = values_of({name: default for call in calls for name, default in flags_of(call).items()}, {})
 
     def arguments(self, **given: Any) -> SimpleNamespace:
         """`args`, with the defaults of their flags."""
@@ -39,7 +40,7 @@ class Trainers:
         values = before
         for file in self.scripts:
             inside = {**self.launched(file, known), **known}
-            for node in filter(_writes_hparams, reached(self.trees[file], inside, is_sure=True)):
+            for node in filter(writes_hparams, reached(self.trees[file], inside, is_sure=True)):
                 scope = scope_of(inside | {"hparams": (Watched if "hparams" in known else _Unreadable)(values)})
                 with suppress(Exception):  # it rests on something that only their script has
                     exec(ast.unparse(node), scope)
@@ -110,29 +111,37 @@ def _parsed(texts: Mapping[Path, str]) -> Iterator[tuple[Path, ast.Module]]:
 
 @lru_cache(maxsize=256)
 def calls_update(tree: ast.AST) -> bool:
-    updates = [[name, "update"] for name in algorithm_names(tree)]
+    updates = [[name, *wrapped, "update"] for name in algorithm_names(tree) for wrapped in ([], ["module"])]
     return any(isinstance(node, ast.Call) and dotted(node.func) in updates for node in ast.walk(tree))
 
 
-def _writes_hparams(node: ast.AST) -> bool:
+def writes_hparams(node: ast.AST) -> bool:
     match node:
         case ast.Assign([target]) | ast.AugAssign(ast.Name() as target) | ast.Expr(ast.Call(target)):
             return dotted(target)[0] == "hparams"
         case ast.For(_, _, body):
-            return any(_writes_hparams(inner) for statement in body for inner in ast.walk(statement))
+            return any(writes_hparams(inner) for statement in body for inner in ast.walk(statement))
     return False
 
 
-def _flag_default(node: ast.AST) -> tuple[str, Any] | None:
-    match node:
-        case ast.Call(ast.Attribute(_, "add_argument"), [*_, ast.Constant(str(flag))], keywords):
-            options = {keyword.arg: keyword.value for keyword in keywords}
-            with suppress(ValueError):  # it is no literal
-                action, name = (ast.literal_eval(options.get(key, "''")) for key in ("action", "dest"))
-                unset = {"store_true": "False", "store_false": "True"}.get(action, "None")
-                default = ast.literal_eval(options.get("default", unset))
-                if isinstance(default, str) and "type" in options:  # argparse converts it, as it does what is typed
-                    with suppress(Exception):
-                        default = value_of(options["type"], {})(default)
-                return name or flag.lstrip("-").replace("-", "_"), default
-    return None
+def flags_of(node: ast.AST) -> dict[str, ast.expr]:
+    """The defaults that a call gives to flags, by their names in `args`."""
+    if not isinstance(node, ast.Call):
+        return {}
+    options = {keyword.arg: keyword.value for keyword in node.keywords if keyword.arg}
+    if _sets_defaults(node):
+        return options
+    names = [str(name.value) for name in node.args if isinstance(name, ast.Constant)]
+    if not names or dotted(node.func)[-1] != "add_argument":
+        return {}
+    given = values_of(options, {})
+    flag = next((name for name in names if name.startswith("--")), names[0])
+    unset = {"store_true": False, "store_false": True}.get(given.get("action", ""))
+    default = options.get("default", ast.Constant(unset))
+    if isinstance(given.get("default"), str) and "type" in given:  # argparse converts it, as it does what is typed
+        default = ast.Call(options["type"], [default], [])
+    return {given.get("dest") or flag.lstrip("-").replace("-", "_"): default}
+
+
+def _sets_defaults(call: ast.Call) -> bool:
+    return dotted(call.func)[-1] == "set_defaults"

@@ -7,11 +7,12 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from dgsplits.baselines.hosting.acts import Act, Verb, acts_of
 from dgsplits.baselines.hosting.hparams import Hparams
 from dgsplits.baselines.hosting.interface import parameters_of, update_arguments
+from dgsplits.baselines.hosting.members import members_used_outside
 from dgsplits.baselines.hosting.watching import watched
 
 _CHANGING = {name for name in dir(nn.Module) if name.startswith(("register_", "add_", "set_", "apply", "requires_"))}
@@ -19,6 +20,7 @@ _CHANGING = {name for name in dir(nn.Module) if name.startswith(("register_", "a
 _HARMLESS = (
     {*dir(nn.Module), *dir(dict), "predict", "get_forward_model", "get_last_lr", "item"} - _CHANGING - {"update"}
 )
+_OF_A_TENSOR = {name for name in dir(Tensor) if not name.endswith("_")}  # `norm`, and not `mul_`
 
 
 def needed_acts(hparams: Hparams, values: Mapping[str, Any]) -> list[str]:
@@ -40,11 +42,16 @@ def possible_acts(hparams: Hparams, values: Mapping[str, Any]) -> Iterator[str]:
     """What any of its trainers may do under any flags, and we do not."""
     trainers = hparams.checkout.trainers
     known = {"args": SimpleNamespace(algorithm=hparams.name), "hparams": watched(dict(values))}
+    if not trainers.trainers:
+        yield "whatever its training script does, as we recognised none"
+    found = []
     for file in trainers.trainers:
-        yield from _described(hparams, list(acts_of(trainers, file, known)))
-        yield from _unknown_arguments(hparams, file, values)
-    for key, value in hparams.overruled(values).items():
-        yield f"{key}={value} in one of its trainers"
+        found += _described(hparams, list(acts_of(trainers, file, known)))
+        found += _unknown_arguments(hparams, file, values)
+    for name, place in members_used_outside(hparams, known):
+        if name not in _HARMLESS and not re.search(rf"`{name}\b", " ".join(found)):
+            found.append(f"`{name}` at {place}")
+    yield from found
 
 
 def _is_sure_change(act: Act) -> bool:
@@ -91,7 +98,8 @@ def _may_change(hparams: Hparams, call: Act) -> bool:
         return False
     if not owners:
         return hasattr(hparams.kind, method)  # a layer is called for its output
-    return call.verb is Verb.CALLS or not (method in hparams.used_names or method.startswith("get_"))
+    only_reads = method in hparams.used_names or method in _OF_A_TENSOR or method.startswith("get_")
+    return call.verb is Verb.CALLS or not only_reads
 
 
 def _keeps_rate(call: ast.AST) -> bool:
