@@ -113,7 +113,7 @@ def _train_assembled(
 ) -> list[Path]:
     spec = next(iter(runs.values()))
     for member in runs.values():
-        check_adaptation(member, built.classifier)
+        check_adaptation(member, built.classifier, built.example)
     rules = make_step_rules(spec, built)
     with locked([*runs], wait):
         runs = {folder: member for folder, member in runs.items() if not is_finished(folder)}
