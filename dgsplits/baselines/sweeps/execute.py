@@ -128,6 +128,8 @@ def _absolute(path: PathLike) -> str:
 
 def _clash(run: PlannedRun, variant: str, other: PlannedRun, other_variant: str) -> bool:
     """A training has room for one variant of each average, and for one choice of step by each of its rules."""
+    if any(run.settings.get(key) != other.settings.get(key) for key in ("report_to", "compile")):
+        return True  # it also has one set of loggers, and one route
     has_same_rule = run.settings["selection"] == other.settings["selection"]
     has_other_step = run.settings.get("select_step") != other.settings.get("select_step")
     trains_alike = parse_method(run.method).plain.name == parse_method(other.method).plain.name
