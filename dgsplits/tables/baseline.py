@@ -28,8 +28,9 @@ def against_baseline(tables: Tables, results: Sequence[Result], baseline: str) -
         raise DgsplitsError(f"The baseline {baseline} has {NO_PREDICTIONS}")
     if (totals := totals_left_out(results)).names:
         untested.append(totals)
+    has_baseline = any(result.method == baseline for result in results)  # a leaderboard's may have failed
     results, _ = those_that_allow(tables.metric, [result for result in results if result.has_predictions])
-    if not any(result.method == baseline for result in results):
+    if has_baseline and not any(result.method == baseline for result in results):
         raise DgsplitsError(f"The baseline {baseline} has no {tables.metric}: it needs {what_it_needs(tables.metric)}.")
     if any(result.method == baseline and result.saw_target for result in results):
         untested.append(Caveat(Kind.BASELINE_SAW_TARGET, names=(baseline,)))
