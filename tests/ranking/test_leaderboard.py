@@ -106,7 +106,7 @@ def test_a_seed_that_lacks_a_target_is_left_out_and_one_seed_gets_no_interval(ra
         assert (entry(table, "zero-shot", "all")["low"] is not None) == has_interval
         caption = draw(found.tables).get_supxlabel().replace("\n", " ")
         assert ("fewer than 3 seeds in some panel: 'erm'" in caption) == has_interval
-        assert ("not drawn: 'zero-shot'" in caption) != has_interval
+        assert ("No difference could be tested" in caption) != has_interval
 
 
 @pytest.mark.xdist_group("leaderboard")

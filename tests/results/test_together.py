@@ -38,7 +38,7 @@ def test_seeds_join_across_packs_whatever_the_paths_of_the_release_and_the_backb
 @pytest.mark.parametrize(
     "change",
     [
-        {"rows": first_row(prediction=another_class("prediction"))},
+        {"rows": lambda rows: first_row(prediction=another_class("prediction"))(rows.drop("label_probability"))},
         {"record": lambda record: record["code"].update(processes=2)},
     ],
 )

@@ -15,6 +15,8 @@ from dgsplits.errors import DgsplitsError
 
 
 class AdaptationOptions(Options):
+    """The settings that every adaptation has. Subclass it to add your own."""
+
     batch_size: PositiveInt = 32
 
 
