@@ -15,4 +15,4 @@ variants:
   sgd: {optimizer: sgd}
   adam: {optimizer: adam}
   sgd-reversal: {methods: [grl], optimizer: sgd, grl.adversary: reversal}
-  sgd-strong-urm: {methods: [urm], optimizer: sgd, urm.weight: 0.1}
+  sgd-fast-urm: {methods: [urm], optimizer: sgd, urm.lr: 0.01}

@@ -100,7 +100,8 @@ def test_rates_chosen_for_fine_tuning_with_adam_stay_out_of_other_runs(release):
         key = f"{method}.lr"
         assert settings(release, method)[key] == rate != settings(release, method, draw=1)[key]
         for other in ({"frozen": True}, {"optimizer": "sgd"}):
-            assert [settings(release, method, draw=draw, **other)[key] for draw in (0, 1)] == [None, None]
+            own = 1e-3 if (method, other.get("optimizer")) == ("urm", "sgd") else None
+            assert [settings(release, method, draw=draw, **other)[key] for draw in (0, 1)] == [own, own]
 
 
 def test_weights_that_diverge_outside_fine_tuning_with_adam_are_lower_there(release):
@@ -109,7 +110,7 @@ def test_weights_that_diverge_outside_fine_tuning_with_adam_are_lower_there(rele
     assert [settings(release, "ib-irm", **case)["ib-irm.irm_weight"] for case in cases] == [100, 3, 100]
     assert [settings(release, "irm", **case)["irm.weight"] for case in cases] == [100, 10, 100]
     assert [settings(release, "iga", **case)["iga.weight"] for case in cases] == [1000, 1000, 0.01]
-    assert [settings(release, "urm", **case)["urm.weight"] for case in cases] == [0.1, 0.1, 0.01]
+    assert [settings(release, "urm", **case)["urm.lr"] for case in cases] == [5e-5, None, 1e-3]
 
 
 def test_grl_confuses_gently_wherever_the_backbone_trains(release):

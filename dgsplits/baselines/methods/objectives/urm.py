@@ -57,8 +57,8 @@ class Urm(Objective):
 
     @classmethod
     def defaults(cls, case: Case) -> dict[str, Any]:
-        if case.optimizer == "sgd" and not case.frozen:  # at 0.1, a ResNet-18 loses what it had learnt
-            return {"urm.weight": 0.01}
+        if case.optimizer == "sgd" and not case.frozen:  # at the network's rate, a ResNet-18 loses what it had learnt
+            return {"urm.lr": 1e-3}
         rate = 1e-3 if is_mnist(case.dataset) else 5e-5
         return {"urm.lr": rate} if case.tunes_with_adam else {}
 
