@@ -176,6 +176,19 @@ def test_a_hosted_algorithm_on_its_own_network_is_followed(release, tmp_path):
     assert new.as_dict()["history"] == old["history"] and board.table["method"].n_unique() == 2
 
 
+def test_other_results_of_the_same_name_share_no_runs(release, tiny_siglip, tmp_path):
+    for owner, lr in (("alice", 3e-3), ("bob", 1e-4)):
+        settings = BRIEF | {"backbone": tiny_siglip, "lr": lr}
+        dgsplits.baselines.train(release, "erm", tmp_path / owner / "results", target="art", settings=settings)
+    out = tmp_path / "out"
+    dgsplits.analysis.leaderboard(release, out, against=tmp_path / "alice" / "results", methods=["sd"])
+    with pytest.raises(DgsplitsError, match="other results"):
+        dgsplits.analysis.leaderboard(release, out, against=tmp_path / "bob" / "results", methods=["coral"])
+    moved = (tmp_path / "alice").rename(tmp_path / "moved")
+    dgsplits.analysis.leaderboard(release, out, against=moved / "results", methods=["sd"])
+    assert [record.method for record in read_records(out).values()] == ["sd"]
+
+
 def test_a_row_names_the_setting_that_departs(release, lab, tmp_path):
     runs = lab.with_name("runs")
     board = dgsplits.analysis.leaderboard(release, tmp_path, against=runs, methods=["sd"], settings={"steps": 2})

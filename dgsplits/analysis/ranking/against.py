@@ -7,7 +7,7 @@ from os import fspath
 from pathlib import Path
 from typing import Any
 
-from dgsplits._utils.files import PathLike
+from dgsplits._utils.files import PathLike, atomic_path
 from dgsplits._utils.names import slug
 from dgsplits.analysis.ranking.backbone import backbone_here, checked_backbone, cpu_seconds, refuse_other_inputs
 from dgsplits.analysis.ranking.board import Leaderboard, present
@@ -45,12 +45,13 @@ from dgsplits.runs.row_names import RowName, setting_note
 
 logger = logging.getLogger(__name__)
 _RUNS = "runs"
+_FOLLOWED = "followed.txt"  # the digests of the runs that the new ones were made to stand among
 _NEW = "new"  # the note of a row whose name the results have too
 _REMARKED = ("backbone", "recipe", "steps")
 
 
 def against_folder(out: PathLike, results: PathLike) -> Path:
-    """Each set of results gets its own, so that one --out serves them all and the frozen leaderboard too."""
+    """Results of each name get their own, so that one --out serves several and the frozen leaderboard too."""
     return Path(out).expanduser() / f"against-{slug(_name_of(results), 'results')}"
 
 
@@ -73,6 +74,7 @@ def rank_against(
     refuse_release_folder(root)
     given = given_settings(settings)
     rivals = find_rivals(results, release, config, given.get("protocol"), root)
+    _refuse_other_results(root, rivals, results)
     config = rivals.config
     terms = terms_of(rivals.records, facts_of(release, config), given)
 
@@ -84,6 +86,8 @@ def rank_against(
     if model and "backbone" in terms.values:
         refuse_other_inputs(model, terms.guides)
     _foretell(model, [spec for folder, spec in planned.items() if not is_finished(folder)])
+    with atomic_path(root / _FOLLOWED) as partial:
+        partial.write_text("\n".join(sorted(rivals.digests)), encoding="utf-8")
     failed: dict[str, str] = {}
     for description in sweeps:
         file = save_sweep_file(root, file_name(description.methods[0]), description)
@@ -97,6 +101,15 @@ def rank_against(
     board = present(standings, failed, list(_remarks(terms, results)), named_methods(methods))
     board.save(root)
     return board
+
+
+def _refuse_other_results(root: Path, rivals: Rivals, results: PathLike) -> None:
+    """A name does not tell results apart. They may have moved, or gained runs, and still be the same."""
+    followed = root / _FOLLOWED
+    if followed.is_file() and not rivals.digests.issuperset(followed.read_text(encoding="utf-8").split()):
+        raise DgsplitsError(
+            f"The runs in {root} follow other results than {results}, though of the same name. Choose another --out."
+        )
 
 
 def _standings(rivals: Rivals, terms: Terms, release: Release, root: Path) -> Standings:

@@ -23,6 +23,7 @@ class Rivals:
     runs: list[Run]
     missing: list[Path]
     other_data: list[str]  # the configs of the runs that are left out
+    digests: set[str]  # of every run of the results, those left out included
 
 
 def find_rivals(results: PathLike, release: Release, config: str | None, protocol: str | None, out: Path) -> Rivals:
@@ -46,7 +47,9 @@ def find_rivals(results: PathLike, release: Release, config: str | None, protoco
     kept = {run for place in places for run in place.records}
     left_out = {record.data.config for place in found for run, record in place.records.items() if run not in kept}
     missing = [Path(name) for name in missing_names(found)]
-    return Rivals(config, protocol, _records(places), table_runs(places, any_split=True), missing, sorted(left_out))
+    digests = {json_digest(record.as_dict()) for record in _records(found)}
+    runs = table_runs(places, any_split=True)
+    return Rivals(config, protocol, _records(places), runs, missing, sorted(left_out), digests)
 
 
 def on_rows(places: Sequence[Place], release: Release, config: str, protocol: str | None = None) -> list[Place]:
