@@ -13,6 +13,7 @@ from torch import nn
 import dgsplits
 from dgsplits.baselines import Adaptation, AdaptationOptions, combine, load_run, one_of, register, sweep, table, train
 from dgsplits.baselines.config.resolving import resolve
+from dgsplits.baselines.methods import registry
 from dgsplits.baselines.methods.adaptation.tent import Tent, TentOptions
 from dgsplits.baselines.methods.registry import parse_method
 from dgsplits.baselines.modeling.assembly import Memo
@@ -146,3 +147,36 @@ def test_no_search_can_draw_its_settings(own_methods):
 
     with pytest.raises(DgsplitsError, match="search"):
         register(type("Tuned", (Adaptation,), {"name": "tuned", "options_type": Searched}))
+
+
+@pytest.fixture
+def own_registry(monkeypatch):
+    monkeypatch.setattr(registry, "_PARTS", dict(registry._PARTS))
+
+
+def test_it_is_tried_on_a_batch_of_its_real_size(release, own_registry, tmp_path):
+    @register
+    class Neighbours(Adaptation):
+        name = "neighbours"
+
+        def predict(self, inputs):
+            logits = self.model(inputs)
+            return logits[(logits @ logits.T).topk(5).indices].mean(1)
+
+    settings = BRIEF | {"neighbours.batch_size": 10**9}
+    train(release, "erm+neighbours", tmp_path, target="art", settings=settings)
+    assert len(predictions(tmp_path)) == len(release.table().filter(domain="art"))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_probabilities_are_refused_before_training(dtype, release, own_registry, tmp_path):
+    @register
+    class Probabilities(Adaptation):
+        name = "probabilities"
+
+        def predict(self, inputs):
+            return self.model(inputs).softmax(1).to(dtype)
+
+    with pytest.raises(DgsplitsError, match=r"\.log\(\)"):
+        train(release, "erm+probabilities", tmp_path, target="art", **BRIEF)
+    assert not list(tmp_path.rglob("*.safetensors"))

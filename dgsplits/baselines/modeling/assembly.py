@@ -19,7 +19,7 @@ from dgsplits.baselines.hosting.downloads import DownloadStopped, without_downlo
 from dgsplits.baselines.hosting.network import HostedClassifier
 from dgsplits.baselines.hosting.refusals import refuse_unread
 from dgsplits.baselines.hosting.task import Task
-from dgsplits.baselines.methods.adaptation.base import checked_logits
+from dgsplits.baselines.methods.adaptation.base import checked_logits, refuse_probabilities
 from dgsplits.baselines.methods.base import Need, is_mnist
 from dgsplits.baselines.modeling.classifier import Classifier
 from dgsplits.baselines.modeling.folding import Folds
@@ -124,8 +124,10 @@ def check_adaptation(spec: RunSpec, model: Classifier, example: Tensor | None = 
         with torch.random.fork_rng([model.device] if model.device.type == "cuda" else []), torch.enable_grad():
             adaptation = kind.on_copy(spec.options[kind.name], model)
             if example is not None and not spec.method.hosted:
-                pair = torch.cat([example[:1]] * 2).to(model.device)  # batch statistics need two
-                checked_logits(adaptation, pair, len(spec.release.classes(spec.config)))
+                largest_domain = max(spec.rows.test["domain"].unique_counts())
+                size = min(spec.options[kind.name].batch_size, largest_domain)
+                batch = torch.cat([example[:1]] * size).to(model.device)
+                refuse_probabilities(kind, checked_logits(adaptation, batch, len(spec.release.classes(spec.config))))
 
 
 def task_of(spec: RunSpec) -> Task:

@@ -56,8 +56,10 @@ def adapted_logits(
     with torch.enable_grad():
         adaptation = kind.on_copy(options, model)
         outputs = [checked_logits(adaptation, inputs, class_count) for inputs in batches(order, options.batch_size)]
+    logits = torch.cat(outputs).cpu()
+    refuse_probabilities(kind, logits)  # of the whole domain, since a lone row of logits may sum to 1 by chance
     places = {digest: place for place, digest in enumerate(order)}
-    return torch.cat(outputs).cpu()[[places[digest] for digest in digests]]
+    return logits[[places[digest] for digest in digests]]
 
 
 def checked_logits(adaptation: Adaptation, inputs: Tensor, class_count: int) -> Tensor:
@@ -70,6 +72,16 @@ def checked_logits(adaptation: Adaptation, inputs: Tensor, class_count: int) -> 
         f"{type(adaptation).__name__}.predict returned {found}. It must return a tensor of logits of shape {wanted}: "
         "a row for each image, and a column for each class."
     )
+
+
+def refuse_probabilities(kind: type[Adaptation], outputs: Tensor) -> None:
+    """A second softmax would keep the accuracy, and falsify every confidence."""
+    rounding = max(1e-5, torch.finfo(outputs.dtype).eps)
+    if (outputs >= 0).all() and ((outputs.float().sum(1) - 1).abs() <= rounding).all():
+        raise DgsplitsError(
+            f"{kind.__name__}.predict returned probabilities: no value is negative, and each row sums to 1. "
+            "It must return logits, so add `.log()` to what it returns."
+        )
 
 
 def entropies(logits: Tensor) -> Tensor:
