@@ -61,8 +61,8 @@ class Kind(Enum):
     MISSING_RUNS = "{count} planned run(s) are missing or unfinished: {names}."
     SEEDS_LEFT_OUT = "A mean leaves out each seed that lacks a run, or such rows, on one of its domains."
     ONE_SEED = (
-        "With one seed for {names}, the interval leaves out how training varies from seed to seed, so it cannot show "
-        "that a method is better."
+        "With one seed for {names}, the comparison leaves out how training varies from seed to seed, so it cannot "
+        "show that a method is better."
     )
     FEW_GROUPS = f"Under {FEW_GROUPS} groups are too few to tell how groups vary, so the interval is only rough."
     ONE_CLASS = "A run gives one answer to nearly every test image of a domain: {names}."

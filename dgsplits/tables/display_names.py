@@ -42,6 +42,8 @@ def rename_rows(results: Sequence[Result], names: Mapping[str, str]) -> list[Res
         *(label for run in runs for label in run.record.data.classes),
         *(name for result in results for name in (result.config, *result.domains, "+".join(result.targets))),
     }
+    renamed = {run.row for name in names for run in runs_named(runs, name)}
+    still_shown = {note for run in runs if run.row not in renamed for note in run.name.notes}
     shown: dict[str, str] = {}
     unused = []
     for name, display in names.items():
@@ -51,7 +53,7 @@ def rename_rows(results: Sequence[Result], names: Mapping[str, str]) -> list[Res
         for row in sorted(rows):
             if row == name or row not in names:  # a row's whole name outranks its method's
                 apart = [note for note in rows[row] if not all(note in other for other in rows.values())]
-                notes = dict.fromkeys([*apart, *_fewer_sources(row, runs), *_marks_of(row, results)])
+                notes = dict.fromkeys([*apart, *_fewer_sources(row, runs), *_marks_of(row, results, still_shown)])
                 shown[row] = str(RowName(display, tuple(notes)))
     if unused:  # one file may serve all of a paper's tables
         logger.warning("These tables have no row or column named %s.", examples(unused))
@@ -67,11 +69,12 @@ def _fewer_sources(row: str, runs: Sequence[Run]) -> tuple[str, ...]:
     return ("fewer sources",) if any(lacks_sources(run.record) for run in runs if run.row == row) else ()
 
 
-def _marks_of(row: str, results: Sequence[Result]) -> tuple[str, ...]:
-    """The caveats that stand in a row's name, apart from those of every trained method, which the notes give."""
+def _marks_of(row: str, results: Sequence[Result], still_shown: set[str]) -> tuple[str, ...]:
+    """The caveats that stand in a row's name. One of every trained method is left to the notes, if no row shows it."""
     kinds = [{caveat.kind for caveat in result.caveats} for result in results if result.is_trained]
     own = dict.fromkeys(caveat.kind for result in results if result.method == row for caveat in result.caveats)
-    return tuple(kind.mark for kind in own if kind.mark and not all(kind in other for other in kinds))
+    left_to_notes = {kind for kind in own if kind.mark not in still_shown and all(kind in other for other in kinds)}
+    return tuple(kind.mark for kind in own if kind.mark and kind not in left_to_notes)
 
 
 def rename_columns(tables: Tables, names: Mapping[str, str]) -> Tables:

@@ -68,7 +68,7 @@ def test_the_figure_draws_the_tables_numbers_against_the_values(runs):
 def test_the_latex_column_is_written_as_it_is_and_only_in_latex(runs, tmp_path):
     (tmp_path / "names.csv").write_text("name,display,latex\nerm,ERM_1,ERM~\\cite{v}\nart,A & B,\n")
     tables = table(runs, names=tmp_path / "names.csv", only="all")
-    assert r"ERM~\cite{v} &" in tables.render("latex") and r"A \& B" in tables.render("latex")
+    assert r"ERM~\cite{v} (frozen) &" in tables.render("latex") and r"A \& B" in tables.render("latex")
     assert all("cite" not in tables.render(name) for name in ("markdown", "csv", "json"))
 
 

@@ -54,7 +54,7 @@ def test_a_table_says_how_long_its_runs_were_and_on_what_backbone(runs):
 
 def test_a_row_of_another_length_is_named(release, runs, tmp_path):
     train(release, "mixup", tmp_path / "run", target="art", **QUICK | {"steps": 1})
-    assert "10 steps (but 1 for 'Mix')" in str(table([runs, tmp_path], names={"mixup": "Mix"}))
+    assert "10 steps (but 1 for 'Mix (frozen)')" in str(table([runs, tmp_path], names={"mixup": "Mix"}))
 
 
 def test_a_backbone_of_only_some_datasets_is_given_with_them(runs, tmp_path):
@@ -183,3 +183,8 @@ def test_a_mean_over_assignments_has_an_error_that_covers_them(release, tmp_path
     assert pooled.high - pooled.low > max(cell.high - cell.low for cell in each) / 6
     assert table(tmp_path / "runs", only="summary").laid_out()[0].name == "cwdg_summary"
     assert pooled.high - pooled.difference > 2 * stdev(differences) / 3**0.5
+
+
+def test_a_renamed_row_keeps_a_mark_that_the_other_rows_show(runs):
+    rows = {cell.method for cell in table(runs, names={"erm": "ERM"}).cells}
+    assert "ERM (frozen)" in rows and len(rows) > 1
