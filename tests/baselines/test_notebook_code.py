@@ -113,3 +113,75 @@ def test_an_object_that_the_run_writes_to_is_no_edit(notebook, release, tmp_path
         record = train(release, "mine", tmp_path / str(seed), target="art", **BRIEF | {"seed": seed})
         assert record["code"]["plugins"] == before
     assert notebook["meter"].total and parse_method("mine").plugins == before
+
+
+READER = """
+import argparse, dataclasses
+from dgsplits.baselines import Objective, register
+@dataclasses.dataclass(slots=True)
+class Slots:
+    scale: int = 1
+    seed: int = 0
+    def method(self): return self.seed
+    @property
+    def derived(self): return self.seed
+class Config:
+    scale, seed = 1, 0
+args, slots, key = argparse.Namespace(scale=1, seed=0), Slots(), "scale"
+config = dict(scale=1, seed=0, step=0, inner=dict(scale=1, seed=0))
+@register
+class Mine(Objective):
+    name = "mine"
+    def loss(self, model, batch):
+        {}
+        return super().loss(model, batch)
+"""
+NEW_SEED = "args.seed = slots.seed = Config.seed = config['seed'] = config['inner']['seed'] = 1; args.out = 'x'"
+
+
+def changes_digest(notebook, change):
+    before = parse_method("mine").plugins
+    exec(change, notebook)
+    return parse_method("mine").plugins != before
+
+
+@pytest.mark.parametrize("read", ["args.scale", "slots.scale", "Config.scale", "config['inner']['scale']"])
+def test_only_the_parts_taken_by_name_count(notebook, read):
+    exec(READER.format(read), notebook)
+    assert not changes_digest(notebook, NEW_SEED)
+    assert changes_digest(notebook, f"{read} = 2")
+
+
+@pytest.mark.parametrize("read", ["config.get('new')", "config.get('new', 1)"])
+def test_a_key_counts_before_it_is_set(notebook, read):
+    exec(READER.format(read), notebook)
+    assert not changes_digest(notebook, NEW_SEED)
+    assert changes_digest(notebook, "config['new'] = 2")
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        "args.scale, print(args)",
+        "other = args",
+        "(other := args).scale",
+        "args.__dict__",
+        "slots.method()",
+        "slots.derived",
+        "config[key]",
+        "config.get('s' + key)",
+        "dict(**config['inner'])",
+    ],
+)
+def test_all_of_an_object_counts_once_other_code_gets_it(notebook, read):
+    exec(READER.format(read), notebook)
+    assert changes_digest(notebook, NEW_SEED)
+
+
+def test_a_counter_beside_the_seed_is_no_edit(notebook, release, tmp_path):
+    exec(READER.format("config['step'] += config['scale']; args.last = config['last'] = 1"), notebook)
+    before = parse_method("mine").plugins
+    train(release, "mine", tmp_path, target="art", **BRIEF)
+    exec(NEW_SEED, notebook)
+    assert notebook["config"]["step"] and parse_method("mine").plugins == before
+    assert changes_digest(notebook, "config['scale'] = 2")

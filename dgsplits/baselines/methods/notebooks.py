@@ -1,6 +1,5 @@
 """Digest a class that has no file, as in a notebook, by its code and by every value that this code can reach."""
 
-import dis
 import inspect
 import site
 import sys
@@ -16,8 +15,9 @@ import cloudpickle
 import torch
 
 from dgsplits._utils.files import bytes_digest, json_digest
+from dgsplits.baselines.methods.global_reads import part_read, reads_of
 
-Digests = dict[str, str | None]  # by the name of a global, or of a class's member
+Digests = dict[str, str | None]  # by the name of a global and the part that is read, or of a class's member
 _AT_START: dict[type, Digests] = {}  # of the classes that are running
 _BEFORE_RUNS: dict[tuple[str, str | None], str | None] = {}  # from what a run left under a name to what it found
 
@@ -109,7 +109,10 @@ class _Reach:
         module = function.__globals__.get("__name__")  # a decorator copies `__module__` from what it wraps
         if _is_of_library(module):
             return [module, function.__qualname__, enclosed]
-        self._note(module, function.__globals__, function.__globals__, sorted(set(_globals_of(function.__code__))))
+        scope = function.__globals__
+        reads = [(name, steps) for name, steps in reads_of(function.__code__) if name in scope]
+        parts = {f"{name}{steps}": part_read(scope[name], steps) for name, steps in reads}
+        self._note(module, scope, parts, sorted(parts))
         return [function.__code__, function.__defaults__, function.__kwdefaults__, enclosed, vars(function)]
 
     def _of_namespace(self, owner: Any) -> list[Any]:
@@ -124,7 +127,7 @@ class _Reach:
 
     def _note(self, prefix: object, owner: object, scope: dict[str, Any], names: list[str]) -> None:
         for name in names:
-            if name in scope and (id(owner), name) not in self._noted:
+            if (id(owner), name) not in self._noted:
                 self._noted.add((id(owner), name))
                 key = f"{prefix}.{name}"
                 while key in self.named:  # a class that was defined again has the name of the old one
@@ -142,9 +145,3 @@ def _state_of(value: Any) -> list[Any]:
     if isinstance(state, str):
         return [state, getattr(value, "__wrapped__", None)]
     return [*state[:3], *(list(items or ()) for items in state[3:5])]
-
-
-def _globals_of(code: CodeType) -> Iterator[str]:
-    yield from (step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
-    for inner in filter(inspect.iscode, code.co_consts):
-        yield from _globals_of(inner)
