@@ -31,7 +31,7 @@ class AnswerReader:
     def read(self, layout: Layout, is_chosen: bool) -> pl.Series:
         """`is_chosen` says that the user named the columns, so that they surely hold predictions."""
         if "prediction" in layout.roles:
-            return self._of_column(self.table.values[layout.roles["prediction"]])
+            return self._of_prediction(self.table.values[layout.roles["prediction"]], layout)
         readings = {name: self._of_lists(self.table.values[name]) for name in layout.score_lists}
         readings |= {scores.pattern: self._of_columns(scores, is_chosen) for scores in layout.score_columns}
         for column in self.table.values.select(layout.others_named(_MAY_BE_ANSWERS)):
@@ -61,6 +61,19 @@ class AnswerReader:
                 )
             keys = self._named(keys)
         return scores[:, np.argsort(class_indices(keys, self.classes))]
+
+    def _of_prediction(self, column: pl.Series, layout: Layout) -> pl.Series:
+        try:
+            return self._of_column(column)
+        except DgsplitsError as error:
+            others = (self.table.values[name] for name in layout.others)
+            lists = [other.name for other in others if not other.has_nulls() and self.holds_lists(other)]
+            if self.order is None or not lists or self.holds_lists(column):
+                raise
+            raise DgsplitsError(
+                f"{error} If the order is that of the scores in {lists[0]!r}, add --column logits={lists[0]} or, "
+                f"for probabilities, --column probabilities={lists[0]}."
+            ) from error
 
     def _of_column(self, column: pl.Series) -> pl.Series:
         return self._of_lists(column) if self.holds_lists(column) else self._named(column.cast(pl.String))

@@ -19,6 +19,8 @@ _NEARLY_ALL = 0.9
 _FEWEST_RENUMBERED = 8  # rows, since fewer may pair off by chance
 _MOST_PARTS = 8
 _SIDES = {"source": "train", "target": "test"}
+_CHECKPOINT = re.compile(r"((best|last)[ _-]?)?(epoch|step|iteration)", re.IGNORECASE)
+_DEVICE = re.compile(r"gpu([ _-]?(id|index))?", re.IGNORECASE)
 
 
 def users_columns(values: pl.DataFrame, names: Sequence[str], truth: pl.DataFrame) -> list[pl.Series]:
@@ -68,7 +70,7 @@ def _pairing(first: pl.Series, second: pl.Series) -> dict[str, str]:
 
 def _says_which_are_right(column: pl.Series, rows: pl.DataFrame) -> bool:
     pairs = pl.DataFrame({"value": column, "is_right": rows["prediction"] == rows["label"]}).drop_nulls().unique()
-    return len(pairs) == pairs["value"].n_unique() == pairs["is_right"].n_unique()
+    return len(pairs) == pairs["value"].n_unique() == pairs["is_right"].n_unique() > 1
 
 
 def check_answers(
@@ -170,7 +172,17 @@ def _part_named(value: str) -> str | None:
 
 def _divides_domains(column: pl.Series, rows: pl.DataFrame) -> bool:
     """As a flag, or two words in any language, would. With two domains, it is only another name for them."""
-    if column.n_unique() != 2:
+    if column.n_unique() != 2 or _is_bookkeeping(column):
         return False
     pairs = pl.DataFrame({"value": column, "domain": rows["domain"]}).drop_nulls("domain").unique()
     return len(pairs) == pairs["domain"].n_unique() > 2 and not _says_which_are_right(column, rows)
+
+
+def _is_bookkeeping(column: pl.Series) -> bool:
+    """Any two numbers could be a code for train and test, so the name must say what else they are."""
+    numbers = as_numbers(column)
+    if numbers.has_nulls():
+        return False
+    if _CHECKPOINT.fullmatch(column.name):
+        return (numbers > 0).all()  # 0 or -1 may stand for a domain that was not trained on
+    return bool(_DEVICE.fullmatch(column.name))

@@ -74,3 +74,25 @@ def test_columns_that_contradict_nothing_change_nothing(release, rows):
     )
     first, second = (evaluate(release, given, class_order="release")["all_accuracy"] for given in (plain, more))
     assert first == second
+
+
+@pytest.mark.parametrize(("name", "art", "others"), [("epoch", 29, 30), ("best_step", 100, 200), ("GPU", 0, 1)])
+def test_a_checkpoint_or_a_gpu_is_no_split(name, art, others, release, rows):
+    given = rows.select("id", pl.when(IS_ART).then(art).otherwise(others).alias(name), prediction="label")
+    assert evaluate(release, given)["all_rows"] == len(rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "art", "others"), [("epoch", 0, 30), ("epoch", None, 30), ("fold", 10, 20), ("gpu", True, False)]
+)
+def test_numbers_that_may_be_a_split_are_refused(name, art, others, release, rows):
+    given = rows.select("id", pl.when(IS_ART).then(art).otherwise(others).alias(name), prediction="label")
+    with pytest.raises(DgsplitsError, match="--column split="):
+        evaluate(release, given)
+
+
+def test_an_order_beside_names_and_scores_gets_its_remedy(release, rows):
+    given = rows.select("id", prediction="label", logits=scores_of(rows["index"]).list.eval(pl.element() * 5))
+    with pytest.raises(DgsplitsError, match="--column logits=logits"):
+        evaluate(release, given, class_order="release")
+    assert evaluate(release, given, class_order="release", columns={"logits": "logits"})["all_accuracy"] == 1
