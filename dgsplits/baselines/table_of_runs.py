@@ -1,5 +1,6 @@
 """The tables of some runs. Nothing here needs torch."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -20,6 +21,8 @@ from dgsplits.tables.display_names import Names, read_names, rename_columns, ren
 from dgsplits.tables.rendering import Tables
 from dgsplits.tables.sections import Section, joined, sections_against
 from dgsplits.tables.tabulate import tabulate
+
+logger = logging.getLogger(__name__)
 
 
 def table(
@@ -108,6 +111,10 @@ def _sections(results: list[Result], by: str | None, paper: bool, tabulate: Tabu
 def _selected_by(rule: str, runs: list[Run]) -> list[Run]:
     """Zero-shot selects nothing, so it stands beside any. A run whose rule is unknown may have seen test rows."""
     check_choice("--selection of these runs", rule, dict.fromkeys(run.record.selection for run in runs))
+    unknown = {run.record.method for run in runs if run.record.selection == "unknown"} - {ZERO_SHOT}
+    if unknown and rule != "unknown":
+        message = "--selection %s leaves out the runs of %s whose rule is unknown. To see them, leave the option out."
+        logger.warning(message, rule, ", ".join(map(repr, sorted(unknown))))
     return [run for run in runs if run.record.selection == rule or run.record.method == ZERO_SHOT]
 
 
