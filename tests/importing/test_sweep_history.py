@@ -63,6 +63,14 @@ def test_a_method_that_stops_short_of_the_default_length_is_missing(tmp_path, da
     assert missing(tmp_path) == [f"{dataset}/CORAL/env0/seed-0"]
 
 
+def test_a_trainer_without_a_steps_flag_may_have_any_length(tmp_path):
+    lines = attempt(0.6, [0, 100], dataset="SVIRO")
+    for line in lines:
+        del line["args"]["steps"]
+    write_log(tmp_path / "sweep" / "0", lines)
+    assert imported(tmp_path) == [0.6]
+
+
 def test_a_target_that_was_cut_short_is_missing_until_it_finishes(tmp_path):
     write_log(tmp_path / "sweep" / "0", attempt(0.6, WHOLE))
     for steps, names in (([0, 300], ["Toys/ERM/env1/seed-0"]), (WHOLE, [])):

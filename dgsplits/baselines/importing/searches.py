@@ -116,9 +116,12 @@ def sort_into_searches(logs: Sequence[Log]) -> list[Search]:
 
 def _held_to_default_length(logs: Sequence[Log]) -> list[Log]:
     """Without --steps, every algorithm runs for its dataset's N_STEPS, which a fork may have raised."""
-    lengths = defaultdict(int, dict.fromkeys(DOMAINBED_DATASETS, USUAL_STEPS))
+    lengths: dict[str, int] = defaultdict(int)
     for log in (log for log in logs if log.arguments.steps is None):
-        lengths[log.arguments.dataset] = max(lengths[log.arguments.dataset], log.last_step + 1)
+        dataset = log.arguments.dataset
+        # A trainer that has no --steps at all is not DomainBed's, and may have any length.
+        has_usual_length = dataset in DOMAINBED_DATASETS and "steps" in log.arguments.model_fields_set
+        lengths[dataset] = max(lengths[dataset], log.last_step + 1, USUAL_STEPS if has_usual_length else 0)
     return [
         replace(log, is_finished=False)
         if was_cut_before(log, log.arguments.steps or lengths[log.arguments.dataset])
