@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from dgsplits.baselines.modeling.tapping import recording
-from dgsplits.encoders.from_transformers import TransformersTower
+from dgsplits.encoders.from_transformers import HeadlessTower, TransformersTower
 from dgsplits.encoders.model import Tower
 
 
@@ -15,6 +15,8 @@ def tower(name):
     if name.startswith("open_clip:"):
         config = open_clip.get_model_config(name.removeprefix("open_clip:"))
         return Tower(open_clip.model._build_vision_tower(512, config["vision_cfg"]))
+    if name == "PvtV2":  # only its classifier knows how to pool
+        return HeadlessTower(transformers.PvtV2ForImageClassification(transformers.PvtV2Config()))
     if hasattr(transformers, f"{name}Config"):
         return TransformersTower(getattr(transformers, f"{name}Model")(getattr(transformers, f"{name}Config")()), None)
     return Tower(timm.create_model(name, num_classes=0))

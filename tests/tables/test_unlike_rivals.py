@@ -61,6 +61,6 @@ def test_an_adaptation_of_the_wrong_shape_is_refused_before_training(release, tm
 
     monkeypatch.setattr(registry, "_PARTS", dict(registry._PARTS))
     registry.register(Indices)
-    with pytest.raises(DgsplitsError, match=r"Indices.predict .* \(2,\)"):
+    with pytest.raises(DgsplitsError, match=r"Indices.predict .* \(30,\)"):
         train(release, method="erm+indices", target="art", out=tmp_path / "run", **BRIEF)
     assert not list(tmp_path.rglob("*.safetensors"))
