@@ -1,5 +1,6 @@
 """The entry point: the list of commands, logging, and how errors end."""
 
+import gc
 import io
 import logging
 import sys
@@ -13,6 +14,9 @@ from dgsplits.cli import analyze, audit, baselines, cache, importing, make, publ
 from dgsplits.cli.help import GroupedCommands, GroupedFlags
 from dgsplits.cli.options import group
 from dgsplits.errors import reason_of
+
+# A full collection walks all that torch and transformers import, so it comes seldom. Young cycles still go soon.
+_GC_THRESHOLDS = (2000, 10, 1000)
 
 _ABOUT = """IP/OOP and class-wise splits, metrics and baselines for domain generalization.
 
@@ -84,6 +88,8 @@ def main(arguments: list[str] | None = None) -> None:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False  # some libraries give the root logger a handler, which would repeat each line
+    thresholds = gc.get_threshold()
+    gc.set_threshold(*_GC_THRESHOLDS)
     try:
         app(arguments, prog_name="dgsplits")
     except Exception as error:
@@ -96,3 +102,4 @@ def main(arguments: list[str] | None = None) -> None:
         logger.removeHandler(handler)
         logger.setLevel(level)
         logger.propagate = propagate
+        gc.set_threshold(*thresholds)

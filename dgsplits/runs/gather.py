@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,12 @@ import polars as pl
 
 from dgsplits._utils.files import PathLike
 from dgsplits.errors import DgsplitsError
-from dgsplits.metrics.caveats import Kind
+from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.runs.fewer_sources import as_single_source, lacks_sources, single_source
 from dgsplits.runs.folder import read_record
 from dgsplits.runs.likeness import comparable_settings
 from dgsplits.runs.merging import merged_records
+from dgsplits.runs.migrate import unrecorded_caveats
 from dgsplits.runs.misfits import refuse_mixed_data, refuse_other_roles, refuse_shared_members, unseen_facts
 from dgsplits.runs.packs.file import PackRow
 from dgsplits.runs.places import Place, Places, open_places, read_predictions
@@ -46,6 +48,10 @@ class Run:
         if len(runs) != 1:
             raise DgsplitsError(f"{place} holds {len(runs):,} runs, not one. `dgsplits baselines table` scores many.")
         return runs[0]
+
+    @cached_property
+    def unrecorded_caveats(self) -> list[Caveat]:
+        return unrecorded_caveats(self.record, self.predictions)
 
     @property
     def draws(self) -> int:

@@ -14,7 +14,7 @@ from dgsplits.metrics.rows import is_pooled
 from dgsplits.release.read import Release
 from dgsplits.runs.folder import NO_PREDICTIONS
 from dgsplits.runs.gather import Run
-from dgsplits.runs.migrate import is_format_1, settings_in_effect, unrecorded_caveats
+from dgsplits.runs.migrate import is_format_1, settings_in_effect
 from dgsplits.runs.record import ZERO_SHOT, Protocol, Targets
 from dgsplits.runs.versions import are_of_one_version
 
@@ -75,7 +75,7 @@ def result_of(run: Run, release: Release | None = None) -> Result:
         seed=run.seed,
         run=run,
         is_as_recorded=release is None,
-        caveats=merged([*record.own_caveats(), *unrecorded_caveats(record, run.predictions)]),
+        caveats=merged([*record.own_caveats(), *run.unrecorded_caveats]),
         targets=record.pooled_targets,
         known=record.data.known,
     )
