@@ -37,6 +37,7 @@ from dgsplits.runs.packs.receipts import (
     library_versions,
     read_receipt,
     receipt_file,
+    stamp_of,
 )
 from dgsplits.runs.versions import source_digest
 
@@ -76,7 +77,7 @@ def _file_of(module):
 
 
 def _digests(paths):
-    return {path.relative_to(PACKAGE).as_posix(): content_digest(path) for path in sorted(paths)}
+    return {path.relative_to(PACKAGE).as_posix(): stamp_of(path) for path in sorted(paths)}
 
 
 def whole_run_fault(release, run, row, folder):

@@ -33,7 +33,7 @@ def receipt(pacs, monkeypatch, tmp_path):
     monkeypatch.setattr(receipts, "content_digest", receipts.content_digest.__wrapped__)
     for name in ("trainer.py", "sd.py"):
         (tmp_path / name).write_text(CODE)
-    digest = receipts.content_digest(tmp_path / "sd.py")
+    digest = receipts.stamp_of(tmp_path / "sd.py")
     own = {"erm": {}, "sd": {"sd.py": digest}}
     methods = {name: real.methods[name].model_copy(update={"files": own[name]}) for name in METHODS}
     receipt = receipts.Receipt(libraries=receipts.library_versions(), files={"trainer.py": digest}, methods=methods)

@@ -22,7 +22,7 @@ class MethodReceipt(BaseModel):
 
 
 class Receipt(BaseModel):
-    """Files are named from the package's folder, each with its `content_digest`."""
+    """Files are named from the package's folder, each with its `stamp_of`."""
 
     libraries: dict[str, str] = {}
     files: dict[str, str] = {}
@@ -61,7 +61,21 @@ def library_versions() -> dict[str, str]:
 
 
 def changed_files(files: Mapping[str, str]) -> list[str]:
-    return [name for name, digest in files.items() if content_digest(PACKAGE / name) != digest]
+    return [name for name, stamp in files.items() if not _fits(PACKAGE / name, stamp)]
+
+
+def stamp_of(path: Path) -> str:
+    return f"{content_digest(path)}:{_bytes_digest(path)}"
+
+
+def _fits(path: Path, stamp: str) -> bool:
+    """Parsing every file would take a second, so only one whose bytes have changed is parsed."""
+    of_content, _, of_bytes = stamp.partition(":")
+    return _bytes_digest(path) == of_bytes or content_digest(path) == of_content
+
+
+def _bytes_digest(path: Path) -> str | None:
+    return file_digest(path)[:16] if path.is_file() else None
 
 
 @cache
