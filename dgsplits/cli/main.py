@@ -1,5 +1,6 @@
 """The entry point: the list of commands, logging, and how errors end."""
 
+import atexit
 import gc
 import io
 import logging
@@ -90,6 +91,7 @@ def main(arguments: list[str] | None = None) -> None:
     logger.propagate = False  # some libraries give the root logger a handler, which would repeat each line
     thresholds = gc.get_threshold()
     gc.set_threshold(*_GC_THRESHOLDS)
+    atexit.register(gc.freeze)  # which spares the interpreter the same walks as it ends
     try:
         app(arguments, prog_name="dgsplits")
     except Exception as error:
