@@ -9,7 +9,7 @@ import polars as pl
 from pydantic import BaseModel, Field
 
 from dgsplits._utils.local_paths import without_path
-from dgsplits.splits.strata import controlled_ranks
+from dgsplits.splits.strata import controlled_ranks, place_by
 
 SUBSETS = ("ip", "oop", "mislabeled", "ocr")
 ADOPTED_SUBSETS = ("ip", "oop", "dropped")  # why a row was left out is not known
@@ -101,7 +101,7 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
         if self.control:
             rank = pl.lit(controlled_ranks(table, self.column, CONTROL_MARGIN, self.control.stratum_rows))
         else:
-            rank = pl.arg_sort_by(self.column, "id").arg_sort().over(cell)
+            rank = place_by(self.column).over(cell)
         # Halves round up, also where floating point falls just short, as in 50 * 0.29.
         count = (pl.len().over(cell) * self.share + 0.5 + 1e-9).floor()
         return rank < count

@@ -17,7 +17,7 @@ def controlled_ranks(rows: pl.DataFrame, column: str, control: str, stratum_rows
     count = pl.len().cast(pl.Int64)
     strata = ((2 * count + stratum_rows) // (2 * stratum_rows)).clip(1)
     rows = rows.select(*cell, "id", column, control)
-    rows = rows.with_columns(stratum=(_place(control) * strata // count).over(cell))
+    rows = rows.with_columns(stratum=(place_by(control) * strata // count).over(cell))
     rows = rows.with_columns(ease=_centred_rank(control).over(stratum), fit=_centred_rank(column).over(stratum))
     # Even within a stratum the least aligned rows are the harder ones, and a small cell is one stratum. So take what
     # is left of `fit` after a straight line in `ease`. It is scaled to whole numbers, which every machine ranks alike.
@@ -27,12 +27,13 @@ def controlled_ranks(rows: pl.DataFrame, column: str, control: str, stratum_rows
     names = rows.select("domain", "label", "stratum").unique()
     starts = names.with_columns(start=np.array([uniform("stratum", *name) for name in names.rows()]))
     rows = rows.join(starts, on=names.columns, how="left", maintain_order="left")
-    rows = rows.with_columns(turn=((_place("left") + pl.col("start")) / count).over(stratum))
-    return rows.select(_place("turn").over(cell)).to_series()
+    rows = rows.with_columns(turn=((place_by("left") + pl.col("start")) / count).over(stratum))
+    return rows.select(place_by("turn").over(cell)).to_series()
 
 
-def _place(column: str) -> pl.Expr:
-    return pl.arg_sort_by(column, "id").arg_sort().cast(pl.Int64)
+def place_by(column: str) -> pl.Expr:
+    """From 0, with ties in the order of `id`. Not `arg_sort_by`, which polars 1.38 gets wrong within groups."""
+    return pl.struct(column, "id").rank("ordinal").cast(pl.Int64) - 1
 
 
 def _centred_rank(column: str) -> pl.Expr:

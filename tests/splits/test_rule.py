@@ -137,3 +137,15 @@ def test_matched_rounds_halves_up(rows, thresholds, oop):
 def test_matched_without_the_margin_says_how_to_get_it():
     with pytest.raises(DgsplitsError, match="dgsplits resplit"):
         matched(scored([0.1]))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_matched_rule_takes_the_lowest_of_each_cell_and_breaks_ties_by_id(seed):
+    random = np.random.default_rng(seed)
+    cells = [(domain, label) for domain in "ab" for label in "xy"]
+    rows = [(f"{number:02}", *cells[number % 4], float(random.integers(6))) for number in random.permutation(48)]
+    table = pl.DataFrame(rows, schema=["id", "domain", "label", "alignment_margin"], orient="row")
+    in_order = sorted(rows, key=lambda row: (row[3], row[0]))
+    lowest = {name for cell in cells for name in [row[0] for row in in_order if row[1:3] == cell][:3]}
+    split = Rule(column="alignment_margin", share=0.25).apply(table)
+    assert set(split.filter(subset="oop")["id"]) == lowest
