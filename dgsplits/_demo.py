@@ -2,12 +2,11 @@
 
 import logging
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
 from dgsplits._utils.files import PathLike
+from dgsplits._utils.log_levels import logging_from
 from dgsplits.analysis.pages.report.page import report
 from dgsplits.baselines.sweeps.execute import sweep
 from dgsplits.baselines.table_of_runs import table
@@ -80,20 +79,9 @@ def _train_on_pacs(root: Path) -> Path:
     file = root / "sweep.yaml"
     file.write_text(_SWEEP, encoding="utf-8")
     print(f"4. Training the methods of {file} on the built-in {_PACS}, with each domain held out in turn.\n")
-    with _without_progress_messages():
+    with logging_from(logging.WARNING, "dgsplits.baselines"):
         result = sweep(file, runs)
     if result.failed:
         raise DgsplitsError(str(result))
     print(f"{table(runs, by='dataset')}\n")
     return runs
-
-
-@contextmanager
-def _without_progress_messages() -> Iterator[None]:
-    logger = logging.getLogger("dgsplits.baselines")
-    level = logger.level
-    logger.setLevel(logging.WARNING)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)

@@ -1,14 +1,14 @@
 """Where a few steps of each method lead, which shows in seconds whether it still trains as it did."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from dgsplits._utils.files import scratch_dir, write_json
+from dgsplits._utils.log_levels import logging_from
 from dgsplits.analysis.ranking.entries import describe_sweep
 from dgsplits.analysis.ranking.folder import save_sweep_file
 from dgsplits.baselines.sweeps.execute import sweep
@@ -30,7 +30,8 @@ def first_steps(release: Release, methods: Sequence[str]) -> dict[str, list[floa
     asked = describe_sweep(release, config, methods, _SETTINGS).model_copy(
         update={"seeds": [0], "targets": third_domain}
     )
-    with scratch_dir() as folder, _quietly():
+    # What is said of these runs would be taken to concern the user's.
+    with scratch_dir() as folder, logging_from(logging.ERROR, "dgsplits"):
         sweep(save_sweep_file(folder, HELD_OUT, asked), folder / "runs", jobs=1)
         return {record.method: _trace(run, record) for run, record in read_records(folder / "runs").items()}
 
@@ -56,15 +57,3 @@ def try_other_libraries(release: Release, receipt: Receipt) -> None:
         unedited = receipt.unedited_methods()
         agreeing = agreeing_methods(receipt, first_steps(release, unedited))
         write_json(receipt.trial_file(), [name for name in agreeing if name in unedited])
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """What is said of these runs would be taken to concern the user's."""
-    package = logging.getLogger("dgsplits")
-    level = package.level
-    package.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        package.setLevel(level)
