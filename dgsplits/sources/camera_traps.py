@@ -14,6 +14,8 @@ from dgsplits.sources.known import known_datasets
 from dgsplits.sources.listing import Listing
 
 logger = logging.getLogger(__name__)
+_SAMPLE_ANNOTATIONS = "verify_test.json"
+_SAMPLE_IMAGES = "verification"
 
 
 class Frame(NamedTuple):
@@ -39,6 +41,16 @@ def read_annotation_file(path: Path, image_root: str | None) -> Listing:
     listing = _listing(frames, root, {Path(file).name: file for file in walk(root)})
     listing.flags_used.add("--images")
     return listing
+
+
+def read_sample(root: Path, files: list[str], scratch: Path) -> Listing | None:
+    """The known dataset `traps`. Its repository also holds other images, and annotations of all of Caltech's."""
+    annotations = next((root / file for file in files if Path(file).name == _SAMPLE_ANNOTATIONS), None)
+    if annotations is None:
+        return None
+    by_name = {Path(file).name: file for file in files if Path(file).parent.name == _SAMPLE_IMAGES}
+    frames = _frames(annotations)
+    return _listing(frames, root, {name: by_name.get(name, name) for _, _, name, _ in frames})
 
 
 def read_annotated_folder(root: Path, annotations: list[Path], images: list[str]) -> Listing | None:

@@ -30,6 +30,7 @@ from dgsplits.sources.tree import list_tree
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
+_GENERATED = (*mnist.GENERATORS, "digits")  # whose readers write the image files
 
 
 def list_known(known: KnownDataset, options: SourceOptions, scratch: Path) -> Listing:
@@ -83,7 +84,7 @@ def _image_folders(known: KnownDataset, copy: Copy, options: SourceOptions) -> I
     address = address_to_ask(copy)
     was_cached = is_fetched(known, copy)
     yield PLACED_BY_USER if was_cached else address, partial(_image_folder, known, copy, options)
-    if not (was_cached and copy.files) or known.name in mnist.GENERATORS:  # digits are checked by their MD5
+    if not (was_cached and copy.files) or known.name in _GENERATED:  # digits are checked by their MD5
         return
     spare = spare_folder_of(known, copy)
     cached = [folder_of(known, copy)]
@@ -97,7 +98,7 @@ def _image_folders(known: KnownDataset, copy: Copy, options: SourceOptions) -> I
 
 
 def _image_folder(known: KnownDataset, copy: Copy, options: SourceOptions) -> Path:
-    is_generated = known.name in mnist.GENERATORS
+    is_generated = known.name in _GENERATED
     if copy.files and not is_generated:
         return download_files(known, copy)[0]
     # Listing these writes their images, which are then kept.

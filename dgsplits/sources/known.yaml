@@ -56,8 +56,8 @@ terra_incognita:
   domain_aliases: {L100: location_100, L38: location_38, L43: location_43, L46: location_46}
   classes: [bird, bobcat, cat, coyote, dog, empty, opossum, rabbit, raccoon, squirrel]
   class_aliases: {landscape: empty}
-  terms: Reported to be under CDLA-Permissive-1.0, which allows rehosting with attribution and the licence.
-  citation: Beery et al., "Recognition in Terra Incognita", ECCV 2018.
+  terms: &traps_terms Reported to be under CDLA-Permissive-1.0, which allows rehosting with attribution and the licence.
+  citation: &traps_citation Beery et al., "Recognition in Terra Incognita", ECCV 2018.
   copies:
     - files:
         - file: eccv_18_all_images_sm.tar.gz
@@ -159,6 +159,70 @@ shortcut_mnist:
   terms: *mnist_terms
   citation: Sivaprasad et al., "Reappraising Domain Generalization in Neural Networks", section 3.
   copies: *mnist
+
+office31:
+  title: Office-31
+  domains: {amazon: 2817, dslr: 498, webcam: 795}
+  classes: [
+    back_pack, bike, bike_helmet, bookcase, bottle, calculator, desk_chair, desk_lamp, desktop_computer, file_cabinet,
+    headphones, keyboard, laptop_computer, letter_tray, mobile_phone, monitor, mouse, mug, paper_notebook, pen, phone,
+    printer, projector, punchers, ring_binder, ruler, scissors, speaker, stapler, tape_dispenser, trash_can]
+  terms: No licence was found, so no right to rehost the images is known.
+  citation: Saenko et al., "Adapting Visual Category Models to New Domains", ECCV 2010.
+  copies:
+    - files:
+        - file: office31.zip
+          url: https://github.com/syorami/DDC-transfer-learning/archive/9090f7fdd7c149c6158c5145b516abee97bb0944.zip
+
+digits:
+  title: Digits from MNIST, MNIST-M and USPS
+  known_by_layout: true
+  domains: {mnist: 2000, mnist_m: 2000, usps: 2000}
+  classes: *digits
+  terms: >-
+    No licence has been verified for any of the three, and MNIST-M's backgrounds are BSDS500's photographs, so no
+    right to rehost the images is known.
+  citation: >-
+    LeCun et al., "Gradient-Based Learning Applied to Document Recognition", 1998 (MNIST); Ganin et al.,
+    "Domain-Adversarial Training of Neural Networks", JMLR 2016 (MNIST-M); Hull, "A Database for Handwritten Text
+    Recognition Research", 1994 (USPS).
+  copies:
+    - files:
+        - file: mnist_m.zip  # with MNIST's own files
+          url: https://github.com/ShichengChen/Domain-Adversarial-Training-of-Neural-Networks/archive/dae4e088b27b9e0d6c8d586fa9972f86c97cb503.zip
+        - file: usps.h5
+          md5: 355df6b942eb766252e0340bc019b0b9
+          url: https://raw.githubusercontent.com/niuers/Learning-From-Data-A-Short-Course/879a698b960e5867f7c2b11f8938fa89c3d21839/data/usps.h5
+
+traps:
+  title: A sample of TerraIncognita's camera traps
+  known_by_layout: true
+  domains: {location_100: null, location_38: null, location_43: null, location_46: null}
+  classes: [bird, bobcat, cat, coyote, dog, opossum, rabbit, raccoon, squirrel]
+  terms: *traps_terms
+  citation: *traps_citation
+  copies:
+    - files:
+        - file: traps.zip
+          url: https://github.com/ACM40960/project-projects-in-maths-modelling/archive/6be80514b221678d68cd5aa7d8a0c83e52a52132.zip
+
+blood:
+  title: White blood cells from three sources
+  known_by_layout: true
+  domains: {bccd: 351, cellavision: 100, jtsc: 300}
+  classes: [basophil, eosinophil, lymphocyte, monocyte, neutrophil]
+  terms: >-
+    The repository of jtsc and cellavision is under GPL-3.0, and asks you to acknowledge Jiangxi Tecom Science
+    Corporation and the CellaVision blog. That of bccd states no licence, so no right to rehost the images is known.
+  citation: >-
+    Zheng et al., "Fast and Robust Segmentation of White Blood Cell Images by Self-supervised Learning", Micron 2018
+    (jtsc and cellavision); the BCCD images, with the labels of the repository dhruvp/wbc-classification (bccd).
+  copies:
+    - files:
+        - file: segmentation_WBC.zip
+          url: https://github.com/zxaoyou/segmentation_WBC/archive/fa9c01622f52bccb9aeb8a6f2628f564e377767d.zip
+        - file: wbc-classification.zip
+          url: https://github.com/dhruvp/wbc-classification/archive/0b22eb2084b1004d464fb5ab87adc85ab94b2079.zip
 
 camelyon17:
   title: Camelyon17 (WILDS)

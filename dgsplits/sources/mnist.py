@@ -59,7 +59,7 @@ def generate(name: str, digits: Digits, seed: int, scratch: Path) -> Listing:
             domain = domains[place % len(domains)]
             image, label = GENERATORS[name](*digits[index], domain, _coin(seed, index))
             file = scratch / f"{index:05d}.png"
-            image.save(file, compress_level=0)  # compressed bytes, and so digests, vary with the zlib version
+            save_png(image, file)
             rows.append((str(file), domain, str(label), file.name))
             bar.update()
     listing = Listing.of(rows)
@@ -68,6 +68,10 @@ def generate(name: str, digits: Digits, seed: int, scratch: Path) -> Listing:
         listing.settings["rotation"] = "bicubic"  # a release without this key was rotated bilinearly
     listing.flags_used.add("--mnist-seed")
     return listing
+
+
+def save_png(image: Image.Image, file: Path) -> None:
+    image.save(file, compress_level=0)  # compressed bytes, and so digests, vary with the zlib version
 
 
 def _coin(seed: int, index: int) -> Coin:

@@ -1,6 +1,7 @@
 """Tell what kind of dataset a folder holds, and send it to its reader."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,6 +12,8 @@ from dgsplits._utils.walking import divide_files, report_unread_files, walk
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.sources import camera_traps, mnist
 from dgsplits.sources.archive import is_archive
+from dgsplits.sources.blood_cells import read_blood_cells
+from dgsplits.sources.digits import read_digits
 from dgsplits.sources.folder import read_folder
 from dgsplits.sources.image_folder import METADATA_FILES, read_image_folder
 from dgsplits.sources.known import known_by_name
@@ -21,6 +24,7 @@ from dgsplits.sources.path_lists import is_path_list
 from dgsplits.sources.wilds import read_wilds
 
 logger = logging.getLogger(__name__)
+_OWN_READERS = {"digits": read_digits, "traps": camera_traps.read_sample, "blood": read_blood_cells}
 
 
 def list_tree(name: str, root: Path, options: SourceOptions, scratch: Path) -> Listing:
@@ -32,6 +36,8 @@ def list_tree(name: str, root: Path, options: SourceOptions, scratch: Path) -> L
         digits = mnist.find_mnist(root, files)
         if digits:
             return mnist.generate(known.name, digits, options.mnist_seed, scratch)
+    if known and known.name in _OWN_READERS and (assembled := _OWN_READERS[known.name](root, files, scratch)):
+        return replace(assembled, known=known.name)
     images, others = divide_files(root, files)
     listing = None if images else _list_saved_dataset(root, others, options, scratch)
     if listing:

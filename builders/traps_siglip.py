@@ -1,0 +1,16 @@
+"""Build the built-in release `traps-siglip`."""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))  # so that this also runs as a plain script
+
+from builders.common import build_builtin
+
+
+def main(arguments: list[str] | None = None) -> None:
+    build_builtin("traps", arguments, thresholds="matched")
+
+
+if __name__ == "__main__":
+    main()
