@@ -168,14 +168,16 @@ def test_it_is_tried_on_a_batch_of_its_real_size(release, own_registry, tmp_path
     assert len(predictions(tmp_path)) == len(release.table().filter(domain="art"))
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_probabilities_are_refused_before_training(dtype, release, own_registry, tmp_path):
+@pytest.mark.parametrize(
+    ("dtype", "returned"), [(torch.float32,) * 2, (torch.bfloat16,) * 2, (torch.bfloat16, torch.float32)]
+)
+def test_probabilities_are_refused_before_training(dtype, returned, release, own_registry, tmp_path):
     @register
     class Probabilities(Adaptation):
         name = "probabilities"
 
         def predict(self, inputs):
-            return self.model(inputs).softmax(1).to(dtype)
+            return self.model(inputs).softmax(1).to(dtype).to(returned)
 
     with pytest.raises(DgsplitsError, match=r"\.log\(\)"):
         train(release, "erm+probabilities", tmp_path, target="art", **BRIEF)

@@ -76,7 +76,7 @@ def checked_logits(adaptation: Adaptation, inputs: Tensor, class_count: int) -> 
 
 def refuse_probabilities(kind: type[Adaptation], outputs: Tensor) -> None:
     """A second softmax would keep the accuracy, and falsify every confidence."""
-    rounding = max(1e-5, torch.finfo(outputs.dtype).eps)
+    rounding = torch.finfo(torch.bfloat16).eps  # they may have passed through it, whatever they are now
     if (outputs >= 0).all() and ((outputs.float().sum(1) - 1).abs() <= rounding).all():
         raise DgsplitsError(
             f"{kind.__name__}.predict returned probabilities: no value is negative, and each row sums to 1. "
