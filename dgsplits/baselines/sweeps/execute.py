@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from dgsplits.baselines.methods.registry import load_plugins, parse_method
 from dgsplits.baselines.sweeps.folders import SweepFolder
 from dgsplits.baselines.sweeps.inner_runs import follow_inner_runs, with_one_step_grid
 from dgsplits.baselines.sweeps.planning import PlannedRun, plan_runs, release_of
-from dgsplits.baselines.sweeps.pools import Job, run_jobs
+from dgsplits.baselines.sweeps.pools import Job, Outcome, run_jobs
 from dgsplits.baselines.sweeps.sweep_file import read_sweep_file
 from dgsplits.baselines.training.claims import needs_training
 from dgsplits.errors import DgsplitsError, examples
@@ -95,6 +96,22 @@ def sweep(
         >>> print(dgsplits.baselines.sweep("sweep.yaml", "runs", settings={"steps": 500}))
         20 runs finished, 0 were already finished, 0 failed.
     """
+    begun = begin_sweep(file, out, release, settings, images=images, plugins=plugins, domainbed=domainbed)
+    finish_sweeps([begun], jobs, ray)
+    return begun.result
+
+
+def begin_sweep(
+    file: PathLike,
+    out: PathLike,
+    release: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    images: PathLike | None = None,
+    plugins: Sequence[PathLike] = (),
+    domainbed: PathLike | None = None,
+) -> "Execution":
+    """Check and record the plan. Nothing is trained yet."""
     if processes.world_size() > 1:
         raise DgsplitsError("A sweep gives each GPU its own runs. Start it without torchrun, or unset WORLD_SIZE.")
     load_plugins(plugins, domainbed)
@@ -109,17 +126,29 @@ def sweep(
         plugins=tuple(map(_absolute, plugins)),
         domainbed=str(checkout.root) if checkout and any(parse_method(run.method).hosted for run in runs) else None,
     )
-    execution = _Execution(opened, template, jobs, ray)
-    selecting = execution.with_step_grids([run for run in runs if run.inner_runs])
-    direct = [run for run in runs if not run.inner_runs]
-    inner = [inner for run in selecting for inner in run.inner_runs]
-    # The inner runs come first, so that the runs which they choose can share their training with the direct ones.
-    first_jobs = execution.prepare(inner, later=direct + selecting) if inner else execution.prepare(direct)
+    execution = Execution(opened, template, runs)
     record_plan(execution.root, Path(file).name, description.title, [run.folder for run in runs])
-    execution.run(first_jobs)
-    if inner:
-        execution.run(execution.prepare(direct + execution.selected(selecting)))
-    return execution.result
+    return execution
+
+
+def finish_sweeps(executions: Sequence["Execution"], count: int | None, ray: str | None = None) -> None:
+    """They share `count` workers, since starting one costs as much as many frozen runs."""
+    by_root = {execution.template.root: execution for execution in executions}
+
+    def run(jobs: list[Job]) -> list[Job]:
+        """Returns the jobs that another process holds."""
+        busy = []
+        for job, outcome in run_jobs(jobs, count, ray):
+            if outcome.is_busy:
+                busy.append(job)
+            else:
+                by_root[job.root].note(job, outcome)
+        return busy
+
+    for jobs_of in (attrgetter("first_jobs"), Execution.last_jobs):
+        if busy := run([job for execution in executions for job in jobs_of(execution)]):
+            logger.info("Waiting for %d job(s) that another sweep is training.", len(busy))
+            run([replace(job, waits=True) for job in busy])
 
 
 def _absolute(path: PathLike) -> str:
@@ -136,14 +165,21 @@ def _clash(run: PlannedRun, variant: str, other: PlannedRun, other_variant: str)
     return trains_alike and (variant != other_variant or (has_same_rule and has_other_step))
 
 
-class _Execution:
-    def __init__(self, release: Release, template: Job, jobs: int | None, ray: str | None) -> None:
+class Execution:
+    def __init__(self, release: Release, template: Job, runs: list[PlannedRun]) -> None:
         self.release = release
         self.template = template
-        self.jobs = jobs
-        self.ray = ray
         self.root = Path(template.root)
         self.result = SweepResult()
+        self.selecting = self.with_step_grids([run for run in runs if run.inner_runs])
+        self.direct = [run for run in runs if not run.inner_runs]
+        inner = [inner for run in self.selecting for inner in run.inner_runs]
+        # The inner runs come first, so that the runs which they choose can share their training with the direct ones.
+        self.first_jobs = self.prepare(inner, self.direct + self.selecting) if inner else self.prepare(self.direct)
+
+    def last_jobs(self) -> list[Job]:
+        """Those that had to wait for the inner runs."""
+        return self.prepare(self.direct + self.selected(self.selecting)) if self.selecting else []
 
     def with_step_grids(self, runs: list[PlannedRun]) -> list[PlannedRun]:
         ready = []
@@ -195,29 +231,16 @@ class _Execution:
                 find_images(self.release, config, None)
         return [replace(self.template, key=key, runs=tuple(run for run, _ in group)) for key, group in groups.items()]
 
-    def run(self, jobs: list[Job]) -> None:
-        busy = self._run_once(jobs)
-        if busy:
-            logger.info("Waiting for %d job(s) that another sweep is training.", len(busy))
-            self._run_once([replace(job, waits=True) for job in busy])
-
-    def _run_once(self, jobs: list[Job]) -> list[Job]:
-        """Returns the jobs that another process holds."""
-        busy = []
-        for job, outcome in run_jobs(jobs, self.jobs, self.ray):
-            if outcome.is_busy:
-                busy.append(job)
-                continue
-            warn(outcome.caveats)
-            for run in job.runs:
-                if not is_finished(self.root / run.folder):
-                    self._fail(run, outcome.fault or "unknown")
-                elif run.folder in outcome.found_finished:
-                    self.result.skipped.append(run.folder)
-                else:
-                    self.result.finished.append(run.folder)
-                    logger.info("Finished %s.", run.folder)
-        return busy
+    def note(self, job: Job, outcome: Outcome) -> None:
+        warn(outcome.caveats)
+        for run in job.runs:
+            if not is_finished(self.root / run.folder):
+                self._fail(run, outcome.fault or "unknown")
+            elif run.folder in outcome.found_finished:
+                self.result.skipped.append(run.folder)
+            else:
+                self.result.finished.append(run.folder)
+                logger.info("Finished %s.", run.folder)
 
     def _fail(self, run: PlannedRun, reason: str) -> None:
         if reason not in self.result.failed.values():  # a sweep may go on for days, so a new reason cannot wait

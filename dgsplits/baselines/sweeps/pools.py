@@ -7,7 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
+from itertools import groupby
 from multiprocessing.connection import Connection
+from operator import attrgetter
 from pathlib import Path
 
 import torch
@@ -62,8 +64,13 @@ def run_jobs(jobs: Sequence[Job], count: int | None, ray: str | None) -> Iterato
         return _on_ray(_with_parcels(jobs), ray)
     if count > 1:
         return _in_processes(_with_parcels(jobs), count)
-    memo = Memo()
-    return ((job, _attempt(job, memo)) for job in jobs)
+    return _here(jobs)
+
+
+def _here(jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
+    for _, of_sweep in groupby(jobs, attrgetter("root")):
+        memo = Memo()
+        yield from ((job, _attempt(job, memo)) for job in of_sweep)
 
 
 def _with_parcels(jobs: Sequence[Job]) -> list[Job]:
@@ -89,7 +96,7 @@ def _attempt(job: Job, memo: Memo) -> Outcome:
     return Outcome(found_finished=tuple(run.folder for run in job.runs if Path(job.root, run.folder) not in trained))
 
 
-def _attempt_in_worker(job: Job, sweep_id: str = "") -> Outcome:
+def _attempt_in_worker(job: Job, sweep_id: str) -> Outcome:
     if sweep_id not in _worker_memos:  # a Ray worker outlives a sweep, and the model's folder may change
         _worker_memos.clear()
         try:
@@ -141,7 +148,7 @@ def _in_processes(jobs: Sequence[Job], count: int) -> Iterator[tuple[Job, Outcom
             for slot in set(range(count)) - {slot for slot, _ in running.values()}:
                 if waiting:
                     job = waiting.pop()
-                    running[pools[slot].submit(_attempt_in_worker, job)] = (slot, job)
+                    running[pools[slot].submit(_attempt_in_worker, job, job.root)] = (slot, job)
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 slot, job = running.pop(future)
                 try:
