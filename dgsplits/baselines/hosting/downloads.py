@@ -6,7 +6,6 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, NoReturn
 
-import timm
 import torchvision
 
 from dgsplits.baselines.hosting.checkout import Checkout, replaced
@@ -19,6 +18,7 @@ class DownloadStopped(BaseException):
 @contextmanager
 def without_pretrained_weights(checkout: Checkout) -> Iterator[None]:
     """The builders of torchvision and timm give random weights."""
+    import timm  # here, since a frozen run needs none of it
 
     def untrained(build: Any, *names: Any, pretrained: bool = False, weights: Any = None, **options: Any) -> Any:
         return build(*names, **options)
