@@ -146,7 +146,7 @@ class _Comparison:
         return entry | {"oop": self._entry([pair], "oop", is_shown)}
 
     def _entry(self, pairs: Sequence[Pair], part: str, is_shown: bool = True) -> dict[str, Any] | None:
-        found = difference_over_configs(pairs, self.metric, part, are_assignments=False)
+        found = difference_over_configs(pairs, self.metric, part)
         if found is None:
             return None
         if is_shown:

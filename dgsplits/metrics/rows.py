@@ -19,6 +19,7 @@ from dgsplits.metrics.probabilities import whole_probabilities
 
 HELD_OUT: Final = "leave-one-domain-out"
 SINGLE_SOURCE: Final = "single-source"
+_FACTS = "^(id|label|domain|subset|group)$"  # of an image, whoever answers
 _GIVEN_METRICS = ("accuracy", "macro_f1", "worst_group_accuracy", REWEIGHTED)
 # What a benchmark reports on its official test rows besides accuracy, its headline first.
 BENCHMARK_METRICS = {"waterbirds": ("worst_group_accuracy", REWEIGHTED), "iwildcam": ("macro_f1",)}
@@ -107,27 +108,44 @@ def answers_of(rows: pl.DataFrame, protocol: str = HELD_OUT) -> Answers:
 
 
 def paired_answers(sides: Sequence[pl.DataFrame], protocol: str = HELD_OUT) -> list[Answers]:
-    """Several methods' answers on one list of images, which is sorted by `id`, as a difference needs them.
+    """Several methods' answers on one list of images, as a difference needs them."""
+    listed = ListedImages(sides, protocol)
+    return [listed.answers(side) for side in sides]
 
-    Each side has a row for each `seed` and `id`. The first side that has an image gives its subset and group.
+
+class ListedImages:
+    """The images of some sides, sorted by `id`. A side has a row for each `seed` and `id`.
+
+    The first side that has an image gives its subset and group.
     """
-    listed = pl.concat([side.select("^(id|label|domain|subset|group)$") for side in sides], how="diagonal_relaxed")
-    listed = listed.unique("id", keep="first").sort("id")
-    images = _images(listed, protocol)
-    paired = []
-    for side in sides:
-        by_seed = {}
-        probabilities: dict[str, dict[int, np.ndarray]] = {name: {} for name in whole_probabilities(side)}
-        for own in side.sort("seed").partition_by("seed"):
-            seed = own["seed"][0]
-            tested = listed["id"].search_sorted(own["id"]).to_numpy()
-            by_seed[seed] = np.full(len(listed), UNTESTED)
-            by_seed[seed][tested] = _guesses(own, images)
-            for name, values in probabilities.items():
-                values[seed] = np.full(len(listed), np.nan)
-                values[seed][tested] = own[name].to_numpy()
-        paired.append(Answers(images, by_seed, is_pooled(protocol), probabilities))
-    return paired
+
+    def __init__(self, sides: Sequence[pl.DataFrame], protocol: str) -> None:
+        rows = pl.concat([side.select(_FACTS) for side in sides], how="diagonal_relaxed")
+        self._rows = rows.unique("id", keep="first").sort("id")
+        self._images = _images(self._rows, protocol)
+        self._is_pooled = is_pooled(protocol)
+        self._first_facts = sides[0].select(_FACTS)
+        self._first_places = self._places(sides[0])
+
+    def is_like_first(self, side: pl.DataFrame) -> bool:
+        """Whether it has the rows of the first side, in their order, and so would give this same list."""
+        return side.select(_FACTS).equals(self._first_facts)
+
+    def answers(self, side: pl.DataFrame) -> Answers:
+        places = self._first_places if side["id"].equals(self._first_facts["id"]) else self._places(side)
+        seeds = side["seed"].to_numpy()
+
+        def by_seed(values: np.ndarray, untested: float) -> dict[int, np.ndarray]:
+            spread = {seed: np.full(len(self._rows), untested) for seed in np.unique(seeds).tolist()}
+            for seed, own in spread.items():
+                own[places[seeds == seed]] = values[seeds == seed]
+            return spread
+
+        probabilities = {name: by_seed(side[name].to_numpy(), np.nan) for name in whole_probabilities(side)}
+        return Answers(self._images, by_seed(_guesses(side, self._images), UNTESTED), self._is_pooled, probabilities)
+
+    def _places(self, side: pl.DataFrame) -> np.ndarray:
+        return self._rows["id"].search_sorted(side["id"]).to_numpy()
 
 
 def _images(rows: pl.DataFrame, protocol: str) -> Images:

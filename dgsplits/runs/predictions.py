@@ -39,6 +39,11 @@ class Result:
     known: str | None = None  # the known dataset that it is on
 
     @property
+    def dataset(self) -> str:
+        """Of which its config may be one CWDG assignment among several."""
+        return self.run.record.data.dataset if self.run else self.config
+
+    @property
     def is_pooled(self) -> bool:
         return is_pooled(self.protocol)
 

@@ -1,7 +1,7 @@
 """Compare every row of a table with one of them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -17,7 +17,7 @@ from dgsplits.runs.predictions import Result, rows_by_seed, those_that_allow, to
 from dgsplits.runs.record import Targets
 from dgsplits.tables.grids import Statistic
 from dgsplits.tables.rendering import Tables
-from dgsplits.tables.versus import Pair, difference_caveats, difference_over_configs, lone_seeds
+from dgsplits.tables.versus import Baseline, Pair, difference_caveats, difference_over_configs, lone_seeds
 
 
 def against_baseline(tables: Tables, results: Sequence[Result], baseline: str) -> Tables:
@@ -66,7 +66,12 @@ def _differences(
     for result in results:
         grouped[result.method, result.config, result.protocol, result.targets].append(result)
     is_trained = {result.method: result.is_trained for result in results}
-    rows = cache(lambda config, protocol, targets: _rows_with_groups(grouped[baseline, config, protocol, targets]))
+    datasets = {result.config: result.dataset for result in results}
+
+    @cache
+    def baseline_on(config: str, protocol: str, targets: Targets) -> Baseline:
+        return Baseline(_rows_with_groups(grouped[baseline, config, protocol, targets]), protocol)
+
     by_method = defaultdict(list)
     for statistic in _on_rows_of(baseline, tables.cells):
         if statistic.protocol and not statistic.saw_target:
@@ -80,8 +85,8 @@ def _differences(
             if not all(grouped[side, *test] for side in (method, baseline) for test in tests):
                 continue
             for test in (test for test in tests if test not in pairs):
-                pairs[test] = Pair.of(_rows_with_groups(grouped[method, *test]), rows(*test), protocol)
-            if found := _difference(statistic, [pairs[test] for test in tests]):
+                pairs[test] = baseline_on(*test).pair_with(_rows_with_groups(grouped[method, *test]))
+            if found := _difference(statistic, [pairs[test] for test in tests], datasets):
                 yield statistic, found, [is_trained[method], is_trained[baseline]]
 
 
@@ -91,12 +96,13 @@ def _on_rows_of(baseline: str, cells: Sequence[Statistic]) -> list[Statistic]:
     return [cell for cell in cells if cell.test_rows == rows.get((cell.table, cell.column))]
 
 
-def _difference(statistic: Statistic, pairs: Sequence[Pair]) -> Difference | None:
+def _difference(statistic: Statistic, pairs: Sequence[Pair], datasets: Mapping[str, str]) -> Difference | None:
     if statistic.label is not None:
         pairs = [pair.of_class(statistic.label) for pair in pairs]
     if statistic.domain is not None:
         return pairs[0].within(statistic.domain).difference(statistic.metric, statistic.part)
-    return difference_over_configs(pairs, statistic.metric, statistic.part, statistic.pools_assignments)
+    of_assignments = [datasets[config] for config in statistic.configs if statistic.pools_assignments]
+    return difference_over_configs(pairs, statistic.metric, statistic.part, of_assignments)
 
 
 def _rows_with_groups(results: Sequence[Result]) -> pl.DataFrame:

@@ -86,7 +86,7 @@ class Statistic:
     small: bool = False  # it rests on a cell of few rows
     saw_target: bool = False  # in training or in selection, so it competes with no other
     configs: tuple[str, ...] = ()  # those that it is a mean over
-    pools_assignments: bool = False  # whether those are CWDG assignments of one dataset
+    pools_assignments: bool = False  # whether some of those are CWDG assignments of one dataset
     domain: str | None = None  # None for a mean over domains, and for a pooled number
     targets: tuple[Targets, ...] = ()  # of a number on the official test rows of targets; several for their mean
     domains_left_out: int = 0  # of a mean, since they have no such rows

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from math import hypot
-from statistics import fmean, stdev
+from statistics import fmean
 
 import yaml
 
@@ -14,6 +14,7 @@ from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.metrics.caveats import Caveat, Kind, merged, of_mean
 from dgsplits.metrics.ipoop.counts import METRIC_CHOICES, Score
 from dgsplits.metrics.ipoop.means import SMALL_CELL, Mean, average, mean_of_means
+from dgsplits.metrics.over_datasets import between_assignments
 from dgsplits.runs.fewer_sources import single_source
 from dgsplits.runs.predictions import Result, those_that_allow, totals_left_out
 from dgsplits.runs.record import Targets
@@ -174,7 +175,7 @@ class _Table:
         self.results = {(result.method, result.config): result for result in results}
         self.saw_target = {result.method for result in results if result.saw_target}
         self.domains = {result.config: result.domains for result in results}
-        self.datasets = {own.config: own.run.record.data.dataset if own.run else own.config for own in results}
+        self.datasets = {own.config: own.dataset for own in results}
         self.tested: dict[str, set[Place]] = defaultdict(set)
         for by_config in rows.values():
             for config, own in by_config.items():
@@ -242,12 +243,20 @@ class _Table:
             by_dataset[self.datasets[config] if self.sample.protocol == "cwdg" else config][config] = total
         for dataset, own in by_dataset.items():
             if len(own) > 1:
-                column = MEAN if len(by_dataset) == 1 else f"{dataset}, {len(own)} assignments"
-                mean, caveats = _over_datasets(own)
-                pooled = self._statistic(row, column, "mean", mean, caveats, tuple(own))
-                yield replace(pooled, standard_error=_error_over_assignments(mean, own), pools_assignments=True)
+                yield self._over(
+                    row, MEAN if len(by_dataset) == 1 else f"{dataset}, {len(own)} assignments", {dataset: own}
+                )
         if len(by_dataset) > 1:
-            yield self._statistic(row, MEAN, "mean", *_over_datasets(totals), tuple(totals))
+            yield self._over(row, MEAN, by_dataset)
+
+    def _over(self, row: str, column: str, datasets: dict[str, Totals]) -> Statistic:
+        """A dataset counts once, however many assignments it has."""
+        configs = tuple(config for own in datasets.values() for config in own)
+        mean, caveats = _mean_over({name: _mean_over(own) for name, own in datasets.items()})
+        statistic = self._statistic(row, column, "mean", mean, caveats, configs)
+        if len(configs) == len(datasets):
+            return statistic
+        return replace(statistic, standard_error=_error_over_assignments(mean, datasets), pools_assignments=True)
 
     def _figure(self, row: str, config: str) -> float | None:
         result = self.results.get((row, config))
@@ -302,17 +311,24 @@ class _Table:
         )
 
 
-def _over_datasets(totals: Totals) -> tuple[Mean, list[Caveat]]:
+def _mean_over(totals: Totals) -> tuple[Mean, list[Caveat]]:
     mean = mean_of_means({config: own for config, (own, _) in totals.items()})
     return mean, [*(caveat for _, own in totals.values() for caveat in own), *of_mean(mean, mean.empty_places)]
 
 
-def _error_over_assignments(mean: Mean, totals: Totals) -> float | None:
+def _error_over_assignments(mean: Mean, datasets: dict[str, Totals]) -> float | None:
     """Each assignment's mean is one repeat. A seed's luck may hold on all of them, so its error is added whole."""
-    if mean.value is None or len(mean.places) < 2:
+    if mean.value is None:
+        return None
+
+    def over_counted_seeds(own: Mean) -> float:
+        return fmean(own.by_seed[seed].value or 0 for seed in mean.by_seed)
+
+    counted = (datasets[name].values() for name in mean.places)
+    means = [[over_counted_seeds(own) for own, _ in totals if own.value is not None] for totals in counted]
+    if all(len(own) < 2 for own in means):
         return mean.standard_error
-    means = [fmean(totals[config][0].by_seed[seed].value or 0 for seed in mean.by_seed) for config in mean.places]
-    return hypot(stdev(means) / len(means) ** 0.5, mean.standard_error or 0)
+    return hypot(between_assignments(means).variance ** 0.5, mean.standard_error or 0)
 
 
 def _name_of(place: Place) -> str:

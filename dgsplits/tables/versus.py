@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import variance
 from typing import Any
 
 import polars as pl
@@ -13,8 +12,8 @@ from dgsplits.metrics.ipoop.confidence import IF_CALIBRATED
 from dgsplits.metrics.ipoop.estimates import Difference, difference, estimate
 from dgsplits.metrics.ipoop.means import mean_of_means
 from dgsplits.metrics.ipoop.spread import Spread, Uncertainty, total
-from dgsplits.metrics.over_datasets import estimate_over
-from dgsplits.metrics.rows import paired_answers
+from dgsplits.metrics.over_datasets import between_assignments, estimate_over, places_by_dataset, shares
+from dgsplits.metrics.rows import ListedImages, paired_answers
 
 
 @dataclass(frozen=True)
@@ -42,22 +41,40 @@ class Pair:
         return difference(a, b)
 
 
-def difference_over_configs(pairs: Sequence[Pair], metric: str, part: str, are_assignments: bool) -> Difference | None:
-    """Datasets are given, but CWDG assignments are a sample, so how the difference varies between them counts too."""
+class Baseline:
+    """One side of many pairs. Most rivals have its rows, and then share its list of images and its estimates."""
+
+    def __init__(self, rows: pl.DataFrame, protocol: str) -> None:
+        self._rows = rows
+        self._protocol = protocol
+        self._listed = ListedImages([rows], protocol)
+        self._answers = self._listed.answers(rows)
+
+    def pair_with(self, rival: pl.DataFrame) -> Pair:
+        if self._listed.is_like_first(rival):
+            return Pair(self._listed.answers(rival), self._answers)
+        return Pair.of(rival, self._rows, self._protocol)
+
+
+def difference_over_configs(
+    pairs: Sequence[Pair], metric: str, part: str, datasets: Sequence[str] = ()
+) -> Difference | None:
+    """Pairs that share one of `datasets` are its CWDG assignments, so how their differences vary counts too."""
     if len(pairs) == 1:
         return pairs[0].difference(metric, part)
-    a = estimate_over([pair.a for pair in pairs], metric, part)
-    b = estimate_over([pair.b for pair in pairs], metric, part)
-    each = [found for pair in pairs if (found := pair.difference(metric, part))]
-    if a is None or b is None or not len(each) == len(a.mean.places) == len(b.mean.places):
+    a = estimate_over([pair.a for pair in pairs], metric, part, datasets)
+    b = estimate_over([pair.b for pair in pairs], metric, part, datasets)
+    each = {place: found for place, pair in enumerate(pairs) if (found := pair.difference(metric, part))}
+    answered = [pair for pair in pairs if estimate(pair.a, metric, part) or estimate(pair.b, metric, part)]
+    if a is None or b is None or len(each) < len(answered):
         return None
     found = difference(a, b)
+    share = shares(each, datasets)
     # A few seeds' luck can cancel between configs by chance, which would close the interval.
-    overall = [own.spread.overall for own in each]
-    if_independent = total([Spread(own.variance / len(each) ** 2, own.freedom) for own in overall])
-    sources = found.spread.sources
-    if are_assignments and len(each) > 1:
-        sources += (Spread(variance(own.value for own in each) / len(each), len(each) - 1),)
+    overall = {place: own.spread.overall for place, own in each.items()}
+    if_independent = total([Spread(own.variance * share[place] ** 2, own.freedom) for place, own in overall.items()])
+    values = [[each[place].value for place in own] for own in places_by_dataset(each, datasets)]
+    sources = (*found.spread.sources, between_assignments(values))
     return replace(found, spread=Uncertainty(sources, (*found.spread.floors, if_independent)))
 
 

@@ -62,6 +62,11 @@ class Answers:
             for seed, guesses in self.by_seed.items()
         }
 
+    @cached_property
+    def estimates(self) -> dict[tuple[str, str], Any]:
+        """Those that have been worked out so far, by metric and part."""
+        return {}
+
     def scores(self, metric: str, part: str) -> dict[int, dict[int, Score]]:
         if metric in COLUMN_OF:
             return {seed: self._losses(seed, metric, part) for seed in self.probabilities.get(COLUMN_OF[metric], {})}

@@ -97,6 +97,12 @@ class Difference:
 
 def estimate(answers: Answers, metric: str = "accuracy", part: str = "all") -> Estimate | None:
     """None where there are no such rows, or no seed that counts."""
+    if (metric, part) not in answers.estimates:
+        answers.estimates[metric, part] = _estimate(answers, metric, part)
+    return answers.estimates[metric, part]
+
+
+def _estimate(answers: Answers, metric: str, part: str) -> Estimate | None:
     mean = answers.mean(metric, part)
     if mean.value is None:
         return None
