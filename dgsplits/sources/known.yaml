@@ -197,7 +197,7 @@ digits:
 traps:
   title: A sample of TerraIncognita's camera traps
   known_by_layout: true
-  domains: {location_100: null, location_38: null, location_43: null, location_46: null}
+  domains: {location_100: 208, location_38: 210, location_43: 73, location_46: 196}
   classes: [bird, bobcat, cat, coyote, dog, opossum, rabbit, raccoon, squirrel]
   terms: *traps_terms
   citation: *traps_citation

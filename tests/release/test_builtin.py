@@ -9,14 +9,17 @@ import polars as pl
 import pytest
 
 import dgsplits
+from builders.common import card
 from dgsplits import DgsplitsError
 from dgsplits._utils.vectors import unit
 from dgsplits.release import builtin
 from dgsplits.release.other_rule import table_under
+from dgsplits.sources.known import known_datasets
 from dgsplits.splits.soundness import check_split
 from tests.support.processes import run_python
 
 NAME = "pacs-siglip"
+OTHERS = ("blood-siglip", "digits-siglip", "office31-siglip", "traps-siglip")
 
 
 @pytest.fixture(scope="module")
@@ -72,9 +75,22 @@ def test_it_is_small_and_says_what_it_is(pacs):
     assert sum(path.stat().st_size for path in files) < 20_000_000
     assert not pacs.manifest.images
     assert not re.search(r'"(/|~|[A-Z]:\\)', (pacs.folder / "release.json").read_text())
-    card = (pacs.folder / "README.md").read_text()
-    assert "not the paper's checkpoint" in card and "Deeper, Broader and Artier" in card
-    assert "IP and OOP hold different classes" in card
+    text = (pacs.folder / "README.md").read_text()
+    assert "not the paper's checkpoint" in text and "Deeper, Broader and Artier" in text
+    assert "IP and OOP hold different classes" in text
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_each_other_one_is_a_whole_known_dataset_under_the_matched_rule(name, pacs):
+    release = dgsplits.verify(name)
+    manifest = release.manifest
+    known = known_datasets()[release.dataset(None).known]
+    assert dict(release.table()["domain"].value_counts().rows()) == known.domains
+    assert (release.classes(), manifest.model, manifest.precision) == (known.classes, pacs.manifest.model, "fp32")
+    assert manifest.thresholds.is_matched and release.has_embeddings and not manifest.images
+    assert manifest.description == card(name.replace("-", "_"))
+    assert ("group" in release.table()) == (name == "traps-siglip")
+    assert not re.search(r'"(/|~|[A-Z]:\\)', (release.folder / "release.json").read_text())
 
 
 def test_the_papers_rule_sorts_it_by_class_and_the_matched_rule_does_not(pacs):
@@ -96,7 +112,7 @@ assert "torch" not in sys.modules
 
 
 def test_it_is_listed_and_a_folder_of_its_name_wins(release, cli, tmp_path, monkeypatch):
-    assert dgsplits.releases() == [NAME]
+    assert dgsplits.releases() == sorted([NAME, *OTHERS])
     assert "8,495 ip, 1,496 oop" in cli("releases").out
     with pytest.raises(DgsplitsError, match=f"Did you mean '{NAME}'"):
         dgsplits.release_path("pacs_siglip")

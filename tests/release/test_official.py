@@ -1,13 +1,8 @@
 """`make official`, with a miniature of each dataset on a loopback server."""
 
-import gzip
-import json
 import shutil
-import struct
-from itertools import product
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 import dgsplits
@@ -15,34 +10,10 @@ from builders import official
 from builders.common import DOMAINBED_FOLDERS, card
 from dgsplits.sources.known import Copy, Download, known_datasets
 from dgsplits.splits import thresholds
-from tests.support.data import make_tree, put
+from tests.support.data import make_tree
+from tests.support.downloads import DIGITS, make_mnist, make_traps
 from tests.support.mirror import pacs_tree, zip_of
 from tests.support.server import serve
-
-DIGITS = 36
-
-
-def make_traps(root, domains, classes):
-    frames = list(enumerate(product(domains, range(len(classes)))))
-    for number, _ in frames:
-        put(root / "images" / f"{number}.png")
-    annotations = {
-        "images": [{"id": n, "file_name": f"{n}.png", "location": site[9:], "seq_id": n} for n, (site, _) in frames],
-        "annotations": [{"image_id": n, "category_id": kind} for n, (_, kind) in frames],
-        "categories": [{"id": kind, "name": name} for kind, name in enumerate(classes)],
-    }
-    put(root / "train_annotations.json", json.dumps(annotations).encode())
-    return root
-
-
-def make_mnist(root):
-    images = np.random.default_rng(0).integers(0, 255, (DIGITS, 28, 28), np.uint8)
-    labels = np.resize(np.uint8([0, 9]), DIGITS)
-    for part, rows in (("train", slice(30)), ("t10k", slice(30, None))):
-        for kind, values in (("images-idx3", images[rows]), ("labels-idx1", labels[rows])):
-            header = struct.pack(f">{values.ndim + 1}I", 0x800 + values.ndim, *values.shape)
-            put(root / f"{part}-{kind}-ubyte.gz", gzip.compress(header + values.tobytes()))
-    return root
 
 
 def make_miniature(root, known):

@@ -13,7 +13,9 @@ KNOWN = known_datasets()
 
 def test_published_totals():
     totals = {
-        name: (sum(known.domains.values()), len(known.classes)) for name, known in KNOWN.items() if not known.protocol
+        name: (sum(filter(None, known.domains.values())), len(known.classes))
+        for name, known in KNOWN.items()
+        if not known.protocol
     }
     assert totals == {
         "pacs": (9991, 7),
@@ -24,6 +26,10 @@ def test_published_totals():
         "rotated_mnist": (70000, 10),
         "colored_mnist": (70000, 2),
         "shortcut_mnist": (70000, 10),
+        "office31": (4110, 31),
+        "digits": (6000, 10),
+        "traps": (687, 9),
+        "blood": (751, 5),
     }
 
 
