@@ -6,7 +6,7 @@ Each trial draws a baseline, 48 equally good rivals as on a leaderboard, and one
 studies draw every answer, as `false_alarms` does. The grid draws only each seed's accuracy, which is much quicker.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from benchmarks.false_alarms import USUAL, Study, run_method
 from dgsplits._utils.text import percent, plain_table
 from dgsplits.metrics.ipoop.estimates import difference, estimate
 from dgsplits.metrics.ipoop.spread import LEVEL, Spread, Uncertainty, over_seeds
+from dgsplits.metrics.over_datasets import between_assignments
 
 RIVALS = 48
 LEAD = 0.05
@@ -41,6 +42,14 @@ NOISES = {
     "2 points": Noise(0.02, 0.02),
     "2 points, and methods err on other images": Noise(0.02, 0.02, taste=0.004),
     "2.5 points for rivals, 0.5 for the baseline": Noise(0.025, 0.005),
+}
+# For each dataset, the standard deviation of a method's accuracy from one CWDG assignment to another.
+ASSIGNMENT_NOISES = {
+    "one dataset": (0.02,),
+    "five alike": (0.02,) * 5,
+    "five, two of them much noisier": (0.002, 0.005, 0.02, 0.08, 0.1),
+    "five, one ten times as noisy": (0.01, 0.01, 0.01, 0.01, 0.1),
+    "five, one thirty times as noisy": (0.003, 0.003, 0.003, 0.003, 0.09),
 }
 STUDIES = {
     "the usual, 2 seeds": replace(USUAL, seeds=2),
@@ -79,6 +88,16 @@ def columns_of_answers(study: Study, trials: int, seed: int, rivals: int = RIVAL
         yield [(found.value, found.spread) for found in (difference(other, baseline) for other in others)]
 
 
+def columns_of_assignments(noises: Sequence[float], trials: int, seed: int, rivals: int = RIVALS) -> Iterator[Column]:
+    """Three assignments of each dataset, with no other noise to widen the intervals."""
+    generator = np.random.default_rng(seed)
+    for _ in range(trials):
+        baseline, *others = generator.normal(0, np.array(noises)[:, None], (rivals + 2, len(noises), 3))
+        others[-1] += LEAD
+        spreads = (between_assignments((own - baseline).tolist()) for own in others)
+        yield [((own - baseline).mean(), Uncertainty((of,), (of,))) for own, of in zip(others, spreads, strict=True)]
+
+
 def mark_rates(columns: Iterator[Column]) -> tuple[float, float]:
     """The shares of columns with a false mark and with the real one, by the first and strictest step of Holm's rule."""
     outcomes = []
@@ -100,6 +119,8 @@ def main() -> None:
     ]
     print(plain_table(["seed noise", *(f"{own} and {other}" for own, other in SEED_COUNTS)], grid), flush=True)
     rows = [[name, _entry(columns_of_answers(study, 200, seed=200))] for name, study in STUDIES.items()]
+    for name, noises in ASSIGNMENT_NOISES.items():
+        rows.append([f"assignments of {name}", _entry(columns_of_assignments(noises, 1000, seed=300))])
     print(plain_table(["study", "false / real marks, %"], rows))
 
 

@@ -77,5 +77,7 @@ def _groups(datasets: Sequence[Answers]) -> np.ndarray | None:
 
 def between_assignments(by_dataset: Collection[Sequence[float]]) -> Spread:
     """Of the mean of the datasets' means. The datasets are given, but each one's CWDG assignments are a sample."""
-    sampled = (own for own in by_dataset if len(own) > 1)
-    return total([Spread(variance(own) / len(own) / len(by_dataset) ** 2, len(own) - 1) for own in sampled])
+    sampled = [own for own in by_dataset if len(own) > 1]
+    joint = total([Spread(variance(own) / len(own) / len(by_dataset) ** 2, len(own) - 1) for own in sampled])
+    # The noisiest dataset's few assignments may agree by chance, and the others' cannot vouch for them.
+    return Spread(joint.variance, min(joint.freedom, min(map(len, sampled), default=np.inf)))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.false_alarms import USUAL
-from benchmarks.false_marks import Noise, columns_of_accuracies, columns_of_answers, mark_rates
+from benchmarks.false_marks import Noise, columns_of_accuracies, columns_of_answers, columns_of_assignments, mark_rates
 from dgsplits.metrics.ipoop.spread import Spread, over_seeds
 
 
@@ -17,6 +17,10 @@ def test_two_seeds_seldom_give_a_column_a_false_mark():
 @pytest.mark.parametrize("noise", [Noise(0.005, 0.005), Noise(0.02, 0.02, taste=0.004)])
 def test_false_marks_are_rare_however_many_seeds_there_are_and_however_they_vary(seeds, noise):
     assert mark_rates(columns_of_accuracies(noise, seeds, trials=150, seed=0))[0] <= 0.06
+
+
+def test_one_noisy_dataset_among_quiet_ones_seldom_gives_a_false_mark():
+    assert mark_rates(columns_of_assignments((0.01, 0.01, 0.01, 0.01, 0.1), trials=100, seed=0))[0] <= 0.06
 
 
 def test_five_seeds_mark_a_real_lead():
