@@ -3,12 +3,13 @@
 python -m benchmarks.builtin_results [--remake METHOD...|all] [--jobs N]
 
 It takes the first steps of every method, and trains one of its stored runs whole. The methods after --remake get new
-results instead, in a folder under build/ that resumes.
+results on every built-in release instead, in a folder under build/ that resumes.
 """
 
 import argparse
 import sys
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import grimp
@@ -16,35 +17,38 @@ import polars as pl
 
 import dgsplits
 from dgsplits._utils.files import atomic_path, scratch_dir, write_json
+from dgsplits._utils.workers import core_count
+from dgsplits.analysis.ranking.contest import protocol_sweeps
 from dgsplits.analysis.ranking.entries import describe_sweep
 from dgsplits.analysis.ranking.first_steps import agreeing_methods, first_steps, is_same_trace
 from dgsplits.analysis.ranking.folder import runs_folder, save_sweep_file
 from dgsplits.analysis.ranking.reuse import builtin_rows, by_method, unlike_methods
-from dgsplits.analysis.ranking.training import protocol_sweeps
 from dgsplits.baselines.methods.registry import parse_method
-from dgsplits.baselines.sweeps.execute import sweep
+from dgsplits.baselines.sweeps.execute import begin_sweep, finish_sweeps
 from dgsplits.baselines.sweeps.planning import plan_runs
+from dgsplits.metrics.ipoop.confidence import PROBABILITIES
 from dgsplits.metrics.rows import HELD_OUT
+from dgsplits.release.builtin import BUILTIN_FOLDER
 from dgsplits.runs.folder import PREDICTIONS_FILE, read_record
 from dgsplits.runs.packs.builtin import RESULTS_FOLDER
-from dgsplits.runs.packs.file import in_ring, read_rows, write_rows
+from dgsplits.runs.packs.file import as_predictions, in_ring, read_rows, write_rows
 from dgsplits.runs.packs.reading import record_of
 from dgsplits.runs.packs.receipts import (
     PACKAGE,
+    RECEIPT_FILE,
     MethodReceipt,
     Receipt,
     content_digest,
     library_versions,
     read_receipt,
-    receipt_file,
     stamp_of,
 )
 from dgsplits.runs.versions import source_digest
 
 COMMAND = "python -m benchmarks.builtin_results"
-RELEASE = "pacs-siglip"
-PACK = RESULTS_FOLDER / f"{RELEASE}-results.parquet"
+PACKS = {name: RESULTS_FOLDER / f"{name}-results.parquet" for name in dgsplits.releases()}
 MOST_FLIPS = 2  # of a run's predictions, since another CPU rounds otherwise
+_STRIDE = 7  # from one method's whole run to the next one's, so that every dataset, protocol and seed has its turn
 
 
 def files_behind(methods):
@@ -54,9 +58,8 @@ def files_behind(methods):
     every_part = {part for entry in dgsplits.baselines.list_methods() for part in parse_method(entry["name"]).parts}
     common = {parse_method.__module__, dgsplits.baselines.Objective.__module__}
     of_methods = {part.__module__ for part in every_part} - common
-    shared = _imported(graph, {sweep.__module__, dgsplits.cwdg.__module__}, of_methods)
-    release = dgsplits.Release(RELEASE).folder
-    data = [PACK, *release.glob("*.json"), *release.rglob("*.parquet")]
+    shared = _imported(graph, {begin_sweep.__module__, dgsplits.cwdg.__module__}, of_methods)
+    data = [*PACKS.values(), *BUILTIN_FOLDER.rglob("*.json"), *BUILTIN_FOLDER.rglob("*.parquet")]
     own = {name: _digests(map(_file_of, _imported(graph, modules, shared))) for name, modules in parts.items()}
     return _digests([*map(_file_of, shared), *data]), own
 
@@ -92,83 +95,105 @@ def whole_run_fault(release, run, row, folder):
     return None if is_same_trace(*losses) else f"the validation losses of {run.folder} differ"
 
 
-def find_faults(sweeps, receipt, traces, methods, scratch):
+def planned_sweeps(root):
+    """By built-in release, and then by protocol."""
+    sweeps = {}
+    for name in PACKS:
+        release = dgsplits.Release(name)
+        held_out = describe_sweep(release, release.config_name(None), [], {})
+        sweeps[name] = protocol_sweeps(held_out, release, root / name)
+    return sweeps
+
+
+def find_faults(sweeps, traces, methods, scratch):
     """By method, why its stored runs are not those that this code gives."""
-    agreeing = agreeing_methods(receipt, traces)
+    agreeing = agreeing_methods(read_receipt(), traces)
     faults = {name: "its first steps differ, or are not recorded" for name in methods if name not in agreeing}
-    builtin = builtin_rows(sweeps[HELD_OUT][1])
     stored_runs = defaultdict(list)
-    for protocol, (asked, release) in sweeps.items():
-        rows = {row.run: row for row in builtin[protocol] if row.method in methods}
-        faults |= dict(unlike_methods(by_method(rows.values()), asked, release))
-        for run in plan_runs(asked, release):
-            if run.folder in rows:
-                stored_runs[run.method].append((release, run, rows[run.folder]))
+    for by_protocol in sweeps.values():
+        builtin = builtin_rows(by_protocol[HELD_OUT][1])
+        for protocol, (asked, release) in by_protocol.items():
+            rows = {row.run: row for row in builtin[protocol] if row.method in methods}
+            faults |= dict(unlike_methods(by_method(rows.values()), asked, release))
+            for run in (run for run in plan_runs(asked, release) if run.method in methods):
+                if run.folder in rows:
+                    stored_runs[run.method].append((release, run, rows[run.folder]))
+                else:
+                    faults[run.method] = f"{run.folder} is not stored"
     for place, (name, runs) in enumerate(stored_runs.items()):
         if name not in faults:
-            release, run, row = runs[place % len(runs)]  # so that every target, seed and protocol has its turn
-            fault = whole_run_fault(release, run, row, scratch / run.folder)
+            release, run, row = runs[_STRIDE * place % len(runs)]
+            fault = whole_run_fault(release, run, row, scratch / name)
             print(fault or f"{run.folder} is as stored", flush=True)
             faults |= {name: fault} if fault else {}
     return faults
 
 
-def remake(sweeps, methods, jobs):
-    root = Path("build", "builtin-results", source_digest()[:12])  # so that it resumes only this code's runs
-    root.mkdir(parents=True, exist_ok=True)
-    for protocol, (asked, release) in sweeps.items():
-        if names := [name for name in asked.methods if name in methods]:
-            file = save_sweep_file(root, protocol, asked.model_copy(update={"methods": names}))
-            result = sweep(file, runs_folder(root, protocol), release=release.name, jobs=jobs)
-            if result.failed:
-                sys.exit(str(result))
-    with scratch_dir() as scratch:
-        packed = dgsplits.results.pack(root / "runs", scratch / "new.parquet")
-        new = {row.run: row for row in read_rows(packed, "The new pack") if row.method in methods}
-    old = {row.run: row for row in read_rows(PACK, PACK.stem) if row.run in new or row.method not in methods}
-    with atomic_path(PACK) as partial:
-        write_rows(partial, in_ring(list((old | new).values())))
+def remake(sweeps, methods, root, jobs):
+    begun = []
+    for name, by_protocol in sweeps.items():
+        for protocol, (asked, _) in by_protocol.items():
+            if names := [method for method in asked.methods if method in methods]:
+                file = save_sweep_file(root / name, protocol, asked.model_copy(update={"methods": names}))
+                begun.append(begin_sweep(file, runs_folder(root / name, protocol)))
+    finish_sweeps(begun, jobs)
+    if failed := [str(execution.result) for execution in begun if execution.result.failed]:
+        sys.exit("\n".join(failed))
+    for name, pack in PACKS.items():
+        _store(root / name / "runs", methods, pack)
     content_digest.cache_clear()
 
 
-def record(receipt, traces, remade):
-    stored = by_method(read_rows(PACK, PACK.stem))
+def _store(runs, methods, pack):
+    with scratch_dir() as scratch:
+        packed = read_rows(dgsplits.results.pack(runs, scratch / "new.parquet"), "The new pack")
+    new = {row.run: _without_probabilities(row) for row in packed if row.method in methods}
+    stored = read_rows(pack, pack.stem) if pack.exists() else []
+    old = {row.run: row for row in stored if row.method not in methods}
+    with atomic_path(pack) as partial:
+        write_rows(partial, in_ring(list((old | new).values())))
+
+
+def _without_probabilities(row):
+    """They hardly compress, and would take more room than the releases' embeddings."""
+    return replace(row, predictions=as_predictions(row.frame().drop(PROBABILITIES, strict=False)))
+
+
+def record(traces, remade):
+    receipt = read_receipt()
+    stored = by_method(row for pack in PACKS.values() for row in read_rows(pack, pack.stem))
     shared, own = files_behind(stored)
-    methods = {
-        name: MethodReceipt(
-            made_by=record_of(rows[0]).code.source_digest,
-            files=own[name],
-            # The old trace stays, so that many small drifts cannot add up unseen.
-            first_steps=traces[name] if name in remade else receipt.methods[name].first_steps,
-        )
-        for name, rows in stored.items()
-    }
-    write_json(receipt_file(PACK), Receipt(libraries=library_versions(), files=shared, methods=methods).model_dump())
+    methods = {}
+    for name, rows in stored.items():
+        (made_by,) = {record_of(row).code.source_digest for row in rows}
+        # The old trace stays, so that many small drifts cannot add up unseen.
+        trace = traces[name] if name in remade else receipt.methods[name].first_steps
+        methods[name] = MethodReceipt(made_by=made_by, files=own[name], first_steps=trace)
+    write_json(RECEIPT_FILE, Receipt(libraries=library_versions(), files=shared, methods=methods).model_dump())
 
 
 def main():
     parser = argparse.ArgumentParser(COMMAND, description=__doc__.splitlines()[0])
     parser.add_argument("--remake", nargs="+", default=[], metavar="METHOD", help="train these anew, or all")
-    parser.add_argument("--jobs", type=int, default=1, help="how many runs --remake trains at once")
+    parser.add_argument("--jobs", type=int, default=core_count(), help="how many runs --remake trains at once")
     arguments = parser.parse_args()
-    release = dgsplits.Release(RELEASE)
-    held_out = describe_sweep(release, release.configs[0], [], {})
-    remade = held_out.methods if arguments.remake == ["all"] else arguments.remake
-    if unknown := set(remade) - set(held_out.methods):
-        parser.error(f"The leaderboard has no method {min(unknown)}.")
-    receipt = read_receipt(PACK)
-    traces = first_steps(release, held_out.methods)
     with scratch_dir() as scratch:
-        sweeps = protocol_sweeps(held_out, release, scratch)
-        kept = [name for name in held_out.methods if name not in remade]
-        if faults := find_faults(sweeps, receipt, traces, kept, scratch):
+        root = Path("build", "builtin-results", source_digest()[:12])  # so that it resumes only this code's runs
+        sweeps = planned_sweeps(root if arguments.remake else scratch)
+        methods = list(dict.fromkeys(name for own in sweeps.values() for name in own[HELD_OUT][0].methods))
+        remade = methods if arguments.remake == ["all"] else arguments.remake
+        if unknown := set(remade) - set(methods):
+            parser.error(f"The leaderboard has no method {min(unknown)}.")
+        traces = first_steps(methods)
+        kept = [name for name in methods if name not in remade]
+        if faults := find_faults(sweeps, traces, kept, scratch):
             lines = [f"{name}: {fault}" for name, fault in faults.items()]
             advice = f"If that is meant, run: {COMMAND} --remake {' '.join([*remade, *faults])}"
             sys.exit("\n".join([*lines, "Nothing was recorded.", advice]))
-        if remade:
-            remake(sweeps, remade, arguments.jobs)
-    record(receipt, traces, remade)
-    print(f"This code gives the built-in results, as {receipt_file(PACK).name} now records.")
+    if remade:
+        remake(sweeps, remade, root, arguments.jobs)
+    record(traces, remade)
+    print(f"This code gives the built-in results, as {RECEIPT_FILE.name} now records.")
 
 
 if __name__ == "__main__":

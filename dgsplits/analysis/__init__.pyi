@@ -14,7 +14,7 @@ from .gaps import gap_by_threshold
 from .neighbors import similarity
 from .pages.audit import apply_audit, audit_page, audit_rates
 from .pages.report.page import report
-from .ranking.training import leaderboard
+from .ranking.command import leaderboard
 from .reliability import calibration
 
 __all__ = [

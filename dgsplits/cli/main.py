@@ -21,7 +21,8 @@ _GC_THRESHOLDS = (2000, 10, 1000)
 
 _ABOUT = """IP/OOP and class-wise splits, metrics and baselines for domain generalization.
 
-A release is a versioned dataset with its splits; `pacs-siglip` is built in. Each command's --help shows an example.
+A release is a versioned dataset with its splits; five are built in, such as `pacs-siglip`.
+Each command's --help shows an example.
 """
 _TASKS: dict[str, list[Callable[..., None]]] = {
     "Get started": [make.demo, publish.releases],
@@ -65,12 +66,11 @@ class _StandardError(logging.Handler):
     def __init__(self, words: list[str]) -> None:
         super().__init__()
         self.shows_caveats = words[:2] == ["baselines", "sweep"]
-        self.shows_unsound_splits = words[:1] == ["leaderboard"]  # it makes a split, and prints no summary of it
         self.shown: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
         code = getattr(record, "caveat", None)
-        if code and not (code == "unsound_split" and self.shows_unsound_splits):
+        if code:
             if code in self.shown or not self.shows_caveats:
                 return
             self.shown.add(code)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import dgsplits
 from dgsplits.cli import options as shared
@@ -12,9 +12,12 @@ from dgsplits.errors import DgsplitsError
 
 
 def leaderboard(
-    release: shared.ReleaseName,
+    releases: Annotated[
+        list[str] | None,
+        Argument(metavar="[RELEASE...]", help="Folders, built-in names or org/name[@version]. Default: all built in."),
+    ] = None,
     out: Annotated[str, Option("--out", metavar="DIR", help="The folder for the runs and the table.")] = "leaderboard",
-    config: shared.Config = None,
+    config: Annotated[str | None, Option(metavar="NAME", help="Rank on this dataset alone.")] = None,
     method: Annotated[list[str] | None, Option(metavar="NAME", help="Train at most this and erm. Repeatable.")] = None,
     set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A setting of the runs. Repeatable.")] = None,
     plugin: Plugins = None,
@@ -25,19 +28,18 @@ def leaderboard(
     ] = None,
     images: shared.Images = None,
 ) -> None:
-    """Rank your method among the frozen ones on three splits, or among any results.
+    """Rank your method on five datasets or on yours, or among any results.
 
     Methods that the built-in results hold with the same settings are not trained again.
 
     \b
     Example:
-      dgsplits leaderboard pacs-siglip --method mine --plugin mine.py
+      dgsplits leaderboard --method mine --plugin mine.py
+      dgsplits leaderboard --config blood
       dgsplits leaderboard pacs-siglip --against pacs-resnet50-results --method mine --plugin mine.py
     """
-    from dgsplits.analysis.ranking.against import against_folder
-
     board = dgsplits.analysis.leaderboard(
-        release,
+        releases or None,
         out,
         config=config,
         methods=method or [],
@@ -48,11 +50,11 @@ def leaderboard(
         against=against,
         images=images,
     )
-    if against is not None:
-        out = str(against_folder(out, against))
+    out = str(board.folder)
+    written = "the whole table" if board.whole else "this table"
     lacks_every_named = bool(method and board.failed and not board.verdicts)
     if not lacks_every_named:  # a table of the others would only bury the reason
-        print(f"{board.ranking()}\n\nWrote this table, its figure and its runs to {out}.", flush=True)
+        print(f"{board.ranking()}\n\nWrote {written}, its figure and its runs to {out}.", flush=True)
     if board.failed:
         raise DgsplitsError(board.failures())
     shared.print_next("results", "pack", out, "--out", str(Path(out, "results.parquet")))

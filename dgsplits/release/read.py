@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from os import fspath
 from pathlib import Path
 
@@ -185,6 +186,16 @@ ReleaseLike = Release | PathLike
 
 def as_release(release: ReleaseLike) -> Release:
     return release if isinstance(release, Release) else Release(release)
+
+
+def one_dataset(release: Release, config: str) -> Release:
+    """As if the release had only that config's dataset, so that what is made from it costs no more than that."""
+    name = release.manifest.configs[config].dataset
+    datasets = {name: release.dataset(config)}
+    configs = {own: info for own, info in release.manifest.configs.items() if info.dataset == name}
+    view = copy(release)
+    view.manifest = release.manifest.model_copy(update={"datasets": datasets, "configs": configs})
+    return view
 
 
 def is_hub_id(text: str) -> bool:

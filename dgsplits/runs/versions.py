@@ -4,14 +4,13 @@ from collections.abc import Iterable
 from functools import cache
 
 from dgsplits._utils.files import file_digest, json_digest
-from dgsplits.runs.packs.builtin import frozen_results
-from dgsplits.runs.packs.receipts import PACKAGE, Receipt, read_receipt
+from dgsplits.runs.packs import receipts
 from dgsplits.runs.record import RunRecord
 
 
 @cache
 def source_digest() -> str:
-    return json_digest([file_digest(path) for path in sorted(PACKAGE.rglob("*.py"))])
+    return json_digest([file_digest(path) for path in sorted(receipts.PACKAGE.rglob("*.py"))])
 
 
 def are_of_one_version(records: Iterable[RunRecord]) -> bool:
@@ -19,24 +18,16 @@ def are_of_one_version(records: Iterable[RunRecord]) -> bool:
     makers = {(record.code.source_digest, record.method, record.settings.frozen): record for record in records}
     if len({digest for digest, _, _ in makers}) < 2:
         return True
-    return all(map(_receipt_for, makers.values())) or all(map(is_of_this_code, makers.values()))
+    return all(map(_has_receipt, makers.values())) or all(map(is_of_this_code, makers.values()))
 
 
 def is_of_this_code(record: RunRecord) -> bool:
     """Whether a run here, with the same settings, is known to give the same result."""
-    if receipt := _receipt_for(record):
-        return record.method in (receipt.confirmed_methods() or ())
+    if _has_receipt(record):
+        return record.method in (receipts.read_receipt().confirmed_methods() or ())
     return record.code.source_digest == source_digest()
 
 
-def _receipt_for(record: RunRecord) -> Receipt | None:
-    for receipt in _receipts():
-        own = receipt.methods.get(record.method)
-        if own and own.made_by == record.code.source_digest and record.settings.frozen:
-            return receipt
-    return None
-
-
-@cache
-def _receipts() -> list[Receipt]:
-    return [read_receipt(pack) for pack in frozen_results().values()]
+def _has_receipt(record: RunRecord) -> bool:
+    own = receipts.read_receipt().methods.get(record.method)
+    return own is not None and own.made_by == record.code.source_digest and record.settings.frozen

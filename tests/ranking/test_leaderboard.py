@@ -5,6 +5,7 @@ import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
 import polars as pl
 import pytest
@@ -70,7 +71,6 @@ def test_every_entry_is_that_of_compare(ranked):
     sources = {
         (embedded, held_out): {"ip": "ip", "oop": "oop", "all": "all"},
         (out / "releases" / "matched", held_out): {"matched_ip": "ip", "matched_oop": "oop"},
-        (out / "releases" / "cwdg", out / "runs" / "cwdg"): {"cwdg": "cwdg"},
     }
     for (release, runs), parts in sources.items():
         compared = dgsplits.compare(release, runs, runs, method_a="zero-shot", method_b="erm")
@@ -78,6 +78,16 @@ def test_every_entry_is_that_of_compare(ranked):
             own = entry(board.table, "zero-shot", split)
             found = [own["accuracy"], entry(board.table, "erm", split)["accuracy"], own["low"], own["high"]]
             assert found == pytest.approx([compared[part]["a"], compared[part]["b"], *compared[part]["interval"]])
+    class_wise, runs = dgsplits.Release(out / "releases" / "cwdg"), out / "runs" / "cwdg"
+    each = [
+        dgsplits.compare(class_wise, runs, runs, method_a="zero-shot", method_b="erm", config=config)["cwdg"]
+        for config in class_wise.configs
+    ]
+    own = entry(board.table, "zero-shot", "cwdg")
+    assert len(each) == 3
+    assert [own["accuracy"], own["difference"]] == pytest.approx(
+        [fmean(found[key] for found in each) for key in ("a", "difference")]
+    )
     assert entry(board.table, "erm", "oop")["accuracy"] != entry(board.table, "erm", "matched_oop")["accuracy"]
     assert pl.read_csv(out / "leaderboard.csv")["accuracy"].to_list() == board.table["accuracy"].to_list()
 
@@ -130,8 +140,9 @@ def test_every_method_that_applies_takes_part():
     assert {"erm", "coral"} & set(frozen_methods(1)) == {"erm"}
 
 
-def test_an_unsuited_release_is_refused_before_anything_is_written(release, cwdg_release, tmp_path):
-    for unsuited, advice in ((release, "resplit --embeddings"), (cwdg_release, "dgsplits build")):
+def test_an_unsuited_release_is_refused_before_anything_is_written(release, tree, tmp_path):
+    unscored = dgsplits.cwdg(tree, tmp_path / "unscored")
+    for unsuited, advice in ((release, "resplit --embeddings"), (unscored, "dgsplits build")):
         with pytest.raises(DgsplitsError, match=advice):
             dgsplits.analysis.leaderboard(unsuited, tmp_path / "out")
     assert not (tmp_path / "out").exists()
@@ -195,11 +206,11 @@ def test_a_later_call_still_shows_failed_seeds_and_keeps_the_earlier_sweep_file(
     plugin.write_text(FLAKY)
     matched = dgsplits.resplit(ranked[0], tmp_path / "matched", thresholds="matched")
     first = dgsplits.analysis.leaderboard(matched, out, methods=["flaky"], plugins=[plugin], settings=SHORT)
-    assert len(first.failed) == 8
+    assert len(first.failed) == 12
     assert str(first).count(" failed: ") == 1
 
     later = dgsplits.analysis.leaderboard(matched, out, methods=["erm"], settings=SHORT)
-    assert [caveat.count for caveat in later.caveats if caveat.kind is Kind.MISSING_RUNS] == [8]
+    assert [caveat.count for caveat in later.caveats if caveat.kind is Kind.MISSING_RUNS] == [12]
     saved = (out / "leaderboard.txt").read_text("utf-8")
     assert "their number as n" in saved
     (line,) = first.verdicts

@@ -26,9 +26,9 @@ def pacs():
 
 
 @pytest.fixture
-def receipt(pacs, monkeypatch, tmp_path):
+def receipt(monkeypatch, tmp_path):
     """The real one, but for two files that a test may edit."""
-    real = receipts.read_receipt(reuse.results_of(pacs[2]))
+    real = receipts.read_receipt()
     monkeypatch.setattr(receipts, "PACKAGE", tmp_path)
     monkeypatch.setattr(receipts, "content_digest", receipts.content_digest.__wrapped__)
     for name in ("trainer.py", "sd.py"):
@@ -37,8 +37,7 @@ def receipt(pacs, monkeypatch, tmp_path):
     own = {"erm": {}, "sd": {"sd.py": digest}}
     methods = {name: real.methods[name].model_copy(update={"files": own[name]}) for name in METHODS}
     receipt = receipts.Receipt(libraries=receipts.library_versions(), files={"trainer.py": digest}, methods=methods)
-    monkeypatch.setattr(reuse, "read_receipt", lambda _: receipt)
-    monkeypatch.setattr(versions, "_receipts", lambda: [receipt])
+    monkeypatch.setattr(receipts, "read_receipt", lambda: receipt)
     return receipt
 
 

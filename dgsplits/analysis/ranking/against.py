@@ -11,15 +11,15 @@ from dgsplits._utils.files import PathLike, atomic_path
 from dgsplits._utils.names import slug
 from dgsplits.analysis.ranking.backbone import backbone_here, checked_backbone, cpu_seconds, refuse_other_inputs
 from dgsplits.analysis.ranking.board import Leaderboard, present
-from dgsplits.analysis.ranking.entries import named_methods
+from dgsplits.analysis.ranking.entries import named_methods, scorer_remarks
 from dgsplits.analysis.ranking.folder import (
     RankedRuns,
-    matched_split,
     refuse_release_folder,
     save_sweep_file,
     under_name,
     without_common_frozen_mark,
 )
+from dgsplits.analysis.ranking.other_splits import matched_split
 from dgsplits.analysis.ranking.rivals import Rivals, find_rivals, on_rows
 from dgsplits.analysis.ranking.standings import Standings, rank
 from dgsplits.analysis.ranking.terms import Terms, given_settings, terms_of
@@ -98,9 +98,8 @@ def rank_against(
         standings = _standings(rivals, terms, release, root)
     except DgsplitsError as error:
         raise DgsplitsError("\n".join([str(error), *failure_lines(failed)])) from error
-    board = present(standings, failed, list(_remarks(terms, results)), named_methods(methods))
-    board.save(root)
-    return board
+    remarks = [*_remarks(terms, results), *scorer_remarks(release, config)]
+    return present(standings, failed, remarks, named_methods(methods))
 
 
 def _refuse_other_results(root: Path, rivals: Rivals, results: PathLike) -> None:
@@ -121,7 +120,7 @@ def _standings(rivals: Rivals, terms: Terms, release: Release, root: Path) -> St
     new = [_apart_from(theirs, _named(run, terms, config)) for run in table_runs([ours], any_split=True)]
     runs = without_common_frozen_mark([*theirs, *new])
     missing = [*rivals.missing, *(run.relative_to(root) for run in ours.expected if not is_finished(run))]
-    matched = matched_split(release, config, root / "releases" / "matched") if release.kind == "ipoop" else None
+    matched = matched_split(release, config, root)
     reference = next((run.row for run in runs if run.record in terms.guides and run.record.has_predictions), None)
     ranked = rank(RankedRuns(runs, missing, rivals.other_data, rivals.protocol, domains), release, matched, reference)
     return replace(ranked, methods={run.row: run.record.method for run in runs[len(theirs) :]})

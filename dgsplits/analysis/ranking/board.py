@@ -1,6 +1,6 @@
 """A leaderboard as its user gets it: the table, its notes and its figure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -19,6 +19,8 @@ class Leaderboard(Finding):
     failed: dict[str, str] = field(default_factory=dict)
     verdicts: Sequence[str] = ()  # on the methods that were asked for by name
     markdown: str = ""  # the table as it is printed
+    whole: str = ""  # with every method, where only some are printed
+    folder: Path | None = None  # where the leaderboard wrote it
     _has_latex = False
 
     def __str__(self) -> str:
@@ -31,8 +33,10 @@ class Leaderboard(Finding):
         return "\n".join(failure_lines(self.failed))
 
     def save(self, folder: PathLike) -> list[Path]:
-        failed = {run: text_without_paths(reason) for run, reason in self.failed.items()}
-        return [*Finding.save(replace(self, failed=failed), folder), self._printed_file(folder)]
+        files = Finding.save(self, folder)
+        text = "\n\n".join(filter(None, [self.whole or self.ranking(), self.failures()]))
+        self._printed_file(folder).write_text(f"{text_without_paths(text)}\n", "utf-8")
+        return [*files, self._printed_file(folder)]
 
 
 def present(
@@ -40,21 +44,26 @@ def present(
 ) -> Leaderboard:
     """`failed` gives the reason for each run that failed just now."""
     tables = standings.tables
-    notes = [" ".join(table_notes(tables, standings.protocol)), *remarks]
-    known = next((result.known for result, _ in tables.results if result.known in BENCHMARK_METRICS), None)
-    if known and standings.protocol == "given":
-        notes.append(
-            f"The rows are ranked by plain accuracy, not by this benchmark's own {BENCHMARK_METRICS[known][0]}, "
-            "which `dgsplits baselines table` shows for the same runs."
-        )
-    if standings.unranked:
-        notes.append(
-            f"These lack a seed with a run on every domain, and are not ranked: {examples(standings.unranked)}."
-        )
-    if standings.other_data:
-        names = examples(standings.other_data)
-        notes.append(f"Runs on other data, under another protocol or on another CWDG assignment are left out: {names}.")
+    notes = [" ".join(table_notes(tables, standings.protocol)), *remarks, *shortfalls(standings)]
     notes += tables.footnotes.lines()
     figure = draw(tables, standings.reference)
     board = Leaderboard("leaderboard", standings.table, figure, notes, caveats=standings.caveats, failed=dict(failed))
     return replace(board, verdicts=list(verdicts(standings, named)), markdown=as_markdown(tables))
+
+
+def shortfalls(standings: Standings) -> Iterator[str]:
+    """What the table leaves out."""
+    results = standings.tables.results
+    known = next((result.known for result, _ in results if result.known in BENCHMARK_METRICS), None)
+    if known and standings.protocol == "given":
+        yield (
+            f"The rows are ranked by plain accuracy, not by this benchmark's own {BENCHMARK_METRICS[known][0]}, "
+            "which `dgsplits baselines table` shows for the same runs."
+        )
+    if standings.unranked:
+        yield f"These lack a seed with a run on every domain, and are not ranked: {examples(standings.unranked)}."
+    if lacking := standings.lacking_assignments:
+        yield f"These lack a seed with a run on every assignment, and have no CWDG entry: {examples(lacking)}."
+    if standings.other_data:
+        names = examples(standings.other_data)
+        yield f"Runs on other data, under another protocol or on another CWDG assignment are left out: {names}."

@@ -27,7 +27,7 @@ TITLES = {
     "cwdg": "CWDG",
 }
 _TESTED = {"given": "the dataset's official test rows", "cwdg": "the held-out cells"}
-_DRAWN_SPLITS = ("all", "oop", "matched_oop", "cwdg")
+_DRAWN = {split: TITLES[split] for split in ("all", "oop", "matched_oop", "cwdg")}
 
 
 def ranked_methods(cells: Sequence[Statistic], split: str = "all") -> list[str]:
@@ -47,16 +47,16 @@ def ranked_methods(cells: Sequence[Statistic], split: str = "all") -> list[str]:
 
 def as_markdown(tables: Tables) -> str:
     cells = {(cell.method, cell.column): cell for cell in tables.cells}
-    splits = _splits_of(tables.cells)
+    splits = splits_of(tables.cells)
     methods = ranked_methods(tables.cells)
     rows = [[method, *(tables.text(cells.get((method, split))) for split in splits)] for method in methods]
     return markdown_table(["Method", *(TITLES[split] for split in splits)], rows)
 
 
-def draw(tables: Tables, reference: str = REFERENCE) -> Figure:
+def draw(tables: Tables, reference: str = REFERENCE, titles: Mapping[str, str] = _DRAWN, order: str = "all") -> Figure:
     """The table may have taken days, so a figure that fails gives way to one that says so."""
     try:
-        figure = _draw(tables, reference)
+        figure = _draw(tables, reference, titles, ranked_methods(tables.cells, order))
         figure.draw_without_rendering()
     except Exception as error:
         logger.warning("The figure could not be drawn: %s", first_line(error))
@@ -65,11 +65,9 @@ def draw(tables: Tables, reference: str = REFERENCE) -> Figure:
     return figure
 
 
-def _draw(tables: Tables, reference: str) -> Figure:
-    order = ranked_methods(tables.cells)
+def _draw(tables: Tables, reference: str, titles: Mapping[str, str], order: Sequence[str]) -> Figure:
     cells = sorted(tables.cells, key=lambda cell: order.index(cell.method))
-    splits = _splits_of(cells, _DRAWN_SPLITS)
-    columns = {TITLES[split]: [cell for cell in cells if cell.column == split] for split in splits}
+    columns = {titles[split]: [cell for cell in cells if cell.column == split] for split in splits_of(cells, titles)}
     if any(cell.difference is not None for own in columns.values() for cell in own):
         return draw_differences(columns, reference, "Accuracy", tables.caveats)
     return _draw_accuracies(columns, order, tables)
@@ -93,63 +91,77 @@ def _draw_accuracies(columns: Mapping[str, Sequence[Statistic]], methods: Sequen
     return figure
 
 
-def _splits_of(cells: Iterable[Statistic], wanted: Iterable[str] = TITLES) -> list[str]:
+def splits_of(cells: Iterable[Statistic], wanted: Iterable[str] = TITLES) -> list[str]:
     present = {cell.column for cell in cells}
     return [split for split in wanted if split in present]
 
 
 def table_notes(tables: Tables, protocol: str) -> Iterator[str]:
     """How to read the table."""
-    splits = _splits_of(tables.cells)
+    splits = splits_of(tables.cells)
     tested = _TESTED.get(protocol, "the held-out domains")
     yield f"Accuracy on {tested}, in percent{tables.basis}. The rows are in the order of All."
     if "matched_oop" in splits:
         yield "Matched scores the same runs on a split that gives IP and OOP the same mix of classes."
     if "cwdg" in splits:
         yield "CWDG holds out a domain for each class, so it tests other images. Compare only within that column."
+    yield from on_assignments(tables.cells)
     for part in ("ip", "oop"):
         if part not in splits:
             yield f"The release's own split has no {TITLES[part]} row, so that column is left out."
     yield from tables.signs()
 
 
+def on_assignments(cells: Iterable[Statistic]) -> Iterator[str]:
+    """`cells` are each of one dataset."""
+    counts = sorted({len(cell.configs) for cell in cells if cell.protocol == "cwdg"})
+    if counts and counts[-1] > 1:
+        yield (
+            f"A dataset's CWDG number is a mean over {' or '.join(map(str, counts))} assignments, and its error and "
+            "marks cover the choice of those too."
+        )
+
+
 def verdicts(standings: Standings, methods: Sequence[str]) -> Iterator[str]:
     """How each of these methods did on All, and where else it has a mark. One without a row on All has no line."""
     cells = standings.tables.cells
     on_all = {cell.method: cell for cell in cells if cell.column == "all"}
-    ranked = [name for name in ranked_methods(cells) if name in on_all]
-    rivals = [name for name in ranked if on_all[name].is_rival]
-    for name in (name for name in ranked if standings.methods.get(name) in methods):
-        if name not in rivals:
-            reason = "saw the target" if on_all[name].saw_target else "is tested on other rows"
-            yield f"{name} {reason}, so it has no place among the rivals."
-            continue
-        place = _place(name, [on_all[rival] for rival in rivals])
-        if name == standings.reference:
+    for name in (name for name in ranked_methods(cells) if name in on_all and standings.methods.get(name) in methods):
+        place = place_in_words(on_all[name], places(cells, "all"), "on All")
+        if name == standings.reference or not on_all[name].is_rival:
             yield place
             continue
-        difference = _difference(on_all[name], on_all.get(standings.reference), standings.reference)
+        difference = difference_in_words(on_all[name], on_all.get(standings.reference), standings.reference)
         others = [cell for cell in cells if cell.method == name and cell.column != "all"]
         yield " ".join([place, difference, *_other_marks(others, standings.reference)])
 
 
-def _place(name: str, ranked: Sequence[Statistic]) -> str:
-    """Tied rows share the best of their places, since only their names order them."""
-    levels = ([cell.method for cell in own] for _, own in groupby(ranked, lambda cell: round(cell.mean or 0, 9)))
-    level = next(names for names in levels if name in names)
-    place = [cell.method for cell in ranked].index(level[0]) + 1
-    others = [other for other in level if other != name]
+def places(cells: Sequence[Statistic], split: str) -> dict[str, int]:
+    """Of the rivals. Tied rows share the best of their places, since only their names order them."""
+    means = {cell.method: round(cell.mean or 0, 9) for cell in cells if cell.column == split and cell.is_rival}
+    found: dict[str, int] = {}
+    for _, level in groupby((name for name in ranked_methods(cells, split) if name in means), means.get):
+        found |= dict.fromkeys(level, len(found) + 1)
+    return found
+
+
+def place_in_words(cell: Statistic, ranks: Mapping[str, int], where: str) -> str:
+    name = cell.method
+    if name not in ranks:
+        reason = "saw the target" if cell.saw_target else "is tested on other rows"
+        return f"{name} {reason}, so it has no place among the rivals."
+    others = [other for other, place in ranks.items() if place == ranks[name] and other != name]
     tie = f", tied with {', '.join(others)}" if others else ""
-    return f"{name} ranks {place} of {len(ranked)} on All{tie}."
+    return f"{name} ranks {ranks[name]} of {len(ranks)} {where}{tie}."
 
 
 def _other_marks(cells: Sequence[Statistic], reference: str) -> Iterator[str]:
     for side, mark in (("above", ABOVE), ("below", BELOW)):
-        if splits := _splits_of(cell for cell in cells if verdict(cell) == mark):
+        if splits := splits_of(cell for cell in cells if verdict(cell) == mark):
             yield f"It is significantly {side} {reference} on {', '.join(TITLES[split] for split in splits)}."
 
 
-def _difference(cell: Statistic, base: Statistic | None, reference: str) -> str:
+def difference_in_words(cell: Statistic, base: Statistic | None, reference: str) -> str:
     if base and base.is_rival and cell.difference is None and 1 in (cell.seeds, base.seeds):
         lead = 100 * ((cell.mean or 0) - (base.mean or 0))
         return f"Its accuracy is {lead:+z.1f} points from that of {reference}, but one seed cannot show a lead."

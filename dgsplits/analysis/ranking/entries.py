@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from dgsplits.analysis.ranking.folder import own_protocol
 from dgsplits.analysis.ranking.standings import REFERENCE, SEEDS
 from dgsplits.baselines.config.request import check_values, plain_key
 from dgsplits.baselines.config.resolving import resolve
@@ -12,8 +13,9 @@ from dgsplits.baselines.methods.registry import Method, Oracle, list_methods, pa
 from dgsplits.baselines.sweeps.planning import plan_runs
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
 from dgsplits.errors import DgsplitsError
-from dgsplits.release.benchmark import release_benchmark
-from dgsplits.release.read import Release
+from dgsplits.metrics.rows import HELD_OUT
+from dgsplits.release.read import Release, one_dataset
+from dgsplits.release.split_notes import split_notes
 
 _STEPS = 300
 _EVALUATIONS = 10
@@ -27,22 +29,26 @@ _FIXED_SETTINGS = (
 
 
 def describe_sweep(release: Release, config: str, methods: Sequence[str], settings: Mapping[str, Any]) -> SweepFile:
-    """The sweep that holds out each domain in turn, or follows a benchmark's official split."""
-    _refuse_unsuited(release, config)
-    source_count = len(release.dataset(config).domains) - 1
-    sweep = SweepFile(
+    """The sweep that holds out each domain in turn, follows a benchmark's official split, or has each assignment."""
+    source_count = _source_count(release, config)
+    if not source_count:
+        raise DgsplitsError(f"A leaderboard holds out each domain in turn, so it needs two, and {config} has one.")
+    names = _chosen_methods(methods) or frozen_methods(source_count)
+    protocol = own_protocol(release, config)
+    unsuited = [name for name in names if not suits(protocol, name)]
+    if methods and unsuited:
+        raise DgsplitsError(f"{unsuited[0]} cannot take part: it trains on more than the split's training rows.")
+    return SweepFile(
         release=release.name,
-        configs=[config],
-        methods=_chosen_methods(methods) or frozen_methods(source_count),
+        configs=one_dataset(release, config).configs,
+        methods=[name for name in names if name not in unsuited],
         seeds=list(SEEDS),
         settings=_all_settings(settings),
     )
-    if not release_benchmark(release, config):
-        return sweep
-    official = sweep.model_copy(update={"methods": [name for name in sweep.methods if _suits_official_split(name)]})
-    if methods and (unsuited := [name for name in sweep.methods if name not in official.methods]):
-        raise DgsplitsError(f"{unsuited[0]} cannot take part: it trains on more than the official training rows.")
-    return official
+
+
+def _source_count(release: Release, config: str) -> int:
+    return len(release.dataset(config).domains) - (release.kind != "cwdg")
 
 
 def first_runs(sweep: SweepFile, release: Release) -> dict[str, RunSpec]:
@@ -62,17 +68,31 @@ def entry_remarks(release: Release, config: str, sweep: SweepFile) -> Iterator[s
     shared = {key: value for key, value in sweep.settings.items() if "." not in key and key not in _UNREMARKED}
     listed = ", ".join(f"{key}={value}" for key, value in shared.items())
     yield f"The settings are {listed}, and otherwise the defaults."
-    if release_benchmark(release, config):
-        left = ", ".join(method.name for method in _all_frozen() if not _suits_official_split(method.name))
+    if own_protocol(release, config) == "given":
+        left = ", ".join(method.name for method in _all_frozen() if not suits("given", method.name))
         yield f"The runs follow the official split, so CWDG and these methods, which need other rows, are out: {left}."
-    if left_out := _lacking_domains(len(release.dataset(config).domains) - 1):
+    if left_out := _lacking_domains(_source_count(release, config)):
         names = ", ".join(left_out)
         yield f"These need more source domains than remain once one is held out, and are left out: {names}."
 
 
-def _suits_official_split(name: str) -> bool:
+def scorer_remarks(release: Release, config: str) -> Iterator[str]:
+    table = release.table(config)
+    if (
+        "subset" in table
+        and split_notes(release.manifest, release.manifest.configs[config].dataset, table).is_scorer_at_chance
+    ):
+        yield (
+            "Zero-shot is no better than a constant answer, so OOP does not show what the model knows, and a method "
+            "that stays near zero-shot can lead on CWDG just by favouring a class that fills the test rows."
+        )
+
+
+def suits(protocol: str, name: str) -> bool:
     method = parse_method(name)
-    return method.protocol is not Oracle and not method.objective.retrains(method.objective.options_type())
+    if method.protocol is Oracle:
+        return protocol == HELD_OUT
+    return protocol != "given" or not method.objective.retrains(method.objective.options_type())
 
 
 def frozen_methods(source_count: int) -> list[str]:
@@ -91,15 +111,6 @@ def _needs_model(method: Method) -> bool:
 
 def _lacking_domains(source_count: int) -> list[str]:
     return [method.name for method in _all_frozen() if any(part.min_domains > source_count for part in method.parts)]
-
-
-def _refuse_unsuited(release: Release, config: str) -> None:
-    if release.kind == "cwdg" or release.manifest.model is None:
-        raise DgsplitsError(f"A leaderboard starts from a release that `dgsplits build` scored, unlike {release.name}.")
-    if not release.has_embeddings:
-        raise DgsplitsError(f"{release.name} stores no embeddings. Add them with `dgsplits resplit --embeddings`.")
-    if len(release.dataset(config).domains) < 2:
-        raise DgsplitsError(f"A leaderboard holds out each domain in turn, so it needs two, and {config} has one.")
 
 
 def named_methods(methods: Sequence[str]) -> list[str]:

@@ -13,18 +13,22 @@ from dgsplits.analysis.ranking.entries import describe_sweep
 from dgsplits.analysis.ranking.folder import save_sweep_file
 from dgsplits.baselines.sweeps.execute import sweep
 from dgsplits.metrics.rows import HELD_OUT
+from dgsplits.release.builtin import release_path
 from dgsplits.release.read import Release
 from dgsplits.runs.folder import PREDICTIONS_FILE, read_records
+from dgsplits.runs.packs import receipts
 from dgsplits.runs.packs.receipts import Receipt
 from dgsplits.runs.record import RunRecord
 
 logger = logging.getLogger(__name__)
 _SETTINGS = {"steps": 12, "eval_every": 3}  # switch steps shrink with the run, so these pass through every phase
 _ROUNDING = 1e-4
+_RELEASE = "pacs-siglip"
 
 
-def first_steps(release: Release, methods: Sequence[str]) -> dict[str, list[float]]:
+def first_steps(methods: Sequence[str]) -> dict[str, list[float]]:
     """A method that fails is left out."""
+    release = Release(release_path(_RELEASE))
     config = release.configs[0]
     third_domain = release.dataset(config).domains[2:3]
     asked = describe_sweep(release, config, methods, _SETTINGS).model_copy(
@@ -50,10 +54,11 @@ def is_same_trace(found: Sequence[float], stored: Sequence[float]) -> bool:
     return len(found) == len(stored) and np.allclose(found, stored, rtol=_ROUNDING, atol=0)
 
 
-def try_other_libraries(release: Release, receipt: Receipt) -> None:
+def try_other_libraries() -> None:
     """Settle, once for this machine's libraries, which of the built-in results they would give."""
+    receipt = receipts.read_receipt()
     if receipt.confirmed_methods() is None:
         logger.info("The built-in results were made with other libraries. Checking once that yours give them too.")
         unedited = receipt.unedited_methods()
-        agreeing = agreeing_methods(receipt, first_steps(release, unedited))
+        agreeing = agreeing_methods(receipt, first_steps(unedited))
         write_json(receipt.trial_file(), [name for name in agreeing if name in unedited])

@@ -1,6 +1,6 @@
 """A leaderboard's folder, which holds the runs of one dataset under one set of settings."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
@@ -14,23 +14,44 @@ from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.sweeps.folders import SweepFolder
 from dgsplits.baselines.sweeps.planning import plan_runs
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
-from dgsplits.building.resplit import resplit
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Kind
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.benchmark import dataset_protocol, release_benchmark
-from dgsplits.release.manifest import MANIFEST_FILE, DatasetInfo, read_manifest
-from dgsplits.release.read import Release
+from dgsplits.release.manifest import MANIFEST_FILE, ConfigInfo, DatasetInfo, read_manifest
+from dgsplits.release.read import Release, one_dataset
 from dgsplits.runs.folder import read_records
 from dgsplits.runs.gather import Gathered, Run, table_runs
 from dgsplits.runs.places import open_places
 from dgsplits.runs.record import ZERO_SHOT, RunRecord
 
+_PROTOCOLS = (HELD_OUT, "given", "cwdg")
 _DATA_KEYS = ("config", "rows_digest", "split_digest")
+
+
+def own_protocol(release: Release, config: str) -> str:
+    return "cwdg" if release.kind == "cwdg" else dataset_protocol(release, config)
 
 
 def runs_folder(root: Path, protocol: str) -> Path:
     return root / "runs" / protocol
+
+
+def split_folder(root: Path, name: str) -> Path:
+    return root / "releases" / name
+
+
+def dataset_folder(suite: Path, config: str) -> Path:
+    return suite / "datasets" / config
+
+
+def holds_suite(root: Path) -> bool:
+    return any(any(root.glob(f"datasets/*/runs/{protocol}")) for protocol in _PROTOCOLS)
+
+
+def refuse_single_leaderboard(suite: Path) -> None:
+    if any(runs_folder(suite, protocol).is_dir() for protocol in _PROTOCOLS):
+        raise DgsplitsError(f"--out {suite} holds the leaderboard of one dataset. Choose another --out for several.")
 
 
 @dataclass(frozen=True)
@@ -40,42 +61,51 @@ class RankedRuns(Gathered):
     domains: Sequence[str] = ()  # those that a mean is over, if not all
 
 
-def ranked_runs(root: Path, release: Release) -> RankedRuns:
+def ranked_runs(root: Path, release: Release, config: str | None = None) -> RankedRuns:
     """Ours, and those that `baselines import --out` put there, as far as they are on the same data.
 
     Each folder's runs are named among themselves, since the protocols differ in settings that no one chose.
     """
-    folders = [*(runs_folder(root, protocol) for protocol in (HELD_OUT, "given", "cwdg")), root / "imported"]
+    folders = [*(runs_folder(root, protocol) for protocol in _PROTOCOLS), root / "imported"]
     places = [place for folder in folders if folder.is_dir() for place in open_places(folder)]
     records = {run: record for place in places for run, record in place.records.items()}
-    ours = (record.data.dataset for record in records.values() if not record.imported)
-    config = next(ours, None) or release.config_name(None)
+    config = release.config_name(config)
     of_dataset = {run: record for run, record in records.items() if is_on(record, release.dataset(config), config)}
-    protocol = dataset_protocol(release, config)
-    benchmark = release_benchmark(release, config)
-    target_sets = benchmark.target_sets if benchmark else []
-    class_wise = next((record.data for record in of_dataset.values() if record.is_cwdg and protocol == HELD_OUT), None)
-    configs = {run: config for run, record in of_dataset.items() if _follows(record, protocol, target_sets)}
-    for run, record in of_dataset.items():
-        if class_wise and record.is_cwdg and record.data.split_digest == class_wise.split_digest:
-            configs[run] = class_wise.config
+    protocol = own_protocol(release, config)
+    configs = dict(_class_wise_configs(_assignments(root, release, config), of_dataset))
+    if protocol != "cwdg":
+        benchmark = release_benchmark(release, config)
+        target_sets = benchmark.target_sets if benchmark else []
+        configs |= {run: config for run, record in of_dataset.items() if _follows(record, protocol, target_sets)}
     runs = [run for place in places for run in table_runs([place.only(configs)], any_split=True)]
-    runs = without_common_frozen_mark([under_name(configs[run.folder], run) for run in runs])
+    runs = without_common_frozen_mark([under_name(configs[run.folder], run, config) for run in runs])
     other_data = sorted({record.data.config for run, record in records.items() if run not in configs})
-    return RankedRuns(runs, [run for place in places for run in place.missing], other_data, protocol)
+    missing = [run.relative_to(root) for place in places for run in place.missing]
+    return RankedRuns(runs, missing, other_data, protocol)
+
+
+def _assignments(root: Path, release: Release, config: str) -> dict[str, ConfigInfo]:
+    """Those of a CWDG release, or else those that the leaderboard made."""
+    if release.kind == "cwdg":
+        return one_dataset(release, config).manifest.configs
+    manifest = split_folder(root, "cwdg") / MANIFEST_FILE
+    return read_manifest(manifest).configs if manifest.is_file() else {}
+
+
+def _class_wise_configs(
+    assignments: Mapping[str, ConfigInfo], records: Mapping[Path, RunRecord]
+) -> Iterator[tuple[Path, str]]:
+    """A run counts for the assignment that has its test rows, whatever it calls that one."""
+    for run, record in records.items():
+        fitting = [name for name, config in assignments.items() if config.digest == record.data.split_digest]
+        if fitting and record.is_cwdg:
+            yield run, record.data.config if record.data.config in fitting else fitting[0]
 
 
 def without_common_frozen_mark(runs: list[Run]) -> list[Run]:
     if all(run.record.frozen or run.record.method == ZERO_SHOT for run in runs):
         return [replace(run, name=run.name.without(Kind.FROZEN.mark)) for run in runs]
     return runs
-
-
-def matched_split(release: Release, config: str, out: Path) -> Release | None:
-    """None where it is the release's own split, whose columns it would only repeat."""
-    matched = resplit(release, out, thresholds="matched", store_images=False)
-    own_subsets, matched_subsets = (split.table(config).select("id", "subset") for split in (release, matched))
-    return None if own_subsets.equals(matched_subsets) else matched
 
 
 def is_on(record: RunRecord, dataset: DatasetInfo, name: str) -> bool:
@@ -91,9 +121,9 @@ def _follows(record: RunRecord, protocol: str, target_sets: list[list[str]]) -> 
     return record.settings.protocol == protocol and list(record.pooled_targets) in (target_sets or [[]])
 
 
-def under_name(config: str, run: Run) -> Run:
+def under_name(config: str, run: Run, dataset: str | None = None) -> Run:
     """The same data may have been imported under another name, which would give it columns of its own."""
-    data = run.record.data.model_copy(update={"config": config})
+    data = run.record.data.model_copy(update={"config": config, "dataset": dataset or config})
     return replace(run, record=run.record.model_copy(update={"data": data}))
 
 

@@ -19,7 +19,6 @@ from dgsplits.runs.migrate import settings_in_effect
 from dgsplits.runs.packs.builtin import results_of
 from dgsplits.runs.packs.file import PackRow, in_ring, read_rows, write_rows
 from dgsplits.runs.packs.reading import record_of
-from dgsplits.runs.packs.receipts import read_receipt
 from dgsplits.runs.places import REUSED_FILE
 from dgsplits.runs.plans import expected_runs
 from dgsplits.runs.record import EXECUTION_KEYS, RunRecord
@@ -65,8 +64,8 @@ def find_reuse(folder: Path, builtin: list[PackRow], sweep: SweepFile, release: 
     copied = by_method(read_rows(earlier, str(earlier)) if earlier.exists() else [])
     begun = {run.relative_to(folder).as_posix() for run in expected_runs(folder)}
     offered = {method: rows for method, rows in by_method(builtin).items() if begun.isdisjoint(row.run for row in rows)}
-    if pack := results_of(release):
-        try_other_libraries(release, read_receipt(pack))
+    if builtin:
+        try_other_libraries()
     kept = _of_this_code(copied)
     asked = {method: rows for method, rows in kept.items() if method in sweep.methods}
     for method, changes in unlike_methods(asked, sweep, release):

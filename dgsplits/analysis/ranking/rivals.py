@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dgsplits._utils.files import PathLike, json_digest
-from dgsplits.analysis.ranking.folder import is_on
+from dgsplits.analysis.ranking.folder import is_on, own_protocol
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.metrics.rows import SINGLE_SOURCE
-from dgsplits.release.benchmark import dataset_protocol
 from dgsplits.release.read import Release
 from dgsplits.runs.gather import Run, table_runs
 from dgsplits.runs.places import Place, missing_names, open_places, require_runs
@@ -37,7 +36,7 @@ def find_rivals(results: PathLike, release: Release, config: str | None, protoco
             f"None of the results is on the rows of {config} in {release.name}. They ran on {made_on}: name a release "
             "with the same images, labels and groups and, for CWDG, the same assignment."
         )
-    own = "cwdg" if release.kind == "cwdg" else dataset_protocol(release, config)
+    own = own_protocol(release, config)
     protocol = protocol or (present[0] if len(present) == 1 else own)
     if protocol not in present:
         raise DgsplitsError(f"The results follow {examples(present)}. Choose one, with --set protocol=NAME.")

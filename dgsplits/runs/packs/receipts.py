@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from dgsplits._utils.files import cache_dir, file_digest, json_digest, read_json
 
 PACKAGE = Path(__file__).resolve().parents[2]
+RECEIPT_FILE = Path(__file__).resolve().with_name("builtin_results") / "receipt.json"
 _LIBRARIES = ("accelerate", "numpy", "polars", "scikit-learn", "scipy", "torch", "transformers")
 
 
@@ -46,13 +47,9 @@ class Receipt(BaseModel):
         return cache_dir("trials") / f"{key}.json"
 
 
-def receipt_file(pack: Path) -> Path:
-    return pack.with_suffix(".json")
-
-
-def read_receipt(pack: Path) -> Receipt:
-    path = receipt_file(pack)
-    return Receipt.model_validate(read_json(path)) if path.is_file() else Receipt()
+@cache
+def read_receipt() -> Receipt:
+    return Receipt.model_validate(read_json(RECEIPT_FILE))
 
 
 @cache
