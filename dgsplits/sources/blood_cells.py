@@ -5,12 +5,11 @@ from pathlib import Path
 
 from dgsplits._utils.tables import read_table
 from dgsplits.errors import DgsplitsError
-from dgsplits.sources.listing import Listing
+from dgsplits.sources.listing import Listing, Row
 
 _NUMBERED_CLASSES = {"1": "neutrophil", "2": "lymphocyte", "3": "monocyte", "4": "eosinophil", "5": "basophil"}
 _NUMBERED_SETS = {"jtsc": "Dataset 1", "cellavision": "Dataset 2"}
 _BCCD_IMAGES = "Original_Images"
-Row = tuple[str, str, str, str]
 
 
 def read_blood_cells(root: Path, files: list[str], scratch: Path) -> Listing | None:

@@ -11,7 +11,7 @@ from PIL import Image
 from dgsplits._utils.seeding import shuffled
 from dgsplits._utils.tables import read_text
 from dgsplits.errors import DgsplitsError, first_line
-from dgsplits.sources.listing import Listing
+from dgsplits.sources.listing import Listing, Row
 from dgsplits.sources.mnist import Digits, find_mnist, save_png
 
 PER_CLASS = 200
@@ -19,7 +19,6 @@ MNIST_TRAINING_IMAGES = 60_000
 _MNIST_M_LABELS = "mnist_m_train_labels.txt"
 _USPS = "usps.h5"
 _USPS_SIDE = 16
-Row = tuple[str, str, str, str]
 
 
 def read_digits(root: Path, files: list[str], scratch: Path) -> Listing | None:

@@ -12,6 +12,7 @@ from dgsplits.errors import DgsplitsError, check_choice
 ROLES = ("path", "domain", "label")
 ROLE_FLAGS = {f"--{role}-column" for role in ROLES}
 _COLUMNS = (*ROLES, "file_name")
+Row = tuple[str, str, str, str | None]  # in the order of those
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ class Listing:
     flags_used: set[str] = field(default_factory=set)
 
     @classmethod
-    def of(cls, rows: Iterable[tuple[str, str, str, str | None]]) -> "Listing":
+    def of(cls, rows: Iterable[Row]) -> "Listing":
         """From tuples of path, domain, class and file name."""
         return cls(pl.DataFrame(list(rows), schema=dict.fromkeys(_COLUMNS, pl.String), orient="row"))
 

@@ -176,6 +176,7 @@ class _Table:
         self.saw_target = {result.method for result in results if result.saw_target}
         self.domains = {result.config: result.domains for result in results}
         self.datasets = {own.config: own.dataset for own in results}
+        self.repeats = _repeated_assignments(results) if sample.protocol == "cwdg" else set()
         self.tested: dict[str, set[Place]] = defaultdict(set)
         for by_config in rows.values():
             for config, own in by_config.items():
@@ -239,7 +240,7 @@ class _Table:
     def _over_configs(self, row: str, totals: Totals) -> Iterator[Statistic]:
         """A dataset's CWDG assignments are a sample of all that it could have, so they add to the error."""
         by_dataset: dict[str, Totals] = defaultdict(dict)
-        for config, total in totals.items():
+        for config, total in ((config, total) for config, total in totals.items() if config not in self.repeats):
             by_dataset[self.datasets[config] if self.sample.protocol == "cwdg" else config][config] = total
         for dataset, own in by_dataset.items():
             if len(own) > 1:
@@ -309,6 +310,13 @@ class _Table:
             test_rows=self._test_rows(row, configs, mean),
             reasons=tuple(merged(caveats)) if mean.values else (),
         )
+
+
+def _repeated_assignments(results: Sequence[Result]) -> set[str]:
+    """Two seeds may draw the same one, which would then count as further evidence."""
+    digests = {own.config: own.run.record.data.split_digest for own in results if own.run and own.protocol == "cwdg"}
+    first: dict[str, str] = {}
+    return {config for config, digest in digests.items() if first.setdefault(digest, config) != config}
 
 
 def _mean_over(totals: Totals) -> tuple[Mean, list[Caveat]]:

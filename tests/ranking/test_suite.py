@@ -1,16 +1,21 @@
 """The leaderboard of several datasets agrees with each one's own, and with `table`."""
 
 import shutil
+from operator import itemgetter
+from pathlib import Path
 from statistics import fmean
 
 import polars as pl
 import pytest
+import yaml
 
 import dgsplits
 from dgsplits import DgsplitsError
 from dgsplits.analysis.ranking import contest, suite_display
 from dgsplits.analysis.ranking.folder import dataset_folder
 from dgsplits.baselines.methods import registry
+from dgsplits.baselines.sweeps import pools
+from dgsplits.baselines.sweeps.pools import Outcome
 from dgsplits.runs.folder import read_records
 from tests.release.conftest import hub  # noqa: F401
 from tests.support.data import make_tree
@@ -155,8 +160,64 @@ def test_a_cwdg_release_is_ranked_on_its_own_assignments_and_each_dataset_counts
     for column in ("accuracy", "difference"):
         assert mean[column] == pytest.approx((toys[column] + pair[column]) / 2)
     assert mean["standard_error"] == pytest.approx(toys["standard_error"] / 2)  # zero-shot's seeds are all alike
+    assert "Only one assignment stands behind pair" in str(board)
+    rank(class_wise, tmp_path / "alone", ["erm"], config="pair")
+    with pytest.raises(DgsplitsError, match="another dataset or split"):
+        rank(class_wise, tmp_path / "alone", ["erm"], config="toys")
     with pytest.raises(DgsplitsError, match="oracle cannot take part"):
         rank(class_wise, tmp_path / "out")
+
+
+def test_an_assignment_that_several_seeds_draw_counts_once(tiny_siglip, tmp_path):
+    tree = make_tree(tmp_path / "pets", domains=["day", "night"], classes=["cat", "dog"], count=20)
+    release = dgsplits.build(tree, tmp_path / "release", model=tiny_siglip, embeddings=True)
+    own = rank(release, tmp_path / "own", ["zero-shot"]).table
+    repeating = dgsplits.cwdg(release, tmp_path / "cwdg", seeds=range(8))
+    assert len({config.digest for config in repeating.manifest.configs.values()}) == 2
+    assert len(dgsplits.Release(tmp_path / "own" / "releases" / "cwdg").configs) == 2
+    numbers = itemgetter("accuracy", "standard_error", "low", "high")
+    wanted = numbers(entry(own, "zero-shot", "cwdg"))
+    assert numbers(entry(rank(repeating, tmp_path / "given", ["zero-shot"]).table, "zero-shot", "all")) == wanted
+    file = tmp_path / "given" / "cwdg.yaml"
+    file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | {"configs": repeating.configs}))
+    dgsplits.baselines.sweep(file, tmp_path / "all")
+    cells = dgsplits.baselines.table(tmp_path / "all", baseline="erm (frozen)", only="cwdg").cells
+    (cell,) = (cell for cell in cells if (cell.method, cell.column) == ("zero-shot", "mean"))
+    assert (cell.mean, cell.standard_error, cell.low, cell.high) == pytest.approx(wanted)
+
+
+def test_two_versions_of_a_method_are_not_averaged_and_one_error_names_all_its_folders(suite, out, monkeypatch):
+    monkeypatch.setattr(registry, "_PARTS", dict(registry._PARTS))
+    plugin = out / "mine.py"
+    for version, name in enumerate(DATASETS):
+        plugin.write_text(f"{PLUGIN}    version = {version}\n")
+        rank(suite[0], out, ["mine"], plugins=[plugin], config=name)
+    with pytest.raises(DgsplitsError, match="differ in their code"):
+        rank(suite[0], out, ["erm"])
+    plugin.write_text(PLUGIN)
+    with pytest.raises(DgsplitsError, match="delete these folders") as refusal:
+        rank(suite[0], out, ["mine"], plugins=[plugin])
+    pattern = Path(str(refusal.value).rpartition(" ")[2]).relative_to(out)
+    assert set(out.glob(str(pattern))) == set(out.glob("**/mine/seed-*"))
+
+
+def test_an_import_on_one_dataset_leaves_the_others_ranked(suite, out, cli):
+    theirs = suite[0].table("toys").select("id", prediction="label", method=pl.lit("theirs"), seed=0)
+    theirs.write_csv(out / "theirs.csv")
+    into = ["--release", suite[0], "--config", "toys", "--out", dataset_folder(out, "toys")]
+    cli("baselines", "import", out / "theirs.csv", *into)
+    board = rank(suite[0], out)
+    assert entry(board.table, "zero-shot", "cwdg") == entry(suite[2].table, "zero-shot", "cwdg")
+    assert "are not ranked: 'theirs (imported)'" in str(board)
+
+
+def test_a_dataset_on_which_every_run_fails_leaves_no_mean(suite, tmp_path, monkeypatch):
+    attempt = pools._attempt
+    monkeypatch.setattr(
+        pools, "_attempt", lambda job, memo: Outcome("broke") if "/pair/" in job.root else attempt(job, memo)
+    )
+    with pytest.raises(DgsplitsError, match=r"(?s)No run finished on pair.*broke"):
+        rank(suite[0], tmp_path, ["erm"])
 
 
 @pytest.mark.usefixtures("hub")
@@ -170,7 +231,7 @@ def test_a_release_on_the_hub_gives_the_same_table(suite, tmp_path):
 def test_workers_that_serve_every_dataset_give_the_same_runs(suite, tmp_path, monkeypatch):
     monkeypatch.setattr(contest, "_STEPS_FOR_A_WORKER", 1)
     monkeypatch.setattr(contest, "core_count", lambda: 2)
-    monkeypatch.delattr("dgsplits.baselines.sweeps.pools._attempt")  # of this process alone
+    monkeypatch.delattr(pools, "_attempt")  # of this process alone
     board = rank(suite[0], tmp_path, ["erm"])
     assert board.table["accuracy"].to_list() == suite[2].table.filter(method="erm")["accuracy"].to_list()
 

@@ -10,7 +10,7 @@ from typing import Any
 from dgsplits._utils.files import PathLike, atomic_path
 from dgsplits._utils.names import slug
 from dgsplits.analysis.ranking.backbone import backbone_here, checked_backbone, cpu_seconds, refuse_other_inputs
-from dgsplits.analysis.ranking.board import Leaderboard, present
+from dgsplits.analysis.ranking.board import Leaderboard, present, telling_of
 from dgsplits.analysis.ranking.entries import named_methods, scorer_remarks
 from dgsplits.analysis.ranking.folder import (
     RankedRuns,
@@ -29,7 +29,7 @@ from dgsplits.baselines.config.resolving import resolve
 from dgsplits.baselines.config.spec import RunSpec
 from dgsplits.baselines.hosting.names import file_name
 from dgsplits.baselines.methods.registry import parse_method
-from dgsplits.baselines.sweeps.execute import failure_lines, sweep, without_failure_warnings
+from dgsplits.baselines.sweeps.execute import sweep, without_failure_warnings
 from dgsplits.baselines.sweeps.folders import SweepFolder
 from dgsplits.baselines.sweeps.planning import plan_runs
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
@@ -94,10 +94,8 @@ def rank_against(
         with without_failure_warnings():
             failed |= sweep(file, root / _RUNS, **execution).failed
 
-    try:
+    with telling_of(failed):
         standings = _standings(rivals, terms, release, root)
-    except DgsplitsError as error:
-        raise DgsplitsError("\n".join([str(error), *failure_lines(failed)])) from error
     remarks = [*_remarks(terms, results), *scorer_remarks(release, config)]
     return present(standings, failed, remarks, named_methods(methods))
 

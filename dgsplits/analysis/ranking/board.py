@@ -1,6 +1,7 @@
 """A leaderboard as its user gets it: the table, its notes and its figure."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from dgsplits.analysis.finding import Finding
 from dgsplits.analysis.ranking.display import as_markdown, draw, table_notes, verdicts
 from dgsplits.analysis.ranking.standings import Standings
 from dgsplits.baselines.sweeps.execute import failure_lines
-from dgsplits.errors import examples
+from dgsplits.errors import DgsplitsError, examples
 from dgsplits.metrics.rows import BENCHMARK_METRICS
 
 
@@ -37,6 +38,15 @@ class Leaderboard(Finding):
         text = "\n\n".join(filter(None, [self.whole or self.ranking(), self.failures()]))
         self._printed_file(folder).write_text(f"{text_without_paths(text)}\n", "utf-8")
         return [*files, self._printed_file(folder)]
+
+
+@contextmanager
+def telling_of(failed: Mapping[str, str]) -> Iterator[None]:
+    """The failed runs may be why there is nothing to rank."""
+    try:
+        yield
+    except DgsplitsError as error:
+        raise DgsplitsError("\n".join([str(error), *failure_lines(failed)])) from error
 
 
 def present(

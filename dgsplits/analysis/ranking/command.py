@@ -2,24 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dgsplits._utils.files import PathLike
 from dgsplits.analysis.ranking.against import against_folder, rank_against
-from dgsplits.analysis.ranking.board import Leaderboard, present
+from dgsplits.analysis.ranking.board import Leaderboard, present, telling_of
 from dgsplits.analysis.ranking.choice import Releases, chosen_datasets, opened_releases
 from dgsplits.analysis.ranking.contest import Contest, ReadyContest, train
 from dgsplits.analysis.ranking.entries import named_methods
-from dgsplits.analysis.ranking.folder import dataset_folder, holds_suite, refuse_single_leaderboard
+from dgsplits.analysis.ranking.folder import dataset_folder, holds_suite, refuse_other_runs, refuse_single_leaderboard
 from dgsplits.analysis.ranking.standings import standings
 from dgsplits.analysis.ranking.suite import suite_standings
 from dgsplits.analysis.ranking.suite_display import fine_tuning_remark, present_suite
 from dgsplits.baselines.methods.registry import load_plugins
-from dgsplits.baselines.sweeps.execute import failure_lines
-from dgsplits.errors import DgsplitsError
 from dgsplits.release.staging import resolve_out
 
 
@@ -83,9 +80,10 @@ def leaderboard(
         for name, opened in datasets.items()
     ]
     ready = [contest.with_splits() for contest in contests]
+    refuse_other_runs(root, [planned for own in ready for planned in own.planned()])
     failed = train(ready, **execution)
     named = named_methods(methods)
-    with _telling_of(failed):
+    with telling_of(failed):
         if not is_suite:
             return _saved(_of_one_dataset(ready[0], failed, named), contests[0].root)
         remarks = [*_suite_remarks(ready), fine_tuning_remark(named, plugins, domainbed)]
@@ -95,15 +93,6 @@ def leaderboard(
 def _saved(board: Leaderboard, folder: Path) -> Leaderboard:
     board.save(folder)
     return replace(board, folder=folder)
-
-
-@contextmanager
-def _telling_of(failed: Mapping[str, str]) -> Iterator[None]:
-    """The failed runs may be why there is nothing to rank."""
-    try:
-        yield
-    except DgsplitsError as error:
-        raise DgsplitsError("\n".join([str(error), *failure_lines(failed)])) from error
 
 
 def _of_one_dataset(ready: ReadyContest, failed: Mapping[str, str], named: Sequence[str]) -> Leaderboard:

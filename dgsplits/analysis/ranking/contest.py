@@ -12,7 +12,6 @@ from dgsplits.analysis.ranking.entries import describe_sweep, entry_remarks, fir
 from dgsplits.analysis.ranking.folder import (
     own_protocol,
     refuse_other_contents,
-    refuse_other_runs,
     runs_folder,
     save_sweep_file,
 )
@@ -48,10 +47,10 @@ class Contest:
     def with_splits(self) -> "ReadyContest":
         matched = matched_split(self.release, self.config, self.root)
         sweeps = protocol_sweeps(self.asked, self.release, self.root)
-        reuses = {self.protocol: self.reuse}
-        if "cwdg" in sweeps:
-            reuses["cwdg"] = self._find_reuse("cwdg", *sweeps["cwdg"])
-        refuse_other_runs(self.root, [(protocol, *planned) for protocol, planned in sweeps.items()])
+        reuses = {
+            protocol: self.reuse if protocol == self.protocol else self._find_reuse(protocol, *planned)
+            for protocol, planned in sweeps.items()
+        }
         return ReadyContest(self, matched, sweeps, reuses)
 
     def remarks(self) -> Iterator[str]:
@@ -83,6 +82,10 @@ class ReadyContest:
     @property
     def lacks_cwdg(self) -> bool:
         return "cwdg" not in self.sweeps and self.contest.protocol == HELD_OUT
+
+    def planned(self) -> Iterator[tuple[Path, SweepFile, Release]]:
+        for protocol, (sweep, release) in self.sweeps.items():
+            yield runs_folder(self.contest.root, protocol), sweep, release
 
     def sweep_files(self) -> Iterator[tuple[str, Path]]:
         """By protocol, for what is left to train once the folder has its copy of the runs that it reuses."""

@@ -114,12 +114,14 @@ def table_notes(tables: Tables, protocol: str) -> Iterator[str]:
 
 def on_assignments(cells: Iterable[Statistic]) -> Iterator[str]:
     """`cells` are each of one dataset."""
-    counts = sorted({len(cell.configs) for cell in cells if cell.protocol == "cwdg"})
-    if counts and counts[-1] > 1:
+    of_cwdg = [cell for cell in cells if cell.protocol == "cwdg"]
+    if counts := sorted({len(cell.configs) for cell in of_cwdg} - {1}):
         yield (
             f"A dataset's CWDG number is a mean over {' or '.join(map(str, counts))} assignments, and its error and "
             "marks cover the choice of those too."
         )
+    if lone := sorted({cell.configs[0] for cell in of_cwdg if len(cell.configs) == 1}):
+        yield f"Only one assignment stands behind {', '.join(lone)}, so no error or mark covers its choice."
 
 
 def verdicts(standings: Standings, methods: Sequence[str]) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from dgsplits.analysis.ranking.folder import own_protocol
+from dgsplits.analysis.ranking.folder import distinct_configs, own_protocol
 from dgsplits.analysis.ranking.standings import REFERENCE, SEEDS
 from dgsplits.baselines.config.request import check_values, plain_key
 from dgsplits.baselines.config.resolving import resolve
@@ -14,7 +14,7 @@ from dgsplits.baselines.sweeps.planning import plan_runs
 from dgsplits.baselines.sweeps.sweep_file import SweepFile
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.rows import HELD_OUT
-from dgsplits.release.read import Release, one_dataset
+from dgsplits.release.read import Release
 from dgsplits.release.split_notes import split_notes
 
 _STEPS = 300
@@ -40,7 +40,7 @@ def describe_sweep(release: Release, config: str, methods: Sequence[str], settin
         raise DgsplitsError(f"{unsuited[0]} cannot take part: it trains on more than the split's training rows.")
     return SweepFile(
         release=release.name,
-        configs=one_dataset(release, config).configs,
+        configs=distinct_configs(release, config),
         methods=[name for name in names if name not in unsuited],
         seeds=list(SEEDS),
         settings=_all_settings(settings),

@@ -33,6 +33,14 @@ def own_protocol(release: Release, config: str) -> str:
     return "cwdg" if release.kind == "cwdg" else dataset_protocol(release, config)
 
 
+def distinct_configs(release: Release, config: str) -> list[str]:
+    """Those of its dataset, without an assignment that only repeats an earlier one."""
+    first: dict[str, str] = {}
+    for name, info in one_dataset(release, config).manifest.configs.items():
+        first.setdefault(info.digest, name)
+    return list(first.values())
+
+
 def runs_folder(root: Path, protocol: str) -> Path:
     return root / "runs" / protocol
 
@@ -78,7 +86,7 @@ def ranked_runs(root: Path, release: Release, config: str | None = None) -> Rank
         target_sets = benchmark.target_sets if benchmark else []
         configs |= {run: config for run, record in of_dataset.items() if _follows(record, protocol, target_sets)}
     runs = [run for place in places for run in table_runs([place.only(configs)], any_split=True)]
-    runs = without_common_frozen_mark([under_name(configs[run.folder], run, config) for run in runs])
+    runs = [under_name(configs[run.folder], run, config) for run in runs]
     other_data = sorted({record.data.config for run, record in records.items() if run not in configs})
     missing = [run.relative_to(root) for place in places for run in place.missing]
     return RankedRuns(runs, missing, other_data, protocol)
@@ -87,7 +95,7 @@ def ranked_runs(root: Path, release: Release, config: str | None = None) -> Rank
 def _assignments(root: Path, release: Release, config: str) -> dict[str, ConfigInfo]:
     """Those of a CWDG release, or else those that the leaderboard made."""
     if release.kind == "cwdg":
-        return one_dataset(release, config).manifest.configs
+        return {name: release.manifest.configs[name] for name in distinct_configs(release, config)}
     manifest = split_folder(root, "cwdg") / MANIFEST_FILE
     return read_manifest(manifest).configs if manifest.is_file() else {}
 
@@ -96,10 +104,10 @@ def _class_wise_configs(
     assignments: Mapping[str, ConfigInfo], records: Mapping[Path, RunRecord]
 ) -> Iterator[tuple[Path, str]]:
     """A run counts for the assignment that has its test rows, whatever it calls that one."""
+    names = {config.digest: name for name, config in assignments.items()}
     for run, record in records.items():
-        fitting = [name for name, config in assignments.items() if config.digest == record.data.split_digest]
-        if fitting and record.is_cwdg:
-            yield run, record.data.config if record.data.config in fitting else fitting[0]
+        if record.is_cwdg and record.data.split_digest in names:
+            yield run, names[record.data.split_digest]
 
 
 def without_common_frozen_mark(runs: list[Run]) -> list[Run]:
@@ -137,20 +145,20 @@ def refuse_other_contents(root: Path, specs: Mapping[str, RunSpec]) -> None:
     """The table ranks every run in the folder, so all must be of the data that `specs` have."""
     refuse_release_folder(root)
     data = next(iter(specs.values())).data()
-    folders = [runs_folder(root, protocol) for protocol in (HELD_OUT, "given")]
+    folders = [runs_folder(root, protocol) for protocol in _PROTOCOLS]
     for record in (record for runs in folders if runs.is_dir() for record in read_records(runs).values()):
-        if any(getattr(record.data, key) != data[key] for key in _DATA_KEYS):
+        keys = ("rows_digest",) if record.is_cwdg else _DATA_KEYS  # its config is one assignment of several
+        if any(getattr(record.data, key) != data[key] for key in keys):
             raise DgsplitsError(
                 f"--out {root} holds the leaderboard of another dataset or split: {record.data.config}, from "
                 f"{record.data.release} as it was then. Choose another --out."
             )
 
 
-def refuse_other_runs(root: Path, sweeps: Iterable[tuple[str, SweepFile, Release]]) -> None:
-    """Those of every protocol at once, so that one message names all that is in the way."""
+def refuse_other_runs(root: Path, sweeps: Iterable[tuple[Path, SweepFile, Release]]) -> None:
+    """Each sweep comes with its folder under `root`. All are checked at once, so that one message names them all."""
     folder = SweepFolder(root)
-    for protocol, sweep, release in sweeps:
-        runs = runs_folder(root, protocol)
+    for runs, sweep, release in sweeps:
         if not runs.is_dir():
             continue
         for run in plan_runs(sweep, release):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from dgsplits.analysis.ranking.folder import RankedRuns, ranked_runs
+from dgsplits.analysis.ranking.folder import RankedRuns, ranked_runs, without_common_frozen_mark
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Caveat
 from dgsplits.metrics.ipoop.counts import PARTS
@@ -70,7 +70,8 @@ class Standings:
 
 
 def standings(root: Path, release: Release, matched: Release | None, config: str | None = None) -> Standings:
-    return rank(ranked_runs(root, release, config), release, matched)
+    gathered = ranked_runs(root, release, config)
+    return rank(replace(gathered, runs=without_common_frozen_mark(gathered.runs)), release, matched)
 
 
 def rank(gathered: RankedRuns, release: Release, matched: Release | None, reference: str | None = None) -> Standings:

@@ -4,17 +4,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import polars as pl
 
-from dgsplits.analysis.ranking.contest import ReadyContest
+from dgsplits.analysis.ranking.contest import Contest, ReadyContest
 from dgsplits.analysis.ranking.display import places, splits_of
-from dgsplits.analysis.ranking.folder import RankedRuns, dataset_folder, ranked_runs
+from dgsplits.analysis.ranking.folder import RankedRuns, dataset_folder, ranked_runs, without_common_frozen_mark
 from dgsplits.analysis.ranking.standings import Standings, compared, reference_of, result_on, standings_of
+from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Kind
-from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.runs.gather import Run
 from dgsplits.runs.packs.portable import portable_backbone
+from dgsplits.runs.record import EXECUTION_KEYS
 from dgsplits.tables.grids import Statistic
 from dgsplits.tables.tabulate import tabulate
 
@@ -58,35 +60,59 @@ class SuiteStandings:
         return pl.concat([means, of_datasets], how="diagonal").select("dataset", pl.exclude("dataset"))
 
 
-def suite_standings(contests: Sequence[ReadyContest]) -> SuiteStandings:
+def suite_standings(ready: Sequence[ReadyContest]) -> SuiteStandings:
     """Releases that were split by different rules are all scored on the matched split, so that OOP means one thing."""
-    first, *others = (ready.contest.release.manifest.thresholds for ready in contests)
+    contests = [own.contest for own in ready]
+    first, *others = (contest.release.manifest.thresholds for contest in contests)
     has_one_rule = all(rule == first for rule in others)
-    runs: list[Run] = []
-    results = []
-    missing: list[Path] = []
-    other_data: list[str] = []
-    without_cwdg = []
-    for ready in contests:
-        contest = ready.contest
-        found = ranked_runs(contest.root, contest.release, contest.config)
-        if not any(run.record.is_cwdg for run in found.runs):
-            without_cwdg.append(contest.config)
-        split = contest.release if has_one_rule else ready.matched or contest.release
-        runs += found.runs
-        results += [result_on(split, run) for run in found.runs]
-        missing += [dataset_folder(Path(), contest.config) / run for run in found.missing]
-        other_data += found.other_data
-    baseline = reference_of(runs)
-    every_cell = tabulate(results, [path.as_posix() for path in missing], by="dataset")
+    splits = {own.contest.config: (None if has_one_rule else own.matched) or own.contest.release for own in ready}
+    gathered = _ranked_runs(contests)
+    results = [result_on(splits[run.record.data.dataset], run) for run in gathered.runs]
+    baseline = reference_of(gathered.runs)
+    every_cell = tabulate(results, [path.as_posix() for path in gathered.missing], by="dataset")
     tables = compared(every_cell, {split: split for split in TITLES}, baseline)
     tables = replace(tables, cells=[*tables.cells, *_overall(tables.cells)])
-    means = standings_of(tables, RankedRuns(runs, missing, other_data, HELD_OUT), baseline)
-    by_dataset = _by_dataset(every_cell.cells, {result.config: result.dataset for result in results})
-    is_matched = not has_one_rule or all(ready.matched is None for ready in contests)
-    datasets = [ready.contest.config for ready in contests]
-    backbones = sorted({portable_backbone(run.record.model) for run in runs if not run.record.imported})
-    return SuiteStandings(means, by_dataset, datasets, without_cwdg, backbones, is_matched)
+    with_cwdg = {result.dataset for result in results if result.protocol == "cwdg"}
+    return SuiteStandings(
+        means=standings_of(tables, gathered, baseline),
+        by_dataset=_by_dataset(every_cell.cells, {result.config: result.dataset for result in results}),
+        datasets=list(splits),
+        without_cwdg=[name for name in splits if name not in with_cwdg],
+        backbones=sorted({portable_backbone(run.record.model) for run in gathered.runs if not run.record.imported}),
+        is_matched=not has_one_rule or all(own.matched is None for own in ready),
+    )
+
+
+def _ranked_runs(contests: Sequence[Contest]) -> RankedRuns:
+    runs = []
+    missing = []
+    other_data = []
+    for contest in contests:
+        found = ranked_runs(contest.root, contest.release, contest.config)
+        if not any(run.record.settings.protocol == contest.protocol for run in found.runs):
+            raise DgsplitsError(f"No run finished on {contest.config}, so there is no mean over the datasets.")
+        runs += found.runs
+        missing += [dataset_folder(Path(), contest.config) / run for run in found.missing]
+        other_data += found.other_data
+    _refuse_unlike_namesakes(runs)
+    return RankedRuns(without_common_frozen_mark(runs), missing, other_data, contests[0].protocol)
+
+
+def _refuse_unlike_namesakes(runs: Sequence[Run]) -> None:
+    """Each dataset's folder names its own rows, and may have been trained by itself."""
+    first: dict[str, Run] = {}
+    for run in (run for run in runs if not run.record.imported):
+        other = first.setdefault(run.row, run)
+        has_other_code = run.record.code.plugins != other.record.code.plugins
+        if has_other_code or _asked_for(run) != _asked_for(other):
+            raise DgsplitsError(
+                f"{other.folder} and {run.folder} differ in their {'code' if has_other_code else 'settings'}, so they "
+                f"cannot be averaged. Add --method {run.record.method} to see which folders to delete."
+            )
+
+
+def _asked_for(run: Run) -> dict[str, Any]:
+    return {key: value for key, value in run.record.labels.requested.items() if key not in EXECUTION_KEYS}
 
 
 def _overall(cells: Sequence[Statistic]) -> Iterator[Statistic]:
