@@ -14,11 +14,12 @@ from pathlib import Path
 
 import grimp
 import polars as pl
+import torch
 
 import dgsplits
 from dgsplits._utils.files import atomic_path, scratch_dir, write_json
 from dgsplits._utils.workers import core_count
-from dgsplits.analysis.ranking.contest import protocol_sweeps
+from dgsplits.analysis.ranking.contest import THREADS, protocol_sweeps
 from dgsplits.analysis.ranking.entries import describe_sweep
 from dgsplits.analysis.ranking.first_steps import agreeing_methods, first_steps, is_same_trace
 from dgsplits.analysis.ranking.folder import runs_folder, save_sweep_file
@@ -135,7 +136,7 @@ def remake(sweeps, methods, root, jobs):
         for protocol, (asked, _) in by_protocol.items():
             if names := [method for method in asked.methods if method in methods]:
                 file = save_sweep_file(root / name, protocol, asked.model_copy(update={"methods": names}))
-                begun.append(begin_sweep(file, runs_folder(root / name, protocol)))
+                begun.append(begin_sweep(file, runs_folder(root / name, protocol), threads=THREADS))
     finish_sweeps(begun, jobs)
     if failed := [str(execution.result) for execution in begun if execution.result.failed]:
         sys.exit("\n".join(failed))
@@ -177,6 +178,7 @@ def main():
     parser.add_argument("--remake", nargs="+", default=[], metavar="METHOD", help="train these anew, or all")
     parser.add_argument("--jobs", type=int, default=core_count(), help="how many runs --remake trains at once")
     arguments = parser.parse_args()
+    torch.set_num_threads(THREADS)
     with scratch_dir() as scratch:
         root = Path("build", "builtin-results", source_digest()[:12])  # so that it resumes only this code's runs
         sweeps = planned_sweeps(root if arguments.remake else scratch)

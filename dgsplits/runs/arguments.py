@@ -28,7 +28,7 @@ _FRACTION = re.compile(r"\d?\.\d{1,8}|\d(?:\.\d{1,8})?e-\d{1,2}")  # YAML reads 
 _SEVERAL_NUMBERS = re.compile(r"\d[\d.e-]*(?:/\d[\d.e-]*)+")  # those in which a combination's members differ
 _DIGEST = re.compile(r"digest-[0-9a-f]{8}")
 _SAFE_KINDS = (_KNOWN_CHOICE, _FRACTION, _SEVERAL_NUMBERS, _DIGEST)
-_NAME = re.compile(r"[\w-]+(?:\.[\w-]+)*")
+_NAME = re.compile(r"[\w-]+(?:\+\+)?(?:\.[\w-]+)*")  # as in erm++.retrain
 
 
 def shareable_arguments(arguments: Mapping[str, Any], choices: Collection[str] = ()) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Which code of dgsplits a run stands for."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cache
 
 from dgsplits._utils.files import file_digest, json_digest
@@ -18,14 +18,16 @@ def are_of_one_version(records: Iterable[RunRecord]) -> bool:
     makers = {(record.code.source_digest, record.method, record.settings.frozen): record for record in records}
     if len({digest for digest, _, _ in makers}) < 2:
         return True
-    return all(map(_has_receipt, makers.values())) or all(map(is_of_this_code, makers.values()))
+    return all(map(_has_receipt, makers.values())) or all(are_of_this_code(makers.values()))
 
 
-def is_of_this_code(record: RunRecord) -> bool:
-    """Whether a run here, with the same settings, is known to give the same result."""
-    if _has_receipt(record):
-        return record.method in (receipts.read_receipt().confirmed_methods() or ())
-    return record.code.source_digest == source_digest()
+def are_of_this_code(records: Collection[RunRecord]) -> list[bool]:
+    """For each, whether a run here, with the same settings, is known to give the same result."""
+    confirmed = receipts.read_receipt().confirmed_methods() if any(map(_has_receipt, records)) else None
+    return [
+        record.method in (confirmed or ()) if _has_receipt(record) else record.code.source_digest == source_digest()
+        for record in records
+    ]
 
 
 def _has_receipt(record: RunRecord) -> bool:

@@ -87,7 +87,7 @@ def test_a_method_that_was_patched_in_memory_is_not_reused(pacs, monkeypatch, tm
 def test_other_libraries_are_tried_once(receipt, pacs, monkeypatch, tmp_path):
     receipt.libraries = {"torch": "0.1"}
     receipt.methods["sd"].first_steps = [1.01 * value for value in receipt.methods["sd"].first_steps]
-    assert not versions.is_of_this_code(record_of(pacs[0][0]))
+    assert versions.are_of_this_code([record_of(pacs[0][0])]) == [False]
     assert list(reuse.find_reuse(tmp_path / "runs", *pacs).rows) == ["erm"]
     monkeypatch.delattr(first_steps, "first_steps")
     assert list(reuse.find_reuse(tmp_path / "runs", *pacs).rows) == ["erm"]

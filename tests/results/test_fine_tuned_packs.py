@@ -9,7 +9,7 @@ from dgsplits.release.builtin import BUILTIN_FOLDER
 from dgsplits.runs.gather import gather_runs
 from dgsplits.runs.packs.builtin import FINE_TUNED, results_of
 from dgsplits.runs.places import open_places
-from dgsplits.runs.versions import is_of_this_code
+from dgsplits.runs.versions import are_of_this_code
 
 
 @pytest.mark.parametrize(("name", "count"), [("pacs-resnet50-results", 8), ("pacs-siglip-tuned-results", 32)])
@@ -23,4 +23,4 @@ def test_they_are_on_the_built_in_release_with_one_seed_from_a_gpu(name, count):
 def test_they_are_never_taken_for_frozen_results(name):
     namesake = SimpleNamespace(folder=BUILTIN_FOLDER / name.removesuffix("-results"))
     assert results_of(namesake) is None
-    assert not any(map(is_of_this_code, open_places(name)[0].records.values()))
+    assert not any(are_of_this_code(open_places(name)[0].records.values()))

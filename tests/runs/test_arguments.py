@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from dgsplits.baselines import list_methods
 from dgsplits.runs.arguments import shareable_arguments
 
 PRIVATE = [
@@ -50,3 +51,8 @@ def test_one_word_is_kept_only_under_a_key_that_names_a_choice():
     assert shareable_arguments(kept) == kept
     hidden = {"auth_mode": "alice", "wandb_entity": "alice", "mode": "alice2", "kind": "alice" * 4, "type": "/alice"}
     assert "alice" not in json.dumps(shareable_arguments(hidden))
+
+
+def test_every_built_in_option_keeps_its_name():
+    names = dict.fromkeys((key for method in list_methods() for key in method["settings"]), 1)
+    assert "erm++.retrain" in names and shareable_arguments(names) == names

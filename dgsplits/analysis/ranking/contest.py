@@ -26,6 +26,7 @@ from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.read import Release
 
 _STEPS_FOR_A_WORKER = 5000  # fewer do not repay the seconds in which it imports torch
+THREADS = 1  # of each run. More would round otherwise, so the numbers would depend on the cores and on --jobs
 Sweeps = dict[str, tuple[SweepFile, Release]]  # by protocol
 
 
@@ -119,7 +120,8 @@ def train(contests: Sequence[ReadyContest], jobs: int | None, **execution: Any) 
         for ready in contests:
             for protocol, file in ready.sweep_files():
                 try:
-                    begun.append((protocol, begin_sweep(file, runs_folder(ready.contest.root, protocol), **execution)))
+                    folder = runs_folder(ready.contest.root, protocol)
+                    begun.append((protocol, begin_sweep(file, folder, threads=THREADS, **execution)))
                 except DgsplitsError as error:
                     if protocol == ready.contest.protocol:
                         raise

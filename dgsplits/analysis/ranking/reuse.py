@@ -22,7 +22,7 @@ from dgsplits.runs.packs.reading import record_of
 from dgsplits.runs.places import REUSED_FILE
 from dgsplits.runs.plans import expected_runs
 from dgsplits.runs.record import EXECUTION_KEYS, RunRecord
-from dgsplits.runs.versions import is_of_this_code
+from dgsplits.runs.versions import are_of_this_code
 
 _QUICK_COMPRESSION = 3
 
@@ -78,10 +78,11 @@ def find_reuse(folder: Path, builtin: list[PackRow], sweep: SweepFile, release: 
 
 
 def _of_this_code(stored: dict[str, list[PackRow]]) -> dict[str, list[PackRow]]:
+    are_current = are_of_this_code([record_of(rows[0]) for rows in stored.values()])
     return {
         method: rows
-        for method, rows in stored.items()
-        if is_of_this_code(record_of(rows[0])) and not any(map(is_patched, parse_method(method).parts))
+        for (method, rows), is_current in zip(stored.items(), are_current, strict=True)
+        if is_current and not any(map(is_patched, parse_method(method).parts))
     }
 
 

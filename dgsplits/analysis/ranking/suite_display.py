@@ -24,7 +24,7 @@ from dgsplits.tables.grids import Statistic
 from dgsplits.tables.rendering import Tables
 
 _BEST = 10
-_BASELINES = (REFERENCE, ZERO_SHOT, "oracle")
+_BASELINES = (REFERENCE, ZERO_SHOT)
 _COLUMNS = TITLES | {OVERALL: "Mean"}
 
 

@@ -110,6 +110,7 @@ def begin_sweep(
     images: PathLike | None = None,
     plugins: Sequence[PathLike] = (),
     domainbed: PathLike | None = None,
+    threads: int | None = None,
 ) -> "Execution":
     """Check and record the plan. Nothing is trained yet."""
     if processes.world_size() > 1:
@@ -125,6 +126,7 @@ def begin_sweep(
         images=_absolute(images) if images else None,
         plugins=tuple(map(_absolute, plugins)),
         domainbed=str(checkout.root) if checkout and any(parse_method(run.method).hosted for run in runs) else None,
+        threads=threads,
     )
     execution = Execution(opened, template, runs)
     record_plan(execution.root, Path(file).name, description.title, [run.folder for run in runs])

@@ -1,19 +1,22 @@
 """Where a sweep's jobs run: here, in a process for each GPU, or on Ray."""
 
+import gc
 import logging
 import multiprocessing
 import os
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
+from math import inf
 from multiprocessing.connection import Connection
 from operator import attrgetter
 from pathlib import Path
 
 import torch
-from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
 
 from dgsplits._utils.cluster import ray_cluster
 from dgsplits._utils.locks import BusyError
@@ -47,6 +50,7 @@ class Job:
     key: str = ""
     runs: tuple[PlannedRun, ...] = ()
     parcel: bytes = b""  # the user's own methods, for a worker
+    threads: int | None = None  # of torch, if not all of its process's
     waits: bool = False  # for another process that is training these runs
 
 
@@ -85,7 +89,8 @@ def _attempt(job: Job, memo: Memo) -> Outcome:
             Path(job.root, run.folder): resolve(release, run.config, run.method, run.settings, run.labels)
             for run in job.runs
         }
-        trained = train_together(runs, Path(job.root, SHARED_CHECKPOINTS, job.key), job.images, memo, job.waits)
+        with _torch_threads(job.threads):
+            trained = train_together(runs, Path(job.root, SHARED_CHECKPOINTS, job.key), job.images, memo, job.waits)
     except BusyError:
         return Outcome(is_busy=True)
     except Exception as error:  # one run's crash must not cost the others
@@ -94,6 +99,18 @@ def _attempt(job: Job, memo: Memo) -> Outcome:
         logger.exception("%s crashed.", job.runs[0].folder)
         return Outcome(f"{type(error).__name__}: {first_line(error)}")
     return Outcome(found_finished=tuple(run.folder for run in job.runs if Path(job.root, run.folder) not in trained))
+
+
+@contextmanager
+def _torch_threads(count: int | None) -> Iterator[None]:
+    before = torch.get_num_threads()
+    if count:
+        torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        if count:
+            torch.set_num_threads(before)
 
 
 def _attempt_in_worker(job: Job, sweep_id: str) -> Outcome:
@@ -118,6 +135,9 @@ def _start_worker(gpu: str | None, threads: int, lifeline: Connection) -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     torch.set_num_threads(threads)
     processes.grant_cores(threads)
+    gc.freeze()  # so that no collection walks all that torch has imported
+    # loky would take a larger dataset than the first for a leak, and start the worker again with a warning.
+    process_executor._MAX_MEMORY_LEAK_SIZE = inf  # noqa: SLF001
 
 
 def worker_gpus(count: int, gpu_count: int) -> list[str | None]:
