@@ -2,12 +2,11 @@
 
 python -m benchmarks.results_page [RUNS]
 
-RUNS has a folder for each sweep file in baselines/measured, and `leaderboards/NAME` for each leaderboard. With it, the
-tables in baselines/measured are first made again from those that are there.
+RUNS has a folder for each sweep file in baselines/measured. With it, the tables in baselines/measured are first made
+again from those that are there.
 """
 
 import re
-import shutil
 import sys
 from collections import defaultdict
 from pathlib import Path
@@ -15,19 +14,16 @@ from pathlib import Path
 import polars as pl
 
 import dgsplits
+from benchmarks import leaderboards
 from benchmarks.reproduce import MEASURED, TABLES
 from dgsplits._utils.text import markdown_table, percent
-from dgsplits.analysis.ranking.display import as_markdown, ranked_methods
-from dgsplits.metrics.caveats import Caveat, Kind
 from dgsplits.runs.gather import gather_runs
-from dgsplits.tables.grids import MEAN, Statistic
-from dgsplits.tables.rendering import Tables
+from dgsplits.tables.grids import MEAN
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / page for page in ("docs/results.md", "benchmarks/leaderboards.md", "benchmarks/fine_tuning.md")]
-LEADERBOARDS = ("pacs", "terra", "cells")
-TOP_METHODS = 5
-ALWAYS_SHOWN = ("erm", "zero-shot")
+PAGES = [
+    ROOT / page for page in ("README.md", "docs/results.md", "benchmarks/leaderboards.md", "benchmarks/fine_tuning.md")
+]
 # From the results.tex of DomainBed's repository: ERM, selected on source validation.
 DOMAINBED = {
     ("colored_mnist", "+90%"): 0.717,
@@ -43,11 +39,6 @@ def collect(runs):
         validation_curves(runs / sweep).write_csv(MEASURED / f"{sweep}_validation.csv")
         if not sweep.endswith("_search"):  # a search is judged on validation rows alone
             (MEASURED / f"{sweep}.csv").write_text(dgsplits.baselines.table(runs / sweep).render("csv"))
-    for board in runs.glob("leaderboards/*"):
-        kept = MEASURED / "leaderboards" / board.name
-        kept.mkdir(parents=True, exist_ok=True)
-        for file in [board / "leaderboard.csv", *board.glob("*.yaml")]:
-            shutil.copy(file, kept)
 
 
 def validation_curves(folder):
@@ -108,30 +99,12 @@ def resnet_table():
 
 def siglip_table():
     ours = accuracies_of("pacs-siglip-tuned-results")
-    frozen = {cell.method: percent(cell.mean) for cell in leaderboard("pacs") if cell.column == "all"}
+    frozen = {method: percent(mean) for method, mean in leaderboards.accuracies("pacs", "all").items()}
     rows = [
         [method, *(ours[method][part, MEAN] for part in ("ip", "oop", "all")), f"{published:.1f}", frozen[method]]
         for method, published in TABLES["siglip"].accuracies.items()
     ]
     return markdown_table(["Method", "IP", "OOP", "All", "The paper's All", "Our frozen All"], rows)
-
-
-def leaderboard(name):
-    """With the two caveats that every stored leaderboard records, and with no test against erm."""
-    for row in pl.read_csv(MEASURED / "leaderboards" / name / "leaderboard.csv").iter_rows(named=True):
-        holds = {Kind.SELECTED_BEFORE_START: row["early_runs"], Kind.FEW_ROWS: row["small"]}
-        reasons = tuple(Caveat(kind, is_marked=True) for kind in holds if holds[kind])
-        numbers = (row[key] for key in ("split", "method", "split", "accuracy", "standard_error", "seeds"))
-        yield Statistic(*numbers, saw_target=row["saw_target"], reasons=reasons)
-
-
-def top_of_leaderboard(name):
-    """The best on all rows, and the best on each of the two harder splits."""
-    cells = list(leaderboard(name))
-    winners = [ranked_methods(cells, split)[0] for split in ("matched_oop", "cwdg")]
-    shown = {*ranked_methods(cells)[:TOP_METHODS], *winners, *ALWAYS_SHOWN}
-    top = Tables([cell for cell in cells if cell.method in shown], missing=[])
-    return "\n\n".join([as_markdown(top), *top.footnotes.lines()])
 
 
 def tables():
@@ -140,7 +113,11 @@ def tables():
         "search": search_table(),
         "resnet50": resnet_table(),
         "siglip": siglip_table(),
-        **{name: top_of_leaderboard(name) for name in LEADERBOARDS},
+        "headline": leaderboards.headline_table(),
+        "ranking": leaderboards.ranking_table(),
+        "spread": leaderboards.spread_table(),
+        "prediction": leaderboards.prediction_table(),
+        "constant": leaderboards.constant_table(),
     }
 
 

@@ -1,5 +1,10 @@
-from benchmarks import results_page
-from dgsplits.baselines.sweeps.sweep_file import read_sweep_file
+from itertools import product
+
+import polars as pl
+import pytest
+
+from benchmarks import leaderboards, results_page
+from dgsplits.analysis.ranking.entries import frozen_methods
 
 
 def test_the_pages_show_every_table_as_it_was_measured():
@@ -9,9 +14,10 @@ def test_the_pages_show_every_table_as_it_was_measured():
     assert results_page.remade(pages, made) == pages
 
 
-def test_a_leaderboard_has_every_method_of_its_sweep_files_with_three_seeds():
-    for name in results_page.LEADERBOARDS:
-        cells = list(results_page.leaderboard(name))
-        for file, split in [("leave-one-domain-out.yaml", "all"), ("cwdg.yaml", "cwdg")]:
-            sweep = read_sweep_file(results_page.MEASURED / "leaderboards" / name / file, None)
-            assert {cell.method for cell in cells if (cell.column, cell.seeds) == (split, 3)} == set(sweep.methods)
+def test_the_stored_leaderboards_agree_with_each_other_and_have_every_method():
+    suite = pl.read_csv(leaderboards.FOLDER / "suite.csv", infer_schema_length=None)
+    for name, split in product(leaderboards.DATASETS, ("all", "oop", "cwdg")):
+        own = leaderboards.accuracies(name, split)
+        in_suite = suite.filter(dataset=name, split=split, saw_target=False, seeds=3)
+        assert dict(in_suite.select("method", "accuracy").rows()) == pytest.approx(own)
+        assert set(own) == set(frozen_methods(3)) - {"oracle"}

@@ -23,7 +23,7 @@ NOT_RUN = (
     "source .venv/bin/activate",
     "pip install .",
     "git clone",
-    "dgsplits leaderboard pacs-siglip",  # the same command runs on the tutorial's own release
+    "dgsplits leaderboard --method",  # the same command runs on the tutorial's own release
     "hf auth login",  # the stand-in Hub's token is in the environment
 )
 TOLERANCE = 0.6  # points. One of photo's 17 OOP images, in one seed, moves a mean by 0.5.

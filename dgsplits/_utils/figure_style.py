@@ -16,6 +16,7 @@ from dgsplits.errors import DgsplitsError
 
 P = ParamSpec("P")
 R = TypeVar("R")
+DPI = 150
 _LETTERS_PER_INCH = 16
 _INCHES_PER_LINE = 0.14
 _STYLE: Any = {
@@ -91,5 +92,5 @@ def save_figure(figure: Figure, folder: PathLike, name: str) -> list[Path]:
     Path(folder).mkdir(parents=True, exist_ok=True)
     paths = [Path(folder, f"{name}.{suffix}") for suffix in ("png", "pdf")]
     for path in paths:
-        figure.savefig(path, dpi=150)
+        figure.savefig(path, dpi=DPI)
     return paths

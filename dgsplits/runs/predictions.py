@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import polars as pl
 
+from dgsplits._utils.files import bytes_digest
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Caveat, Kind, across_runs, merged
 from dgsplits.metrics.ipoop.confidence import COLUMN_OF
@@ -19,6 +21,8 @@ from dgsplits.runs.record import ZERO_SHOT, Protocol, Targets
 from dgsplits.runs.versions import are_of_one_version
 
 ROW_COLUMNS = "^(id|domain|label|subset|group|prediction|confidence|label_probability)$"
+# Most runs share their test rows, so a release is joined to each list of them once.
+_split_columns: WeakKeyDictionary[Release, dict[tuple[str, ...], pl.DataFrame]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -156,13 +160,18 @@ def _stored_rows(run: Run, release: Release | None) -> pl.DataFrame:
     config = next((name for name, dataset in datasets if dataset.rows_digest == run.record.data.rows_digest), None)
     if config is None:
         raise DgsplitsError(f"{run.folder} ran on other images or labels than those of {release.name}.")
-    table = release.table(config)
-    _refuse_other_test_rows(run, rows, release, config)
-    if "subset" not in table:
-        raise DgsplitsError(f"{release.name} has no IP and OOP rows to score the runs on.")
-    return rows.drop("subset", "group", strict=False).join(
-        table.select("^(id|subset|group)$"), on="id", maintain_order="left"
-    )
+    known = _split_columns.setdefault(release, {})
+    key = (config, run.record.settings.protocol, bytes_digest(rows["id"].hash().to_numpy().tobytes()))
+    if key not in known:
+        table = release.table(config)
+        _refuse_other_test_rows(run, rows, release, config)
+        if "subset" not in table:
+            raise DgsplitsError(f"{release.name} has no IP and OOP rows to score the runs on.")
+        of_split = table.select("^(id|subset|group)$")
+        known[key] = rows.select("id").with_row_index().join(of_split, on="id", maintain_order="left").drop("id")
+    places, *columns = known[key]
+    own = rows.drop("subset", "group", strict=False)
+    return (own if len(places) == len(own) else own[places]).hstack(columns)
 
 
 def _refuse_other_test_rows(run: Run, rows: pl.DataFrame, release: Release, dataset: str) -> None:

@@ -231,8 +231,10 @@ def test_a_release_on_the_hub_gives_the_same_table(suite, tmp_path):
 def test_workers_that_serve_every_dataset_give_the_same_runs(suite, tmp_path, monkeypatch):
     monkeypatch.setattr(contest, "_STEPS_FOR_A_WORKER", 1)
     monkeypatch.setattr(contest, "core_count", lambda: 2)
-    monkeypatch.delattr(pools, "_attempt")  # of this process alone
+    attempt, here = pools._attempt, []
+    monkeypatch.setattr(pools, "_attempt", lambda job, memo: here.append(job) or attempt(job, memo))
     board = rank(suite[0], tmp_path, ["erm"])
+    assert 0 < len(here) < len(read_records(tmp_path))
     assert board.table["accuracy"].to_list() == suite[2].table.filter(method="erm")["accuracy"].to_list()
 
 

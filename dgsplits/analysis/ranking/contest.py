@@ -140,4 +140,4 @@ def _default_workers(executions: Sequence[Execution]) -> int | None:
     if torch.cuda.is_available() or is_patched_here or is_defined_here:
         return None
     steps = sum(int(job.runs[0].settings.get("steps", 0)) for job in jobs)
-    return min(core_count(), steps // _STEPS_FOR_A_WORKER)
+    return min(core_count(), 1 + steps // _STEPS_FOR_A_WORKER)

@@ -8,7 +8,7 @@ from statistics import median_high
 
 from matplotlib.figure import Figure
 
-from dgsplits._utils.figure_style import panels, short_names, styled
+from dgsplits._utils.figure_style import DPI, panels, short_names, styled
 from dgsplits._utils.text import markdown_table, percent, percent_span
 from dgsplits.analysis.ranking.standings import REFERENCE, Standings
 from dgsplits.errors import first_line
@@ -57,7 +57,9 @@ def draw(tables: Tables, reference: str = REFERENCE, titles: Mapping[str, str] =
     """The table may have taken days, so a figure that fails gives way to one that says so."""
     try:
         figure = _draw(tables, reference, titles, ranked_methods(tables.cells, order))
+        figure.set_dpi(DPI)  # at which it is saved, since the widths of texts vary with it
         figure.draw_without_rendering()
+        figure.set_layout_engine("none")  # it is laid out now, which each format would otherwise do again
     except Exception as error:
         logger.warning("The figure could not be drawn: %s", first_line(error))
         figure = Figure()

@@ -7,11 +7,11 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
 from dgsplits.baselines.hosting.hparams import Hparams
 from dgsplits.baselines.hosting.reading import dotted, reached, value_of, values_of
 from dgsplits.baselines.hosting.watching import watched
+from dgsplits.encoders.model import IMAGENET_MEAN, IMAGENET_STD
 
 _PREPARES_IMAGES = re.compile("dataset|transform(?!er)")
 # A library's call that gives a model's own preparation.
@@ -46,5 +46,5 @@ def _is_imagenets(normalize: ast.Call, known: Mapping[str, Any]) -> bool:
     given = [*normalize.args, *(named[name] for name in ("mean", "std") if name in named)][:2]
     with suppress(Exception):
         statistics = [value_of(value, known) for value in given]
-        return np.allclose(statistics, [IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD], atol=1e-3)
+        return np.allclose(statistics, [IMAGENET_MEAN, IMAGENET_STD], atol=1e-3)
     return "imagenet" in ast.unparse(normalize).lower()

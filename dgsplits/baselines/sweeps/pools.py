@@ -5,9 +5,10 @@ import logging
 import multiprocessing
 import os
 import re
-from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from math import inf
@@ -67,11 +68,31 @@ def run_jobs(jobs: Sequence[Job], count: int | None, ray: str | None) -> Iterato
     if ray and jobs:
         return _on_ray(_with_parcels(jobs), ray)
     if count > 1:
-        return _in_processes(_with_parcels(jobs), count)
+        waiting = deque(_with_parcels(jobs))
+        is_light = all(job.threads == 1 for job in jobs) and not torch.cuda.is_available()
+        return _here_and_in_processes(waiting, count) if is_light else _in_processes(_taken_from(waiting), count)
     return _here(jobs)
 
 
-def _here(jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
+def _taken_from(waiting: deque[Job]) -> Iterator[Job]:
+    """Several threads may each take from one queue."""
+    with suppress(IndexError):
+        while True:
+            yield waiting.popleft()
+
+
+def _here_and_in_processes(waiting: deque[Job], count: int) -> Iterator[tuple[Job, Outcome]]:
+    """This process is one of the `count`, since it can finish many light jobs while the others import torch."""
+    with ThreadPoolExecutor(1) as thread:
+        theirs = thread.submit(list, _in_processes(_taken_from(waiting), count - 1))
+        try:
+            yield from _here(_taken_from(waiting))
+        finally:
+            waiting.clear()
+        yield from theirs.result()
+
+
+def _here(jobs: Iterable[Job]) -> Iterator[tuple[Job, Outcome]]:
     for _, of_sweep in groupby(jobs, attrgetter("root")):
         memo = Memo()
         yield from ((job, _attempt(job, memo)) for job in of_sweep)
@@ -148,7 +169,7 @@ def worker_gpus(count: int, gpu_count: int) -> list[str | None]:
     return [gpus[slot % gpu_count] for slot in range(count)]
 
 
-def _in_processes(jobs: Sequence[Job], count: int) -> Iterator[tuple[Job, Outcome]]:
+def _in_processes(jobs: Iterator[Job], count: int) -> Iterator[tuple[Job, Outcome]]:
     """A pool of one for each slot, so that a worker which dies takes only its own job with it.
 
     Unlike the standard pool, loky's does not run the user's script again, and so needs no main guard.
@@ -161,14 +182,14 @@ def _in_processes(jobs: Sequence[Job], count: int) -> Iterator[tuple[Job, Outcom
         return ProcessPoolExecutor(1, initializer=_start_worker, initargs=(gpus[slot], threads, lifeline))
 
     pools = [start(slot) for slot in range(count)]
-    waiting = list(reversed(jobs))
     running: dict[Future, tuple[int, Job]] = {}
     try:
-        while waiting or running:
-            for slot in set(range(count)) - {slot for slot, _ in running.values()}:
-                if waiting:
-                    job = waiting.pop()
-                    running[pools[slot].submit(_attempt_in_worker, job, job.root)] = (slot, job)
+        while True:
+            idle = set(range(count)) - {slot for slot, _ in running.values()}
+            for slot, job in zip(idle, jobs, strict=False):
+                running[pools[slot].submit(_attempt_in_worker, job, job.root)] = (slot, job)
+            if not running:
+                return
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 slot, job = running.pop(future)
                 try:
