@@ -108,8 +108,7 @@ def test_all_commands_agree(releases, outcome, tmp_path_factory, protocol, seed)
     )
     if protocol != "given":
         ranked = dict(standings(root, release, None).table.filter(method="sd").select("split", "accuracy").rows())
-        keys = {"cwdg": "all"} if protocol == "cwdg" else dict(zip(PARTS, PARTS, strict=True))
-        assert ranked == pytest.approx({split: expected[f"{part}_accuracy"] for split, part in keys.items()})
+        assert ranked == pytest.approx({part: expected[f"{part}_accuracy"] for part in PARTS})
 
 
 def test_a_runs_caveats_reach_every_output_once(releases, tmp_path, cli):

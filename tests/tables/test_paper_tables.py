@@ -86,8 +86,8 @@ def test_a_caption_leaves_out_the_caveats_of_other_tables():
     tables = table("pacs-siglip-results")
     summary, cwdg = (str(tables.only(name)) for name in ("summary", "cwdg"))
     assert "The oracle trains" in summary and "5 of 12 runs of rdm" in summary
-    assert "The oracle trains" not in cwdg and "rdm'" not in cwdg
-    assert "'eqrm' (in 1 of 3 runs of eqrm (frozen))" in cwdg.replace("\\", "")
+    assert "The oracle trains" not in cwdg and "fishr" in summary.partition("Selection chose")[2]
+    assert "'eqrm', 'rdm' (in 1 of 9 runs of eqrm (frozen); 1 of 9 runs of rdm (frozen))" in cwdg.replace("\\", "")
 
 
 def test_a_caption_tells_only_how_its_own_runs_were_trained(release, cwdg_release, tmp_path):
@@ -165,7 +165,7 @@ def test_figures_show_the_differences_and_each_searched_setting(release, runs, t
 
 
 def test_a_mean_over_assignments_has_an_error_that_covers_them(release, tmp_path):
-    several = dgsplits.cwdg(release, tmp_path / "cwdg", seeds=[0, 1, 2])
+    several = dgsplits.cwdg(release, tmp_path / "cwdg", seeds=[0, 1, 3])  # 2 repeats 0
     settings = QUICK | {"lr": 0.01}
     file = sweep_file(tmp_path, several, methods=["erm", "zero-shot"], seeds=[0, 1], settings=settings)
     sweep(file, tmp_path / "runs")

@@ -140,7 +140,7 @@ def finish_sweeps(executions: Sequence["Execution"], count: int | None, ray: str
     def run(jobs: list[Job]) -> list[Job]:
         """Returns the jobs that another process holds."""
         busy = []
-        for job, outcome in run_jobs(jobs, count, ray):
+        for job, outcome in run_jobs(jobs, count, ray) if jobs else ():
             if outcome.is_busy:
                 busy.append(job)
             else:
