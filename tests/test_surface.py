@@ -15,9 +15,15 @@ RELEASED = json.loads((Path(__file__).parent / "fixtures" / "released_surface.js
 PACKAGES = (dgsplits, dgsplits.baselines, dgsplits.analysis, dgsplits.results)
 
 
+def narrower(parameter):
+    """The forms whose callers it serves: itself, the same without a default, and one value for a list of them."""
+    required = parameter.partition("=")[0]
+    return parameter, required, re.sub(r"\[(\w+)\.\.\.\]", r"\1", required)
+
+
 def breaks(released, current):
-    """What a caller of the released signature would trip over. A required parameter may gain a default."""
-    current = [bare if (bare := parameter.partition("=")[0]) in released else parameter for parameter in current]
+    """What a caller of the released signature would trip over."""
+    current = [next((form for form in narrower(parameter) if form in released), parameter) for parameter in current]
     lost = [f"lost {parameter}" for parameter in released if parameter not in current]
     added = [parameter for parameter in current if parameter not in released]
     required = [f"now needs {parameter}" for parameter in added if "=" not in parameter and "*" not in parameter]

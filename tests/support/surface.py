@@ -49,6 +49,5 @@ def command_surface(command=None, name="dgsplits"):
 def _describe_flag(parameter):
     default = "" if parameter.required else f"={parameter.default!r}"
     if parameter.param_type_name == "argument":
-        is_widened = parameter.metavar.startswith("[")  # as from RELEASE to [RELEASE...], which takes all that it took
-        return f"positional {parameter.metavar.strip('[.]') if is_widened else parameter.metavar}{default}"
+        return f"positional {parameter.metavar}{default}"
     return f"keyword {parameter.opts[0]}{default}"
