@@ -201,6 +201,12 @@ def test_two_versions_of_a_method_are_not_averaged_and_one_error_names_all_its_f
     assert set(out.glob(str(pattern))) == set(out.glob("**/mine/seed-*"))
 
 
+def test_a_method_with_other_settings_on_one_dataset_gets_no_mean(suite, out):
+    for config, settings in (("toys", SHORT), ("pair", SHORT | {"sd.weight": 7.0})):
+        dgsplits.analysis.leaderboard(suite[0], out, config=config, methods=["sd"], settings=settings)
+    assert "are not ranked: 'sd', 'sd (sd.weight=7" in str(rank(suite[0], out))
+
+
 def test_an_import_on_one_dataset_leaves_the_others_ranked(suite, out, cli):
     theirs = suite[0].table("toys").select("id", prediction="label", method=pl.lit("theirs"), seed=0)
     theirs.write_csv(out / "theirs.csv")

@@ -9,12 +9,7 @@ import torch
 
 from dgsplits._utils.workers import core_count
 from dgsplits.analysis.ranking.entries import describe_sweep, entry_remarks, first_runs, scorer_remarks, suits
-from dgsplits.analysis.ranking.folder import (
-    own_protocol,
-    refuse_other_contents,
-    runs_folder,
-    save_sweep_file,
-)
+from dgsplits.analysis.ranking.folder import own_protocol, refuse_other_contents, runs_folder, save_sweep_file
 from dgsplits.analysis.ranking.other_splits import class_wise_split, matched_split
 from dgsplits.analysis.ranking.reuse import Reuse, builtin_rows, find_reuse
 from dgsplits.baselines.methods.plugins import is_from_plugin, is_patched

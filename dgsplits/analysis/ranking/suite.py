@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 import polars as pl
 
@@ -16,7 +15,6 @@ from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Kind
 from dgsplits.runs.gather import Run
 from dgsplits.runs.packs.portable import portable_backbone
-from dgsplits.runs.record import EXECUTION_KEYS
 from dgsplits.tables.grids import Statistic
 from dgsplits.tables.tabulate import tabulate
 
@@ -94,25 +92,20 @@ def _ranked_runs(contests: Sequence[Contest]) -> RankedRuns:
         runs += found.runs
         missing += [dataset_folder(Path(), contest.config) / run for run in found.missing]
         other_data += found.other_data
-    _refuse_unlike_namesakes(runs)
+    _refuse_other_code(runs)
     return RankedRuns(without_common_frozen_mark(runs), missing, other_data, contests[0].protocol)
 
 
-def _refuse_unlike_namesakes(runs: Sequence[Run]) -> None:
-    """Each dataset's folder names its own rows, and may have been trained by itself."""
+def _refuse_other_code(runs: Sequence[Run]) -> None:
+    """Each dataset's folder names its own rows. Other settings show there beside those of erm, but other code cannot."""
     first: dict[str, Run] = {}
-    for run in (run for run in runs if not run.record.imported):
+    for run in runs:
         other = first.setdefault(run.row, run)
-        has_other_code = run.record.code.plugins != other.record.code.plugins
-        if has_other_code or _asked_for(run) != _asked_for(other):
+        if run.record.code.plugins != other.record.code.plugins:
             raise DgsplitsError(
-                f"{other.folder} and {run.folder} differ in their {'code' if has_other_code else 'settings'}, so they "
-                f"cannot be averaged. Add --method {run.record.method} to see which folders to delete."
+                f"{other.folder} and {run.folder} differ in their code, so they cannot be averaged. "
+                f"Add --method {run.record.method} to see which folders to delete."
             )
-
-
-def _asked_for(run: Run) -> dict[str, Any]:
-    return {key: value for key, value in run.record.labels.requested.items() if key not in EXECUTION_KEYS}
 
 
 def _overall(cells: Sequence[Statistic]) -> Iterator[Statistic]:
