@@ -22,7 +22,7 @@ from dgsplits.analysis.ranking.suite import TITLES
 FOLDER = MEASURED / "leaderboards"
 DATASETS = ("pacs", "office31", "digits", "traps", "blood")
 SUITE = "suite"
-HEADLINE_METHODS = ("irm", "erm", "swad", "coral", "condcad", "clipood", "zero-shot")
+HEADLINE_METHODS = ("irm", "erm", "groupdro", "coral", "mixup", "condcad", "zero-shot")
 
 
 def measure():
@@ -60,7 +60,7 @@ def suite_table(methods, with_rank):
         rank = [own["mean"]["rank"]] if with_rank else []
         rows.append([method, *rank, *(percent(own[split]["accuracy"]) for split in TITLES), *lead])
     rank = ["Rank"] if with_rank else []
-    return markdown_table(["Method", *rank, *TITLES.values(), "CWDG minus erm's", "Datasets ahead"], rows)
+    return markdown_table(["Method", *rank, *TITLES.values(), "CWDG minus erm's", "Datasets above erm"], rows)
 
 
 def headline_table():

@@ -172,7 +172,8 @@ def _require_whole(failures: Mapping[str, str]) -> None:
         reasons = "".join(f"\n{name}: {reason}" for name, reason in failures.items())
         raise dgsplits.DgsplitsError(
             f"{len(failures)} of the {len(FOLDERS)} datasets are missing.{reasons}\n"
-            "Run the command again to resume. What was fetched and encoded is kept."
+            "Run the command again to resume. What was fetched and encoded is kept. "
+            "Here, copies of your own go in one DomainBed data folder, which you give as --data."
         )
 
 

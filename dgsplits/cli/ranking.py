@@ -17,7 +17,7 @@ def leaderboard(
         Argument(metavar="[RELEASE...]", help="Folders, built-in names or org/name[@version]. Default: all built in."),
     ] = None,
     out: Annotated[str, Option("--out", metavar="DIR", help="The folder for the runs and the table.")] = "leaderboard",
-    config: Annotated[str | None, Option(metavar="NAME", help="Rank on this dataset alone.")] = None,
+    config: Annotated[list[str] | None, Option(metavar="NAME", help="Rank on only this dataset. Repeatable.")] = None,
     method: Annotated[list[str] | None, Option(metavar="NAME", help="Train at most this and erm. Repeatable.")] = None,
     set: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A setting of the runs. Repeatable.")] = None,
     plugin: Plugins = None,

@@ -19,12 +19,20 @@ Columns = Mapping[str, Sequence[Statistic]]  # a panel's numbers, by its title
 
 
 @styled
-def draw_differences(columns: Columns, baseline: str, quantity: str, caveats: Sequence[Caveat]) -> Figure:
-    """The methods stand in the order in which the columns first have them."""
+def draw_differences(
+    columns: Columns,
+    baseline: str,
+    quantity: str,
+    caveats: Sequence[Caveat],
+    stressed: Sequence[str] = (),
+    is_linear: bool = False,
+) -> Figure:
+    """The methods stand in the order in which the columns first have them, and the `stressed` ones on a band."""
     drawn = {title: [cell for cell in own if cell.difference is not None] for title, own in columns.items()}
     cells = [cell for own in drawn.values() for cell in own]
     methods = list(dict.fromkeys(cell.method for cell in cells))
-    is_logarithmic = any(100 * abs(end or 0) > _FAR_POINTS for cell in cells for end in (cell.low, cell.high))
+    reaches_far = any(100 * abs(end or 0) > _FAR_POINTS for cell in cells for end in (cell.low, cell.high))
+    is_logarithmic = reaches_far and not is_linear
     footnotes = footnotes_of(cells, caveats)
     unit = "hundredths of a nat" if cells[0].metric == "nll" else "points"
     better, worse = (BELOW, ABOVE) if cells[0].metric in LOSSES else (ABOVE, BELOW)
@@ -46,6 +54,8 @@ def draw_differences(columns: Columns, baseline: str, quantity: str, caveats: Se
             panel.xaxis.set_major_locator(FixedLocator(_TICKS))
             panel.xaxis.set_major_formatter("{x:g}")
         panel.axvline(0, color="black", linewidth=0.6)
+        for place in (methods.index(method) for method in stressed if method in methods):
+            panel.axhspan(place - 0.5, place + 0.5, color="C1", alpha=0.2, linewidth=0)
         shared = set.intersection(*(set(cell.caveats) for cell in own)) if own else set()
         for cell in own:
             low, middle, high = (100 * (value or 0) for value in (cell.low, cell.difference, cell.high))

@@ -303,7 +303,8 @@ def test_each_named_method_gets_a_line_with_the_numbers_of_its_row(ranked):
     place = printed_order(board).index("zero-shot") + 1
     assert re.findall(r"\d+", zero_shot)[:2] == [str(place), "2"]
     assert percent(own["difference"]) in zero_shot and percent_span([own["low"], own["high"]]) in zero_shot
-    assert ("not significant" in zero_shot) != own["differs"]
+    assert ("is significant after" in zero_shot) == own["differs"]
+    assert ("not significant" in zero_shot) == (own["low"] <= 0 <= own["high"])
     assert entry(board.table, "oracle", "all")["saw_target"]
     assert not re.search(r"\d", oracle)  # it has neither a place nor a difference
 

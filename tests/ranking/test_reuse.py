@@ -84,6 +84,11 @@ def test_a_shared_setting_leaves_out_the_stored_methods_that_are_not_asked_for(r
     assert any("The built-in runs of 'sd' have other settings" in note for note in board.notes)
 
 
+def test_reused_runs_do_not_give_the_rows_other_names_than_trained_ones_would(rank, tmp_path):
+    assert set(rank("coral", lr=0.001).table["method"]) == {"erm", "sd", "coral"}  # which is the default
+    assert trained(tmp_path) == {"coral"}
+
+
 @pytest.mark.usefixtures("rank")
 def test_a_bug_is_told_once_and_its_fix_is_ranked_in_the_same_folder(stored, cli, monkeypatch, tmp_path):
     monkeypatch.setattr(registry, "_PARTS", dict(registry._PARTS))

@@ -207,6 +207,19 @@ def test_a_method_with_other_settings_on_one_dataset_gets_no_mean(suite, out):
     assert "are not ranked: 'sd', 'sd (sd.weight=7" in str(rank(suite[0], out))
 
 
+def test_config_takes_several_datasets_and_a_refusal_names_the_one_at_fault(suite, out):
+    assert rank(suite[0], out, config=DATASETS).table.equals(suite[2].table)
+    with pytest.raises(DgsplitsError, match="coral cannot take part on pair"):
+        rank(suite[0], out, ["coral"])
+
+
+def test_a_bug_is_told_at_its_first_run_and_only_once(suite, out, monkeypatch, caplog):
+    monkeypatch.setattr(registry, "_PARTS", dict(registry._PARTS))
+    (out / "mine.py").write_text(f"{PLUGIN}    def loss(self, model, batch):\n        return batch.label\n")
+    assert rank(suite[0], out, ["mine"], plugins=[out / "mine.py"]).failed
+    assert caplog.text.count("AttributeError") == 1
+
+
 def test_an_import_on_one_dataset_leaves_the_others_ranked(suite, out, cli):
     theirs = suite[0].table("toys").select("id", prediction="label", method=pl.lit("theirs"), seed=0)
     theirs.write_csv(out / "theirs.csv")
@@ -252,7 +265,7 @@ def test_what_cannot_be_one_suite_is_refused_before_anything_is_written(suite, t
         ([release, release], {}, "same rows, which would count twice"),
         ([release, other], {}, "have one name"),
         (release, {"config": "pairs"}, "Did you mean 'pair'"),
-        (None, {"against": "pacs-resnet50-results"}, "ranks on one release"),
+        (None, {"against": "pacs-resnet50-results"}, "ranks on one dataset"),
     ]:
         with pytest.raises(DgsplitsError, match=message):
             rank(releases, tmp_path / "out", **options)

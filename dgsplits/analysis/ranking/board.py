@@ -56,12 +56,12 @@ def present(
     tables = standings.tables
     notes = [" ".join(table_notes(tables, standings.protocol)), *remarks, *shortfalls(standings)]
     notes += tables.footnotes.lines()
-    figure = draw(tables, standings.reference)
+    figure = draw(tables, standings.reference, stressed=standings.rows_of(named))
     board = Leaderboard("leaderboard", standings.table, figure, notes, caveats=standings.caveats, failed=dict(failed))
     return replace(board, verdicts=list(verdicts(standings, named)), markdown=as_markdown(tables))
 
 
-def shortfalls(standings: Standings) -> Iterator[str]:
+def shortfalls(standings: Standings, where: str = "every domain") -> Iterator[str]:
     """What the table leaves out."""
     results = standings.tables.results
     known = next((result.known for result, _ in results if result.known in BENCHMARK_METRICS), None)
@@ -71,7 +71,7 @@ def shortfalls(standings: Standings) -> Iterator[str]:
             "which `dgsplits baselines table` shows for the same runs."
         )
     if standings.unranked:
-        yield f"These lack a seed with a run on every domain, and are not ranked: {examples(standings.unranked)}."
+        yield f"These lack a seed with a run on {where}, and are not ranked: {examples(standings.unranked)}."
     if lacking := standings.lacking_assignments:
         yield f"These lack a seed with a run on every assignment, and have no CWDG entry: {examples(lacking)}."
     if standings.other_data:

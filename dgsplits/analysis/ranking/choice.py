@@ -5,17 +5,15 @@ from os import PathLike
 from pathlib import Path
 
 from dgsplits.analysis.ranking.folder import own_protocol
-from dgsplits.errors import DgsplitsError, unknown_choice
+from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.release.builtin import release_path, releases
 from dgsplits.release.read import Release, ReleaseLike, as_release
 
 Releases = ReleaseLike | Sequence[ReleaseLike] | None
 
 
-def opened_releases(given: Releases, needs_one: bool) -> list[Release]:
+def opened_releases(given: Releases) -> list[Release]:
     listed = [given] if isinstance(given, Release | str | PathLike) else list(given or ())
-    if needs_one and len(listed) != 1:
-        raise DgsplitsError("--against ranks on one release. Name the one that the results are on, as in pacs-siglip.")
     return [as_release(release) for release in listed] or [_builtin(name) for name in releases()]
 
 
@@ -24,14 +22,14 @@ def _builtin(name: str) -> Release:
     return Release(release_path(name) if Path(name).is_dir() else name)
 
 
-def chosen_datasets(opened: Sequence[Release], config: str | None) -> dict[str, Release]:
+def chosen_datasets(opened: Sequence[Release], configs: Sequence[str]) -> dict[str, Release]:
     """Each dataset's release, by its name, which is that of its first config too."""
     for release in opened:
         _refuse_unsuited(release)
     offered = [(name, release) for release in opened for name in release.manifest.datasets]
-    chosen = [(name, release) for name, release in offered if config in (None, name)]
-    if config is not None and not chosen:
-        raise unknown_choice("config", config, [name for name, _ in offered])
+    for config in configs:
+        check_choice("config", config, [name for name, _ in offered])
+    chosen = [(name, release) for name, release in offered if name in configs or not configs]
     if len(chosen) > 1:
         _refuse_unsuited_suite(chosen)
     return dict(chosen)

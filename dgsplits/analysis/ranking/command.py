@@ -17,6 +17,7 @@ from dgsplits.analysis.ranking.standings import standings
 from dgsplits.analysis.ranking.suite import suite_standings
 from dgsplits.analysis.ranking.suite_display import fine_tuning_remark, present_suite
 from dgsplits.baselines.methods.registry import load_plugins
+from dgsplits.errors import DgsplitsError
 from dgsplits.release.staging import resolve_out
 
 
@@ -24,7 +25,7 @@ def leaderboard(
     release: Releases = None,
     out: PathLike = "leaderboard",
     *,
-    config: str | None = None,
+    config: str | Sequence[str] | None = None,
     methods: Sequence[str] = (),
     settings: Mapping[str, Any] | None = None,
     plugins: Sequence[PathLike] = (),
@@ -46,7 +47,7 @@ def leaderboard(
         release: A release that stores its embeddings, a list of them, or None for every built-in one. A CWDG
             release is ranked on its own assignments alone. With `against`, it is any one release of the results' rows.
         out: The folder for the sweep files, the other two splits, the runs, and the table as CSV with its figure.
-        config: Rank on this dataset alone.
+        config: Rank on only this dataset, or these.
         methods: Train at most these and `erm`. By default, every method that can run frozen, your own included.
         settings: Settings to use in place of 300 steps with ten evaluations, and of the methods' defaults.
         plugins: Python files that register your own methods.
@@ -62,15 +63,21 @@ def leaderboard(
         >>> print(dgsplits.analysis.leaderboard(methods=["mine"], plugins=["mine.py"]))
         >>> print(dgsplits.analysis.leaderboard("pacs-siglip", "pacs-board", methods=["swad", "clipood"]))
     """
-    releases = opened_releases(release, needs_one=against is not None)
+    releases = opened_releases(release)
+    configs = [config] if isinstance(config, str) else list(config or ())
+    if against is not None and (len(releases) > 1 or len(configs) > 1):
+        raise DgsplitsError("--against ranks on one dataset. Name the release that the results are on, as pacs-siglip.")
     resolve_out(out)
     load_plugins(plugins, domainbed)
     execution: dict[str, Any] = {"images": images, "plugins": plugins, "domainbed": domainbed, "jobs": jobs}
     if against is not None:
         root = against_folder(out, against)
-        return _saved(rank_against(releases[0], against, root, config, methods, settings or {}, **execution), root)
+        board = rank_against(
+            releases[0], against, root, next(iter(configs), None), methods, settings or {}, **execution
+        )
+        return _saved(board, root)
     root = Path(out).expanduser()
-    datasets = chosen_datasets(releases, config)
+    datasets = chosen_datasets(releases, configs)
     is_suite = len(datasets) > 1
     if is_suite:
         refuse_single_leaderboard(root)
@@ -97,7 +104,7 @@ def _saved(board: Leaderboard, folder: Path) -> Leaderboard:
 
 def _of_one_dataset(ready: ReadyContest, failed: Mapping[str, str], named: Sequence[str]) -> Leaderboard:
     contest = ready.contest
-    remarks = list(contest.remarks())
+    remarks = [f"The dataset is {contest.config}.", *contest.remarks()]
     if ready.matched is None and contest.protocol != "cwdg":
         remarks.append("The release's own split is the matched one.")
     if ready.lacks_cwdg:

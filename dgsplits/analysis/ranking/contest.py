@@ -1,6 +1,8 @@
 """The frozen runs of a leaderboard on one dataset: what is checked first, what is reused, and what is trained."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,7 @@ from dgsplits.errors import DgsplitsError, examples
 from dgsplits.metrics.rows import HELD_OUT
 from dgsplits.release.read import Release
 
+logger = logging.getLogger(__name__)
 _STEPS_FOR_A_WORKER = 5000  # fewer do not repay the seconds in which it imports torch
 THREADS = 1  # of each run. More would round otherwise, so the numbers would depend on the cores and on --jobs
 Sweeps = dict[str, tuple[SweepFile, Release]]  # by protocol
@@ -111,7 +114,8 @@ def train(contests: Sequence[ReadyContest], jobs: int | None, **execution: Any) 
     """Returns the reason for each run that failed. `execution` goes to each sweep."""
     failed = {}
     begun: list[tuple[str, Execution]] = []
-    with without_failure_warnings():
+    # Several datasets take long enough for a bug to be worth telling at once, as well as at the end.
+    with without_failure_warnings() if len(contests) == 1 else nullcontext():
         for ready in contests:
             for protocol, file in ready.sweep_files():
                 try:
@@ -122,6 +126,8 @@ def train(contests: Sequence[ReadyContest], jobs: int | None, **execution: Any) 
                         raise
                     failed[f"{protocol}/{ready.contest.config}"] = str(error)  # the other columns stand without it
         executions = [own for _, own in begun]
+        if count := sum(len(job.runs) for own in executions for job in own.first_jobs):
+            logger.info("Training %d run(s). If you stop, the same command goes on from the finished ones.", count)
         finish_sweeps(executions, jobs or _default_workers(executions))
     return failed | {f"{protocol}/{run}": why for protocol, own in begun for run, why in own.result.failed.items()}
 

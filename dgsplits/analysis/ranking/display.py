@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from math import inf
 from statistics import median_high
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -53,10 +54,15 @@ def as_markdown(tables: Tables) -> str:
     return markdown_table(["Method", *(TITLES[split] for split in splits)], rows)
 
 
-def draw(tables: Tables, reference: str = REFERENCE, titles: Mapping[str, str] = _DRAWN, order: str = "all") -> Figure:
-    """The table may have taken days, so a figure that fails gives way to one that says so."""
+def draw(
+    tables: Tables, reference: str = REFERENCE, titles: Mapping[str, str] = _DRAWN, order: str = "all", **look: Any
+) -> Figure:
+    """The table may have taken days, so a figure that fails gives way to one that says so.
+
+    `look` goes to `draw_differences`.
+    """
     try:
-        figure = _draw(tables, reference, titles, ranked_methods(tables.cells, order))
+        figure = _draw(tables, reference, titles, ranked_methods(tables.cells, order), **look)
         figure.set_dpi(DPI)  # at which it is saved, since the widths of texts vary with it
         figure.draw_without_rendering()
         figure.set_layout_engine("none")  # it is laid out now, which each format would otherwise do again
@@ -67,11 +73,11 @@ def draw(tables: Tables, reference: str = REFERENCE, titles: Mapping[str, str] =
     return figure
 
 
-def _draw(tables: Tables, reference: str, titles: Mapping[str, str], order: Sequence[str]) -> Figure:
+def _draw(tables: Tables, reference: str, titles: Mapping[str, str], order: Sequence[str], **look: Any) -> Figure:
     cells = sorted(tables.cells, key=lambda cell: order.index(cell.method))
     columns = {titles[split]: [cell for cell in cells if cell.column == split] for split in splits_of(cells, titles)}
     if any(cell.difference is not None for own in columns.values() for cell in own):
-        return draw_differences(columns, reference, "Accuracy", tables.caveats)
+        return draw_differences(columns, reference, "Accuracy", tables.caveats, **look)
     return _draw_accuracies(columns, order, tables)
 
 
@@ -118,8 +124,9 @@ def on_assignments(cells: Iterable[Statistic]) -> Iterator[str]:
     """`cells` are each of one dataset."""
     of_cwdg = [cell for cell in cells if cell.protocol == "cwdg"]
     if counts := sorted({len(cell.configs) for cell in of_cwdg} - {1}):
+        span = " to ".join(map(str, sorted({counts[0], counts[-1]})))
         yield (
-            f"A dataset's CWDG number is a mean over {' or '.join(map(str, counts))} assignments, and its error and "
+            f"A dataset's CWDG number is a mean over {span} assignments, and its error and "
             "marks cover the choice of those too."
         )
     if lone := sorted({cell.configs[0] for cell in of_cwdg if len(cell.configs) == 1}):
@@ -173,7 +180,8 @@ def difference_in_words(cell: Statistic, base: Statistic | None, reference: str)
         return f"It has too few runs in common with {reference} for a test."
     sign = "+" if cell.difference > 0 else ""
     interval = percent_span((cell.low, cell.high))
-    return (
-        f"Its difference from {reference} is {sign}{percent(cell.difference)} points (95% interval {interval}), "
-        f"which is {'significant' if cell.differs else 'not significant'} after Holm's correction."
-    )
+    outcome = "significant after Holm's correction" if cell.differs else "not significant"
+    if not cell.differs and not cell.low <= 0 <= cell.high:
+        outcome = "significant by itself, but not after Holm's correction for all the methods"
+    size = f"{sign}{percent(cell.difference)} points (95% interval {interval})"
+    return f"Its difference from {reference} is {size}, which is {outcome}."

@@ -59,7 +59,7 @@ def first_runs(sweep: SweepFile, release: Release) -> dict[str, RunSpec]:
         try:
             specs[run.folder] = resolve(release, run.config, run.method, run.settings)
         except DgsplitsError as error:
-            raise DgsplitsError(f"{run.method} cannot take part: {error}") from error
+            raise DgsplitsError(f"{run.method} cannot take part on {run.config}: {error}") from error
     return specs
 
 

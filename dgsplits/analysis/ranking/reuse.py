@@ -1,5 +1,6 @@
 """Take from the built-in results the runs that a leaderboard would only train again."""
 
+import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -72,7 +73,8 @@ def find_reuse(folder: Path, builtin: list[PackRow], sweep: SweepFile, release: 
         raise DgsplitsError(f"{folder} holds runs of {method} with other settings: {changes}. Choose another --out.")
     fresh = _of_this_code({method: rows for method, rows in offered.items() if method not in kept})
     unlike = dict(unlike_methods(fresh, sweep, release))
-    taken = kept | {method: rows for method, rows in fresh.items() if method not in unlike}
+    alike = {method: rows for method, rows in fresh.items() if method not in unlike}
+    taken = kept | _as_requested(alike, sweep, release)
     outdated = [method for method in copied | offered if method not in kept | fresh]
     return Reuse(folder, taken, list(unlike), outdated, copied)
 
@@ -84,6 +86,18 @@ def _of_this_code(stored: dict[str, list[PackRow]]) -> dict[str, list[PackRow]]:
         for (method, rows), is_current in zip(stored.items(), are_current, strict=True)
         if is_current and not any(map(is_patched, parse_method(method).parts))
     }
+
+
+def _as_requested(stored: dict[str, list[PackRow]], sweep: SweepFile, release: Release) -> dict[str, list[PackRow]]:
+    """They stand for what `sweep` asks for. A table would otherwise name every row by how the requests differed."""
+    planned = _planned_runs(stored, sweep, release)
+
+    def relabelled(row: PackRow, run: PlannedRun) -> PackRow:
+        record = json.loads(str(row.record))
+        record["labels"]["requested"] = run.labels["requested"]
+        return replace(row, record=json.dumps(record))
+
+    return {method: list(map(relabelled, rows, planned[method])) for method, rows in stored.items()}
 
 
 def by_method(rows: Iterable[PackRow]) -> dict[str, list[PackRow]]:

@@ -44,6 +44,9 @@ class Standings:
     def caveats(self) -> list[Caveat]:
         return self.tables.footnotes.caveats
 
+    def rows_of(self, methods: Sequence[str]) -> list[str]:
+        return [row for row, method in self.methods.items() if method in methods]
+
     @property
     def lacking_assignments(self) -> list[str]:
         """The ranked methods that have CWDG runs, but no number in that column."""

@@ -8,7 +8,7 @@ from statistics import fmean
 import polars as pl
 
 from dgsplits.analysis.ranking.contest import Contest, ReadyContest
-from dgsplits.analysis.ranking.display import places, splits_of
+from dgsplits.analysis.ranking.display import places, ranked_methods, splits_of
 from dgsplits.analysis.ranking.folder import RankedRuns, dataset_folder, ranked_runs, without_common_frozen_mark
 from dgsplits.analysis.ranking.standings import Standings, compared, reference_of, result_on, standings_of
 from dgsplits.errors import DgsplitsError
@@ -55,7 +55,10 @@ class SuiteStandings:
         of_datasets = self.means.as_rows([cell for _, cell in each]).with_columns(
             dataset=pl.Series([name for name, _ in each])
         )
-        return pl.concat([means, of_datasets], how="diagonal").select("dataset", pl.exclude("dataset"))
+        rows = pl.concat([means, of_datasets], how="diagonal").select("dataset", pl.exclude("dataset"))
+        methods = list(dict.fromkeys([*ranked_methods(cells, OVERALL), *rows["method"]]))
+        order = pl.col("method").cast(pl.Enum(methods))
+        return rows.sort("dataset", order, "split")
 
 
 def suite_standings(ready: Sequence[ReadyContest]) -> SuiteStandings:
@@ -97,7 +100,7 @@ def _ranked_runs(contests: Sequence[Contest]) -> RankedRuns:
 
 
 def _refuse_other_code(runs: Sequence[Run]) -> None:
-    """Each dataset's folder names its own rows. Other settings show there beside those of erm, but other code cannot."""
+    """Each dataset's folder names its own rows. Other settings show there beside erm's, but other code cannot."""
     first: dict[str, Run] = {}
     for run in runs:
         other = first.setdefault(run.row, run)

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import fspath
 
+from matplotlib.figure import Figure
+
 from dgsplits._utils.files import PathLike
 from dgsplits._utils.text import markdown_table
 from dgsplits.analysis.ranking.board import Leaderboard, shortfalls
@@ -34,11 +36,11 @@ def present_suite(
     """It prints some of the methods, and saves them all."""
     means = suite.means
     tables = means.tables
-    remarks = [*remarks, *shortfalls(means)]
+    remarks = [*remarks, *shortfalls(means, "every domain of every dataset")]
     board = Leaderboard(
         "leaderboard",
         suite.table,
-        draw(tables, means.reference, TITLES, OVERALL),
+        _figure(suite, named),
         _notes(suite, tables, remarks),
         caveats=means.caveats,
         failed=dict(failed),
@@ -49,6 +51,12 @@ def present_suite(
     short = replace(tables, cells=[cell for cell in tables.cells if cell.method in shown])
     notes = _notes(suite, short, remarks)
     return replace(board, notes=notes, markdown=_as_markdown(suite, short), whole=board.ranking())
+
+
+def _figure(suite: SuiteStandings, named: Sequence[str]) -> Figure:
+    means = suite.means
+    rivals = replace(means.tables, cells=[cell for cell in means.tables.cells if not cell.saw_target])
+    return draw(rivals, means.reference, TITLES, OVERALL, stressed=means.rows_of(named), is_linear=True)
 
 
 def fine_tuning_remark(named: Sequence[str], plugins: Sequence[PathLike], domainbed: PathLike | None) -> str:

@@ -136,6 +136,9 @@ def begin_sweep(
 def finish_sweeps(executions: Sequence["Execution"], count: int | None, ray: str | None = None) -> None:
     """They share `count` workers, since starting one costs as much as many frozen runs."""
     by_root = {execution.template.root: execution for execution in executions}
+    told = {reason for execution in executions for reason in execution.told}
+    for execution in executions:
+        execution.told = told
 
     def run(jobs: list[Job]) -> list[Job]:
         """Returns the jobs that another process holds."""
@@ -173,6 +176,7 @@ class Execution:
         self.template = template
         self.root = Path(template.root)
         self.result = SweepResult()
+        self.told: set[str] = set()  # the reasons of failures that have been logged
         self.selecting = self.with_step_grids([run for run in runs if run.inner_runs])
         self.direct = [run for run in runs if not run.inner_runs]
         inner = [inner for run in self.selecting for inner in run.inner_runs]
@@ -245,6 +249,7 @@ class Execution:
                 logger.info("Finished %s.", run.folder)
 
     def _fail(self, run: PlannedRun, reason: str) -> None:
-        if reason not in self.result.failed.values():  # a sweep may go on for days, so a new reason cannot wait
+        if reason not in self.told:  # a sweep may go on for days, so a new reason cannot wait
+            self.told.add(reason)
             _failure_logger.warning("%s failed: %s", run.folder, reason)
         self.result.failed[run.folder] = reason

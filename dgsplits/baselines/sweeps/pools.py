@@ -15,6 +15,7 @@ from math import inf
 from multiprocessing.connection import Connection
 from operator import attrgetter
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
@@ -36,6 +37,7 @@ from dgsplits.release.read import Release
 from dgsplits.runs.folder import is_finished, read_record
 
 logger = logging.getLogger(__name__)
+T = TypeVar("T")
 _worker_memos: dict[str, Memo] = {}  # of a worker process, by its sweep
 
 
@@ -74,7 +76,7 @@ def run_jobs(jobs: Sequence[Job], count: int | None, ray: str | None) -> Iterato
     return _here(jobs)
 
 
-def _taken_from(waiting: deque[Job]) -> Iterator[Job]:
+def _taken_from(waiting: deque[T]) -> Iterator[T]:
     """Several threads may each take from one queue."""
     with suppress(IndexError):
         while True:
@@ -83,13 +85,17 @@ def _taken_from(waiting: deque[Job]) -> Iterator[Job]:
 
 def _here_and_in_processes(waiting: deque[Job], count: int) -> Iterator[tuple[Job, Outcome]]:
     """This process is one of the `count`, since it can finish many light jobs while the others import torch."""
+    theirs: deque[tuple[Job, Outcome]] = deque()
     with ThreadPoolExecutor(1) as thread:
-        theirs = thread.submit(list, _in_processes(_taken_from(waiting), count - 1))
+        feeding = thread.submit(theirs.extend, _in_processes(_taken_from(waiting), count - 1))
         try:
-            yield from _here(_taken_from(waiting))
+            for own in _here(_taken_from(waiting)):
+                yield own
+                yield from _taken_from(theirs)
         finally:
             waiting.clear()
-        yield from theirs.result()
+        feeding.result()
+    yield from theirs
 
 
 def _here(jobs: Iterable[Job]) -> Iterator[tuple[Job, Outcome]]:
