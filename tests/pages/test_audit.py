@@ -6,7 +6,7 @@ import shlex
 
 import polars as pl
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Page, expect
 
 import dgsplits
 from dgsplits import DgsplitsError, analysis
@@ -21,6 +21,20 @@ SECONDS = itertools.count(1_700_000_000)
 def address(release, tmp_path_factory):
     """A page of four images."""
     return analysis.audit_page(release, tmp_path_factory.mktemp("a") / "a.html", per_interval=4, edges=[-1, 1]).as_uri()
+
+
+@pytest.fixture(autouse=True)
+def pages_that_have_started(monkeypatch):
+    """The page's script ends only after the page has loaded."""
+
+    def then_wait(navigate):
+        return lambda page, *address: (
+            navigate(page, *address),
+            page.wait_for_selector("#overview button", state="attached"),
+        )
+
+    for name in ("goto", "reload"):
+        monkeypatch.setattr(Page, name, then_wait(getattr(Page, name)))
 
 
 def look(page):

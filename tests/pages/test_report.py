@@ -364,6 +364,7 @@ def test_names_stay_text_on_both_pages(page, tiny_siglip, tmp_path):
     assert page.inner_text("#viewer h2") == f"{MARKUP} in {MARKUP}"
     assert [MARKUP, f"✓ {MARKUP}"] in table_rows(page, "#closeup") and page.locator("img[src=x]").count() == 0
     page.goto(analysis.audit_page(made, tmp_path / "a.html").as_uri())
+    page.wait_for_selector("#overview button")
     asked = {page.keyboard.press("ArrowRight") or page.inner_text("#question") for _ in range(8)}
     assert f"Is “{MARKUP}” the right label?" in asked
 

@@ -5,6 +5,9 @@ const VERDICT_KEYS = new Map([["r", "right"], ["w", "wrong"], ["u", "unsure"]]);
 const FINISHED = -1; // the place after the last answer, where there is no image for a stray key to mark
 
 const { config, items, key } = readJson("data");
+// Chromium may give a local file that asks too early a storage that it shares with no tab, and forgets. Any answer from
+// the browser's own process shows that it is ready.
+await navigator.storage?.estimate().catch(() => {});
 const answers = new Answers(key, items.length);
 const byId = (id) => document.getElementById(id);
 const overview = items.map((_, index) => element("button", { click: () => goTo(index) }));
