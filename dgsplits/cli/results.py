@@ -53,7 +53,7 @@ def pack(
 def check(
     results: Annotated[list[str], Argument(metavar="RESULTS...", help="Packs, or Hub ids.")],
     release: Annotated[
-        str | None, Option("--release", metavar="RELEASE", help="Compare the rows with this release's.")
+        list[str] | None, Option("--release", metavar="RELEASE", help="Compare the rows with these. Repeatable.")
     ] = None,
 ) -> None:
     """Score a pack again, and say what its numbers rest on.

@@ -1,9 +1,10 @@
 """Open a release, in a folder or on the Hub."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
+from os import PathLike as OsPathLike
 from os import fspath
 from pathlib import Path
 
@@ -182,10 +183,16 @@ class Release:
 
 
 ReleaseLike = Release | PathLike
+Releases = ReleaseLike | Sequence[ReleaseLike] | None
 
 
 def as_release(release: ReleaseLike) -> Release:
     return release if isinstance(release, Release) else Release(release)
+
+
+def as_releases(given: Releases) -> list[Release]:
+    listed = [given] if isinstance(given, Release | str | OsPathLike) else given or ()
+    return [as_release(release) for release in listed]
 
 
 def one_dataset(release: Release, config: str) -> Release:

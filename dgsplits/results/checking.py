@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dgsplits.errors import DgsplitsError, examples
 from dgsplits.metrics.caveats import Caveat
-from dgsplits.release.read import ReleaseLike, as_release
+from dgsplits.release.read import Releases, as_releases
 from dgsplits.results.true_rows import compare_with_releases
 from dgsplits.runs.fewer_sources import single_source
 from dgsplits.runs.gather import Run, across_sources, table_runs
@@ -37,7 +37,8 @@ class CheckResult:
         if self.releases:
             lines.append(f"{self.scored - self.uncompared:,} run(s) have the rows of {', '.join(self.releases)}.")
         if self.uncompared:
-            lines.append(f"The labels and subsets of {self.uncompared:,} run(s) are unchecked. Add --release.")
+            each = " for each release, the built-in ones too" if self.releases else ""
+            lines.append(f"The labels and subsets of {self.uncompared:,} run(s) are unchecked. Add --release{each}.")
         sections = {
             "Unchecked, since they are totals with no predictions": self.unchecked,
             "Missing": self.missing,
@@ -50,12 +51,12 @@ class CheckResult:
         return "\n".join([*lines, "", _LIMIT])
 
 
-def check(results: Places, *, release: ReleaseLike | None = None) -> CheckResult:
+def check(results: Places, *, release: Releases = None) -> CheckResult:
     """Score packs again from their predictions, and compare their rows with the release's.
 
     Args:
         results: A pack or a Hub id, or several.
-        release: The release that the runs were made on. A built-in one is found without it.
+        release: The release that the runs were made on, or a list of all of them. Without it, built-in ones are found.
 
     Returns:
         What was checked, what is `unchecked` or `missing`, the methods that `saw_target`, and the `caveats`.
@@ -70,7 +71,7 @@ def check(results: Places, *, release: ReleaseLike | None = None) -> CheckResult
     if folders := [place.root for place in places if not place.is_pack]:
         raise DgsplitsError(f"{folders[0]} is a folder. Write its runs as a pack with `dgsplits results pack`.")
     require_runs(places)
-    compared = compare_with_releases(places, None if release is None else as_release(release))
+    compared = compare_with_releases(places, as_releases(release))
     runs = table_runs(places, any_split=True)
     scored = [record for place in places for record in place.records.values() if record.has_predictions]
     return CheckResult(

@@ -52,7 +52,7 @@ def push(file: PathLike, repository: str, *, public: bool = False) -> PushedPack
         raise DgsplitsError(f"{file} is not a pack. `dgsplits results pack` writes one from runs.")
     place = open_pack(local, str(local))
     _refuse_private_settings(place, local)
-    compare_with_releases([place], None)
+    compare_with_releases([place])
     _refuse_misfit([place], repository)
     require_token()
     api = HfApi()

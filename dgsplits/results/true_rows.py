@@ -17,9 +17,9 @@ from dgsplits.runs.record import RunRecord
 _FACTS = ("domain", "label", "subset", "group")
 
 
-def compare_with_releases(places: Sequence[Place], release: Release | None) -> dict[Path, str]:
-    """The release that each run was compared with. Without `release`, those on a built-in one are compared."""
-    at_hand = {release.name: release} if release else {name: Release(release_path(name)) for name in releases()}
+def compare_with_releases(places: Sequence[Place], given: Sequence[Release] = ()) -> dict[Path, str]:
+    """The release that each run was compared with. Where none is `given`, those on a built-in one are compared."""
+    at_hand = {release.name: release for release in given} or {name: Release(release_path(name)) for name in releases()}
     splits = {
         info.digest: (name, own, config)
         for name, own in at_hand.items()
@@ -42,8 +42,8 @@ def compare_with_releases(places: Sequence[Place], release: Release | None) -> d
                 compared[run], table = origin
                 rows = place.predictions(run)
                 fault = _fault(record, rows, _with_own_cells(table, rows), compared[run])
-            elif release:
-                fault = f"was made on {_difference(record, release)} than those of {release.name}"
+            elif given:
+                fault = f"was made on {_difference(record, given)} than those of {' or '.join(at_hand)}"
             if fault:
                 faults[place.name_of(run)] = fault
         if faults:
@@ -66,8 +66,9 @@ def _with_own_cells(table: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
     return table.drop("split").join(cells, on=["label", "domain"], how="left")
 
 
-def _difference(record: RunRecord, release: Release) -> str:
-    has_rows = any(dataset.rows_digest == record.data.rows_digest for dataset in release.manifest.datasets.values())
+def _difference(record: RunRecord, given: Sequence[Release]) -> str:
+    datasets = (dataset for release in given for dataset in release.manifest.datasets.values())
+    has_rows = any(dataset.rows_digest == record.data.rows_digest for dataset in datasets)
     return "other subsets or test cells" if has_rows else "other images or labels"
 
 

@@ -103,6 +103,7 @@ def test_the_rank_is_by_the_mean_of_the_columns_and_the_oracle_has_none(suite):
     assert entry(board.table, first, "mean")["accuracy"] == pytest.approx(means[first])
     assert board.verdicts[0].startswith(f"zero-shot ranks {entry(board.table, 'zero-shot', 'mean')['rank']} of 2")
     assert pl.read_csv(out / "leaderboard.csv")["accuracy"].to_list() == board.table["accuracy"].to_list()
+    assert "--method oracle" in str(board) and "--method zero-shot" not in str(board)
     assert [panel.get_title().split()[0] for panel in board.figure.axes] == ["Held-out", "OOP", "CWDG"]
 
 
@@ -135,6 +136,10 @@ def test_releases_under_different_rules_are_all_scored_on_the_matched_split(suit
     assert entry(board.table, "erm", "cwdg")["accuracy"] == entry(alone, "erm", "cwdg")["accuracy"]
     assert "of the matched split" in str(board) and "CWDG leaves out lopsided" in str(board)
     assert "that the datasets come with" in str(suite[2])
+    pack = dgsplits.results.pack(tmp_path / "out", tmp_path / "both.parquet")
+    assert dgsplits.results.check(pack, release=[toys, other]).uncompared == 0
+    with pytest.raises(DgsplitsError, match="other images or labels"):
+        dgsplits.results.check(pack, release=toys)
 
 
 def test_a_method_that_lacks_a_dataset_or_an_assignment_gets_no_mean_over_the_rest(suite, out):
@@ -264,6 +269,7 @@ def test_what_cannot_be_one_suite_is_refused_before_anything_is_written(suite, t
     for releases, options, message in [
         ([release, release], {}, "same rows, which would count twice"),
         ([release, other], {}, "have one name"),
+        ([release, "blood-siglip"], {"config": DATASETS}, "No --config names a dataset of blood-siglip"),
         (release, {"config": "pairs"}, "Did you mean 'pair'"),
         (None, {"against": "pacs-resnet50-results"}, "ranks on one dataset"),
     ]:

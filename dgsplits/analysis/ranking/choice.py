@@ -1,20 +1,16 @@
 """Which datasets a leaderboard is on."""
 
-from collections.abc import Sequence
-from os import PathLike
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from dgsplits.analysis.ranking.folder import own_protocol
 from dgsplits.errors import DgsplitsError, check_choice
 from dgsplits.release.builtin import release_path, releases
-from dgsplits.release.read import Release, ReleaseLike, as_release
-
-Releases = ReleaseLike | Sequence[ReleaseLike] | None
+from dgsplits.release.read import Release, Releases, as_releases
 
 
 def opened_releases(given: Releases) -> list[Release]:
-    listed = [given] if isinstance(given, Release | str | PathLike) else list(given or ())
-    return [as_release(release) for release in listed] or [_builtin(name) for name in releases()]
+    return as_releases(given) or [_builtin(name) for name in releases()]
 
 
 def _builtin(name: str) -> Release:
@@ -33,6 +29,12 @@ def chosen_datasets(opened: Sequence[Release], configs: Sequence[str]) -> dict[s
     if len(chosen) > 1:
         _refuse_unsuited_suite(chosen)
     return dict(chosen)
+
+
+def refuse_unused(named: Sequence[Release], chosen: Mapping[str, Release]) -> None:
+    for release in (release for release in named if release not in chosen.values()):
+        names = ", ".join(release.manifest.datasets)
+        raise DgsplitsError(f"No --config names a dataset of {release.name} ({names}). Add one, or leave it out.")
 
 
 def _refuse_unsuited(release: Release) -> None:

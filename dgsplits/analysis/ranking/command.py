@@ -9,7 +9,7 @@ from typing import Any
 from dgsplits._utils.files import PathLike
 from dgsplits.analysis.ranking.against import against_folder, rank_against
 from dgsplits.analysis.ranking.board import Leaderboard, present, telling_of
-from dgsplits.analysis.ranking.choice import Releases, chosen_datasets, opened_releases
+from dgsplits.analysis.ranking.choice import chosen_datasets, opened_releases, refuse_unused
 from dgsplits.analysis.ranking.contest import Contest, ReadyContest, train
 from dgsplits.analysis.ranking.entries import named_methods
 from dgsplits.analysis.ranking.folder import dataset_folder, holds_suite, refuse_other_runs, refuse_single_leaderboard
@@ -18,6 +18,7 @@ from dgsplits.analysis.ranking.suite import suite_standings
 from dgsplits.analysis.ranking.suite_display import fine_tuning_remark, present_suite
 from dgsplits.baselines.methods.registry import load_plugins
 from dgsplits.errors import DgsplitsError
+from dgsplits.release.read import Releases
 from dgsplits.release.staging import resolve_out
 
 
@@ -78,6 +79,7 @@ def leaderboard(
         return _saved(board, root)
     root = Path(out).expanduser()
     datasets = chosen_datasets(releases, configs)
+    refuse_unused(releases if release else [], datasets)
     is_suite = len(datasets) > 1
     if is_suite:
         refuse_single_leaderboard(root)

@@ -21,6 +21,8 @@ from dgsplits.analysis.ranking.display import (
 )
 from dgsplits.analysis.ranking.standings import REFERENCE
 from dgsplits.analysis.ranking.suite import OVERALL, TITLES, SuiteStandings
+from dgsplits.baselines.methods.base import Need
+from dgsplits.baselines.methods.registry import parse_method
 from dgsplits.runs.record import ZERO_SHOT
 from dgsplits.tables.grids import Statistic
 from dgsplits.tables.rendering import Tables
@@ -37,6 +39,8 @@ def present_suite(
     means = suite.means
     tables = means.tables
     remarks = [*remarks, *shortfalls(means, "every domain of every dataset")]
+    if means.unranked and named:
+        remarks.append("Leave out --method to train every method on every dataset.")
     board = Leaderboard(
         "leaderboard",
         suite.table,
@@ -60,7 +64,8 @@ def _figure(suite: SuiteStandings, named: Sequence[str]) -> Figure:
 
 
 def fine_tuning_remark(named: Sequence[str], plugins: Sequence[PathLike], domainbed: PathLike | None) -> str:
-    flags = [("--method", name) for name in named or ["NAME"]]
+    tunable = [name for name in named if not parse_method(name).needs(Need.TEXT)]  # a ResNet has no text tower
+    flags = [("--method", name) for name in tunable or ["NAME"]]
     flags += [("--plugin", fspath(plugin)) for plugin in plugins]
     flags += [("--domainbed", fspath(domainbed))] if domainbed else []
     return (
