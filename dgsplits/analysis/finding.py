@@ -54,6 +54,9 @@ class Finding:
         grid = Grid(self.name, self.name, header, [[Entry(str(cell)) for cell in row] for row in rows])
         return latex_table(grid, " ".join(self.notes), self.name)
 
+    def _saved_text(self) -> str:
+        return str(self)
+
     def _printed_file(self, folder: PathLike) -> Path:
         return Path(folder, f"{self.name}.txt")
 
@@ -75,7 +78,7 @@ class Finding:
         table = Path(folder, f"{self.name}.csv")
         with open(table, "w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows(map(spreadsheet_text, row) for row in [self.table.columns, *self.table.rows()])
-        self._printed_file(folder).write_text(f"{self}\n", "utf-8")
+        self._printed_file(folder).write_text(f"{self._saved_text()}\n", "utf-8")
         if self._has_latex:
             Path(folder, f"{self.name}.tex").write_text(f"{self._latex()}\n", "utf-8")
         return [table, *figures]

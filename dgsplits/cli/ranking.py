@@ -39,7 +39,7 @@ def leaderboard(
       dgsplits leaderboard pacs-siglip --against pacs-resnet50-results --method mine --plugin mine.py
     """
     board = dgsplits.analysis.leaderboard(
-        releases or None,
+        releases,
         out,
         config=config,
         methods=method or [],

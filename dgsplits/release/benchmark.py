@@ -20,11 +20,6 @@ def release_benchmark(release: Release, config: str) -> KnownDataset | None:
     return benchmark if benchmark and has_official_split(release.table(config)) else None
 
 
-def dataset_protocol(release: Release, config: str) -> str:
-    """Its own, apart from any CWDG split of it."""
-    return default_protocol(False, release_benchmark(release, config))
-
-
 def default_protocol(is_cwdg: bool, benchmark: KnownDataset | None) -> Literal["leave-one-domain-out", "cwdg", "given"]:
     if is_cwdg:
         return "cwdg"

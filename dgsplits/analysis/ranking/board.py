@@ -33,11 +33,11 @@ class Leaderboard(Finding):
     def failures(self) -> str:
         return "\n".join(failure_lines(self.failed))
 
+    def _saved_text(self) -> str:
+        return text_without_paths("\n\n".join(filter(None, [self.whole or self.ranking(), self.failures()])))
+
     def save(self, folder: PathLike) -> list[Path]:
-        files = Finding.save(self, folder)
-        text = "\n\n".join(filter(None, [self.whole or self.ranking(), self.failures()]))
-        self._printed_file(folder).write_text(f"{text_without_paths(text)}\n", "utf-8")
-        return [*files, self._printed_file(folder)]
+        return [*super().save(folder), self._printed_file(folder)]
 
 
 @contextmanager

@@ -137,8 +137,10 @@ def verdicts(standings: Standings, methods: Sequence[str]) -> Iterator[str]:
     """How each of these methods did on All, and where else it has a mark. One without a row on All has no line."""
     cells = standings.tables.cells
     on_all = {cell.method: cell for cell in cells if cell.column == "all"}
-    for name in (name for name in ranked_methods(cells) if name in on_all and standings.methods.get(name) in methods):
-        place = place_in_words(on_all[name], places(cells, "all"), "on All")
+    ranks = places(cells, "all")
+    named = standings.rows_of(methods)
+    for name in (name for name in ranked_methods(cells) if name in on_all and name in named):
+        place = place_in_words(on_all[name], ranks, "on All")
         if name == standings.reference or not on_all[name].is_rival:
             yield place
             continue

@@ -17,7 +17,7 @@ from dgsplits.baselines.sweeps.sweep_file import SweepFile
 from dgsplits.errors import DgsplitsError
 from dgsplits.metrics.caveats import Kind
 from dgsplits.metrics.rows import HELD_OUT
-from dgsplits.release.benchmark import dataset_protocol, release_benchmark
+from dgsplits.release.benchmark import default_protocol, release_benchmark
 from dgsplits.release.manifest import MANIFEST_FILE, ConfigInfo, DatasetInfo, read_manifest
 from dgsplits.release.read import Release, one_dataset
 from dgsplits.runs.folder import read_records
@@ -30,7 +30,7 @@ _DATA_KEYS = ("config", "rows_digest", "split_digest")
 
 
 def own_protocol(release: Release, config: str) -> str:
-    return "cwdg" if release.kind == "cwdg" else dataset_protocol(release, config)
+    return default_protocol(release.kind == "cwdg", release_benchmark(release, config))
 
 
 def distinct_configs(release: Release, config: str) -> list[str]:

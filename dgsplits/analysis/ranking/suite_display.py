@@ -133,7 +133,8 @@ def _verdicts(suite: SuiteStandings, named: Sequence[str]) -> Iterator[str]:
     means = suite.means
     cells = {(cell.method, cell.column): cell for cell in means.tables.cells}
     ranks = {split: places(means.tables.cells, split) for split in _COLUMNS}
-    for name in (name for name in ranked_methods(means.tables.cells, OVERALL) if means.methods.get(name) in named):
+    rows = means.rows_of(named)
+    for name in (name for name in ranked_methods(means.tables.cells, OVERALL) if name in rows):
         own = {split: cells[name, split] for split in _COLUMNS if (name, split) in cells}
         first = next(iter(own.values()))
         if OVERALL in own or first.saw_target:

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -143,17 +142,20 @@ def finish_sweeps(executions: Sequence["Execution"], count: int | None, ray: str
     def run(jobs: list[Job]) -> list[Job]:
         """Returns the jobs that another process holds."""
         busy = []
-        for job, outcome in run_jobs(jobs, count, ray) if jobs else ():
+        for job, outcome in run_jobs(jobs, count, ray):
             if outcome.is_busy:
                 busy.append(job)
             else:
                 by_root[job.root].note(job, outcome)
         return busy
 
-    for jobs_of in (attrgetter("first_jobs"), Execution.last_jobs):
-        if busy := run([job for execution in executions for job in jobs_of(execution)]):
+    def run_to_the_end(jobs: list[Job]) -> None:
+        if jobs and (busy := run(jobs)):
             logger.info("Waiting for %d job(s) that another sweep is training.", len(busy))
             run([replace(job, waits=True) for job in busy])
+
+    run_to_the_end([job for execution in executions for job in execution.first_jobs])
+    run_to_the_end([job for execution in executions for job in execution.last_jobs()])
 
 
 def _absolute(path: PathLike) -> str:

@@ -67,7 +67,7 @@ class Outcome:
 
 def run_jobs(jobs: Sequence[Job], count: int | None, ray: str | None) -> Iterator[tuple[Job, Outcome]]:
     count = min(count or torch.cuda.device_count(), len(jobs))
-    if ray and jobs:
+    if ray:
         return _on_ray(_with_parcels(jobs), ray)
     if count > 1:
         waiting = deque(_with_parcels(jobs))
